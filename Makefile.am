@@ -1,0 +1,23 @@
+# One Makefile builds everything; each folder's local.mk adds its part.
+
+ACLOCAL_AMFLAGS = -I build-aux/m4
+AM_CPPFLAGS = -include config.h -I$(top_srcdir) -I$(top_srcdir)/client/include \
+	$(EVENT_CFLAGS) $(PROTOBUF_CFLAGS) $(JANSSON_CFLAGS) $(CHECK_CFLAGS) $(CUDA_CFLAGS)
+AM_CFLAGS = -std=c17 -pthread $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
+AM_CXXFLAGS = -std=c++17 -pthread $(WARNINGS)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = README.md docs scripts
+TESTS =
+
+include src/local.mk
+include proto/local.mk
+include daemon/local.mk
+include client/local.mk
+include tests/local.mk

@@ -1,0 +1,155 @@
+/*
+ * Between the host and a GPU, a copy goes in chunks through the stream's staging slots, so that the
+ * host works on one chunk while the GPU transfers the next. A chunk takes three steps: gather into
+ * a dense buffer, transfer, scatter. The buffer holds the narrower dtype in the GPU side's order,
+ * so a dense GPU tensor of that dtype needs no kernel.
+ */
+#include "src/copy/execute.h"
+
+#include "src/copy/chunks.h"
+#include "src/device/host/host.h"
+
+/* The two ends of a chunk's way: @fill runs on the source's device, @drain on the other. */
+struct crossing {
+	struct plan fill;
+	struct plan drain;
+	uint64_t n_bytes;
+};
+
+static void crossing_init(struct crossing *crossing, const struct chunks *chunks, int64_t index,
+                          const struct staging *staging)
+{
+	struct plan_side buffer = { .dtype = plan_transfer_dtype(chunks->plan) };
+	bool to_gpu = device_is_host(chunks->plan->src.device);
+	struct plan chunk;
+
+	chunks_get(chunks, index, &chunk);
+	plan_through(&chunk, &buffer, to_gpu ? &chunk.dst : &chunk.src, &crossing->fill,
+	             &crossing->drain);
+	crossing->fill.dst.device = chunk.src.device;
+	crossing->fill.dst.address = to_gpu ? staging->host : staging->scratch;
+	crossing->drain.src.device = chunk.dst.device;
+	crossing->drain.src.address = to_gpu ? staging->scratch : staging->host;
+	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(buffer.dtype));
+}
+
+static int send_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
+                      struct error *error)
+{
+	const struct device_ops *ops = stream->device->ops;
+	unsigned slot = index % STAGING_COUNT;
+	struct crossing crossing;
+	struct staging staging;
+	bool direct;
+
+	if (ops->staging_get(stream, slot, &staging, error) < 0)
+		return -1;
+
+	crossing_init(&crossing, chunks, index, &staging);
+	direct = plan_kind(&crossing.drain) == PLAN_DENSE;
+	host_copy(&crossing.fill);
+	if (ops->upload(stream, direct ? crossing.drain.dst.address : staging.scratch, staging.host,
+	                crossing.n_bytes, error) < 0)
+		return -1;
+	if (!direct && ops->copy(stream, &crossing.drain, error) < 0)
+		return -1;
+	return ops->staging_put(stream, slot, error);
+}
+
+static int request_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
+                         struct error *error)
+{
+	const struct device_ops *ops = stream->device->ops;
+	unsigned slot = index % STAGING_COUNT;
+	struct crossing crossing;
+	struct staging staging;
+	bool direct;
+
+	if (ops->staging_get(stream, slot, &staging, error) < 0)
+		return -1;
+
+	crossing_init(&crossing, chunks, index, &staging);
+	direct = plan_kind(&crossing.fill) == PLAN_DENSE;
+	if (!direct && ops->copy(stream, &crossing.fill, error) < 0)
+		return -1;
+	if (ops->download(stream, staging.host,
+	                  direct ? crossing.fill.src.address : staging.scratch, crossing.n_bytes,
+	                  error) < 0)
+		return -1;
+	return ops->staging_put(stream, slot, error);
+}
+
+static int receive_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
+                         struct error *error)
+{
+	struct crossing crossing;
+	struct staging staging;
+
+	if (stream->device->ops->staging_get(stream, index % STAGING_COUNT, &staging, error) < 0)
+		return -1;
+
+	crossing_init(&crossing, chunks, index, &staging);
+	host_copy(&crossing.drain);
+	return 0;
+}
+
+static int copy_to_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
+{
+	for (int64_t i = 0; i < chunks->count; i++)
+		if (send_chunk(chunks, i, stream, error) < 0)
+			return -1;
+	return 0;
+}
+
+static int copy_from_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
+{
+	int64_t n_requested = 0;
+
+	for (int64_t i = 0; i < chunks->count; i++) {
+		for (; n_requested < MIN(i + STAGING_COUNT, chunks->count); n_requested++)
+			if (request_chunk(chunks, n_requested, stream, error) < 0)
+				return -1;
+		if (receive_chunk(chunks, i, stream, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int queue_copy(const struct plan *plan, struct stream *stream, struct error *error)
+{
+	struct chunks chunks;
+
+	if (plan->dst.device == plan->src.device)
+		return stream->device->ops->copy(stream, plan, error);
+
+	chunks_init(&chunks, plan, STAGING_BYTES);
+	if (device_is_host(plan->src.device))
+		return copy_to_gpu(&chunks, stream, error);
+	return copy_from_gpu(&chunks, stream, error);
+}
+
+int execute_choose_device(const struct plan *plan, struct device **devicep, struct error *error)
+{
+	struct device *dst = plan->dst.device;
+	struct device *src = plan->src.device;
+
+	if (dst != src && !device_is_host(dst) && !device_is_host(src))
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "there is no route between two GPUs: copy through a host tensor");
+
+	*devicep = device_is_host(src) ? dst : src;
+	return 0;
+}
+
+int execute(const struct plan *plan, struct stream *stream, struct error *error)
+{
+	struct error later;
+
+	if (plan->n_elements == 0)
+		return 0;
+	if (queue_copy(plan, stream, error) < 0) {
+		stream->device->ops->synchronise(stream, &later);
+		return -1;
+	}
+	return stream->device->ops->synchronise(stream, error);
+}

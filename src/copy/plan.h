@@ -1,0 +1,62 @@
+/*
+ * The planner: a pure function from two operands to the simplest loop nest that copies one to the
+ * other. Everything that can be wrong with a copy is found here, before a byte is written.
+ */
+#pragma once
+
+#include "src/tensor/layout.h"
+
+struct device;
+
+/* One side of a copy. The layout's offset counts from @base, an address on @device. */
+struct operand {
+	struct device *device;
+	uintptr_t base;
+	const struct layout *layout;
+};
+
+struct plan_side {
+	struct device *device;
+	uintptr_t address; /* of the first element; aligned unless it is in private host memory */
+	enum dtype dtype;
+	int64_t strides[LAYOUT_MAX_RANK]; /* in bytes */
+};
+
+/*
+ * Dimension 0 is the innermost. The destination's strides are positive and rise with the
+ * dimension; the source's may be anything. The rank is at least 1, and above that no size is 1 and
+ * no two neighbours could be merged. The two sides share no byte.
+ */
+struct plan {
+	int64_t n_elements; /* 0 if there is nothing to do */
+	unsigned rank;
+	int64_t shape[LAYOUT_MAX_RANK];
+	struct plan_side dst, src;
+};
+
+enum plan_kind {
+	PLAN_DENSE,     /* one run of bytes, the same on both sides */
+	PLAN_ROWS,      /* dimension 0 is the one to walk on both sides */
+	PLAN_TRANSPOSE, /* the source's elements lie closest along another dimension */
+};
+
+int plan_copy(const struct operand *dst, const struct operand *src, struct plan *plan,
+              struct error *error);
+
+/* Restores the rules above, and the count, after a change to the shape or the strides. */
+void plan_simplify(struct plan *plan);
+
+enum plan_kind plan_kind(const struct plan *plan);
+
+/* The dimension in which the source takes its smallest steps, broadcast ones aside. */
+unsigned plan_source_inner(const struct plan *plan);
+
+/*
+ * Cuts a copy in two at a dense buffer, whose elements lie in the order of @like, one of the
+ * plan's sides. Only the device, address and dtype of @buffer are read.
+ */
+void plan_through(const struct plan *plan, const struct plan_side *buffer,
+                  const struct plan_side *like, struct plan *fill, struct plan *drain);
+
+/* The narrower of the two dtypes: the one to carry between devices. */
+enum dtype plan_transfer_dtype(const struct plan *plan);

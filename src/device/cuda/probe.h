@@ -1,0 +1,14 @@
+/* The way in to CUDA. Nothing outside this folder includes any other of its headers. */
+#pragma once
+
+#include "src/device/device.h"
+
+#define CUDA_MAX_DEVICES 64
+
+/*
+ * Loads the driver and lists the GPUs that this process sees, in the order of their ordinals; the
+ * caller frees each. A GPU gets its context when it is first used. With no driver or no GPU, in a
+ * build without CUDA, and in a child forked after CUDA started, this fails with ERROR_UNSUPPORTED
+ * and says which.
+ */
+int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, struct error *error);

@@ -1,0 +1,134 @@
+/*
+ * A device is the host or one GPU, behind one table of operations. Any thread may call them, but a
+ * stream serves one thread at a time.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "src/copy/plan.h"
+
+#define IPC_HANDLE_BYTES 64
+/* Every segment is a multiple of this: a huge page, and the smallest block CUDA shares alone. */
+#define MEMORY_MIN_GRANULARITY (2 * MIB)
+#define STAGING_COUNT 2
+#define STAGING_BYTES (8 * MIB)
+
+/* How memory reaches another process. The numbers are the protocol's and the public header's. */
+enum sharing {
+	SHARING_DEFAULT,
+	SHARING_MEMFD,
+	SHARING_VMM,
+	SHARING_IPC,
+};
+
+/* A GPU's UUID, or all zeros for the host. */
+struct device_id {
+	uint8_t bytes[16];
+};
+
+struct device {
+	const struct device_ops *ops;
+	struct device_id id;
+	int ordinal;          /* N of cuda:N in this process; -1 for the host */
+	char model[128];      /* "NVIDIA H100 80GB HBM3", "host memory" */
+	uint64_t n_bytes;     /* all the memory it has */
+	uint64_t granularity; /* of allocations; a power of two */
+	unsigned sharings;    /* 1 << sharing, for each way that it claims to support */
+	atomic_bool lost;     /* an error has left it unusable until this process ends */
+};
+
+/* What another process needs in order to import memory. */
+struct memory_export {
+	enum sharing sharing;
+	uint64_t n_bytes;
+	int fd; /* -1 for SHARING_IPC */
+	uint8_t ipc_handle[IPC_HANDLE_BYTES];
+};
+
+/* One allocation, or one import of it, mapped in this process. */
+struct memory {
+	struct device *device;
+	uintptr_t address;
+	bool imported;
+	struct memory_export shared; /* an import keeps no descriptor */
+};
+
+/* A queue of work on a device, run in order. Back ends embed it in a larger struct. */
+struct stream {
+	struct device *device;
+};
+
+/* STAGING_BYTES of pinned host memory, and as many of the GPU's own. */
+struct staging {
+	uintptr_t host;
+	uintptr_t scratch;
+};
+
+struct device_ops {
+	void (*free)(struct device *device);
+
+	/* @n_bytes is a multiple of the granularity. The memory must be committed before use. */
+	int (*allocate)(struct device *device, uint64_t n_bytes, enum sharing sharing,
+	                struct memory *memory, struct error *error);
+	/* Never blocks. The caller owns the new descriptor, which is close-on-exec. */
+	int (*export)(const struct memory *memory, bool writable, struct memory_export *export,
+	              struct error *error);
+	/* Leaves the descriptor to the caller. */
+	int (*import)(struct device *device, const struct memory_export *export, bool writable,
+	              struct memory *memory, struct error *error);
+	/* Undoes allocate or import. No queued work may still use the memory. */
+	void (*release)(struct memory *memory);
+	/* Waits for all the work that this process has queued on the device, on any stream. */
+	int (*quiesce)(struct device *device, struct error *error);
+
+	int (*stream_new)(struct device *device, struct stream **streamp, struct error *error);
+	void (*stream_free)(struct stream *stream);
+	int (*synchronise)(struct stream *stream, struct error *error);
+
+	/* The rest queue work, which is done only after synchronise. */
+
+	/* Makes whole granules of a new allocation real and zero. */
+	int (*commit)(struct stream *stream, uintptr_t address, uint64_t n_bytes,
+	              struct error *error);
+	int (*zero)(struct stream *stream, uintptr_t address, uint64_t n_bytes,
+	            struct error *error);
+	/* Both sides of the plan are on the stream's device, and it has at least one element. */
+	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
+
+	/* GPUs only. A stream has STAGING_COUNT staging slots, made when first asked for. */
+
+	/* Waits for the work queued before the slot's last staging_put, and hands the slot over. */
+	int (*staging_get)(struct stream *stream, unsigned slot, struct staging *staging,
+	                   struct error *error);
+	int (*staging_put)(struct stream *stream, unsigned slot, struct error *error);
+	/* Between the GPU and a slot's host memory. */
+	int (*upload)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
+	              struct error *error);
+	int (*download)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
+	                struct error *error);
+};
+
+/* A device as a user names it: by id, or by an ordinal that someone must still look up. */
+struct device_name {
+	int ordinal; /* -1 if @id is set */
+	struct device_id id;
+};
+
+static inline bool device_is_host(const struct device *device)
+{
+	return device->ordinal < 0;
+}
+
+/* Reads "cpu", "cuda", "cuda:N" and "GPU-<uuid>", in any letter case. */
+int device_name_parse(const char *string, struct device_name *name, struct error *error);
+
+/* "cpu" or "cuda:N". */
+struct text device_ordinal_text(int ordinal);
+/* "cpu" or "GPU-<uuid>". */
+struct text device_id_text(const struct device_id *id);
+bool device_id_is_host(const struct device_id *id);
+bool device_id_equal(const struct device_id *a, const struct device_id *b);
+
+/* "default", "memfd", "vmm" or "ipc". */
+const char *sharing_name(enum sharing sharing);

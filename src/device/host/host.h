@@ -1,0 +1,10 @@
+/* The host as a device: memfd segments, and copies on a pool of threads. */
+#pragma once
+
+#include "src/device/device.h"
+
+/* @n_threads is the most that one copy uses; 0 chooses by the number of processors. */
+int host_device_new(unsigned n_threads, struct device **devicep, struct error *error);
+
+/* Runs a plan whose sides are both on the host. It is done on return, and needs no stream. */
+void host_copy(const struct plan *plan);

@@ -1,0 +1,20 @@
+# What the daemon and the library both link.
+noinst_LTLIBRARIES += src/libcore.la
+src_libcore_la_SOURCES = \
+	src/base/error.c src/base/error.h \
+	src/base/log.c src/base/log.h \
+	src/base/text.c src/base/text.h \
+	src/base/thread.c src/base/thread.h \
+	src/base/thread_pool.c src/base/thread_pool.h \
+	src/base/util.h \
+	src/copy/chunks.c src/copy/chunks.h \
+	src/copy/execute.c src/copy/execute.h \
+	src/copy/plan.c src/copy/plan.h \
+	src/device/device.c src/device/device.h \
+	src/tensor/dtype.c src/tensor/dtype.h \
+	src/tensor/layout.c src/tensor/layout.h \
+	src/tensor/scalar.h
+src_libcore_la_LIBADD =
+
+include src/device/host/local.mk
+include src/device/cuda/local.mk

@@ -1,0 +1,90 @@
+#include "src/tensor/dtype.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "src/base/error.h"
+#include "src/base/text.h"
+
+static const struct {
+	const char *name;
+	int64_t size;
+	enum dtype_kind kind;
+} dtypes[DTYPE_END] = {
+#define X(id, number, name, size, kind) [number] = { name, size, DTYPE_KIND_##kind },
+	DTYPES(X)
+#undef X
+};
+
+/* "float" and "int" are left out: PyTorch and NumPy give them different widths. */
+static const struct {
+	const char *name;
+	enum dtype dtype;
+} aliases[] = {
+	{ "half", DTYPE_FLOAT16 },  { "double", DTYPE_FLOAT64 }, { "long", DTYPE_INT64 },
+	{ "short", DTYPE_INT16 },   { "fp16", DTYPE_FLOAT16 },   { "f16", DTYPE_FLOAT16 },
+	{ "bf16", DTYPE_BFLOAT16 }, { "fp32", DTYPE_FLOAT32 },   { "f32", DTYPE_FLOAT32 },
+	{ "fp64", DTYPE_FLOAT64 },  { "f64", DTYPE_FLOAT64 },
+};
+
+int dtype_from_number(int64_t number, enum dtype *dtype, struct error *error)
+{
+	if (number <= DTYPE_NONE || number >= DTYPE_END)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "unknown dtype number %" PRId64,
+		                 number);
+
+	*dtype = (enum dtype)number;
+	return 0;
+}
+
+int dtype_from_name(const char *name, enum dtype *dtype, struct error *error)
+{
+	struct text trimmed = text_trim(name);
+	const char *bare = trimmed.chars;
+
+	if (strncasecmp(bare, "torch.", strlen("torch.")) == 0)
+		bare += strlen("torch.");
+
+	for (int i = DTYPE_NONE + 1; i < DTYPE_END; i++) {
+		if (strcasecmp(bare, dtypes[i].name) == 0) {
+			*dtype = (enum dtype)i;
+			return 0;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++) {
+		if (strcasecmp(bare, aliases[i].name) == 0) {
+			*dtype = aliases[i].dtype;
+			return 0;
+		}
+	}
+	return error_set(error, ERROR_INVALID_ARGUMENT,
+	                 "unknown dtype %s: use a name with its width, such as float32, bfloat16 "
+	                 "or int64",
+	                 text_quote(name).chars);
+}
+
+const char *dtype_name(enum dtype dtype)
+{
+	return dtypes[dtype].name;
+}
+
+int64_t dtype_size(enum dtype dtype)
+{
+	return dtypes[dtype].size;
+}
+
+enum dtype_kind dtype_kind(enum dtype dtype)
+{
+	return dtypes[dtype].kind;
+}
+
+static bool is_convertible(enum dtype dtype)
+{
+	return dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16;
+}
+
+bool dtype_converts(enum dtype to, enum dtype from)
+{
+	return to == from || (is_convertible(to) && is_convertible(from));
+}

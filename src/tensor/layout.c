@@ -1,0 +1,176 @@
+#include "src/tensor/layout.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Adds |@a| times @b to @sum, unless the result would pass @limit. @b is not negative. */
+static bool add_product(int64_t *sum, int64_t a, int64_t b, int64_t limit)
+{
+	int64_t product;
+
+	if (a < -limit || a > limit || __builtin_mul_overflow(llabs(a), b, &product) ||
+	    product > limit - *sum)
+		return false;
+
+	*sum += product;
+	return true;
+}
+
+/* Fills in row-major strides, unless the shape has more than @limit elements. */
+static bool make_row_major(const int64_t *shape, unsigned rank, int64_t limit, int64_t *strides)
+{
+	int64_t count = 1;
+
+	for (unsigned i = rank; i-- > 0;) {
+		strides[i] = count;
+		if (__builtin_mul_overflow(count, MAX(shape[i], 1), &count) || count > limit)
+			return false;
+	}
+	return true;
+}
+
+static bool reach_fits(const struct layout *layout, int64_t limit)
+{
+	int64_t reach = 1;
+
+	for (unsigned i = 0; i < layout->rank; i++)
+		if (!add_product(&reach, layout->strides[i], MAX(layout->shape[i] - 1, 0), limit))
+			return false;
+	return add_product(&reach, layout->offset, 1, limit);
+}
+
+int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_t *shape,
+                const int64_t *strides, int64_t offset, struct error *error)
+{
+	int64_t limit;
+
+	if (dtype_from_number(dtype, &layout->dtype, error) < 0)
+		return -1;
+	if (rank < 0 || rank > LAYOUT_MAX_RANK)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "rank %" PRId64 " is outside the limit of 0 to %d", rank,
+		                 LAYOUT_MAX_RANK);
+	if (rank > 0 && !shape)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "shape is NULL, but the rank is %" PRId64, rank);
+
+	layout->rank = (unsigned)rank;
+	layout->offset = offset;
+	for (unsigned i = 0; i < layout->rank; i++) {
+		if (shape[i] < 0)
+			return error_set(error, ERROR_INVALID_ARGUMENT,
+			                 "shape %s has a negative size",
+			                 text_list(shape, layout->rank).chars);
+		layout->shape[i] = shape[i];
+	}
+
+	limit = LAYOUT_MAX_BYTES / dtype_size(layout->dtype);
+	if (!make_row_major(layout->shape, layout->rank, limit, layout->strides))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the size of %s%s overflows the limit of 2^60 bytes",
+		                 dtype_name(layout->dtype), text_list(shape, layout->rank).chars);
+
+	if (strides)
+		memcpy(layout->strides, strides, layout->rank * sizeof(*strides));
+	if (!reach_fits(layout, limit))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%s is out of bounds: it overflows the limit of 2^60 bytes",
+		                 layout_text(layout).chars);
+	return 0;
+}
+
+int layout_check_fits(const struct layout *layout, uint64_t n_bytes, struct error *error)
+{
+	struct span span = layout_span(layout);
+
+	for (unsigned i = 0; i < layout->rank; i++)
+		if (layout->strides[i] < 0)
+			return error_set(error, ERROR_INVALID_ARGUMENT, "%s has a negative stride",
+			                 layout_text(layout).chars);
+
+	/* An empty view touches nothing, so it may start past the end, as an empty slice does. */
+	if (span.begin < 0 || (span.end > span.begin && (uint64_t)span.end > n_bytes))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%s is out of bounds: it spans bytes %" PRId64 " to %" PRId64
+		                 " of a storage of %" PRIu64 " bytes",
+		                 layout_text(layout).chars, span.begin, span.end, n_bytes);
+	return 0;
+}
+
+int layout_rebase(struct layout *view, const struct layout *base, struct error *error)
+{
+	int64_t first_byte = base->offset * dtype_size(base->dtype);
+	int64_t size = dtype_size(view->dtype);
+
+	if (first_byte % size != 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%s starts at byte %" PRId64 ", which is not aligned for %s",
+		                 layout_text(base).chars, first_byte, dtype_name(view->dtype));
+
+	view->offset += first_byte / size;
+	if (!reach_fits(view, LAYOUT_MAX_BYTES / size))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%s is out of bounds: it overflows the limit of 2^60 bytes",
+		                 layout_text(view).chars);
+	return 0;
+}
+
+int64_t layout_count(const struct layout *layout)
+{
+	int64_t count = 1;
+
+	for (unsigned i = 0; i < layout->rank; i++)
+		count *= layout->shape[i];
+	return count;
+}
+
+struct span layout_span(const struct layout *layout)
+{
+	int64_t size = dtype_size(layout->dtype);
+	int64_t lowest = layout->offset;
+	int64_t highest = layout->offset;
+
+	for (unsigned i = 0; i < layout->rank; i++) {
+		int64_t reach;
+
+		if (layout->shape[i] == 0)
+			return (struct span){ layout->offset * size, layout->offset * size };
+		reach = (layout->shape[i] - 1) * layout->strides[i];
+		lowest += MIN(reach, 0);
+		highest += MAX(reach, 0);
+	}
+	return (struct span){ lowest * size, (highest + 1) * size };
+}
+
+struct text layout_text(const struct layout *layout)
+{
+	int64_t row_major[LAYOUT_MAX_RANK];
+	struct text text = { "" };
+
+	text_append(&text, "%s%s", dtype_name(layout->dtype),
+	            text_list(layout->shape, layout->rank).chars);
+	make_row_major(layout->shape, layout->rank, INT64_MAX, row_major);
+	if (memcmp(row_major, layout->strides, layout->rank * sizeof(*row_major)) != 0)
+		text_append(&text, " with strides %s",
+		            text_list(layout->strides, layout->rank).chars);
+	if (layout->offset != 0)
+		text_append(&text, " at offset %" PRId64, layout->offset);
+	return text;
+}
+
+struct packed_layout layout_pack(const struct layout *layout, int64_t *dims)
+{
+	memcpy(dims, layout->shape, layout->rank * sizeof(*dims));
+	memcpy(dims + layout->rank, layout->strides, layout->rank * sizeof(*dims));
+	return (struct packed_layout){ layout->dtype, layout->rank, layout->offset };
+}
+
+void layout_unpack(const struct packed_layout *packed, const int64_t *dims, struct layout *layout)
+{
+	layout->dtype = packed->dtype;
+	layout->rank = packed->rank;
+	layout->offset = packed->offset;
+	memcpy(layout->shape, dims, packed->rank * sizeof(*dims));
+	memcpy(layout->strides, dims + packed->rank, packed->rank * sizeof(*dims));
+}

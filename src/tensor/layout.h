@@ -1,0 +1,55 @@
+/*
+ * Where a tensor's elements lie. All overflow checks on shapes are here: a layout that
+ * layout_init() accepted has a size, strides and a span that fit LAYOUT_MAX_BYTES, so the rest of
+ * the project does plain arithmetic on it.
+ */
+#pragma once
+
+#include "src/base/error.h"
+#include "src/base/text.h"
+#include "src/tensor/dtype.h"
+
+#define LAYOUT_MAX_RANK 32
+#define LAYOUT_MAX_BYTES (INT64_C(1) << 60)
+
+/* Offset and strides count elements. Only private memory has negative strides. */
+struct layout {
+	enum dtype dtype;
+	unsigned rank;
+	int64_t offset;
+	int64_t shape[LAYOUT_MAX_RANK];
+	int64_t strides[LAYOUT_MAX_RANK];
+};
+
+/* The bytes from @begin up to @end, counted from the address that the offset is counted from. */
+struct span {
+	int64_t begin;
+	int64_t end;
+};
+
+/* Checks numbers from outside. NULL @strides mean row-major order. */
+int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_t *shape,
+                const int64_t *strides, int64_t offset, struct error *error);
+
+/* Checks that a layout can describe a storage of @n_bytes: inside it, and no stride negative. */
+int layout_check_fits(const struct layout *layout, uint64_t n_bytes, struct error *error);
+
+/* Makes @view's offset, given in its own elements past @base's first, count from the storage. */
+int layout_rebase(struct layout *view, const struct layout *base, struct error *error);
+
+int64_t layout_count(const struct layout *layout);
+struct span layout_span(const struct layout *layout);
+
+/* "float32[2,3]", with the strides unless they are row-major, and the offset unless it is 0. */
+struct text layout_text(const struct layout *layout);
+
+/* A layout without its unused dimensions, for keeping a million of them. */
+struct packed_layout {
+	uint8_t dtype;
+	uint8_t rank;
+	int64_t offset;
+};
+
+/* The shape and strides go in @dims, which has room for twice the rank. */
+struct packed_layout layout_pack(const struct layout *layout, int64_t *dims);
+void layout_unpack(const struct packed_layout *packed, const int64_t *dims, struct layout *layout);

@@ -1,0 +1,33 @@
+/*
+ * A test file defines its tests with TEST() and is linked into a runner; nothing else lists them.
+ * Each file is one Check suite and each test one case, so CK_RUN_SUITE=plan or CK_RUN_CASE=NAME
+ * picks some. Every test runs in a process of its own.
+ */
+#pragma once
+
+#include <check.h>
+#include <string.h>
+
+/* @n_loops runs a test that many times, with _i counting from 0. */
+void runner_add(const char *file, const TTest *test, int n_loops);
+
+/* A runner may define these, to run around each test in its process. */
+void runner_set_up(void);
+void runner_tear_down(void);
+
+#define TEST_LOOP(name, n_loops)                                                      \
+	static void name##_body(int _i);                                              \
+	__attribute__((constructor)) static void name##_add(void)                     \
+	{                                                                             \
+		static const TTest test = { #name, name##_body, __FILE__, __LINE__ }; \
+		runner_add(__FILE__, &test, n_loops);                                 \
+	}                                                                             \
+	static void name##_body(int _i __attribute__((unused)))
+
+#define TEST(name) TEST_LOOP(name, 1)
+
+#define ck_assert_contains(text, part) \
+	ck_assert_msg(strstr(text, part), "\"%s\" is missing from: %s", part, text)
+
+/* For the project's own functions, which return a negative number and fill an error. */
+#define ck_assert_done(call, error) ck_assert_msg((call) >= 0, "%s: %s", #call, (error).message)

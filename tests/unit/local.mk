@@ -1,0 +1,8 @@
+check_PROGRAMS += tests/unit/unit.test
+TESTS += tests/unit/unit.test
+tests_unit_unit_test_SOURCES = \
+	tests/unit/layout.c \
+	tests/unit/plan.c \
+	tests/unit/scalar.c \
+	tests/unit/text.c
+tests_unit_unit_test_LDADD = tests/libsupport.la src/libcore.la
