@@ -1,0 +1,342 @@
+/*
+ * libtcopy: tensors that a daemon owns and any number of processes map.
+ *
+ * Errors   Every call that can fail returns a tcopy_status, and writes its outputs only on success.
+ *          After a failure, tcopy_last_error() says why.
+ * Threads  Any call may come from any thread, and one that waits blocks no other. Only an object's
+ *          last call (disconnect, unmap, close) must not race with others on that object.
+ * Structs  Each starts with its own size, so that it can grow. Zero asks for a field's default,
+ *          and NULL for all the defaults:
+ *
+ *              tcopy_create_options options = { .size = sizeof(options), .device = "cuda:0" };
+ *
+ * Devices  "cpu", "GPU-<uuid>", "cuda:N" as this process numbers its GPUs, or "cuda" for the first.
+ *          The CUDA driver is loaded only to look such a number up or to map a GPU tensor.
+ * fork     A child cannot use its parent's client: it connects for itself.
+ *
+ * The library never prints, exits or touches signal handlers.
+ */
+#ifndef TCOPY_H
+#define TCOPY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TCOPY_MAX_RANK 32
+#define TCOPY_DEVICE_NAME_SIZE 48
+#define TCOPY_IPC_HANDLE_SIZE 64
+
+/* Errors */
+
+typedef enum tcopy_status {
+	TCOPY_OK = 0,
+	TCOPY_ERROR_INVALID_ARGUMENT = 1, /* a damaged file too */
+	TCOPY_ERROR_NOT_FOUND = 2,
+	TCOPY_ERROR_OUT_OF_MEMORY = 3,
+	TCOPY_ERROR_PERMISSION_DENIED = 4,
+	TCOPY_ERROR_TIMEOUT = 5,
+	TCOPY_ERROR_CONFLICT = 6,
+	TCOPY_ERROR_UNSUPPORTED = 7,
+	TCOPY_ERROR_DEVICE = 8,       /* the GPU or its driver failed */
+	TCOPY_ERROR_DISCONNECTED = 9, /* there is no daemon, or it went away */
+	TCOPY_ERROR_LIMIT = 10,       /* on anything but memory: descriptors, for one */
+	TCOPY_ERROR_SYSTEM = 11,      /* a system call failed */
+} tcopy_status;
+
+/* This thread's last failure: one line of UTF-8, safe to print. Valid until its next failure. */
+const char *tcopy_last_error(void);
+
+/* The library's version, such as "0.1.0". */
+const char *tcopy_version(void);
+
+/* Dtypes, under PyTorch's names */
+
+typedef enum tcopy_dtype {
+	TCOPY_SAME_DTYPE = 0, /* in options: leave it as it is */
+	TCOPY_BOOL = 1,
+	TCOPY_UINT8 = 2,
+	TCOPY_UINT16 = 3,
+	TCOPY_UINT32 = 4,
+	TCOPY_UINT64 = 5,
+	TCOPY_INT8 = 6,
+	TCOPY_INT16 = 7,
+	TCOPY_INT32 = 8,
+	TCOPY_INT64 = 9,
+	TCOPY_FLOAT16 = 10,
+	TCOPY_BFLOAT16 = 11,
+	TCOPY_FLOAT32 = 12,
+	TCOPY_FLOAT64 = 13,
+	TCOPY_COMPLEX32 = 14,
+	TCOPY_COMPLEX64 = 15,
+	TCOPY_COMPLEX128 = 16,
+	TCOPY_FLOAT8_E4M3FN = 17,
+	TCOPY_FLOAT8_E5M2 = 18,
+	TCOPY_FLOAT8_E4M3FNUZ = 19,
+	TCOPY_FLOAT8_E5M2FNUZ = 20,
+	TCOPY_FLOAT8_E8M0FNU = 21,
+	TCOPY_QINT8 = 22,
+	TCOPY_QUINT8 = 23,
+	TCOPY_QINT32 = 24,
+	TCOPY_BITS8 = 25,
+	TCOPY_BITS16 = 26,
+	TCOPY_BITS1X8 = 27,
+	TCOPY_BITS2X4 = 28,
+	TCOPY_BITS4X2 = 29,
+	TCOPY_FLOAT4_E2M1FN_X2 = 30,
+} tcopy_dtype;
+
+/* NULL and 0 for a number that is no dtype. */
+const char *tcopy_dtype_name(tcopy_dtype dtype);
+size_t tcopy_dtype_size(tcopy_dtype dtype);
+
+/* Takes any letter case, a "torch." in front, and short forms such as "bf16". */
+tcopy_status tcopy_dtype_from_name(const char *name, tcopy_dtype *dtype);
+
+/* Clients */
+
+typedef struct tcopy_client tcopy_client;
+
+typedef struct tcopy_connect_options {
+	size_t size;
+	/*
+	 * The daemon's socket. By default $TCOPY_SOCKET, else $XDG_RUNTIME_DIR/tcopy.sock if a
+	 * daemon listens there, else /run/tcopy/tcopy.sock.
+	 */
+	const char *socket;
+	/* The most threads for one copy to or from this process's own memory. */
+	unsigned n_threads;
+	/* Number the GPUs as the daemon does, which takes no driver, and not as this process does.
+	 */
+	bool daemon_ordinals;
+} tcopy_connect_options;
+
+tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
+
+/*
+ * Deletes the client's tensors and frees it. Mappings stay valid, and keep the connection open
+ * until the last is unmapped. Bundles must still be closed. Accepts NULL.
+ */
+void tcopy_disconnect(tcopy_client *client);
+
+/* Any name of a device as "cpu" or "cuda:N". Fails, with its UUID, for a GPU that is hidden. */
+tcopy_status tcopy_device_name(tcopy_client *client, const char *device,
+                               char name[TCOPY_DEVICE_NAME_SIZE]);
+
+/* What `tcopyctl --json` prints for status, devices and ls. Pass the text to free(). */
+tcopy_status tcopy_report_status(tcopy_client *client, char **json);
+tcopy_status tcopy_report_devices(tcopy_client *client, char **json);
+tcopy_status tcopy_report_names(tcopy_client *client, char **json);
+
+/* Tensors */
+
+/*
+ * One client's handle on a tensor, passed by value. Ids never repeat, so one that was deleted or is
+ * another client's gets TCOPY_ERROR_NOT_FOUND. No tensor has the id 0.
+ */
+typedef struct tcopy_tensor {
+	uint64_t id;
+} tcopy_tensor;
+
+/* How memory reaches other processes. */
+typedef enum tcopy_sharing {
+	TCOPY_SHARING_DEFAULT = 0, /* as the daemon chooses */
+	TCOPY_SHARING_MEMFD = 1,   /* the host's only way */
+	TCOPY_SHARING_VMM = 2,     /* a CUDA descriptor */
+	TCOPY_SHARING_IPC = 3,     /* a cudaIpcMemHandle_t, on a segment of its own */
+} tcopy_sharing;
+
+typedef struct tcopy_create_options {
+	size_t size;
+	const char *device; /* by default "cpu" */
+	unsigned mode;      /* as a file's; by default 0600 */
+	tcopy_sharing sharing;
+	const int64_t *strides; /* in elements, never negative; by default row-major */
+	bool uninitialised;     /* skip zeroing: it may hold this user's old data */
+} tcopy_create_options;
+
+/* Makes a storage and a writable tensor on it, filled with zeros. */
+tcopy_status tcopy_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape,
+                          const tcopy_create_options *options, tcopy_tensor *tensor);
+
+typedef struct tcopy_reinterpret_options {
+	size_t size;
+	const int64_t *strides; /* by default row-major */
+	int64_t offset;         /* in the new elements, past the base's first */
+	tcopy_dtype dtype;      /* the same bytes, read as this */
+} tcopy_reinterpret_options;
+
+/* Makes another tensor on @base's storage, anywhere inside it. It is writable if @base is. */
+tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank,
+                               const int64_t *shape, const tcopy_reinterpret_options *options,
+                               tcopy_tensor *view);
+
+/*
+ * Drops the handle, without waiting: the daemon learns of it before this client's next request, or
+ * within 100 ms. The storage goes with its last handle, mapping, name and running copy.
+ */
+tcopy_status tcopy_delete(tcopy_client *client, tcopy_tensor tensor);
+
+/* Deletes every tensor of this client, those of its bundles too, and waits for the daemon. */
+tcopy_status tcopy_delete_all(tcopy_client *client);
+
+typedef struct tcopy_tensor_info {
+	size_t size;
+	tcopy_dtype dtype;
+	int rank;
+	int64_t shape[TCOPY_MAX_RANK];
+	int64_t strides[TCOPY_MAX_RANK];     /* in elements */
+	int64_t offset;                      /* in elements, from the start of the storage */
+	char device[TCOPY_DEVICE_NAME_SIZE]; /* "cpu" or "GPU-<uuid>" */
+	uint64_t storage_id;                 /* the same in every process */
+	uint64_t storage_bytes;
+	uint32_t owner, group, mode;
+	tcopy_sharing sharing;
+	bool writable;
+} tcopy_tensor_info;
+
+/* Set @info's size first. Asks nothing of the daemon. */
+tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_tensor_info *info);
+
+/* How many handles, bundle entries and running copies, in all processes, hold its storage. */
+tcopy_status tcopy_refcount(tcopy_client *client, tcopy_tensor tensor, uint64_t *refcount);
+
+/* Mapping */
+
+typedef struct tcopy_mapping tcopy_mapping;
+
+/*
+ * Maps the tensor's memory into this process, with no copy; on a GPU, into the primary context. The
+ * mapping keeps the memory, even past tcopy_delete() and tcopy_disconnect(). A read-only tensor is
+ * mapped read-only, except by TCOPY_SHARING_IPC, which has no such thing.
+ */
+tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mapping);
+
+/* The first element: a host or a device pointer. NULL if the tensor has no elements. */
+void *tcopy_mapping_data(const tcopy_mapping *mapping);
+
+/* On a GPU, first waits for the work that this process has queued there. Accepts NULL. */
+void tcopy_unmap(tcopy_mapping *mapping);
+
+/*
+ * For a program without libtcopy: the first element is @byte_offset past the address that
+ * cudaIpcOpenMemHandle() gives for @handle. Needs TCOPY_SHARING_IPC. Keep the tensor until that
+ * program has closed the handle.
+ */
+tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
+                              unsigned char handle[TCOPY_IPC_HANDLE_SIZE], uint64_t *byte_offset);
+
+/* Copies */
+
+/* An array in the caller's own host memory. */
+typedef struct tcopy_array {
+	size_t size;
+	void *data; /* the first element, at any alignment */
+	tcopy_dtype dtype;
+	int rank;
+	const int64_t *shape;
+	const int64_t *strides; /* in elements, negative ones too; by default row-major */
+} tcopy_array;
+
+typedef struct tcopy_copy_options {
+	size_t size;
+	bool reshape; /* copy in row-major order between any shapes of equal element count */
+} tcopy_copy_options;
+
+/*
+ * The source broadcasts to the destination's shape and is converted to its dtype. On success every
+ * process sees the result. A copy that is refused has written nothing.
+ */
+tcopy_status tcopy_copy(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source,
+                        const tcopy_copy_options *options);
+tcopy_status tcopy_write(tcopy_client *client, tcopy_tensor destination, const tcopy_array *source,
+                         const tcopy_copy_options *options);
+tcopy_status tcopy_read(tcopy_client *client, const tcopy_array *destination, tcopy_tensor source,
+                        const tcopy_copy_options *options);
+
+/* Names and bundles */
+
+/* The key under which a lone tensor is published. */
+#define TCOPY_LONE_KEY "tensor"
+
+/* Names and keys are up to 1,024 bytes of UTF-8. A name has no ':' or control character. */
+typedef struct tcopy_entry {
+	const char *key;
+	tcopy_tensor tensor;
+} tcopy_entry;
+
+typedef struct tcopy_metadatum {
+	const char *key;
+	const char *value;
+} tcopy_metadatum;
+
+typedef struct tcopy_publish_options {
+	size_t size;
+	const tcopy_metadatum *metadata;
+	size_t n_metadata;
+} tcopy_publish_options;
+
+/*
+ * Points @name at a bundle of these tensors, in one step, and raises its version. The name keeps
+ * them after this client has gone. @version may be NULL.
+ */
+tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
+                           size_t n_entries, const tcopy_publish_options *options,
+                           uint64_t *version);
+tcopy_status tcopy_unpublish(tcopy_client *client, const char *name);
+
+typedef struct tcopy_bundle tcopy_bundle;
+
+typedef struct tcopy_open_options {
+	size_t size;
+	bool writable;
+} tcopy_open_options;
+
+/* Takes @name's current bundle. It stays whole, whatever is published later. */
+tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
+                        tcopy_bundle **bundle);
+
+/* Deletes the bundle's tensors and frees it. Views and mappings of them stay. Accepts NULL. */
+void tcopy_bundle_close(tcopy_bundle *bundle);
+
+/* What these return belongs to the bundle, and is in the publisher's order. */
+uint64_t tcopy_bundle_version(const tcopy_bundle *bundle);
+const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
+const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t *n_metadata);
+
+/* A NULL @key asks for the bundle's only tensor. */
+tcopy_status tcopy_bundle_find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor);
+
+/* Files */
+
+typedef struct tcopy_load_options {
+	size_t size;
+	const char *device; /* these three as in tcopy_create_options */
+	unsigned mode;
+	tcopy_sharing sharing;
+	tcopy_dtype dtype; /* for the floating tensors only */
+} tcopy_load_options;
+
+/* Reads a safetensors file and publishes it as @name, whole or not at all. @version may be NULL. */
+tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
+                        const tcopy_load_options *options, uint64_t *version);
+
+typedef struct tcopy_save_options {
+	size_t size;
+	const tcopy_metadatum *metadata;
+	size_t n_metadata;
+} tcopy_save_options;
+
+/* Writes the tensors' values as a .safetensors file, which replaces @path once it is complete. */
+tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entry *entries,
+                        size_t n_entries, const tcopy_save_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
