@@ -1,6 +1,7 @@
 check_PROGRAMS += tests/unit/unit.test
 TESTS += tests/unit/unit.test
 tests_unit_unit_test_SOURCES = \
+	tests/unit/host_copy.c \
 	tests/unit/layout.c \
 	tests/unit/plan.c \
 	tests/unit/scalar.c \

@@ -1,50 +1,137 @@
+/* A plan is cut into chunks for the threads, and a chunk into planes for the kernels. */
 #include "src/device/host/copy.h"
 
-#include <string.h>
+#include "src/copy/chunks.h"
+#include "src/device/host/processor.h"
+#include "src/device/host/transpose.h"
 
-#include "src/tensor/scalar.h"
+/* A smaller copy is over before a sleeping thread can join in. */
+#define PARALLEL_BYTES (1 * MIB)
+#define CHUNK_BYTES (1 * MIB)
 
-static void convert(char *dst, enum dtype dst_dtype, const char *src, enum dtype src_dtype)
+/* A larger result would not stay in the cache, so reading its lines in first is wasted. */
+#define STREAM_BYTES (4 * MIB)
+
+/* A plane of fewer elements costs more to set up than to copy. */
+#define SMALL_PLANE_ELEMENTS 64
+
+struct job {
+	struct recipe recipe;
+	struct chunks chunks;
+};
+
+/* Counts through the dimensions that are outside the plane. */
+struct odometer {
+	const struct plan *plan;
+	unsigned row_dimension;
+	int64_t index[LAYOUT_MAX_RANK];
+};
+
+/* Moves @plane to the next place, or returns false after the last. */
+static bool odometer_advance(struct odometer *odometer, struct plane *plane)
 {
-	uint32_t single;
-	uint16_t half;
+	const struct plan *plan = odometer->plan;
 
-	if (src_dtype == DTYPE_FLOAT32) {
-		memcpy(&single, src, sizeof(single));
-	} else {
-		memcpy(&half, src, sizeof(half));
-		single = src_dtype == DTYPE_FLOAT16 ? float32_from_float16(half)
-		                                    : float32_from_bfloat16(half);
+	for (unsigned i = 1; i < plan->rank; i++) {
+		int64_t n_steps;
+
+		if (i == odometer->row_dimension)
+			continue;
+		n_steps = odometer->index[i] + 1 < plan->shape[i] ? 1 : -odometer->index[i];
+		odometer->index[i] += n_steps;
+		plane->dst.start += n_steps * plan->dst.strides[i];
+		plane->src.start += n_steps * plan->src.strides[i];
+		if (n_steps == 1)
+			return true;
 	}
+	return false;
+}
 
-	if (dst_dtype == DTYPE_FLOAT32) {
-		memcpy(dst, &single, sizeof(single));
-	} else {
-		half = dst_dtype == DTYPE_FLOAT16 ? float16_from_float32(single)
-		                                  : bfloat16_from_float32(single);
-		memcpy(dst, &half, sizeof(half));
+/* The dimension that makes planes with dimension 0, or 0 if there is no other. */
+static unsigned choose_row_dimension(const struct plan *plan, bool *transposes)
+{
+	unsigned inner = plan_source_inner(plan);
+	unsigned chosen = inner == 0 && plan->rank > 1 ? 1 : inner;
+	bool small = plan->shape[0] * plan->shape[chosen] < SMALL_PLANE_ELEMENTS;
+
+	*transposes = inner != 0 && !small;
+	for (unsigned i = 1; small && i < plan->rank; i++)
+		if (plan->shape[i] > plan->shape[chosen])
+			chosen = i;
+	return chosen;
+}
+
+static struct grid grid_of(const struct plan_side *side, unsigned row_dimension)
+{
+	return (struct grid){ (char *)side->address, side->strides[0],
+		              side->strides[row_dimension] };
+}
+
+static void copy_planes(const struct plan *plan, const struct recipe *recipe)
+{
+	bool transposes;
+	unsigned rows = choose_row_dimension(plan, &transposes);
+	struct odometer odometer = { .plan = plan, .row_dimension = rows };
+	struct plane next = { grid_of(&plan->dst, rows), grid_of(&plan->src, rows), plan->shape[0],
+		              rows == 0 ? 1 : plan->shape[rows] };
+	bool more;
+
+	do {
+		struct plane plane = next;
+
+		more = odometer_advance(&odometer, &next);
+		if (transposes)
+			plane_transpose(&plane, recipe, more ? next.src.start : NULL);
+		else
+			plane_copy(&plane, recipe);
+	} while (more);
+}
+
+static void copy_on_this_thread(const struct plan *plan, const struct recipe *recipe)
+{
+	unsigned float_mode = recipe->convert ? processor_reset_float_mode() : 0;
+
+	copy_planes(plan, recipe);
+	if (recipe->convert)
+		processor_restore_float_mode(float_mode);
+	if (recipe->streams)
+		processor_fence();
+}
+
+static void copy_chunk(void *context, int64_t index)
+{
+	const struct job *job = context;
+	struct plan chunk;
+
+	chunks_get(&job->chunks, index, &chunk);
+	copy_on_this_thread(&chunk, &job->recipe);
+}
+
+void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
+                            const struct host_kernels *kernels)
+{
+	int64_t dst_size = dtype_size(plan->dst.dtype);
+	int64_t src_size = dtype_size(plan->src.dtype);
+	int64_t n_bytes = plan->n_elements * MAX(dst_size, src_size);
+	struct job job;
+
+	job.recipe = (struct recipe){
+		.kernels = kernels,
+		.convert = kernels->conversions[plan->dst.dtype][plan->src.dtype],
+		.dst_size = dst_size,
+		.src_size = src_size,
+		.streams = n_bytes >= STREAM_BYTES,
+	};
+	if (n_bytes >= PARALLEL_BYTES) {
+		chunks_init(&job.chunks, plan,
+		            MIN(CHUNK_BYTES, n_bytes / 4 / thread_pool_size(pool)));
+		thread_pool_run(pool, job.chunks.count, copy_chunk, &job);
+	} else if (n_bytes > 0) {
+		copy_on_this_thread(plan, &job.recipe);
 	}
 }
 
-void host_copy_on_pool(struct thread_pool *pool UNUSED, const struct plan *plan)
+void host_copy_on_pool(struct thread_pool *pool, const struct plan *plan)
 {
-	if (plan_kind(plan) == PLAN_DENSE) {
-		memcpy((char *)plan->dst.address, (const char *)plan->src.address,
-		       plan->n_elements * dtype_size(plan->dst.dtype));
-		return;
-	}
-	for (int64_t n = 0; n < plan->n_elements; n++) {
-		char *dst = (char *)plan->dst.address;
-		const char *src = (const char *)plan->src.address;
-		int64_t rest = n;
-
-		for (unsigned i = 0; i < plan->rank; rest /= plan->shape[i++]) {
-			dst += rest % plan->shape[i] * plan->dst.strides[i];
-			src += rest % plan->shape[i] * plan->src.strides[i];
-		}
-		if (plan->dst.dtype == plan->src.dtype)
-			memcpy(dst, src, dtype_size(plan->dst.dtype));
-		else
-			convert(dst, plan->dst.dtype, src, plan->src.dtype);
-	}
+	host_copy_with_kernels(pool, plan, host_kernels_default());
 }

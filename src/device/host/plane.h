@@ -1,0 +1,22 @@
+/* Two dimensions of a copy, walked row by row. Every host copy is a loop over such planes. */
+#pragma once
+
+#include "src/device/host/kernels.h"
+
+struct plane {
+	struct grid dst, src;
+	int64_t n_columns, n_rows;
+};
+
+/* What happens to each element on its way. */
+struct recipe {
+	const struct host_kernels *kernels;
+	host_conversion *convert; /* NULL to keep the bits */
+	int64_t dst_size, src_size;
+	bool streams; /* past the cache, where the destination's rows allow it */
+};
+
+void plane_copy(const struct plane *plane, const struct recipe *recipe);
+
+/* Asks for the cache lines of some rows, if their elements are close enough to share lines. */
+void grid_prefetch(struct grid grid, int64_t n_columns, int64_t n_rows);
