@@ -11,12 +11,15 @@
 
 #include "src/base/thread.h"
 
+/* About what it costs to sleep and be woken. */
+#define POLL_NS 50000
+
 struct loop {
 	void (*task)(void *context, int64_t index);
 	void *context;
 	int64_t n_tasks;
 	atomic_int_fast64_t next_index;
-	unsigned n_helpers;
+	atomic_uint n_helpers; /* changed under the lock, but polled without it */
 	struct loop *prev, *next;
 };
 
@@ -37,6 +40,15 @@ static void loop_work(struct loop *loop)
 
 	while ((index = atomic_fetch_add(&loop->next_index, 1)) < loop->n_tasks)
 		loop->task(loop->context, index);
+}
+
+/* The helpers are on their last tasks, which are usually over sooner than a sleep would be. */
+static void loop_poll_for_helpers(const struct loop *loop)
+{
+	int64_t deadline_ns = now_ns() + POLL_NS;
+
+	while (loop->n_helpers > 0 && now_ns() < deadline_ns)
+		continue;
 }
 
 static struct loop *find_unfinished_loop(struct thread_pool *pool)
@@ -139,6 +151,7 @@ void thread_pool_run(struct thread_pool *pool, int64_t n_tasks,
 		pthread_cond_signal(&pool->loop_added);
 
 	loop_work(&loop);
+	loop_poll_for_helpers(&loop);
 
 	pthread_mutex_lock(&pool->lock);
 	DL_DELETE(pool->loops, &loop);
