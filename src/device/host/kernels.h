@@ -18,6 +18,13 @@
 /* The most channels that are interleaved or deinterleaved by a kernel of their own. */
 #define MAX_CHANNELS 4
 
+/* Unoptimised, every inlined copy would keep its own stack space. */
+#ifdef __OPTIMIZE__
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#else
+#define ALWAYS_INLINE inline
+#endif
+
 /* Rows of elements. The distances are in bytes, and in a source they may be zero or negative. */
 struct grid {
 	char *start;

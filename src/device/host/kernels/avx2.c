@@ -4,7 +4,7 @@
 #include "src/device/host/kernels.h"
 
 #define KERNEL static __attribute__((target("avx2,f16c")))
-#define INLINE KERNEL inline __attribute__((always_inline))
+#define INLINE KERNEL ALWAYS_INLINE
 
 typedef uint32_t vector __attribute__((vector_size(32)));
 

@@ -25,14 +25,15 @@ INLINE int64_t repeat_element(int64_t size, char *dst, const char *src, int64_t 
 
 INLINE int64_t gather_backwards(int64_t size, char *dst, const char *src, int64_t n_elements)
 {
+	int n_rounds = __builtin_ctzll(LANE_BYTES / size);
 	int64_t i = 0;
 
 	for (; i + VECTOR_BYTES / size <= n_elements; i += VECTOR_BYTES / size) {
 		vector value = vector_load_lanes(src - (i - 1) * size - LANE_BYTES, -LANE_BYTES);
 
-		/* Each round reverses one bit of an element's place in its lane. */
+		/* Each round rotates the bits of an element's place, and inverts one. */
 		UNROLLED
-		for (int round = 0; round < __builtin_ctzll(LANE_BYTES / size); round++)
+		for (int round = 0; round < n_rounds; round++)
 			value = vector_zip(size, vector_zip(LANE_BYTES / 2, value, value, true),
 			                   value, false);
 		vector_store(dst + i * size, value);

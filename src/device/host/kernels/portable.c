@@ -8,7 +8,7 @@
 #include "src/tensor/scalar.h"
 
 #define KERNEL static
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static ALWAYS_INLINE
 
 typedef uint32_t vector __attribute__((vector_size(16)));
 typedef uint8_t vector_of_8 __attribute__((vector_size(16)));

@@ -87,6 +87,11 @@ KERNEL void transpose(char *dst, int64_t dst_pitch, const char *src, int64_t src
 	                   n_rows);
 }
 
+/*
+ * Channels are a matrix with a power of two on its long side. With 2 or 4 of them the short side is
+ * one too, and takes fewer rounds.
+ */
+
 /* Reads two vectors' worth of every channel, and writes those of the first @n_kept. */
 INLINE void deinterleave_block(int64_t size, int64_t n_channels, int64_t n_kept, char *dst,
                                int64_t dst_pitch, const char *src)
