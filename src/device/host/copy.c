@@ -121,6 +121,7 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 		.dst_size = dst_size,
 		.src_size = src_size,
 		.streams = n_bytes >= STREAM_BYTES,
+		.prefetches = n_bytes >= PARALLEL_BYTES,
 	};
 	if (n_bytes >= PARALLEL_BYTES) {
 		chunks_init(&job.chunks, plan,

@@ -10,7 +10,10 @@
 
 #define PIECE_BYTES 2048
 
-/* Rows shorter than this are packed together to be converted or streamed. */
+/* The processor's own prefetcher keeps up only with a plain copy of a long row. */
+#define PIECES_AHEAD 2
+
+/* Streaming a shorter row gains less than the partial cache lines at its ends lose. */
 #define SHORT_ROW_BYTES 256
 
 void grid_prefetch(struct grid grid, int64_t n_columns, int64_t n_rows)
@@ -84,18 +87,20 @@ static void convert(const struct recipe *recipe, const struct plane *shape, cons
 		                shape->n_columns);
 }
 
-static bool converts_in_place(const struct plane *plane, const struct grid *side, int64_t size)
+/* Short rows with gaps are better packed, to be converted as one. */
+static bool converts_directly(const struct plane *plane, const struct grid *side, int64_t size)
 {
 	return is_dense(plane, side, size) ||
 	       (side->step == size && plane->n_columns * size >= CACHE_LINE_BYTES);
 }
 
+/* Only dense rows are converted or streamed, and rows that meet within a line stream as one. */
 static bool needs_gathering(const struct plane *piece, const struct recipe *recipe)
 {
 	int64_t row_bytes = piece->n_columns * recipe->dst_size;
 
 	if (recipe->convert)
-		return !converts_in_place(piece, &piece->src, recipe->src_size);
+		return !converts_directly(piece, &piece->src, recipe->src_size);
 	if (!recipe->streams || piece->dst.step != recipe->dst_size)
 		return false;
 	return piece->src.step != recipe->src_size ||
@@ -116,7 +121,7 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 		from = to;
 	}
 	if (recipe->convert) {
-		if (!recipe->streams && converts_in_place(piece, &piece->dst, recipe->dst_size)) {
+		if (!recipe->streams && converts_directly(piece, &piece->dst, recipe->dst_size)) {
 			convert(recipe, piece, &piece->dst, &from);
 			return;
 		}
@@ -136,17 +141,29 @@ static struct plane plane_part(const struct plane *plane, int64_t column, int64_
 		               MIN(n_rows, plane->n_rows - row) };
 }
 
+static void prefetch_part(const struct plane *plane, int64_t column, int64_t row, int64_t n_columns,
+                          int64_t n_rows)
+{
+	if (column < plane->n_columns && row < plane->n_rows) {
+		struct plane part = plane_part(plane, column, row, n_columns, n_rows);
+
+		grid_prefetch(part.src, part.n_columns, part.n_rows);
+	}
+}
+
 static void copy_long_rows(const struct plane *plane, const struct recipe *recipe, int64_t capacity)
 {
 	for (int64_t row = 0; row < plane->n_rows; row++) {
-		/* Pieces meet where the destination's cache lines do, so that all can be streamed.
-		 */
-		int64_t lead = bytes_to_next_line(grid_from(plane->dst, 0, row).start) /
-		               recipe->dst_size;
+		/* Pieces meet where the destination's lines do, so that all can be streamed. */
+		char *start = grid_from(plane->dst, 0, row).start;
+		int64_t lead = bytes_to_next_line(start) / recipe->dst_size;
 		struct plane piece;
 
 		for (int64_t column = 0; column < plane->n_columns; column += piece.n_columns) {
 			piece = plane_part(plane, column, row, column < lead ? lead : capacity, 1);
+			if (recipe->prefetches)
+				prefetch_part(plane, column + PIECES_AHEAD * capacity, row,
+				              capacity, 1);
 			piece_copy(&piece, recipe);
 		}
 	}
@@ -160,19 +177,24 @@ static void copy_short_rows(const struct plane *plane, const struct recipe *reci
 	for (int64_t row = 0; row < plane->n_rows; row += n_rows) {
 		struct plane piece = plane_part(plane, 0, row, plane->n_columns, n_rows);
 
+		if (recipe->prefetches)
+			prefetch_part(plane, 0, row + PIECES_AHEAD * n_rows, plane->n_columns,
+			              n_rows);
 		piece_copy(&piece, recipe);
 	}
 }
 
 void plane_copy(const struct plane *plane, const struct recipe *recipe)
 {
-	int64_t capacity = PIECE_BYTES / MAX(recipe->dst_size, recipe->src_size);
+	int64_t capacity = PIECE_BYTES >> __builtin_ctzll(MAX(recipe->dst_size, recipe->src_size));
+	bool has_long_rows = plane->n_columns > capacity;
+	bool is_one_step = !recipe->convert && plane->dst.step == recipe->dst_size &&
+	                   plane->src.step == recipe->src_size && !needs_gathering(plane, recipe);
 
-	if (!recipe->convert && plane->dst.step == recipe->dst_size &&
-	    plane->src.step == recipe->src_size && !needs_gathering(plane, recipe))
+	if (is_one_step && (has_long_rows || !recipe->prefetches))
 		move(recipe->kernels, plane, &plane->dst, &plane->src, recipe->dst_size,
 		     recipe->streams);
-	else if (plane->n_columns > capacity)
+	else if (has_long_rows)
 		copy_long_rows(plane, recipe, capacity);
 	else
 		copy_short_rows(plane, recipe, capacity);

@@ -13,7 +13,8 @@ struct recipe {
 	const struct host_kernels *kernels;
 	host_conversion *convert; /* NULL to keep the bits */
 	int64_t dst_size, src_size;
-	bool streams; /* past the cache, where the destination's rows allow it */
+	bool streams;    /* past the cache, where the destination's rows allow it */
+	bool prefetches; /* the source is unlikely to be in the cache */
 };
 
 void plane_copy(const struct plane *plane, const struct recipe *recipe);

@@ -1,29 +1,38 @@
 /*
- * A plane is transposed in tiles. A tile's source is first copied to a buffer, in runs of whole
- * cache lines, since rows a power of two apart would evict each other if they were read in place.
- * It leaves in strips of a few rows, and each strip prefetches its share of the next tile, so that
+ * A plane is transposed in tiles. A tile's source is first copied to a buffer, and converted on the
+ * way, since rows a power of two apart would evict each other if they were shuffled in place. It
+ * leaves in strips of a few rows, and each strip prefetches its share of the next tile, so that
  * memory is read and written at the same time.
  *
- * The buffers hold the narrower dtype: a conversion happens on the way in or on the way out.
+ * Only whole cache lines can be streamed. Where the destination's rows start anywhere in a line,
+ * tiles overlap by one, and each row passes from tile to tile at a line boundary of its own.
  */
 #include "src/device/host/transpose.h"
 
+#include <assert.h>
 #include <stdalign.h>
 
-#define TILE_BYTES (32 * KIB)
-#define STRIP_BYTES (8 * KIB)
+/* Together they fit the first-level cache. */
+#define TILE_BYTES (24 * KIB)
+#define STRIP_BYTES (6 * KIB)
 
-/* How much of a destination row one tile writes, unless the plane is too flat to fill it so. */
-#define RUN_BYTES 256
+/* How much of a destination row a tile writes at least; more where the overlap must be paid for. */
+#define RUN_BYTES 128
+#define OVERLAPPED_RUN_BYTES 256
+
+/* A row no longer than this is left whole. */
+#define WHOLE_ROW_BYTES (OVERLAPPED_RUN_BYTES + BLOCK_BYTES)
+
+static_assert(STRIP_BYTES / WHOLE_ROW_BYTES >= LANE_BYTES, "a strip holds a block of bytes");
+static_assert(TILE_BYTES / WHOLE_ROW_BYTES >= CACHE_LINE_BYTES, "a tile reads whole lines");
 
 struct tiling {
 	const struct plane *plane;
 	struct recipe inward, outward;
 	host_shuffle *shuffle;
-	int64_t size;      /* of an element in the buffers */
-	int64_t n_columns; /* of a whole tile */
-	int64_t n_rows;
-	int64_t n_overlap; /* further columns that a tile reads: see store_strip() */
+	int64_t size;              /* of an element in the buffers */
+	int64_t n_columns, n_rows; /* of a whole tile */
+	int64_t n_overlap;         /* further columns that a tile reads */
 	int64_t strip_rows;
 	int64_t strip_pitch;
 };
@@ -31,7 +40,7 @@ struct tiling {
 struct tile {
 	struct grid src;
 	int64_t column, row;
-	int64_t n_columns, n_rows; /* with the overlap; no rows if there is no tile */
+	int64_t n_columns, n_rows; /* with the overlap; both 0 if there is no tile */
 };
 
 static int64_t round_down(int64_t value, int64_t multiple)
@@ -39,78 +48,74 @@ static int64_t round_down(int64_t value, int64_t multiple)
 	return value - value % multiple;
 }
 
-static void choose_recipes(struct tiling *tiling, const struct recipe *recipe)
-{
-	int64_t size = MIN(recipe->dst_size, recipe->src_size);
-	struct recipe plain = { recipe->kernels, NULL, size, size, false };
-	bool narrows = recipe->dst_size < recipe->src_size;
-
-	tiling->size = size;
-	tiling->inward = narrows ? *recipe : plain;
-	tiling->inward.streams = false;
-	tiling->outward = narrows ? plain : *recipe;
-	tiling->outward.streams = recipe->streams;
-}
-
 static void choose_columns(struct tiling *tiling)
 {
 	const struct plane *plane = tiling->plane;
 	int64_t size = tiling->size;
-	int64_t block = BLOCK_BYTES / size;
-	int64_t flat_rows = plane->n_rows <= MAX_CHANNELS
-	                            ? MAX_CHANNELS
-	                            : (int64_t)align_up(plane->n_rows, LANE_BYTES / size);
-	int64_t widest = round_down(STRIP_BYTES / size / flat_rows, block) - block;
-	int64_t n_line = CACHE_LINE_BYTES / tiling->outward.dst_size;
-	bool ragged = bytes_to_next_line(plane->dst.start) != 0 ||
-	              plane->dst.pitch % CACHE_LINE_BYTES != 0;
+	bool overlaps = tiling->outward.streams && plane->dst.step == size &&
+	                (bytes_to_next_line(plane->dst.start) != 0 ||
+	                 plane->dst.pitch % CACHE_LINE_BYTES != 0);
+	int64_t block_rows = plane->n_rows <= MAX_CHANNELS
+	                             ? plane->n_rows
+	                             : (int64_t)align_up(plane->n_rows, LANE_BYTES / size);
+	/* If all the rows fit one strip with room to spare, the tile grows sideways. */
+	int64_t flat_bytes = round_down(STRIP_BYTES / block_rows, BLOCK_BYTES) - BLOCK_BYTES;
+	int64_t run_bytes = MAX(overlaps ? OVERLAPPED_RUN_BYTES : RUN_BYTES, flat_bytes);
 
-	tiling->n_columns = MAX(RUN_BYTES / size, widest);
-	tiling->n_overlap = 0;
-	if (plane->n_columns <= tiling->n_columns + block)
+	if (plane->n_columns * size <= MAX(flat_bytes + BLOCK_BYTES, WHOLE_ROW_BYTES)) {
 		tiling->n_columns = plane->n_columns;
-	else if (ragged && tiling->outward.streams && plane->dst.step == tiling->outward.dst_size)
-		tiling->n_overlap = n_line;
+	} else {
+		tiling->n_columns = run_bytes / size;
+		tiling->n_overlap = overlaps ? CACHE_LINE_BYTES / size : 0;
+	}
+}
+
+static void choose_rows(struct tiling *tiling, const struct host_kernels *kernels)
+{
+	const struct plane *plane = tiling->plane;
+	int64_t size = tiling->size;
+	int64_t row_bytes = (tiling->n_columns + tiling->n_overlap) * size;
+	int64_t block_rows;
+
+	if (plane->n_columns <= MAX_CHANNELS) {
+		tiling->shuffle = kernels->interleave;
+		tiling->strip_pitch = row_bytes;
+		block_rows = BLOCK_BYTES / size;
+	} else if (plane->n_rows <= MAX_CHANNELS) {
+		tiling->shuffle = kernels->deinterleave;
+		tiling->strip_pitch = (int64_t)align_up(row_bytes, BLOCK_BYTES);
+		block_rows = plane->n_rows;
+	} else {
+		tiling->shuffle = kernels->transpose;
+		tiling->strip_pitch = (int64_t)align_up(row_bytes, CACHE_LINE_BYTES);
+		block_rows = LANE_BYTES / size;
+	}
+	tiling->strip_rows = round_down(STRIP_BYTES / tiling->strip_pitch, block_rows);
+	tiling->n_rows = TILE_BYTES / tiling->strip_pitch;
+	if (tiling->n_rows < plane->n_rows)
+		tiling->n_rows = round_down(tiling->n_rows,
+		                            MAX(block_rows, CACHE_LINE_BYTES / size));
 }
 
 static void tiling_init(struct tiling *tiling, const struct plane *plane,
                         const struct recipe *recipe)
 {
-	int64_t row_bytes;
-	int64_t row_multiple;
-
-	tiling->plane = plane;
-	choose_recipes(tiling, recipe);
+	*tiling = (struct tiling){ plane, *recipe, *recipe, .size = recipe->dst_size };
+	tiling->inward.streams = false;
+	tiling->outward.convert = NULL;
+	tiling->outward.src_size = recipe->dst_size;
+	tiling->outward.prefetches = false;
 	choose_columns(tiling);
-
-	row_bytes = (tiling->n_columns + tiling->n_overlap) * tiling->size;
-	if (plane->n_columns <= MAX_CHANNELS) {
-		tiling->shuffle = recipe->kernels->interleave;
-		tiling->strip_pitch = row_bytes;
-		row_multiple = BLOCK_BYTES / tiling->size;
-	} else if (plane->n_rows <= MAX_CHANNELS) {
-		tiling->shuffle = recipe->kernels->deinterleave;
-		tiling->strip_pitch = (int64_t)align_up(row_bytes, BLOCK_BYTES);
-		row_multiple = 1;
-	} else {
-		tiling->shuffle = recipe->kernels->transpose;
-		tiling->strip_pitch = (int64_t)align_up(row_bytes, CACHE_LINE_BYTES);
-		row_multiple = LANE_BYTES / tiling->size;
-	}
-	tiling->strip_rows = round_down(STRIP_BYTES / tiling->strip_pitch, row_multiple);
-	tiling->n_rows = TILE_BYTES / tiling->strip_pitch;
-	if (tiling->n_rows < plane->n_rows)
-		tiling->n_rows = round_down(tiling->n_rows,
-		                            MAX(row_multiple, CACHE_LINE_BYTES / tiling->size));
+	choose_rows(tiling, recipe->kernels);
 }
 
-static struct tile tile_at(const struct tiling *tiling, struct grid src, int64_t column,
-                           int64_t row)
+static struct tile tile_at(const struct tiling *tiling, char *src, int64_t column, int64_t row)
 {
 	const struct plane *plane = tiling->plane;
 
 	return (struct tile){
-		.src = grid_from(src, column, row),
+		.src = grid_from((struct grid){ src, plane->src.step, plane->src.pitch }, column,
+		                 row),
 		.column = column,
 		.row = row,
 		.n_columns = MIN(tiling->n_columns + tiling->n_overlap, plane->n_columns - column),
@@ -124,38 +129,28 @@ static struct tile tile_after(const struct tiling *tiling, const struct tile *ti
 	const struct plane *plane = tiling->plane;
 
 	if (tile->row + tiling->n_rows < plane->n_rows)
-		return tile_at(tiling, plane->src, tile->column, tile->row + tiling->n_rows);
+		return tile_at(tiling, plane->src.start, tile->column, tile->row + tiling->n_rows);
 	if (tile->column + tiling->n_columns < plane->n_columns)
-		return tile_at(tiling, plane->src, tile->column + tiling->n_columns, 0);
-	if (next)
-		return tile_at(tiling, (struct grid){ next, plane->src.step, plane->src.pitch }, 0,
-		               0);
-	return (struct tile){ 0 };
+		return tile_at(tiling, plane->src.start, tile->column + tiling->n_columns, 0);
+	return next ? tile_at(tiling, next, 0, 0) : (struct tile){ 0 };
 }
 
-/*
- * Only whole cache lines can be streamed. Where rows start anywhere in a line, tiles overlap by
- * one, and each row passes from one tile to the next at a line boundary of its own.
- */
-static void store_strip(const struct tiling *tiling, const struct tile *tile,
-                        const struct plane *strip)
+static void stream_overlapped(const struct tiling *tiling, const struct tile *tile,
+                              const struct plane *strip)
 {
-	int shift = __builtin_ctzll(tiling->outward.dst_size);
+	int64_t run_bytes = tiling->n_columns * tiling->size;
+	int64_t row_bytes = strip->n_columns * tiling->size;
 
-	if (tiling->n_overlap == 0) {
-		plane_copy(strip, &tiling->outward);
-		return;
-	}
 	for (int64_t row = 0; row < strip->n_rows; row++) {
-		int64_t skew = bytes_to_next_line(grid_from(strip->dst, 0, row).start) >> shift;
+		char *dst = grid_from(strip->dst, 0, row).start;
+		char *src = grid_from(strip->src, 0, row).start;
+		int64_t skew = bytes_to_next_line(dst);
 		int64_t begin = tile->column == 0 ? 0 : skew;
-		int64_t end = MIN(tiling->n_columns + skew, strip->n_columns);
+		int64_t end = MIN(run_bytes + skew, row_bytes);
 
 		if (begin < end)
-			plane_copy(&(struct plane){ grid_from(strip->dst, begin, row),
-			                            grid_from(strip->src, begin, row), end - begin,
-			                            1 },
-			           &tiling->outward);
+			tiling->outward.kernels->stream_rows(dst + begin, 0, src + begin, 0,
+			                                     end - begin, 1);
 	}
 }
 
@@ -175,10 +170,12 @@ static void tile_copy(const struct tiling *tiling, const struct tile *tile, cons
 	alignas(CACHE_LINE_BYTES) char turned[STRIP_BYTES];
 	int64_t n_strips = divide_up(tile->n_rows, tiling->strip_rows);
 	int64_t size = tiling->size;
-	struct plane load = { .dst = { loaded, size, tile->n_rows * size },
-		              .src = grid_turned(tile->src),
-		              .n_columns = tile->n_rows,
-		              .n_rows = tile->n_columns };
+	struct plane load = {
+		.dst = { loaded, size, tile->n_rows * size },
+		.src = grid_turned(tile->src),
+		.n_columns = tile->n_rows,
+		.n_rows = tile->n_columns,
+	};
 
 	plane_copy(&load, &tiling->inward);
 	for (int64_t i = 0; i < n_strips; i++) {
@@ -190,10 +187,14 @@ static void tile_copy(const struct tiling *tiling, const struct tile *tile, cons
 			.n_rows = MIN(tiling->strip_rows, tile->n_rows - row),
 		};
 
-		prefetch_share(next, i, n_strips);
+		if (tiling->inward.prefetches)
+			prefetch_share(next, i, n_strips);
 		tiling->shuffle(turned, strip.src.pitch, loaded + row * size, load.dst.pitch, size,
 		                strip.n_columns, strip.n_rows);
-		store_strip(tiling, tile, &strip);
+		if (tiling->n_overlap > 0)
+			stream_overlapped(tiling, tile, &strip);
+		else
+			plane_copy(&strip, &tiling->outward);
 	}
 }
 
@@ -203,7 +204,7 @@ void plane_transpose(const struct plane *plane, const struct recipe *recipe, cha
 	struct tile tile;
 
 	tiling_init(&tiling, plane, recipe);
-	tile = tile_at(&tiling, plane->src, 0, 0);
+	tile = tile_at(&tiling, plane->src.start, 0, 0);
 	do {
 		struct tile following = tile_after(&tiling, &tile, next);
 
