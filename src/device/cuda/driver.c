@@ -1,0 +1,132 @@
+#include "src/device/cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define LIBRARY "libcuda.so.1"
+#define STRING(name) #name
+#define FORK_ADVICE "fork before any use of a GPU, or start the child with exec or spawn"
+
+struct driver driver;
+
+static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+static struct error load_error;
+static atomic_bool started;
+static bool forked;
+
+static void note_fork(void)
+{
+	forked = started;
+}
+
+static void *find_call(void *library, const char *name)
+{
+	void *call = dlsym(library, name);
+
+	if (!call)
+		error_format(&load_error, ERROR_UNSUPPORTED,
+		             "the NVIDIA driver has no %s: update it to one for CUDA %s or later",
+		             name, driver_version_text(DRIVER_MIN_VERSION).chars);
+	return call;
+}
+
+static void load(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+
+	if (!library) {
+		error_format(&load_error, ERROR_UNSUPPORTED, "there is no NVIDIA driver: %s",
+		             dlerror());
+		return;
+	}
+
+#define X(name) driver.name = find_call(library, STRING(name));
+	DRIVER_CALLS(X)
+#undef X
+	driver.cuCtxRecordEvent = dlsym(library, "cuCtxRecordEvent");
+	if (load_error.code)
+		return;
+
+	if (driver.cuDriverGetVersion(&driver.version) != CUDA_SUCCESS ||
+	    driver.version < DRIVER_MIN_VERSION)
+		error_format(&load_error, ERROR_UNSUPPORTED,
+		             "the NVIDIA driver is for CUDA %s: update it to one for %s or later",
+		             driver_version_text(driver.version).chars,
+		             driver_version_text(DRIVER_MIN_VERSION).chars);
+	else if (pthread_atfork(NULL, NULL, note_fork) != 0)
+		error_format(&load_error, ERROR_OUT_OF_MEMORY, "out of memory");
+}
+
+static int explain_init_failure(CUresult result, struct error *error)
+{
+	struct text cause = driver_result_text(result);
+
+	switch (result) {
+	case CUDA_ERROR_NO_DEVICE:
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"there is no GPU, or CUDA_VISIBLE_DEVICES hides it: cuInit says %s",
+			cause.chars);
+	case CUDA_ERROR_NOT_INITIALIZED:
+		/* What a child gets when another library started CUDA in its parent. */
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "cuInit failed: %s, as it does in a child forked after CUDA "
+		                 "started: " FORK_ADVICE,
+		                 cause.chars);
+	default:
+		return error_set(error, ERROR_UNSUPPORTED, "cuInit failed: %s", cause.chars);
+	}
+}
+
+int driver_start(struct error *error)
+{
+	CUresult result;
+
+	if (driver_check_not_forked(error) < 0)
+		return -1;
+
+	pthread_once(&load_once, load);
+	if (load_error.code) {
+		*error = load_error;
+		return -1;
+	}
+
+	result = driver.cuInit(0);
+	if (result != CUDA_SUCCESS)
+		return explain_init_failure(result, error);
+
+	started = true;
+	return 0;
+}
+
+int driver_check_not_forked(struct error *error)
+{
+	if (forked)
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "CUDA cannot be used in a child forked after CUDA "
+		                 "started: " FORK_ADVICE);
+	return 0;
+}
+
+struct text driver_result_text(CUresult result)
+{
+	struct text text = { "" };
+	const char *meaning;
+	const char *name;
+
+	if (driver.cuGetErrorString(result, &meaning) == CUDA_SUCCESS &&
+	    driver.cuGetErrorName(result, &name) == CUDA_SUCCESS)
+		text_append(&text, "%s (%s)", meaning, name);
+	else
+		text_append(&text, "CUDA error %d", (int)result);
+	return text;
+}
+
+struct text driver_version_text(int version)
+{
+	struct text text = { "" };
+
+	text_append(&text, "%d.%d", version / 1000, version % 1000 / 10);
+	return text;
+}

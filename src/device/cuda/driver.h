@@ -1,0 +1,89 @@
+/* The CUDA driver, loaded at run time so that one binary runs with or without it. */
+#pragma once
+
+#include <cuda.h>
+#include <stdbool.h>
+
+#include "src/base/error.h"
+#include "src/base/text.h"
+
+#define DRIVER_MIN_VERSION 12000
+
+/* Only the second version tells MIG instances apart. CUDA 13's header chooses it by itself. */
+#ifndef cuDeviceGetUuid
+#define cuDeviceGetUuid cuDeviceGetUuid_v2
+#endif
+
+/* cuda.h renames many of these to a later version, which is then both the member and the symbol. */
+#define DRIVER_CALLS(X)                   \
+	X(cuCtxPopCurrent)                \
+	X(cuCtxPushCurrent)               \
+	X(cuCtxSynchronize)               \
+	X(cuDeviceGet)                    \
+	X(cuDeviceGetAttribute)           \
+	X(cuDeviceGetCount)               \
+	X(cuDeviceGetName)                \
+	X(cuDeviceGetUuid)                \
+	X(cuDevicePrimaryCtxRelease)      \
+	X(cuDevicePrimaryCtxRetain)       \
+	X(cuDeviceTotalMem)               \
+	X(cuDriverGetVersion)             \
+	X(cuEventCreate)                  \
+	X(cuEventDestroy)                 \
+	X(cuEventRecord)                  \
+	X(cuEventSynchronize)             \
+	X(cuGetErrorName)                 \
+	X(cuGetErrorString)               \
+	X(cuInit)                         \
+	X(cuIpcCloseMemHandle)            \
+	X(cuIpcGetMemHandle)              \
+	X(cuIpcOpenMemHandle)             \
+	X(cuLaunchKernel)                 \
+	X(cuMemAddressFree)               \
+	X(cuMemAddressReserve)            \
+	X(cuMemAlloc)                     \
+	X(cuMemCreate)                    \
+	X(cuMemExportToShareableHandle)   \
+	X(cuMemFree)                      \
+	X(cuMemFreeHost)                  \
+	X(cuMemGetAllocationGranularity)  \
+	X(cuMemGetInfo)                   \
+	X(cuMemHostAlloc)                 \
+	X(cuMemImportFromShareableHandle) \
+	X(cuMemMap)                       \
+	X(cuMemRelease)                   \
+	X(cuMemSetAccess)                 \
+	X(cuMemUnmap)                     \
+	X(cuMemcpyDtoDAsync)              \
+	X(cuMemcpyDtoHAsync)              \
+	X(cuMemcpyHtoDAsync)              \
+	X(cuMemsetD8Async)                \
+	X(cuModuleGetFunction)            \
+	X(cuModuleLoadData)               \
+	X(cuModuleUnload)                 \
+	X(cuStreamCreate)                 \
+	X(cuStreamDestroy)                \
+	X(cuStreamSynchronize)
+
+struct driver {
+	int version; /* 12040 is CUDA 12.4 */
+#define X(name) __typeof__(name) *(name);
+	DRIVER_CALLS(X)
+#undef X
+	CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
+};
+
+/* Constant once driver_start() has succeeded. The driver is never unloaded. */
+extern struct driver driver;
+
+/* Loads and initialises the driver. Any thread may call this, any number of times. */
+int driver_start(struct error *error);
+
+/* Fails in a child forked after CUDA started, which must not call the driver at all. */
+int driver_check_not_forked(struct error *error);
+
+/* "out of memory (CUDA_ERROR_OUT_OF_MEMORY)". */
+struct text driver_result_text(CUresult result);
+
+/* "12.4". */
+struct text driver_version_text(int version);

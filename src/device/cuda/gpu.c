@@ -1,0 +1,120 @@
+#include "src/device/cuda/gpu.h"
+
+/* After these, cuda.h says, "the process must be terminated and relaunched". */
+static bool is_sticky(CUresult result)
+{
+	switch (result) {
+	case CUDA_ERROR_ASSERT:
+	case CUDA_ERROR_ECC_UNCORRECTABLE:
+	case CUDA_ERROR_EXTERNAL_DEVICE:
+	case CUDA_ERROR_HARDWARE_STACK_ERROR:
+	case CUDA_ERROR_ILLEGAL_ADDRESS:
+	case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+	case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+	case CUDA_ERROR_INVALID_PC:
+	case CUDA_ERROR_LAUNCH_FAILED:
+	case CUDA_ERROR_LAUNCH_TIMEOUT:
+	case CUDA_ERROR_MISALIGNED_ADDRESS:
+	case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+	case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+#if CUDA_VERSION >= 12080
+	case CUDA_ERROR_CONTAINED:
+	case CUDA_ERROR_TENSOR_MEMORY_LEAK:
+#endif
+		return true;
+	default:
+		return false;
+	}
+}
+
+void gpu_report(struct gpu *gpu, const char *call, CUresult result, uint64_t n_bytes_wanted,
+                struct error *error)
+{
+	bool full = result == CUDA_ERROR_OUT_OF_MEMORY;
+	struct text detail = { "" };
+	size_t n_free;
+	size_t n_total;
+
+	if (is_sticky(result)) {
+		gpu->device.lost = true;
+		text_append(&detail, "; the GPU is unusable until this process ends");
+	}
+	if (!error)
+		return;
+
+	if (full && n_bytes_wanted) {
+		text_append(&detail, ": needs %s", text_size(n_bytes_wanted).chars);
+		if (driver.cuMemGetInfo(&n_free, &n_total) == CUDA_SUCCESS)
+			text_append(&detail, ", with %s of %s free", text_size(n_free).chars,
+			            text_size(n_total).chars);
+	}
+	error_format(error, full ? ERROR_OUT_OF_MEMORY : ERROR_DEVICE, "%s failed on %s: %s%s",
+	             call, device_ordinal_text(gpu->device.ordinal).chars,
+	             driver_result_text(result).chars, detail.chars);
+}
+
+static int retain_context(struct gpu *gpu, struct error *error)
+{
+	CUcontext context;
+	int r = 0;
+
+	pthread_mutex_lock(&gpu->lock);
+	if (!gpu->context) {
+		r = gpu_call(gpu, error, cuDevicePrimaryCtxRetain, &context, gpu->handle);
+		if (r == 0)
+			gpu->context = context;
+	}
+	pthread_mutex_unlock(&gpu->lock);
+	return r;
+}
+
+int gpu_enter(struct gpu *gpu, struct error *error)
+{
+	if (driver_check_not_forked(error) < 0)
+		return -1;
+	if (!gpu->context && retain_context(gpu, error) < 0)
+		return -1;
+	return gpu_call(gpu, error, cuCtxPushCurrent, gpu->context);
+}
+
+int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error)
+{
+	CUevent event;
+
+	if (gpu_call(gpu, error, cuEventCreate, &event,
+	             CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING) < 0)
+		return -1;
+
+	*eventp = event;
+	return 0;
+}
+
+/*
+ * cuCtxSynchronize() spins unless the context's flags say otherwise, and those belong to the
+ * application. So it serves only drivers that cannot record a whole context's work in an event.
+ */
+static int wait_for_context(struct gpu *gpu, struct error *error)
+{
+	CUevent event;
+	int r;
+
+	if (!driver.cuCtxRecordEvent)
+		return gpu_check(gpu, "cuCtxSynchronize", driver.cuCtxSynchronize(), 0, error);
+
+	if (gpu_event_new(gpu, &event, error) < 0)
+		return -1;
+	r = gpu_call(gpu, error, cuCtxRecordEvent, gpu->context, event);
+	if (r == 0)
+		r = gpu_call(gpu, error, cuEventSynchronize, event);
+	gpu_call_freeing(gpu, cuEventDestroy, event);
+	return r;
+}
+
+int gpu_quiesce(struct device *device, struct error *error)
+{
+	struct gpu *gpu = gpu_of(device);
+
+	if (gpu_enter(gpu, error) < 0)
+		return -1;
+	return gpu_leave(wait_for_context(gpu, error));
+}

@@ -1,0 +1,62 @@
+/*
+ * One GPU and its primary context, which it shares with the rest of the process. Every operation
+ * calls the driver between gpu_enter() and gpu_leave(), so a caller's own context stays current.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "src/device/cuda/driver.h"
+#include "src/device/device.h"
+
+struct gpu {
+	struct device device;
+	CUdevice handle;
+	pthread_mutex_t lock;       /* held while either of the next two is made */
+	_Atomic(CUcontext) context; /* NULL until first used */
+	struct module *module;      /* NULL until the first stream */
+};
+
+static inline struct gpu *gpu_of(struct device *device)
+{
+	return CONTAINER_OF(device, struct gpu, device);
+}
+
+/* Makes the GPU's context current on this thread, until gpu_leave(). */
+int gpu_enter(struct gpu *gpu, struct error *error);
+
+/* Returns @r, so that it can end an operation. */
+static inline int gpu_leave(int r)
+{
+	CUcontext context;
+
+	driver.cuCtxPopCurrent(&context);
+	return r;
+}
+
+/* Words a failed call, and marks the GPU lost if only a new process can recover. */
+void gpu_report(struct gpu *gpu, const char *call, CUresult result, uint64_t n_bytes_wanted,
+                struct error *error);
+
+static inline int gpu_check(struct gpu *gpu, const char *call, CUresult result,
+                            uint64_t n_bytes_wanted, struct error *error)
+{
+	if (result == CUDA_SUCCESS)
+		return 0;
+	gpu_report(gpu, call, result, n_bytes_wanted, error);
+	return -1;
+}
+
+/* Calls the driver: gpu_call(gpu, error, cuMemFree, address). */
+#define gpu_call(gpu, error, name, ...) gpu_check(gpu, #name, driver.name(__VA_ARGS__), 0, error)
+/* The same, for a call that takes @n_bytes of the GPU's memory. */
+#define gpu_call_allocating(gpu, n_bytes, error, name, ...) \
+	gpu_check(gpu, #name, driver.name(__VA_ARGS__), n_bytes, error)
+/* The same, for a destructor: it has nobody to tell, but may be the first to meet a fatal error. */
+#define gpu_call_freeing(gpu, name, ...) \
+	((void)gpu_check(gpu, #name, driver.name(__VA_ARGS__), 0, NULL))
+
+/* An event whose waiters sleep; by default they would spin. Needs the GPU entered. */
+int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error);
+
+int gpu_quiesce(struct device *device, struct error *error);

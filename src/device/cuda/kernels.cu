@@ -1,0 +1,239 @@
+/*
+ * The copy kernels. Each changes layout and dtype in one pass over memory.
+ *
+ * The tests also compile this file for the CPU, where they check every access. For that, global
+ * memory is reached only through load() and store(), and a thread meets at most one barrier.
+ */
+#include <string.h>
+
+#include "src/device/cuda/kernels.h"
+
+#define SCALAR_FUNCTION static __device__ __forceinline__
+#include "src/tensor/scalar.h"
+
+#define FUNCTION static __device__ __forceinline__
+
+#define X(id, number, name, size, kind) DTYPE == DTYPE_##id ? (size):
+template <dtype DTYPE> constexpr unsigned size_of = DTYPES(X) 0;
+#undef X
+
+template <dtype DST, dtype SRC>
+constexpr unsigned wider_size = size_of<DST> > size_of<SRC> ? size_of<DST> : size_of<SRC>;
+
+/* The type that moves so many bytes in one access. */
+// clang-format off
+template <unsigned N_BYTES> struct word;
+template <> struct word<1> { using type = unsigned char; };
+template <> struct word<2> { using type = unsigned short; };
+template <> struct word<4> { using type = unsigned; };
+template <> struct word<8> { using type = uint2; };
+template <> struct word<16> { using type = uint4; };
+// clang-format on
+
+template <dtype DTYPE> using element = typename word<size_of<DTYPE>>::type;
+
+template <dtype DTYPE, unsigned N_LANES> struct packet {
+	element<DTYPE> lanes[N_LANES];
+};
+
+struct place {
+	uint64_t dst, src;
+};
+
+/* The read-only path is safe because a plan's two sides share no byte. */
+template <typename Packet> FUNCTION Packet load(uint64_t address)
+{
+	auto bits = __ldg(reinterpret_cast<const typename word<sizeof(Packet)>::type *>(address));
+	Packet value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+template <typename Packet> FUNCTION void store(uint64_t address, const Packet &value)
+{
+	typename word<sizeof(Packet)>::type bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	__stwb(reinterpret_cast<decltype(bits) *>(address), bits);
+}
+
+template <dtype DST, dtype SRC> FUNCTION element<DST> convert(element<SRC> bits)
+{
+	if constexpr (DST == SRC)
+		return bits;
+	else if constexpr (SRC == DTYPE_FLOAT16)
+		return convert<DST, DTYPE_FLOAT32>(float32_from_float16(bits));
+	else if constexpr (SRC == DTYPE_BFLOAT16)
+		return convert<DST, DTYPE_FLOAT32>(float32_from_bfloat16(bits));
+	else if constexpr (DST == DTYPE_FLOAT16)
+		return float16_from_float32(bits);
+	else
+		return bfloat16_from_float32(bits);
+}
+
+FUNCTION uint32_t divide(uint32_t index, const kernel_dimension &dimension)
+{
+	return (index + __umulhi(index, dimension.multiplier)) >> dimension.shift;
+}
+
+FUNCTION uint32_t remainder(uint32_t index, const kernel_dimension &dimension)
+{
+	return index - divide(index, dimension) * dimension.size;
+}
+
+FUNCTION place advance(place from, const kernel_dimension &dimension, uint32_t n_steps)
+{
+	return { from.dst + n_steps * dimension.dst_stride,
+		 from.src + n_steps * dimension.src_stride };
+}
+
+FUNCTION place locate(const kernel_arguments &arguments, uint32_t index)
+{
+	place at = { arguments.dst, arguments.src };
+	uint32_t last = arguments.rank - 1;
+
+#pragma unroll 1
+	for (uint32_t i = 0; i < last; i++) {
+		at = advance(at, arguments.dimensions[i],
+		             remainder(index, arguments.dimensions[i]));
+		index = divide(index, arguments.dimensions[i]);
+	}
+	return advance(at, arguments.dimensions[last], index);
+}
+
+/* Neighbouring threads take neighbouring packets. All loads come first, so that they overlap. */
+template <dtype DST, dtype SRC, unsigned N_LANES = 1>
+FUNCTION void strided(const kernel_arguments &arguments)
+{
+	uint32_t first = blockIdx.x * KERNEL_THREADS * KERNEL_STRIDED_STEPS + threadIdx.x;
+	packet<SRC, N_LANES> loaded[KERNEL_STRIDED_STEPS] = {};
+	uint64_t targets[KERNEL_STRIDED_STEPS] = {};
+
+#pragma unroll
+	for (unsigned step = 0; step < KERNEL_STRIDED_STEPS; step++) {
+		if (first + step * KERNEL_THREADS < arguments.n_packets) {
+			place at = locate(arguments, first + step * KERNEL_THREADS);
+
+			loaded[step] = load<packet<SRC, N_LANES>>(at.src);
+			targets[step] = at.dst;
+		}
+	}
+
+#pragma unroll
+	for (unsigned step = 0; step < KERNEL_STRIDED_STEPS; step++) {
+		if (first + step * KERNEL_THREADS < arguments.n_packets) {
+			packet<DST, N_LANES> converted;
+
+#pragma unroll
+			for (unsigned lane = 0; lane < N_LANES; lane++)
+				converted.lanes[lane] = convert<DST, SRC>(loaded[step].lanes[lane]);
+			store(targets[step], converted);
+		}
+	}
+}
+
+/*
+ * A block's square of a transpose, which it reads along the source's inner dimension and writes
+ * along the destination's. Either way a thread keeps one position in a line, and steps over lines.
+ */
+template <dtype DST, dtype SRC, unsigned N_LANES> struct tile {
+	static constexpr unsigned EDGE = KERNEL_TILE_EDGE((wider_size<DST, SRC>));
+	static constexpr unsigned PACKETS_PER_LINE = EDGE / N_LANES;
+	static constexpr unsigned LINES_PER_STEP = KERNEL_THREADS / PACKETS_PER_LINE;
+	static constexpr unsigned N_STEPS = EDGE / LINES_PER_STEP;
+	/* One more bank in each line spreads a column over the banks of shared memory. */
+	static constexpr unsigned PITCH = EDGE + (size_of<DST> < 4 ? 4 / size_of<DST> : 1);
+
+	const kernel_dimension &dst_inner, &src_inner;
+	place corner;
+	uint32_t n_dst_inner, n_src_inner; /* elements from the corner to the tensor's edges */
+	uint32_t first_line, position;
+
+	__device__ __forceinline__ explicit tile(const kernel_arguments &arguments)
+	    : dst_inner(arguments.dst_inner), src_inner(arguments.src_inner),
+	      corner(locate(arguments, blockIdx.x)), first_line(threadIdx.x / PACKETS_PER_LINE),
+	      position(threadIdx.x % PACKETS_PER_LINE * N_LANES)
+	{
+		const kernel_dimension *tiles = arguments.dimensions;
+
+		n_dst_inner = dst_inner.size - EDGE * remainder(blockIdx.x, tiles[0]);
+		n_src_inner = src_inner.size -
+		              EDGE * remainder(divide(blockIdx.x, tiles[0]), tiles[1]);
+	}
+
+	__device__ __forceinline__ void read(element<DST> (*cells)[PITCH]) const
+	{
+		place start = advance(corner, src_inner, position);
+		packet<SRC, N_LANES> loaded[N_STEPS] = {};
+
+		if (position >= n_src_inner)
+			return;
+#pragma unroll
+		for (unsigned step = 0; step < N_STEPS; step++) {
+			uint32_t line = first_line + step * LINES_PER_STEP;
+
+			if (line < n_dst_inner)
+				loaded[step] = load<packet<SRC, N_LANES>>(
+					advance(start, dst_inner, line).src);
+		}
+#pragma unroll
+		for (unsigned step = 0; step < N_STEPS; step++)
+#pragma unroll
+			for (unsigned lane = 0; lane < N_LANES; lane++)
+				cells[first_line + step * LINES_PER_STEP][position + lane] =
+					convert<DST, SRC>(loaded[step].lanes[lane]);
+	}
+
+	__device__ __forceinline__ void write(const element<DST> (*cells)[PITCH]) const
+	{
+		place start = advance(corner, dst_inner, position);
+
+		if (position >= n_dst_inner)
+			return;
+#pragma unroll
+		for (unsigned step = 0; step < N_STEPS; step++) {
+			uint32_t line = first_line + step * LINES_PER_STEP;
+			packet<DST, N_LANES> column;
+
+			if (line >= n_src_inner)
+				return;
+#pragma unroll
+			for (unsigned lane = 0; lane < N_LANES; lane++)
+				column.lanes[lane] = cells[position + lane][line];
+			store(advance(start, src_inner, line).dst, column);
+		}
+	}
+};
+
+template <dtype DST, dtype SRC, unsigned N_LANES = 1>
+FUNCTION void tiled(const kernel_arguments &arguments)
+{
+	using square = tile<DST, SRC, N_LANES>;
+	__shared__ element<DST> cells[square::EDGE][square::PITCH];
+	const square mine(arguments);
+
+	mine.read(cells);
+	__syncthreads();
+	mine.write(cells);
+}
+
+template <dtype DST, dtype SRC> FUNCTION void strided_vector(const kernel_arguments &arguments)
+{
+	strided<DST, SRC, KERNEL_VECTOR_BYTES / wider_size<DST, SRC>>(arguments);
+}
+
+template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_arguments &arguments)
+{
+	tiled<DST, SRC, KERNEL_VECTOR_BYTES / wider_size<DST, SRC>>(arguments);
+}
+
+/* Without __grid_constant__, indexing the dimensions would copy them all to local memory. */
+#define X(walk, dst, src)                                                                         \
+	extern "C" __global__ void __launch_bounds__(KERNEL_THREADS)                              \
+		KERNEL_SYMBOL(walk, dst, src)(const __grid_constant__ kernel_arguments arguments) \
+	{                                                                                         \
+		walk<DTYPE_##dst, DTYPE_##src>(arguments);                                        \
+	}
+KERNELS(X)
+#undef X
