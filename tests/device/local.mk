@@ -1,0 +1,11 @@
+EXTRA_DIST += tests/device/orders.sh
+
+if WITH_CUDA
+# Needs nothing but a driver, so it runs on hardware too. Here a script gives it the stand-in.
+check_PROGRAMS += tests/device/device.test
+TESTS += tests/device/orders.sh
+tests_device_device_test_SOURCES = \
+	tests/device/copy.c \
+	tests/device/fixture.c tests/device/fixture.h
+tests_device_device_test_LDADD = tests/libsupport.la src/libcore.la
+endif

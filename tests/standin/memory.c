@@ -1,0 +1,196 @@
+/* cuMemAlloc() and its IPC handles, and pinned host memory. */
+#include <inttypes.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "tests/standin/range.h"
+
+/* An open IPC handle: opening it again in the same context only counts. */
+struct import {
+	struct import *prev, *next;
+	struct range *range;
+	unsigned n_opens;
+};
+
+static struct import *imports;
+
+CUresult cuMemGetInfo(size_t *free, size_t *total)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+
+	*free = settings.memory_bytes - context_current()->n_bytes_used;
+	*total = settings.memory_bytes;
+	return CUDA_SUCCESS;
+}
+
+static struct range *place_block(enum object_kind kind, struct block *block)
+{
+	return range_new(kind, range_choose_address(block->n_bytes, 0), block->n_bytes, block);
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct block *block;
+	CUresult result;
+
+	if (bytesize == 0)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	result = block_new_with_name(context_current(), bytesize, &block);
+	if (result == CUDA_SUCCESS)
+		*dptr = place_block(OBJECT_ALLOCATION, block)->address;
+	return result;
+}
+
+CUresult cuMemFree(CUdeviceptr dptr)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_starting_at(dptr, OBJECT_ALLOCATION);
+
+	if (!range)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (block_count_importers(range->block) > 0)
+		standin_abort("cuMemFree of %#" PRIx64 ", which another process still has open",
+		              range->address);
+	range_free(range);
+	return CUDA_SUCCESS;
+}
+
+/* Any address in an allocation gives the handle of the whole. */
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_overlapping(dptr, 1);
+	struct block_name name;
+
+	if (!range || range->object.kind != OBJECT_ALLOCATION)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	name = block_get_name(range->block);
+	memset(pHandle, 0, sizeof(*pHandle));
+	memcpy(pHandle, &name, sizeof(name));
+	return CUDA_SUCCESS;
+}
+
+static struct import *find_import(struct block_name name)
+{
+	struct import *import;
+
+	DL_FOREACH(imports, import) {
+		struct block_name other = block_get_name(import->range->block);
+
+		if (other.segment == name.segment && other.serial == name.serial &&
+		    import->range->object.context == context_current())
+			break;
+	}
+	return import;
+}
+
+static CUresult import_new(struct block_name name, struct import **importp)
+{
+	struct import *import;
+	struct block *block;
+	CUresult result = block_open_name(name, &block);
+
+	if (result != CUDA_SUCCESS)
+		return result;
+	if (block->gpu != context_current() && !settings.peer_access) {
+		block_unref(block);
+		return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+	}
+
+	import = standin_allocate(sizeof(*import));
+	import->range = place_block(OBJECT_IMPORT, block);
+	DL_APPEND(imports, import);
+	*importp = import;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct block_name name;
+	struct import *import;
+	CUresult result;
+
+	memcpy(&name, &handle, sizeof(name));
+	if (Flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || name.serial == 0)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	import = find_import(name);
+	result = import ? CUDA_SUCCESS : import_new(name, &import);
+	if (result != CUDA_SUCCESS)
+		return result;
+
+	import->n_opens++;
+	*pdptr = import->range->address;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_starting_at(dptr, OBJECT_IMPORT);
+	struct import *import = range ? find_import(block_get_name(range->block)) : NULL;
+
+	if (!import || import->range != range)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	if (--import->n_opens == 0) {
+		DL_DELETE(imports, import);
+		range_free(range);
+		free(import);
+	}
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags UNUSED)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	void *bytes;
+
+	if (bytesize == 0)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (posix_memalign(&bytes, 4 * KIB, bytesize) != 0)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	range_new(OBJECT_PINNED, (uintptr_t)bytes, bytesize, NULL);
+	*pp = memset(bytes, POISON, bytesize);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_starting_at((uintptr_t)p, OBJECT_PINNED);
+
+	if (!range)
+		return CUDA_ERROR_INVALID_VALUE;
+	range_free(range);
+	free(p);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags UNUSED)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+
+	if (!p || bytesize == 0)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (range_overlapping((uintptr_t)p, bytesize))
+		return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+	range_new(OBJECT_REGISTERED, (uintptr_t)p, bytesize, NULL);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *p)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_starting_at((uintptr_t)p, OBJECT_REGISTERED);
+
+	if (!range)
+		return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+	range_free(range);
+	return CUDA_SUCCESS;
+}
