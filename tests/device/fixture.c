@@ -17,12 +17,19 @@ struct error error;
 
 const enum sharing sharings[2] = { SHARING_VMM, SHARING_IPC };
 
-void fixture_probe(void)
+int fixture_try_probe(void)
 {
-	ck_assert_done(cuda_probe(gpus, &n_gpus, &error), error);
-	ck_assert_done(host_device_new(1, &host, &error), error);
+	if (cuda_probe(gpus, &n_gpus, &error) < 0)
+		return -1;
+
 	gpu = gpus[0];
 	ops = gpu->ops;
+	return host_device_new(1, &host, &error);
+}
+
+void fixture_probe(void)
+{
+	ck_assert_done(fixture_try_probe(), error);
 }
 
 void fixture_start(void)
@@ -102,8 +109,6 @@ struct peer peer_start(void (*body)(int socket))
 	if (pid > 0)
 		return (struct peer){ pid, ends[0] };
 
-	/* The parent's threads do not exist here, so its host device cannot be ended. */
-	host = NULL;
 	body(ends[1]);
 	runner_tear_down();
 	exit(EXIT_SUCCESS);

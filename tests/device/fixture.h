@@ -18,7 +18,8 @@ extern struct error error;
 /* The two ways to share, for TEST_LOOP. */
 extern const enum sharing sharings[2];
 
-/* Sets the devices. */
+/* These set the devices. */
+int fixture_try_probe(void);
 void fixture_probe(void);
 /* Sets the devices and the stream. */
 void fixture_start(void);

@@ -6,6 +6,17 @@ check_PROGRAMS += tests/device/device.test
 TESTS += tests/device/orders.sh
 tests_device_device_test_SOURCES = \
 	tests/device/copy.c \
-	tests/device/fixture.c tests/device/fixture.h
+	tests/device/fixture.c tests/device/fixture.h \
+	tests/device/sharing.c
 tests_device_device_test_LDADD = tests/libsupport.la src/libcore.la
+
+# Linked to the stand-in, which is then also the driver that dlopen() finds.
+check_PROGRAMS += tests/device/standin.test
+TESTS += tests/device/standin.test
+tests_device_standin_test_SOURCES = \
+	tests/device/faults.c \
+	tests/device/fixture.c tests/device/fixture.h \
+	tests/device/kernels.c \
+	tests/device/strictness.c
+tests_device_standin_test_LDADD = tests/libsupport.la src/libcore.la tests/standin/libcuda.la
 endif

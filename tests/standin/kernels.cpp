@@ -9,10 +9,11 @@
 
 #include "src/device/cuda/kernels.cu" // NOLINT(bugprone-suspicious-include)
 
-#define X(walk, dst, src) { KERNEL_NAME(walk, dst, src), KERNEL_SYMBOL(walk, dst, src) },
+/* The entry points only pass their argument on, and here would copy it for every thread. */
+#define X(walk, dst, src) { KERNEL_NAME(walk, dst, src), walk<DTYPE_##dst, DTYPE_##src> },
 static const struct {
 	const char *name;
-	void (*function)(kernel_arguments);
+	void (*function)(const kernel_arguments &);
 } kernels[KERNEL_COUNT] = { KERNELS(X) };
 #undef X
 

@@ -5,7 +5,7 @@
 
 #define __device__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __global__
+#define __global__ inline
 #define __grid_constant__
 #define __launch_bounds__(n_threads)
 #define __shared__ static
