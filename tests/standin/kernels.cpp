@@ -10,7 +10,7 @@
 #include "src/device/cuda/kernels.cu" // NOLINT(bugprone-suspicious-include)
 
 /* The entry points only pass their argument on, and here would copy it for every thread. */
-#define X(walk, dst, src) { KERNEL_NAME(walk, dst, src), walk<DTYPE_##dst, DTYPE_##src> },
+#define X(walk, dst, src) { KERNEL_NAME(walk, dst, src), ::walk<DTYPE_##dst, DTYPE_##src> },
 static const struct {
 	const char *name;
 	void (*function)(const kernel_arguments &);

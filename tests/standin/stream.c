@@ -46,21 +46,25 @@ static bool must_follow(const struct work *work, const struct work *earlier)
 	return (work->stream ? work->stream : earlier->stream)->joins_legacy_stream;
 }
 
-static struct work *first_obstacle(const struct work *work)
+/* The link to the first work that @work must follow, or to @work itself if it is free to go. */
+static struct work **first_obstacle(const struct work *work)
 {
-	for (struct work *earlier = pending; earlier && earlier != work; earlier = earlier->next)
-		if (must_follow(work, earlier))
-			return earlier;
-	return NULL;
+	struct work **link = &pending;
+
+	while (*link != work && !must_follow(work, *link))
+		link = &(*link)->next;
+	return link;
 }
 
-/* Runs one piece of work: @work if it is free to go, or else something that it waits for. */
+/* Runs one piece of work: @work, or else something that it waits for. */
 static void advance(struct work *work)
 {
-	for (struct work *obstacle; (obstacle = first_obstacle(work));)
-		work = obstacle;
+	struct work **link;
 
-	DL_DELETE(pending, work);
+	while (*(link = first_obstacle(work)) != work)
+		work = *link;
+
+	*link = work->next;
 	if (!sticky_result)
 		work->run(work);
 	free(work);
@@ -113,7 +117,7 @@ CUresult stream_queue(CUstream stream, struct work *work, void (*run)(struct wor
 	work->context = context_current();
 	work->stream = canonical(stream);
 	work->ticket = ++last_ticket;
-	DL_APPEND(pending, work);
+	LL_APPEND(pending, work);
 	return CUDA_SUCCESS;
 }
 

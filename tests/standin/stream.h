@@ -5,7 +5,7 @@
 
 /* The start of one piece of work, which comes from standin_allocate() and is freed once run. */
 struct work {
-	struct work *prev, *next;
+	struct work *next;
 	void (*run)(struct work *work);
 	CUcontext context;
 	CUstream stream; /* NULL for the context's legacy stream */

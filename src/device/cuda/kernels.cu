@@ -137,18 +137,20 @@ FUNCTION void strided(const kernel_arguments &arguments)
  * A block's square of a transpose, which it reads along the source's inner dimension and writes
  * along the destination's. Either way a thread keeps one position in a line, and steps over lines.
  */
-template <dtype DST, dtype SRC, unsigned N_LANES> struct tile {
+template <dtype DST, dtype SRC, unsigned N_LANES> class tile
+{
+	const kernel_dimension &dst_inner, &src_inner;
+	place corner;
+	uint32_t n_dst_inner, n_src_inner; /* elements from the corner to the tensor's edges */
+	uint32_t first_line, position;
+
+      public:
 	static constexpr unsigned EDGE = KERNEL_TILE_EDGE((wider_size<DST, SRC>));
 	static constexpr unsigned PACKETS_PER_LINE = EDGE / N_LANES;
 	static constexpr unsigned LINES_PER_STEP = KERNEL_THREADS / PACKETS_PER_LINE;
 	static constexpr unsigned N_STEPS = EDGE / LINES_PER_STEP;
 	/* One more bank in each line spreads a column over the banks of shared memory. */
 	static constexpr unsigned PITCH = EDGE + (size_of<DST> < 4 ? 4 / size_of<DST> : 1);
-
-	const kernel_dimension &dst_inner, &src_inner;
-	place corner;
-	uint32_t n_dst_inner, n_src_inner; /* elements from the corner to the tensor's edges */
-	uint32_t first_line, position;
 
 	__device__ __forceinline__ explicit tile(const kernel_arguments &arguments)
 	    : dst_inner(arguments.dst_inner), src_inner(arguments.src_inner),
@@ -233,7 +235,7 @@ template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_argument
 	extern "C" __global__ void __launch_bounds__(KERNEL_THREADS)                              \
 		KERNEL_SYMBOL(walk, dst, src)(const __grid_constant__ kernel_arguments arguments) \
 	{                                                                                         \
-		walk<DTYPE_##dst, DTYPE_##src>(arguments);                                        \
+		::walk<DTYPE_##dst, DTYPE_##src>(arguments);                                      \
 	}
 KERNELS(X)
 #undef X
