@@ -4,6 +4,7 @@ tests_unit_unit_test_SOURCES = \
 	tests/unit/host_copy.c \
 	tests/unit/layout.c \
 	tests/unit/plan.c \
+	tests/unit/safetensors.c \
 	tests/unit/scalar.c \
 	tests/unit/text.c
-tests_unit_unit_test_LDADD = tests/libsupport.la src/libcore.la
+tests_unit_unit_test_LDADD = tests/libsupport.la client/libclient.la

@@ -1,0 +1,69 @@
+#include "client/formats/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int measure(int fd, int64_t *n_bytes, struct error *error)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return error_errno(error, errno, "fstat failed");
+	if (S_ISDIR(status.st_mode))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "it is a folder: name a .safetensors file in it");
+	if (!S_ISREG(status.st_mode))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "it is a pipe or a device, not a regular file");
+	if (status.st_size == 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "the file is empty");
+
+	*n_bytes = status.st_size;
+	return 0;
+}
+
+int input_open(struct input *input, const char *path, struct error *error)
+{
+	/* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+	if (fd < 0)
+		return error_errno(error, errno, "it does not open");
+	if (measure(fd, &input->n_bytes, error) < 0) {
+		close(fd);
+		return -1;
+	}
+
+	input->fd = fd;
+	return 0;
+}
+
+void input_close(struct input *input)
+{
+	if (input->fd >= 0)
+		close(input->fd);
+	input->fd = -1;
+}
+
+int input_read(const struct input *input, int64_t position, void *buffer, int64_t n_bytes,
+               struct error *error)
+{
+	for (int64_t done = 0; done < n_bytes;) {
+		ssize_t n = TEMP_FAILURE_RETRY(
+			pread(input->fd, (char *)buffer + done, n_bytes - done, position + done));
+
+		if (n < 0)
+			return error_errno(error, errno, "reading byte %" PRId64 " failed",
+			                   position + done);
+		if (n == 0)
+			return error_set(error, ERROR_INVALID_ARGUMENT,
+			                 "the file was cut short while it was read: it had %" PRId64
+			                 " bytes, and byte %" PRId64 " is gone",
+			                 input->n_bytes, position + done);
+		done += n;
+	}
+	return 0;
+}

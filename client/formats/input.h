@@ -1,0 +1,16 @@
+/* A file to load. It is read and never mapped, so that one that shrinks is an error, not SIGBUS. */
+#pragma once
+
+#include "src/base/error.h"
+
+struct input {
+	int fd;
+	int64_t n_bytes; /* when it was opened; never 0 */
+};
+
+int input_open(struct input *input, const char *path, struct error *error);
+void input_close(struct input *input);
+
+/* Reads all @n_bytes, or fails. */
+int input_read(const struct input *input, int64_t position, void *buffer, int64_t n_bytes,
+               struct error *error);

@@ -1,0 +1,293 @@
+/* Reads a safetensors header, and believes none of it until it agrees with the file. */
+#include <endian.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/formats/impostor.h"
+#include "client/formats/safetensors.h"
+
+#define damaged(error, ...) error_set(error, ERROR_INVALID_ARGUMENT, __VA_ARGS__)
+
+/* Reads the header's length, and says what the file is if it has no such thing. */
+static int read_length(const struct input *input, int64_t *n_header_bytes, struct error *error)
+{
+	char start[256] = "";
+	int64_t n_start = MIN(input->n_bytes, (int64_t)sizeof(start) - 1);
+	const char *json = start + SAFETENSORS_LENGTH_BYTES;
+	const char *impostor = NULL;
+	bool opens_object;
+	uint64_t length;
+
+	if (input_read(input, 0, start, n_start, error) < 0)
+		return -1;
+	memcpy(&length, start, sizeof(length));
+	length = le64toh(length);
+	opens_object = json[strspn(json, " \t\r\n")] == '{';
+
+	if (!opens_object || length > SAFETENSORS_MAX_HEADER_BYTES)
+		impostor = impostor_identify(start, n_start);
+	if (impostor)
+		return damaged(error, "it is not a safetensors file but %s", impostor);
+	if (input->n_bytes <= SAFETENSORS_LENGTH_BYTES)
+		return damaged(error,
+		               "the file is cut short: it has %" PRId64
+		               " bytes, and a safetensors file has at least 10",
+		               input->n_bytes);
+	if (!opens_object)
+		return damaged(error, "it is not a safetensors file: it starts with %s",
+		               text_quote_bytes(start, MIN(n_start, 24)).chars);
+	if (length > SAFETENSORS_MAX_HEADER_BYTES)
+		return error_set(error, ERROR_LIMIT,
+		                 "its header claims %" PRIu64 " bytes, over the limit of 100 MB",
+		                 length);
+	if ((int64_t)length > input->n_bytes - SAFETENSORS_LENGTH_BYTES)
+		return damaged(error,
+		               "the file is cut short: its header alone needs %" PRIu64
+		               " bytes, but it has %" PRId64,
+		               SAFETENSORS_LENGTH_BYTES + length, input->n_bytes);
+
+	*n_header_bytes = (int64_t)length;
+	return 0;
+}
+
+/* The JSON string whose closing quote is the last byte before @end: Jansson names short ones only.
+ */
+static struct text string_before(const char *json, int end)
+{
+	int begin = end - 1;
+
+	while (begin > 1 && (json[begin - 1] != '"' || json[begin - 2] == '\\'))
+		begin--;
+	return text_quote_bytes(json + begin, end - 1 - begin);
+}
+
+static int explain_syntax(const char *json, const json_error_t *syntax, struct error *error)
+{
+	switch (json_error_code(syntax)) {
+	case json_error_out_of_memory:
+		return error_no_memory(error);
+	case json_error_duplicate_key:
+		return damaged(error, "its header has the duplicate key %s",
+		               string_before(json, syntax->position).chars);
+	case json_error_numeric_overflow:
+		return damaged(error, "a number in its header overflows 64 bits, at byte %d",
+		               SAFETENSORS_LENGTH_BYTES + syntax->position);
+	case json_error_null_character:
+	case json_error_null_byte_in_key:
+		return damaged(error,
+		               "the text %s in its header has a NUL, which a bundle cannot hold",
+		               string_before(json, syntax->position).chars);
+	default:
+		return damaged(error, "its header is not valid JSON at byte %d: %s",
+		               SAFETENSORS_LENGTH_BYTES + syntax->position,
+		               text_quote(syntax->text).chars);
+	}
+}
+
+static int read_json(const struct input *input, int64_t n_bytes, json_t **headerp,
+                     struct error *error)
+{
+	char *json = malloc(MAX(n_bytes, 1));
+	json_error_t syntax;
+	int r;
+
+	if (!json)
+		return error_no_memory(error);
+
+	r = input_read(input, SAFETENSORS_LENGTH_BYTES, json, n_bytes, error);
+	if (r == 0) {
+		*headerp = json_loadb(json, n_bytes, JSON_REJECT_DUPLICATES, &syntax);
+		if (!*headerp)
+			r = explain_syntax(json, &syntax, error);
+	}
+	free(json);
+	return r;
+}
+
+/* Reads a list of whole numbers into @values, which has room for @max_values. Gives their count. */
+static int read_numbers(const json_t *entry, const char *field, int64_t *values, size_t max_values,
+                        struct error *error)
+{
+	const json_t *list = json_object_get(entry, field);
+	const json_t *value;
+	size_t i;
+
+	if (!json_is_array(list))
+		return damaged(error, "\"%s\" is missing, or is not a list", field);
+	if (json_array_size(list) > max_values)
+		return damaged(error, "\"%s\" has %zu numbers, over the limit of %zu", field,
+		               json_array_size(list), max_values);
+
+	json_array_foreach(list, i, value) {
+		if (!json_is_integer(value) || json_integer_value(value) < 0)
+			return damaged(error, "\"%s\"[%zu] is negative, or is not a whole number",
+			               field, i);
+		values[i] = json_integer_value(value);
+	}
+	return (int)i;
+}
+
+static int read_layout(const json_t *entry, struct layout *layout, struct error *error)
+{
+	const char *name = json_string_value(json_object_get(entry, "dtype"));
+	int64_t shape[LAYOUT_MAX_RANK];
+	enum dtype dtype;
+	int64_t packing;
+	int rank;
+
+	if (!name)
+		return damaged(error, "\"dtype\" is missing, or is not a string");
+	dtype = safetensors_dtype_from_name(name);
+	if (dtype == DTYPE_NONE)
+		return error_set(error, ERROR_UNSUPPORTED, "unknown dtype %s",
+		                 text_quote(name).chars);
+
+	rank = read_numbers(entry, "shape", shape, ARRAY_SIZE(shape), error);
+	if (rank < 0)
+		return -1;
+
+	packing = safetensors_dtype_packing(dtype);
+	if (packing > 1 && (rank == 0 || shape[rank - 1] % packing != 0))
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "the rows of %s%s do not fill whole bytes, as %s needs", name,
+		                 text_list(shape, rank).chars, dtype_name(dtype));
+	if (rank > 0)
+		shape[rank - 1] /= packing;
+	return layout_init(layout, dtype, rank, shape, NULL, 0, error);
+}
+
+/* Gives the layout, and where its bytes begin in the file's data. */
+static int read_entry(const json_t *entry, struct layout *layout, int64_t *begin,
+                      struct error *error)
+{
+	int64_t offsets[2];
+	int n_offsets;
+
+	if (read_layout(entry, layout, error) < 0)
+		return -1;
+	n_offsets = read_numbers(entry, "data_offsets", offsets, ARRAY_SIZE(offsets), error);
+	if (n_offsets < 0)
+		return -1;
+
+	if (n_offsets < 2 || offsets[0] > offsets[1] || offsets[1] > LAYOUT_MAX_BYTES)
+		return damaged(error, "its data_offsets %s are not a range of bytes in a file",
+		               text_list(offsets, n_offsets).chars);
+	if (offsets[1] - offsets[0] != layout_span(layout).end)
+		return damaged(error,
+		               "size mismatch: %s takes %" PRId64
+		               " bytes, but its data_offsets %s span %" PRId64,
+		               layout_text(layout).chars, layout_span(layout).end,
+		               text_list(offsets, 2).chars, offsets[1] - offsets[0]);
+
+	*begin = offsets[0];
+	return 0;
+}
+
+static int read_metadata(json_t *metadata, struct contents *contents, struct error *error)
+{
+	const char *key;
+	json_t *value;
+
+	if (!json_is_object(metadata) && !json_is_null(metadata))
+		return damaged(error, "its " SAFETENSORS_METADATA_KEY " is not a JSON object");
+
+	json_object_foreach(metadata, key, value) {
+		if (!json_is_string(value))
+			return damaged(error, "the value of its metadata key %s is not a string",
+			               text_quote(key).chars);
+		if (contents_add_metadatum(contents, key, json_string_value(value), error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int read_contents(json_t *header, int64_t data_position, struct contents *contents,
+                         struct error *error)
+{
+	json_t *metadata = json_object_get(header, SAFETENSORS_METADATA_KEY);
+	const char *key;
+	json_t *entry;
+
+	if (contents_init(contents, json_object_size(header), json_object_size(metadata), error) <
+	    0)
+		return -1;
+	if (metadata && read_metadata(metadata, contents, error) < 0)
+		return -1;
+
+	json_object_foreach(header, key, entry) {
+		struct layout layout;
+		int64_t begin;
+
+		if (strcmp(key, SAFETENSORS_METADATA_KEY) == 0)
+			continue;
+		if (read_entry(entry, &layout, &begin, error) < 0)
+			return error_prefix(error, "tensor %s", text_quote(key).chars);
+		if (contents_add_tensor(contents, key, &layout, data_position + begin, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Checks that the tensors, taken in @order, cover the file from @data_position on exactly once. */
+static int check_coverage(const struct input *input, int64_t data_position,
+                          const struct contents *contents, const size_t *order, struct error *error)
+{
+	const char *previous_key = "";
+	int64_t end = data_position;
+
+	for (size_t i = 0; i < contents->n_tensors; i++) {
+		const struct stored_tensor *tensor = &contents->tensors[order[i]];
+
+		if (tensor->position < end)
+			return damaged(error,
+			               "tensors overlap: %s begins at offset %" PRId64
+			               ", before %s ends at %" PRId64,
+			               text_quote(tensor->key).chars,
+			               tensor->position - data_position,
+			               text_quote(previous_key).chars, end - data_position);
+		if (tensor->position > end)
+			return damaged(error,
+			               "its data has a hole from offset %" PRId64 " to %" PRId64
+			               ", before tensor %s",
+			               end - data_position, tensor->position - data_position,
+			               text_quote(tensor->key).chars);
+		end += tensor->n_bytes;
+		previous_key = tensor->key;
+	}
+
+	if (end > input->n_bytes)
+		return damaged(error,
+		               "the file is cut short: it should have %" PRId64
+		               " bytes, but has %" PRId64,
+		               end, input->n_bytes);
+	if (end < input->n_bytes)
+		return damaged(error,
+		               "the file has trailing bytes: it should have %" PRId64
+		               " bytes, but has %" PRId64,
+		               end, input->n_bytes);
+	return 0;
+}
+
+int safetensors_list(const struct input *input, struct contents *contents, struct error *error)
+{
+	int64_t n_header_bytes, data_position;
+	json_t *header = NULL;
+	size_t *order;
+	int r;
+
+	if (read_length(input, &n_header_bytes, error) < 0 ||
+	    read_json(input, n_header_bytes, &header, error) < 0)
+		return -1;
+
+	data_position = SAFETENSORS_LENGTH_BYTES + n_header_bytes;
+	r = read_contents(header, data_position, contents, error);
+	json_decref(header);
+	if (r < 0 || contents_file_order(contents, &order, error) < 0)
+		return -1;
+
+	r = check_coverage(input, data_position, contents, order, error);
+	free(order);
+	return r;
+}
