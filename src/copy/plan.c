@@ -169,6 +169,33 @@ int plan_copy(const struct operand *dst, const struct operand *src, struct plan 
 	return 0;
 }
 
+static int plan_reshape(struct operand dst, struct operand src, struct plan *plan,
+                        struct error *error)
+{
+	struct layout dst_layout = *dst.layout;
+	struct layout src_layout = *src.layout;
+
+	if (layout_match_shapes(&dst_layout, &src_layout, error) < 0)
+		return -1;
+
+	dst.layout = &dst_layout;
+	src.layout = &src_layout;
+	return plan_copy(&dst, &src, plan, error);
+}
+
+int plan_request(const struct operand *dst, const struct operand *src, bool writable, bool reshape,
+                 struct plan *plan, struct error *error)
+{
+	if (!writable)
+		error_set(error, ERROR_PERMISSION_DENIED, "the destination is read-only");
+	else if (reshape ? plan_reshape(*dst, *src, plan, error) == 0
+	                 : plan_copy(dst, src, plan, error) == 0)
+		return 0;
+
+	return error_prefix(error, "cannot copy %s to %s", layout_text(src->layout).chars,
+	                    layout_text(dst->layout).chars);
+}
+
 unsigned plan_source_inner(const struct plan *plan)
 {
 	const int64_t *strides = plan->src.strides;

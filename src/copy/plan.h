@@ -43,6 +43,10 @@ enum plan_kind {
 int plan_copy(const struct operand *dst, const struct operand *src, struct plan *plan,
               struct error *error);
 
+/* As plan_copy(), for a user's request: it takes the options, and an error names both sides. */
+int plan_request(const struct operand *dst, const struct operand *src, bool writable, bool reshape,
+                 struct plan *plan, struct error *error);
+
 /* Restores the rules above, and the count, after a change to the shape or the strides. */
 void plan_simplify(struct plan *plan);
 

@@ -80,22 +80,26 @@ int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_
 	return 0;
 }
 
-int layout_check_fits(const struct layout *layout, uint64_t n_bytes, struct error *error)
+int layout_check_bounds(const struct layout *layout, uint64_t storage_bytes, struct error *error)
 {
 	struct span span = layout_span(layout);
 
+	/* An empty view touches nothing, so it may start past the end, as an empty slice does. */
+	if (span.begin < 0 || (span.end > span.begin && (uint64_t)span.end > storage_bytes))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%s is out of bounds: it spans bytes %" PRId64 " to %" PRId64
+		                 " of a storage of %" PRIu64 " bytes",
+		                 layout_text(layout).chars, span.begin, span.end, storage_bytes);
+	return 0;
+}
+
+int layout_check_fits(const struct layout *layout, uint64_t storage_bytes, struct error *error)
+{
 	for (unsigned i = 0; i < layout->rank; i++)
 		if (layout->strides[i] < 0)
 			return error_set(error, ERROR_INVALID_ARGUMENT, "%s has a negative stride",
 			                 layout_text(layout).chars);
-
-	/* An empty view touches nothing, so it may start past the end, as an empty slice does. */
-	if (span.begin < 0 || (span.end > span.begin && (uint64_t)span.end > n_bytes))
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "%s is out of bounds: it spans bytes %" PRId64 " to %" PRId64
-		                 " of a storage of %" PRIu64 " bytes",
-		                 layout_text(layout).chars, span.begin, span.end, n_bytes);
-	return 0;
+	return layout_check_bounds(layout, storage_bytes, error);
 }
 
 int layout_rebase(struct layout *view, const struct layout *base, struct error *error)
@@ -113,6 +117,66 @@ int layout_rebase(struct layout *view, const struct layout *base, struct error *
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "%s is out of bounds: it overflows the limit of 2^60 bytes",
 		                 layout_text(view).chars);
+	return 0;
+}
+
+/* Drops dimensions of size 1, and joins neighbours that walk memory as one would. */
+static void merge_dimensions(struct layout *layout)
+{
+	unsigned rank = 0;
+
+	for (unsigned i = 0; i < layout->rank; i++) {
+		int64_t size = layout->shape[i];
+
+		if (size == 1)
+			continue;
+		if (rank > 0 && layout->strides[rank - 1] == size * layout->strides[i])
+			size *= layout->shape[--rank];
+		layout->shape[rank] = size;
+		layout->strides[rank++] = layout->strides[i];
+	}
+	layout->rank = rank;
+}
+
+/* Splits dimension @i in two, if the outer part can have @size. */
+static bool split_dimension(struct layout *layout, unsigned i, int64_t size)
+{
+	size_t n_bytes = (layout->rank - i) * sizeof(int64_t);
+
+	if (layout->shape[i] % size != 0 || layout->rank == LAYOUT_MAX_RANK)
+		return false;
+
+	memmove(&layout->shape[i + 1], &layout->shape[i], n_bytes);
+	memmove(&layout->strides[i + 1], &layout->strides[i], n_bytes);
+	layout->rank++;
+	layout->shape[i] = size;
+	layout->shape[i + 1] /= size;
+	layout->strides[i] *= layout->shape[i + 1];
+	return true;
+}
+
+int layout_match_shapes(struct layout *a, struct layout *b, struct error *error)
+{
+	if (layout_count(a) != layout_count(b))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a reshape needs equal element counts, not %" PRId64
+		                 " and %" PRId64,
+		                 layout_count(a), layout_count(b));
+	if (layout_count(a) == 0) {
+		a->rank = b->rank = 1;
+		a->shape[0] = b->shape[0] = 0;
+		a->strides[0] = b->strides[0] = 1;
+		return 0;
+	}
+
+	merge_dimensions(a);
+	merge_dimensions(b);
+	for (unsigned i = 0; i < a->rank; i++)
+		if (a->shape[i] != b->shape[i] && !split_dimension(a, i, b->shape[i]) &&
+		    !split_dimension(b, i, a->shape[i]))
+			return error_set(error, ERROR_UNSUPPORTED,
+			                 "these strides allow no direct reshape: copy through a "
+			                 "contiguous tensor");
 	return 0;
 }
 

@@ -31,11 +31,15 @@ struct span {
 int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_t *shape,
                 const int64_t *strides, int64_t offset, struct error *error);
 
-/* Checks that a layout can describe a storage of @n_bytes: inside it, and no stride negative. */
-int layout_check_fits(const struct layout *layout, uint64_t n_bytes, struct error *error);
+int layout_check_bounds(const struct layout *layout, uint64_t storage_bytes, struct error *error);
+/* What a tensor needs: to be in bounds, and no negative stride. */
+int layout_check_fits(const struct layout *layout, uint64_t storage_bytes, struct error *error);
 
 /* Makes @view's offset, given in its own elements past @base's first, count from the storage. */
 int layout_rebase(struct layout *view, const struct layout *base, struct error *error);
+
+/* Gives two layouts of equal element count one shape, keeping the row-major order of each. */
+int layout_match_shapes(struct layout *a, struct layout *b, struct error *error);
 
 int64_t layout_count(const struct layout *layout);
 struct span layout_span(const struct layout *layout);

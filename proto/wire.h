@@ -1,0 +1,51 @@
+/*
+ * Between messages and the project's own types. What goes to the wire borrows from its source. What
+ * comes from it is checked here: protobuf-c lets any enum value and any bytes through.
+ */
+#pragma once
+
+#include "proto/tcopy.pb-c.h"
+#include "src/device/device.h"
+
+#define PROTOCOL_VERSION 1
+
+/* One part of something that takes several frames has no more than this. */
+#define WIRE_PART_BYTES (768 * KIB)
+#define WIRE_PART_ENTRIES 4096
+
+#define WIRE_MAX_TEXT_BYTES 1024 /* in a name or a key */
+#define WIRE_MAX_METADATA_BYTES 100000000
+
+/* For printing with "%.*s": an empty field has no pointer. */
+static inline const char *wire_chars(ProtobufCBinaryData bytes)
+{
+	return bytes.len ? (const char *)bytes.data : "";
+}
+
+ProtobufCBinaryData wire_from_string(const char *string);
+Tcopy__Layout wire_from_layout(const struct layout *layout);
+ProtobufCBinaryData wire_from_device_id(const struct device_id *id);
+Tcopy__Error wire_from_error(const struct error *error);
+Tcopy__Export wire_from_export(const struct memory_export *export);
+
+int wire_to_layout(const Tcopy__Layout *message, struct layout *layout, struct error *error);
+int wire_to_device_id(ProtobufCBinaryData bytes, struct device_id *id, struct error *error);
+int wire_to_sharing(Tcopy__Sharing number, enum sharing *sharing, struct error *error);
+/* Always fails, with the error in @message. */
+int wire_to_error(const Tcopy__Error *message, struct error *error);
+int wire_to_export(const Tcopy__Export *message, int fd, struct memory_export *export,
+                   struct error *error);
+
+/* A name or a key that has passed its check: UTF-8 with no NUL inside. */
+struct wire_text {
+	char chars[WIRE_MAX_TEXT_BYTES + 1];
+};
+
+int wire_to_name(ProtobufCBinaryData bytes, struct wire_text *name, struct error *error);
+int wire_to_key(ProtobufCBinaryData bytes, struct wire_text *key, struct error *error);
+
+/* Sets the oneof of a request or a reply: WIRE_SET_REPLY(&reply, TENSOR, tensor, &message). */
+#define WIRE_SET_REQUEST(request, KIND, field, message) \
+	((request)->kind_case = TCOPY__REQUEST__KIND_##KIND, (request)->field = (message))
+#define WIRE_SET_REPLY(reply, KIND, field, message) \
+	((reply)->kind_case = TCOPY__REPLY__KIND_##KIND, (reply)->field = (message))

@@ -1,0 +1,28 @@
+/* An intrusive hash table that keeps the order of insertion. A zeroed one is empty. */
+#pragma once
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "src/base/error.h"
+
+/* Must be the first member of what the table holds. */
+struct table_link {
+	UT_hash_handle hh;
+};
+
+struct table {
+	struct table_link *head;
+};
+
+/* @key is not in the table yet, and stays valid while @link is. */
+int table_add(struct table *table, struct table_link *link, const void *key, size_t key_bytes,
+              struct error *error);
+void table_remove(struct table *table, struct table_link *link);
+
+/* These return the object, or NULL. */
+void *table_find(const struct table *table, const void *key, size_t key_bytes);
+void *table_first(const struct table *table);
+void *table_next(const struct table_link *link);
+
+size_t table_count(const struct table *table);
