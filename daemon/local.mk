@@ -1,0 +1,30 @@
+bin_PROGRAMS += bin/tcopyd
+bin_tcopyd_SOURCES = \
+	daemon/id.c daemon/id.h \
+	daemon/main.c \
+	daemon/options.c daemon/options.h \
+	daemon/memory/allocator.c daemon/memory/allocator.h \
+	daemon/memory/heap.c daemon/memory/heap.h \
+	daemon/memory/lease.c daemon/memory/lease.h \
+	daemon/memory/ownership.c daemon/memory/ownership.h \
+	daemon/memory/segments.c daemon/memory/segments.h \
+	daemon/registry/bundle.c daemon/registry/bundle.h \
+	daemon/registry/handles.c daemon/registry/handles.h \
+	daemon/registry/names.c daemon/registry/names.h \
+	daemon/registry/tensor.c daemon/registry/tensor.h \
+	daemon/requests/bundles.c \
+	daemon/requests/copy.c \
+	daemon/requests/mappings.c \
+	daemon/requests/names.c \
+	daemon/requests/requests.c daemon/requests/requests.h \
+	daemon/requests/status.c \
+	daemon/requests/tensors.c \
+	daemon/server/connection.c daemon/server/connection.h \
+	daemon/server/devices.c daemon/server/devices.h \
+	daemon/server/listener.c daemon/server/listener.h \
+	daemon/server/notify.c daemon/server/notify.h \
+	daemon/server/peer.c daemon/server/peer.h \
+	daemon/server/server.c daemon/server/server.h \
+	daemon/work/order.c daemon/work/order.h \
+	daemon/work/worker.c daemon/work/worker.h
+bin_tcopyd_LDADD = proto/libproto.la src/libcore.la $(EVENT_LIBS)

@@ -1,0 +1,301 @@
+#include "daemon/memory/allocator.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+/* Storages up to this size share slabs. Rounding a larger one to 2 MiB wastes at most a fifth. */
+#define SMALL_MAX_BYTES (8 * MIB)
+#define SLAB_MAX_BYTES (64 * MIB)
+/* Zeroing this much takes less time than handing it to the worker. */
+#define INLINE_ZERO_BYTES (256 * KIB)
+#define HOST_STEP_BYTES (32 * MIB)
+#define GPU_STEP_BYTES GIB
+/* How long an allocation waits for clients to return recalled leases. */
+#define PATIENCE_SECONDS 1
+
+static struct allocator *allocator_of(const struct heap *heap)
+{
+	return CONTAINER_OF(heap->segments, struct allocator, segments);
+}
+
+static enum segment_use use_for(const struct allocation *allocation)
+{
+	if (allocation->exclusive)
+		return SEGMENT_EXCLUSIVE;
+	return allocation->n_bytes <= SMALL_MAX_BYTES ? SEGMENT_SLAB : SEGMENT_WHOLE;
+}
+
+static uint64_t min_segment_bytes(const struct allocation *allocation)
+{
+	return align_up(allocation->n_bytes, allocation->heap->device->granularity);
+}
+
+/* Slabs grow with their heap: a few tensors cost little memory, and many cost few mappings. */
+static uint64_t segment_bytes(const struct allocation *allocation)
+{
+	const struct heap *heap = allocation->heap;
+	uint64_t n_free = heap->segments->bytes_limit - heap->segments->bytes_reserved;
+	uint64_t n_bytes = MIN(MIN(heap->slab_bytes / 4, SLAB_MAX_BYTES), n_free / 2);
+
+	if (use_for(allocation) != SEGMENT_SLAB || allocation->waited)
+		return min_segment_bytes(allocation);
+	return MAX(n_bytes & ~(heap->device->granularity - 1), min_segment_bytes(allocation));
+}
+
+/* Commits or zeroes the next part of @n_bytes at @address, as a job's step. */
+static int prepare_step(struct allocation *allocation, struct stream *stream, bool is_new,
+                        uintptr_t address, uint64_t n_bytes, struct error *error)
+{
+	const struct device_ops *ops = stream->device->ops;
+	uint64_t n_step = MIN(n_bytes - allocation->n_prepared,
+	                      device_is_host(stream->device) ? HOST_STEP_BYTES : GPU_STEP_BYTES);
+
+	if ((is_new ? ops->commit : ops->zero)(stream, address + allocation->n_prepared, n_step,
+	                                       error) < 0 ||
+	    ops->synchronise(stream, error) < 0)
+		return -1;
+
+	allocation->n_prepared += n_step;
+	return allocation->n_prepared < n_bytes;
+}
+
+static int zero_step(struct job *job, struct stream *stream, struct error *error)
+{
+	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
+
+	return prepare_step(allocation, stream, false, range_address(allocation->range),
+	                    allocation->n_bytes, error);
+}
+
+static void zero_finish(struct job *job, struct error *failure)
+{
+	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
+
+	if (failure)
+		allocator_release(allocation->range, allocation->n_bytes);
+	allocation->done(allocation, failure);
+}
+
+static void submit(struct allocation *allocation, __typeof__(allocation->job.step) step,
+                   __typeof__(allocation->job.finish) finish)
+{
+	allocation->n_prepared = 0;
+	allocation->job.step = step;
+	allocation->job.finish = finish;
+	worker_submit(allocation->heap->segments->worker, &allocation->job);
+}
+
+/* Ends an allocation with the start of a free range. */
+static void take(struct allocation *allocation, struct range *range, bool is_zero)
+{
+	struct segment *segment = range->segment;
+	struct error error;
+
+	if (heap_take(range, allocation->n_bytes, &error) < 0) {
+		if (range == segment->ranges && !range->next)
+			segment_on_empty(segment);
+		allocation->done(allocation, &error);
+		return;
+	}
+
+	allocation->range = range;
+	allocator_of(allocation->heap)->bytes_used += allocation->n_bytes;
+	if (allocation->zeroed && !is_zero) {
+		if (!device_is_host(segment->heap->device) ||
+		    allocation->n_bytes > INLINE_ZERO_BYTES) {
+			submit(allocation, zero_step, zero_finish);
+			return;
+		}
+		memset((void *)range_address(range), 0, allocation->n_bytes);
+	}
+	allocation->done(allocation, NULL);
+}
+
+/* Before memory is refused, the cache is given up, and the allocation gets one more try. */
+static void wait_or_fail(struct allocation *allocation, struct error *failure)
+{
+	struct allocator *allocator = allocator_of(allocation->heap);
+	bool may_fit = failure->code == ERROR_OUT_OF_MEMORY || failure->code == ERROR_LIMIT;
+
+	if (may_fit && !allocation->waited &&
+	    allocation->n_bytes <= allocator->segments.bytes_limit) {
+		segments_close_cached(&allocator->segments);
+		if (allocator->segments.n_closing > 0) {
+			allocation->waited = true;
+			if (!allocator->waiting)
+				evtimer_add(allocator->patience,
+				            (&(struct timeval){ .tv_sec = PATIENCE_SECONDS }));
+			DL_APPEND(allocator->waiting, allocation);
+			return;
+		}
+	}
+	allocation->done(allocation, failure);
+}
+
+static int grow_step(struct job *job, struct stream *stream, struct error *error)
+{
+	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
+	struct segment *segment = allocation->segment;
+	uint64_t n_bytes = segment->ranges->n_bytes;
+
+	if (!segment->memory.device &&
+	    stream->device->ops->allocate(stream->device, n_bytes, segment->heap->key.sharing,
+	                                  &segment->memory, error) < 0)
+		return -1;
+	return prepare_step(allocation, stream, true, segment->memory.address, n_bytes, error);
+}
+
+static void grow_finish(struct job *job, struct error *failure)
+{
+	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
+	struct segment *segment = allocation->segment;
+
+	if (failure) {
+		segment_close(segment);
+		wait_or_fail(allocation, failure);
+		return;
+	}
+	segment_set_use(segment, use_for(allocation));
+	take(allocation, segment->ranges, true);
+}
+
+static struct range *find_range(const struct allocation *allocation)
+{
+	enum segment_use use = use_for(allocation);
+	struct heap *heap = allocation->heap;
+	struct range *range = use == SEGMENT_SLAB ? heap_find(heap, allocation->n_bytes) : NULL;
+	uint64_t n_bytes = segment_bytes(allocation);
+	struct segment *segment;
+
+	if (range || use == SEGMENT_EXCLUSIVE)
+		return range;
+
+	segment = segments_find_cached(heap->segments, heap, allocation->n_bytes,
+	                               n_bytes + n_bytes / 4);
+	if (!segment)
+		return NULL;
+	segment_set_use(segment, use);
+	return segment->ranges;
+}
+
+void allocation_start(struct allocation *allocation)
+{
+	struct range *range;
+	struct error error;
+
+	allocation->range = NULL;
+	if (allocation->n_bytes == 0)
+		allocation->done(allocation, NULL);
+	else if ((range = find_range(allocation)))
+		take(allocation, range, false);
+	else if (segment_new(allocation->heap, segment_bytes(allocation), &allocation->segment,
+	                     &error) < 0)
+		wait_or_fail(allocation, &error);
+	else
+		submit(allocation, grow_step, grow_finish);
+}
+
+void allocator_release(struct range *range, uint64_t n_bytes)
+{
+	struct segment *segment;
+
+	if (!range)
+		return;
+
+	segment = range->segment;
+	allocator_of(segment->heap)->bytes_used -= n_bytes;
+	if (heap_give_back(range))
+		segment_on_empty(segment);
+}
+
+static void retry_waiting(struct segments *segments)
+{
+	struct allocator *allocator = CONTAINER_OF(segments, struct allocator, segments);
+
+	evtimer_del(allocator->patience);
+	while (allocator->waiting) {
+		struct allocation *allocation = allocator->waiting;
+
+		DL_DELETE(allocator->waiting, allocation);
+		allocation_start(allocation);
+	}
+}
+
+static void on_patience(evutil_socket_t fd UNUSED, short events UNUSED, void *segments)
+{
+	retry_waiting(segments);
+}
+
+int allocator_get_heap(struct allocator *allocator, const struct ownership *ownership,
+                       enum sharing sharing, struct heap **heapp, struct error *error)
+{
+	struct heap_key key = { *ownership, sharing ? sharing : allocator->sharing };
+	struct heap *heap = table_find(&allocator->heaps, &key, sizeof(key));
+
+	if (!(allocator->device->sharings & 1U << key.sharing))
+		return error_set(error, ERROR_UNSUPPORTED, "this device cannot share memory by %s",
+		                 sharing_name(key.sharing));
+
+	if (!heap) {
+		heap = calloc(1, sizeof(*heap));
+		if (!heap)
+			return error_no_memory(error);
+		heap->key = key;
+		heap->device = allocator->device;
+		heap->segments = &allocator->segments;
+		if (table_add(&allocator->heaps, &heap->link, &heap->key, sizeof(key), error) < 0) {
+			free(heap);
+			return -1;
+		}
+	}
+	*heapp = heap;
+	return 0;
+}
+
+int allocator_new(struct event_base *base, struct device *device, struct worker *worker,
+                  enum sharing sharing, uint64_t bytes_limit, struct allocator **allocatorp,
+                  struct error *error)
+{
+	struct allocator *allocator = calloc(1, sizeof(*allocator));
+
+	if (!allocator)
+		return error_no_memory(error);
+
+	allocator->device = device;
+	allocator->sharing = sharing;
+	allocator->segments.worker = worker;
+	allocator->segments.bytes_limit = bytes_limit;
+	allocator->segments.on_all_closed = retry_waiting;
+	allocator->patience = evtimer_new(base, on_patience, &allocator->segments);
+	if (!allocator->patience || segments_init(&allocator->segments, base, error) < 0) {
+		allocator_free(allocator);
+		return error_no_memory(error);
+	}
+
+	*allocatorp = allocator;
+	return 0;
+}
+
+void allocator_stop(struct allocator *allocator)
+{
+	allocator->segments.stopping = true;
+	segments_close_cached(&allocator->segments);
+}
+
+void allocator_free(struct allocator *allocator)
+{
+	struct heap *heap;
+
+	if (!allocator)
+		return;
+
+	while ((heap = table_first(&allocator->heaps))) {
+		table_remove(&allocator->heaps, &heap->link);
+		free(heap);
+	}
+	if (allocator->patience)
+		event_free(allocator->patience);
+	segments_deinit(&allocator->segments);
+	free(allocator);
+}

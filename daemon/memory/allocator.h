@@ -1,0 +1,48 @@
+/* Finds ranges for storages on one device: in a slab, in a cached segment, or in a new one. */
+#pragma once
+
+#include "daemon/memory/segments.h"
+
+struct allocator {
+	struct device *device;
+	enum sharing sharing; /* the default */
+	struct segments segments;
+	struct table heaps;
+	uint64_t bytes_used;
+
+	/* Allocations that did not fit, and wait for closing segments to make room. */
+	struct allocation *waiting;
+	struct event *patience;
+};
+
+/* The caller sets the first part, and keeps the struct until done is called. */
+struct allocation {
+	struct heap *heap;
+	uint64_t n_bytes;
+	bool exclusive;
+	bool zeroed;
+	/* Called now or later, with NULL for a success. The range is NULL for no bytes. */
+	void (*done)(struct allocation *allocation, struct error *failure);
+	struct range *range;
+
+	struct job job;
+	struct segment *segment; /* that is being made */
+	uint64_t n_prepared;
+	bool waited;
+	struct allocation *prev, *next;
+};
+
+int allocator_new(struct event_base *base, struct device *device, struct worker *worker,
+                  enum sharing sharing, uint64_t bytes_limit, struct allocator **allocatorp,
+                  struct error *error);
+/* From now on nothing is cached. Once all ranges are back and the worker is idle, free it. */
+void allocator_stop(struct allocator *allocator);
+void allocator_free(struct allocator *allocator);
+
+/* The heap lives as long as the allocator. */
+int allocator_get_heap(struct allocator *allocator, const struct ownership *ownership,
+                       enum sharing sharing, struct heap **heapp, struct error *error);
+
+void allocation_start(struct allocation *allocation);
+/* Gives back what an allocation of @n_bytes got. */
+void allocator_release(struct range *range, uint64_t n_bytes);

@@ -1,0 +1,83 @@
+/*
+ * A heap is the segments of one device, owner, group, mode and way of sharing. Memory never moves
+ * from one heap to another, so nobody is given another user's old data.
+ *
+ * Every segment is tiled by ranges, and no two free ones touch. Only the free ranges of an offered
+ * segment are found by heap_find().
+ */
+#pragma once
+
+#include "daemon/memory/ownership.h"
+#include "src/base/table.h"
+#include "src/device/device.h"
+
+#define RANGE_ALIGNMENT 256
+#define HEAP_BINS (4 * 56)
+
+struct heap_key {
+	struct ownership ownership;
+	enum sharing sharing;
+};
+
+struct heap {
+	struct table_link link;
+	struct heap_key key;
+	struct device *device;
+	struct segments *segments;
+	uint64_t slab_bytes;           /* of the slabs in use */
+	struct range *bins[HEAP_BINS]; /* free ranges, four bins to each doubling of size */
+};
+
+enum segment_use {
+	SEGMENT_SLAB,      /* for many small storages */
+	SEGMENT_WHOLE,     /* for one large storage */
+	SEGMENT_EXCLUSIVE, /* for one storage and never another, because its IPC handle gets around
+	                    */
+	SEGMENT_CACHED,
+	SEGMENT_CLOSING, /* waiting for its leases */
+	SEGMENT_FREEING, /* with the worker */
+};
+
+struct segment {
+	uint64_t id;
+	struct heap *heap;
+	struct memory memory;
+	enum segment_use use;
+	struct range *ranges; /* in order of address */
+	bool offered;
+
+	struct lease *leases;
+	unsigned n_suspects; /* leases of clients that are gone, but may be alive */
+	bool retired;        /* one of them will never be known to be dead */
+
+	int64_t cached_since_ms;
+	struct segment *prev, *next; /* in the cache */
+};
+
+struct range {
+	struct segment *segment;
+	uint64_t offset;
+	uint64_t n_bytes;
+	bool taken;
+	struct range *prev, *next;
+	struct range *bin_prev, *bin_next;
+};
+
+/* Makes a new segment one free range. It is not offered. */
+int heap_tile(struct segment *segment, uint64_t n_bytes, struct error *error);
+void heap_untile(struct segment *segment);
+
+void heap_set_offered(struct segment *segment, bool offered);
+
+/* An offered free range of at least @n_bytes, and among the smallest such, or NULL. */
+struct range *heap_find(struct heap *heap, uint64_t n_bytes);
+
+/* Takes the first @n_bytes of a free range, and shortens it to them. */
+int heap_take(struct range *range, uint64_t n_bytes, struct error *error);
+/* @range is gone afterwards. Returns whether its segment is now empty. */
+bool heap_give_back(struct range *range);
+
+static inline uintptr_t range_address(const struct range *range)
+{
+	return range->segment->memory.address + range->offset;
+}

@@ -1,0 +1,204 @@
+#include "daemon/memory/segments.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/id.h"
+#include "daemon/memory/lease.h"
+
+/* Longer than a client keeps an idle mapping, so that few leases need recalling. */
+#define CACHE_MS 4000
+#define CACHE_MAX_SEGMENTS 256
+
+/* Freeing must not fail, so each segment is born with its job. */
+struct owned_segment {
+	struct segment segment;
+	uint64_t charge;
+	struct job release;
+};
+
+static struct owned_segment *owned(struct segment *segment)
+{
+	return CONTAINER_OF(segment, struct owned_segment, segment);
+}
+
+static int release_step(struct job *job, struct stream *stream, struct error *error UNUSED)
+{
+	struct memory *memory = &CONTAINER_OF(job, struct owned_segment, release)->segment.memory;
+
+	if (memory->device)
+		stream->device->ops->release(memory);
+	return 0;
+}
+
+static void release_finish(struct job *job, struct error *failure UNUSED)
+{
+	struct owned_segment *segment = CONTAINER_OF(job, struct owned_segment, release);
+	struct segments *segments = segment->segment.heap->segments;
+
+	segments->bytes_reserved -= segment->charge;
+	segments->count--;
+	heap_untile(&segment->segment);
+	free(segment);
+	if (--segments->n_closing == 0)
+		segments->on_all_closed(segments);
+}
+
+static void continue_closing(struct segment *segment)
+{
+	struct segments *segments = segment->heap->segments;
+
+	leases_recall(segment);
+	if (segment->leases)
+		return;
+
+	if (segments->stopping && segment->retired && segment->heap->key.sharing == SHARING_IPC)
+		segment->memory.device = NULL;
+	segment->use = SEGMENT_FREEING;
+	worker_submit(segments->worker, &owned(segment)->release);
+}
+
+static bool is_trusted(const struct segment *segment)
+{
+	return segment->n_suspects == 0 && !segment->retired;
+}
+
+/* Every change of use goes through here, which keeps the counts and lists that follow from it. */
+void segment_set_use(struct segment *segment, enum segment_use use)
+{
+	struct segments *segments = segment->heap->segments;
+
+	if (segment->use == SEGMENT_SLAB)
+		segment->heap->slab_bytes -= owned(segment)->charge;
+	if (segment->use == SEGMENT_CACHED) {
+		DL_DELETE(segments->cache, segment);
+		segments->n_cached--;
+	}
+
+	segment->use = use;
+	heap_set_offered(segment, use == SEGMENT_SLAB && is_trusted(segment));
+	if (use == SEGMENT_SLAB)
+		segment->heap->slab_bytes += owned(segment)->charge;
+	if (use == SEGMENT_CACHED) {
+		DL_APPEND(segments->cache, segment);
+		segments->n_cached++;
+	}
+	if (use == SEGMENT_CLOSING)
+		segments->n_closing++;
+}
+
+void segment_close(struct segment *segment)
+{
+	segment_set_use(segment, SEGMENT_CLOSING);
+	continue_closing(segment);
+}
+
+static void schedule_expiry(struct segments *segments)
+{
+	int64_t wait_ms;
+
+	if (!segments->cache || evtimer_pending(segments->expiry, NULL))
+		return;
+
+	wait_ms = MAX(segments->cache->cached_since_ms + CACHE_MS - now_ms(), 1);
+	evtimer_add(segments->expiry, (&(struct timeval){ wait_ms / 1000, wait_ms % 1000 * 1000 }));
+}
+
+static void on_expiry(evutil_socket_t fd UNUSED, short events UNUSED, void *argument)
+{
+	struct segments *segments = argument;
+
+	while (segments->cache && now_ms() - segments->cache->cached_since_ms >= CACHE_MS)
+		segment_close(segments->cache);
+	schedule_expiry(segments);
+}
+
+int segments_init(struct segments *segments, struct event_base *base, struct error *error)
+{
+	segments->expiry = evtimer_new(base, on_expiry, segments);
+	return segments->expiry ? 0 : error_no_memory(error);
+}
+
+void segments_deinit(struct segments *segments)
+{
+	if (segments->expiry)
+		event_free(segments->expiry);
+}
+
+struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
+                                     uint64_t min_bytes, uint64_t max_bytes)
+{
+	struct segment *segment = segments->cache;
+
+	for (size_t i = 0; i < segments->n_cached; i++) {
+		segment = segment->prev;
+		if (segment->heap == heap && owned(segment)->charge >= min_bytes &&
+		    owned(segment)->charge <= max_bytes)
+			return segment;
+	}
+	return NULL;
+}
+
+void segments_close_cached(struct segments *segments)
+{
+	while (segments->cache)
+		segment_close(segments->cache);
+}
+
+int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, struct error *error)
+{
+	struct segments *segments = heap->segments;
+	uint64_t n_free = segments->bytes_limit - segments->bytes_reserved;
+	struct owned_segment *segment;
+
+	if (n_bytes > n_free)
+		return error_set(error, ERROR_OUT_OF_MEMORY,
+		                 "needs %s, but only %s of the %s limit is free",
+		                 text_size(n_bytes).chars, text_size(n_free).chars,
+		                 text_size(segments->bytes_limit).chars);
+
+	segment = calloc(1, sizeof(*segment));
+	if (!segment)
+		return error_no_memory(error);
+	if (heap_tile(&segment->segment, n_bytes, error) < 0) {
+		free(segment);
+		return -1;
+	}
+
+	segment->segment.id = id_next();
+	segment->segment.heap = heap;
+	segment->segment.use = SEGMENT_WHOLE;
+	segment->charge = n_bytes;
+	segment->release.step = release_step;
+	segment->release.finish = release_finish;
+	segments->bytes_reserved += n_bytes;
+	segments->count++;
+	*segmentp = &segment->segment;
+	return 0;
+}
+
+void segment_on_empty(struct segment *segment)
+{
+	struct segments *segments = segment->heap->segments;
+
+	if (segment->use == SEGMENT_EXCLUSIVE || !is_trusted(segment) || segments->stopping) {
+		segment_close(segment);
+		return;
+	}
+
+	segment_set_use(segment, SEGMENT_CACHED);
+	segment->cached_since_ms = now_ms();
+	if (segments->n_cached > CACHE_MAX_SEGMENTS)
+		segment_close(segments->cache);
+	schedule_expiry(segments);
+}
+
+void segment_review(struct segment *segment)
+{
+	if (segment->use == SEGMENT_SLAB)
+		heap_set_offered(segment, is_trusted(segment));
+	else if (segment->use == SEGMENT_CACHED && !is_trusted(segment))
+		segment_close(segment);
+	else if (segment->use == SEGMENT_CLOSING)
+		continue_closing(segment);
+}

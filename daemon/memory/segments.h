@@ -1,0 +1,45 @@
+/*
+ * The segments of one device, from first charge to last refund. An empty segment is cached for a
+ * few seconds, then closed: its leases are recalled, and when the last is back the worker frees it.
+ */
+#pragma once
+
+#include "daemon/memory/heap.h"
+#include "daemon/work/worker.h"
+
+struct segments {
+	struct worker *worker;
+	uint64_t bytes_limit;
+	uint64_t bytes_reserved;
+	size_t count;
+
+	struct segment *cache; /* the oldest first */
+	size_t n_cached;
+	struct event *expiry;
+
+	size_t n_closing;
+	void (*on_all_closed)(struct segments *segments);
+	/* The daemon is leaving. IPC memory that a client still maps is left to the driver. */
+	bool stopping;
+};
+
+/* The worker, the limit and the callback are the caller's to set. */
+int segments_init(struct segments *segments, struct event_base *base, struct error *error);
+void segments_deinit(struct segments *segments);
+
+/* The newest cached segment of @heap with a size in these bounds, or NULL. */
+struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
+                                     uint64_t min_bytes, uint64_t max_bytes);
+void segments_close_cached(struct segments *segments);
+
+/* Charges @n_bytes to the device, for a segment whose memory the caller then allocates. */
+int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
+                struct error *error);
+/* Puts a new or cached segment to use. */
+void segment_set_use(struct segment *segment, enum segment_use use);
+/* Caches or closes a segment in which nothing is taken. */
+void segment_on_empty(struct segment *segment);
+/* Starts to free an empty segment, or a new one that got no memory. */
+void segment_close(struct segment *segment);
+/* Acts on a change in its leases. */
+void segment_review(struct segment *segment);

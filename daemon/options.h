@@ -1,0 +1,26 @@
+/* tcopyd's command line. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/device/cuda/probe.h"
+
+/* DEVICE=SIZE */
+struct limit_option {
+	const char *argument;
+	struct device_name device;
+	double amount;
+	bool is_percentage; /* of the device's memory; else bytes */
+};
+
+struct options {
+	const char *socket;
+	mode_t socket_mode;
+	unsigned n_threads;
+	enum sharing cuda_sharing;
+	struct limit_option memory_limits[2 * CUDA_MAX_DEVICES];
+	size_t n_memory_limits;
+};
+
+/* Returns 1 if it printed the help or the version, and there is nothing else to do. */
+int options_parse(int argc, char **argv, struct options *options, struct error *error);

@@ -1,0 +1,102 @@
+#include "daemon/registry/handles.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/id.h"
+
+static int add(struct handles *handles, bool writable, struct handle **handlep, struct error *error)
+{
+	struct handle *handle = malloc(sizeof(*handle));
+
+	if (!handle)
+		return error_no_memory(error);
+
+	*handle = (struct handle){ .id = id_next(), .writable = writable };
+	if (table_add(&handles->table, &handle->link, &handle->id, sizeof(handle->id), error) < 0) {
+		free(handle);
+		return -1;
+	}
+	*handlep = handle;
+	return 0;
+}
+
+int handles_add_tensor(struct handles *handles, struct tensor *tensor, bool writable,
+                       struct handle **handlep, struct error *error)
+{
+	if (add(handles, writable, handlep, error) < 0)
+		return -1;
+
+	(*handlep)->tensor = tensor_ref(tensor);
+	return 0;
+}
+
+int handles_add_bundle(struct handles *handles, struct bundle *bundle, bool writable,
+                       struct handle **handlep, struct error *error)
+{
+	if (add(handles, writable, handlep, error) < 0)
+		return -1;
+
+	(*handlep)->bundle = bundle_ref(bundle);
+	return 0;
+}
+
+int handles_find(const struct handles *handles, uint64_t id, struct handle **handlep,
+                 struct error *error)
+{
+	struct handle *handle = table_find(&handles->table, &id, sizeof(id));
+
+	if (!handle)
+		return error_set(error, ERROR_NOT_FOUND,
+		                 "unknown handle %" PRIu64
+		                 ": it was deleted, or belongs to another connection",
+		                 id);
+	*handlep = handle;
+	return 0;
+}
+
+int handles_find_tensor(const struct handles *handles, uint64_t id, struct handle **handlep,
+                        struct error *error)
+{
+	if (handles_find(handles, id, handlep, error) < 0)
+		return -1;
+	if (!(*handlep)->tensor)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "handle %" PRIu64 " is a bundle's, not a tensor's", id);
+	return 0;
+}
+
+int handles_find_bundle(const struct handles *handles, uint64_t id, struct handle **handlep,
+                        struct error *error)
+{
+	if (handles_find(handles, id, handlep, error) < 0)
+		return -1;
+	if (!(*handlep)->bundle)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "handle %" PRIu64 " is a tensor's, not a bundle's", id);
+	return 0;
+}
+
+static void handle_free(struct handles *handles, struct handle *handle)
+{
+	table_remove(&handles->table, &handle->link);
+	tensor_unref(handle->tensor);
+	bundle_unref(handle->bundle);
+	free(handle);
+}
+
+void handles_delete(struct handles *handles, uint64_t id)
+{
+	struct handle *handle = table_find(&handles->table, &id, sizeof(id));
+
+	if (handle)
+		handle_free(handles, handle);
+}
+
+void handles_deinit(struct handles *handles)
+{
+	struct handle *handle;
+
+	while ((handle = table_first(&handles->table)))
+		handle_free(handles, handle);
+}

@@ -1,0 +1,92 @@
+#include "daemon/registry/tensor.h"
+
+#include <stdlib.h>
+
+#include "daemon/id.h"
+#include "daemon/memory/allocator.h"
+
+static int tensor_new_on(struct storage *storage, const struct layout *layout,
+                         struct tensor **tensorp, struct error *error)
+{
+	struct tensor *tensor = malloc(sizeof(*tensor) + 2 * layout->rank * sizeof(int64_t));
+
+	if (!tensor)
+		return error_no_memory(error);
+
+	tensor->n_refs = 0;
+	tensor->storage = storage;
+	tensor->layout = layout_pack(layout, tensor->dims);
+	storage->census->n_tensors++;
+	*tensorp = tensor_ref(tensor);
+	return 0;
+}
+
+static void storage_free(struct storage *storage)
+{
+	allocator_release(storage->range, storage->n_bytes);
+	storage->census->n_storages--;
+	free(storage);
+}
+
+int tensor_new(struct census *census, struct heap *heap, struct range *range,
+               const struct layout *layout, struct tensor **tensorp, struct error *error)
+{
+	uint64_t n_bytes = (uint64_t)layout_span(layout).end;
+	struct storage *storage = malloc(sizeof(*storage));
+
+	if (!storage) {
+		allocator_release(range, n_bytes);
+		return error_no_memory(error);
+	}
+
+	*storage = (struct storage){
+		.id = id_next(), .n_bytes = n_bytes, .heap = heap, .range = range, .census = census
+	};
+	census->n_storages++;
+	if (tensor_new_on(storage, layout, tensorp, error) < 0) {
+		storage_free(storage);
+		return -1;
+	}
+	return 0;
+}
+
+int tensor_new_view(const struct tensor *base, const struct layout *layout, struct tensor **tensorp,
+                    struct error *error)
+{
+	struct layout view = *layout;
+	struct layout base_layout;
+
+	tensor_get_layout(base, &base_layout);
+	if (layout_rebase(&view, &base_layout, error) < 0 ||
+	    layout_check_fits(&view, base->storage->n_bytes, error) < 0)
+		return -1;
+	return tensor_new_on(base->storage, &view, tensorp, error);
+}
+
+struct tensor *tensor_ref(struct tensor *tensor)
+{
+	tensor->n_refs++;
+	tensor->storage->n_refs++;
+	return tensor;
+}
+
+void tensor_unref(struct tensor *tensor)
+{
+	struct storage *storage;
+
+	if (!tensor)
+		return;
+
+	storage = tensor->storage;
+	if (--tensor->n_refs == 0) {
+		storage->census->n_tensors--;
+		free(tensor);
+	}
+	if (--storage->n_refs == 0)
+		storage_free(storage);
+}
+
+void tensor_get_layout(const struct tensor *tensor, struct layout *layout)
+{
+	layout_unpack(&tensor->layout, tensor->dims, layout);
+}

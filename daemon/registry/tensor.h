@@ -1,0 +1,42 @@
+/*
+ * Storages and the tensors on them. A tensor never changes, and each reference to it is also one to
+ * its storage. Like the rest of the registry, they belong to the event thread.
+ */
+#pragma once
+
+#include "daemon/memory/heap.h"
+
+/* How many of each there are. */
+struct census {
+	size_t n_storages;
+	size_t n_tensors;
+};
+
+struct storage {
+	uint64_t id;
+	uint64_t n_refs;
+	uint64_t n_bytes;
+	struct heap *heap;
+	struct range *range; /* NULL if it has no bytes */
+	struct census *census;
+	uint64_t mark; /* for a walk that must count each storage once */
+};
+
+struct tensor {
+	uint64_t n_refs;
+	struct storage *storage;
+	struct packed_layout layout;
+	int64_t dims[];
+};
+
+/* Makes a storage on @range, which it takes even if it fails, and its first tensor. */
+int tensor_new(struct census *census, struct heap *heap, struct range *range,
+               const struct layout *layout, struct tensor **tensorp, struct error *error);
+/* Makes another tensor on @base's storage. @layout's offset counts from @base's first element. */
+int tensor_new_view(const struct tensor *base, const struct layout *layout, struct tensor **tensorp,
+                    struct error *error);
+
+struct tensor *tensor_ref(struct tensor *tensor);
+void tensor_unref(struct tensor *tensor);
+
+void tensor_get_layout(const struct tensor *tensor, struct layout *layout);

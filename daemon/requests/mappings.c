@@ -1,0 +1,46 @@
+/* Map and unmap: a client's leases on segments. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/requests/requests.h"
+
+int request_map(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	struct connection *connection = call->connection;
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct memory_export export;
+	struct segment *segment;
+	struct handle *handle;
+	Tcopy__Export message;
+
+	if (handles_find_tensor(&connection->handles, request->map->handle, &handle, error) < 0)
+		return -1;
+	if (!handle->tensor->storage->range)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the storage of handle %" PRIu64 " has no bytes to map",
+		                 handle->id);
+
+	segment = handle->tensor->storage->range->segment;
+	if (segment->memory.device->ops->export(&segment->memory, handle->writable, &export,
+	                                        error) < 0)
+		return -1;
+	if (lease_take(&connection->leaseholder, segment, error) < 0) {
+		if (export.fd >= 0)
+			close(export.fd);
+		return -1;
+	}
+
+	message = wire_from_export(&export);
+	WIRE_SET_REPLY(&reply, EXPORTED, exported, &message);
+	call_reply_with_fd(call, &reply, export.fd);
+	return 0;
+}
+
+int request_unmap(const struct call *call, const Tcopy__Request *request,
+                  struct error *error UNUSED)
+{
+	for (size_t i = 0; i < request->unmap->n_segments; i++)
+		lease_return(&call->connection->leaseholder, request->unmap->segments[i]);
+	call_succeed(call);
+	return 0;
+}

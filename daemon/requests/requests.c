@@ -1,0 +1,90 @@
+#include "daemon/requests/requests.h"
+
+#include <inttypes.h>
+
+#include "proto/arena.h"
+#include "src/base/log.h"
+
+static const struct request_type {
+	request_handler *handle;
+	bool may_be_one_way;
+} request_types[] = {
+	[TCOPY__REQUEST__KIND_HELLO] = { request_hello, false },
+	[TCOPY__REQUEST__KIND_CREATE] = { request_create, false },
+	[TCOPY__REQUEST__KIND_REINTERPRET] = { request_reinterpret, false },
+	[TCOPY__REQUEST__KIND_COPY] = { request_copy, false },
+	[TCOPY__REQUEST__KIND_DELETE] = { request_delete, true },
+	[TCOPY__REQUEST__KIND_INSPECT] = { request_inspect, false },
+	[TCOPY__REQUEST__KIND_MAP] = { request_map, false },
+	[TCOPY__REQUEST__KIND_UNMAP] = { request_unmap, true },
+	[TCOPY__REQUEST__KIND_COLLECT] = { request_collect, false },
+	[TCOPY__REQUEST__KIND_PUBLISH] = { request_publish, false },
+	[TCOPY__REQUEST__KIND_UNPUBLISH] = { request_unpublish, false },
+	[TCOPY__REQUEST__KIND_OPEN] = { request_open, false },
+	[TCOPY__REQUEST__KIND_READ_BUNDLE] = { request_read_bundle, false },
+	[TCOPY__REQUEST__KIND_LIST_NAMES] = { request_list_names, false },
+	[TCOPY__REQUEST__KIND_GET_STATUS] = { request_get_status, false },
+};
+
+static int dispatch(struct connection *connection, const Tcopy__Request *request,
+                    struct error *error)
+{
+	/* A kind from a newer schema decodes as none. */
+	const struct request_type *type = &request_types[request->kind_case];
+	struct call call = { connection, request->id };
+
+	if (!connection->greeted && type->handle != request_hello)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the first request must be a Hello");
+	if (request->id == 0 && !type->may_be_one_way)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "only Delete and Unmap may have the request id 0");
+
+	if (!type->handle)
+		error_set(error, ERROR_UNSUPPORTED,
+		          "request %" PRIu64 " is of no kind that tcopyd %s knows", request->id,
+		          PACKAGE_VERSION);
+	if (!type->handle || type->handle(&call, request, error) < 0)
+		call_fail(&call, error);
+	return 0;
+}
+
+int requests_dispatch(struct connection *connection, const struct frame *frame, struct error *error)
+{
+	struct arena arena = { 0 };
+	const Tcopy__Request *request = arena_decode(&arena, &tcopy__request__descriptor,
+	                                             frame->bytes, frame->n_bytes, error);
+	int r = request ? dispatch(connection, request, error) : -1;
+
+	arena_deinit(&arena);
+	return r;
+}
+
+void call_reply_with_fd(const struct call *call, Tcopy__Reply *reply, int fd)
+{
+	reply->id = call->id;
+	connection_send(call->connection, reply, fd);
+}
+
+void call_reply(const struct call *call, Tcopy__Reply *reply)
+{
+	call_reply_with_fd(call, reply, FRAME_NO_FD);
+}
+
+void call_succeed(const struct call *call)
+{
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+
+	if (call->id != 0)
+		call_reply(call, &reply);
+}
+
+void call_fail(const struct call *call, const struct error *error)
+{
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	Tcopy__Error message = wire_from_error(error);
+
+	log_debug("refused pid %d: %s", call->connection->peer.pid, error->message);
+	WIRE_SET_REPLY(&reply, ERROR, error, &message);
+	call_reply(call, &reply);
+}

@@ -1,0 +1,42 @@
+/*
+ * Requests. A handler that fails just returns the error. One that succeeds has replied, or has
+ * copied its call and holds the connection, to reply later.
+ */
+#pragma once
+
+#include "daemon/server/connection.h"
+
+struct call {
+	struct connection *connection;
+	uint64_t id;
+};
+
+/* Fails only if the conversation cannot go on. */
+int requests_dispatch(struct connection *connection, const struct frame *frame,
+                      struct error *error);
+
+/* Takes @fd. */
+void call_reply_with_fd(const struct call *call, Tcopy__Reply *reply, int fd);
+void call_reply(const struct call *call, Tcopy__Reply *reply);
+/* Replies with success and nothing more. */
+void call_succeed(const struct call *call);
+void call_fail(const struct call *call, const struct error *error);
+
+/* A handle as the protocol describes it. It borrows from the tensor, and must not be moved. */
+struct tensor_message {
+	Tcopy__Tensor tensor;
+	Tcopy__Layout layout;
+};
+
+void tensor_message_init(struct tensor_message *message, const struct handle *handle);
+
+typedef int request_handler(const struct call *call, const Tcopy__Request *request,
+                            struct error *error);
+
+request_handler request_create, request_reinterpret, request_delete,
+	request_inspect;                                                /* tensors.c */
+request_handler request_copy;                                           /* copy.c */
+request_handler request_map, request_unmap;                             /* mappings.c */
+request_handler request_collect, request_open, request_read_bundle;     /* bundles.c */
+request_handler request_publish, request_unpublish, request_list_names; /* names.c */
+request_handler request_hello, request_get_status;                      /* status.c */

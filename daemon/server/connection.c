@@ -1,0 +1,274 @@
+/*
+ * All reading, writing and closing happens in serve(), straight from the event loop, so no handler
+ * ever finds its connection gone. A client is read only while it reads too, and only for a turn.
+ */
+#include "daemon/server/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "daemon/requests/requests.h"
+#include "daemon/server/peer.h"
+#include "daemon/server/server.h"
+#include "src/base/log.h"
+
+#define FRAMES_PER_TURN 32
+
+/* Past any of these, the client's next request waits. */
+#define MAX_QUEUED_BYTES (4 * MIB)
+#define MAX_QUEUED_FDS 8
+#define MAX_CALLS 1024
+
+static void free_event(struct event **event)
+{
+	if (*event)
+		event_free(*event);
+	*event = NULL;
+}
+
+static void free_if_unused(struct connection *connection)
+{
+	if (connection_is_open(connection) || connection->n_calls > 0 || connection->died)
+		return;
+
+	DL_DELETE(connection->server->connections, connection);
+	free(connection->peer.groups);
+	free(connection);
+}
+
+static void stop_watching(struct connection *connection, bool dead)
+{
+	int fd = connection->died ? event_get_fd(connection->died) : -1;
+
+	free_event(&connection->died);
+	if (fd >= 0)
+		close(fd);
+	leaseholder_clear(&connection->leaseholder, dead);
+}
+
+static void on_died(evutil_socket_t fd UNUSED, short events UNUSED, void *connection)
+{
+	stop_watching(connection, true);
+	free_if_unused(connection);
+}
+
+static void watch_for_death(struct connection *connection)
+{
+	int fd = peer_watch_death(connection->fd, connection->peer.pid);
+
+	if (fd >= 0) {
+		connection->died = event_new(connection->server->base, fd, EV_READ, on_died,
+		                             connection);
+		if (!connection->died)
+			close(fd);
+	}
+	if (!connection->died || event_add(connection->died, NULL) < 0)
+		stop_watching(connection, fd == -ESRCH);
+}
+
+static void close_socket(struct connection *connection)
+{
+	char unread[4096];
+
+	free_event(&connection->readable);
+	free_event(&connection->writable);
+	free_event(&connection->resume);
+	frame_reader_deinit(&connection->reader);
+	frame_writer_deinit(&connection->writer);
+
+	/* With input unread, the peer would see a reset in place of the last reply. */
+	shutdown(connection->fd, SHUT_RDWR);
+	while (recv(connection->fd, unread, sizeof(unread), MSG_DONTWAIT) > 0)
+		;
+	close(connection->fd);
+	connection->fd = -1;
+}
+
+static void connection_close(struct connection *connection)
+{
+	size_t n_handles = table_count(&connection->handles.table);
+
+	log_write(n_handles ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG,
+	          "pid %d (uid %u) is gone; releasing its %zu handles", connection->peer.pid,
+	          connection->peer.uid, n_handles);
+
+	/* Suspicion comes first, so that no range it may still write to is offered again. */
+	leaseholder_suspect(&connection->leaseholder);
+	handles_deinit(&connection->handles);
+	if (table_count(&connection->leaseholder.leases) > 0)
+		watch_for_death(connection);
+	close_socket(connection);
+}
+
+static bool may_take_request(const struct connection *connection)
+{
+	return connection->writer.n_bytes < MAX_QUEUED_BYTES &&
+	       connection->writer.n_fds < MAX_QUEUED_FDS && connection->n_calls < MAX_CALLS;
+}
+
+static int take_requests(struct connection *connection, bool readable, struct error *error)
+{
+	if (readable && connection->needs_input) {
+		if (frame_reader_fill(&connection->reader, connection->fd, error) < 0)
+			return -1;
+		connection->needs_input = false;
+	}
+
+	for (int i = 0; i < FRAMES_PER_TURN && may_take_request(connection); i++) {
+		struct frame frame;
+		int r = frame_reader_next(&connection->reader, &frame, error);
+
+		connection->needs_input = r == 0;
+		if (r <= 0)
+			return r;
+		if (requests_dispatch(connection, &frame, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int set_interest(struct event *event, bool wanted, const struct timeval *timeout)
+{
+	if (wanted == (event_pending(event, EV_READ | EV_WRITE | EV_TIMEOUT, NULL) != 0))
+		return 0;
+	return wanted ? event_add(event, timeout) : event_del(event);
+}
+
+static int update_interests(struct connection *connection, struct error *error)
+{
+	bool has_turn = !connection->needs_input && may_take_request(connection);
+
+	/* A timer of no length fires after the loop has looked at everyone else. */
+	if (connection->send_failed ||
+	    set_interest(connection->readable, connection->needs_input, NULL) < 0 ||
+	    set_interest(connection->writable, connection->writer.n_bytes > 0, NULL) < 0 ||
+	    set_interest(connection->resume, has_turn, &(struct timeval){ 0 }) < 0)
+		return error_no_memory(error);
+	return 0;
+}
+
+/* Tells a client why it is being sent away, if it is still there to listen. */
+static void complain(struct connection *connection, const struct error *cause)
+{
+	struct error ignored;
+
+	if (cause->code != ERROR_DISCONNECTED) {
+		log_warning("closing the connection of pid %d (uid %u): %s", connection->peer.pid,
+		            connection->peer.uid, cause->message);
+		call_fail(&(struct call){ connection, 0 }, cause);
+	}
+	frame_writer_flush(&connection->writer, connection->fd, &ignored);
+}
+
+static void serve(evutil_socket_t fd UNUSED, short events, void *argument)
+{
+	struct connection *connection = argument;
+	struct error error;
+
+	connection->serving = true;
+	if (take_requests(connection, events & EV_READ, &error) == 0 &&
+	    frame_writer_flush(&connection->writer, connection->fd, &error) == 0 &&
+	    update_interests(connection, &error) == 0) {
+		connection->serving = false;
+		return;
+	}
+
+	complain(connection, &error);
+	connection_close(connection);
+	free_if_unused(connection);
+}
+
+static void serve_soon(struct connection *connection)
+{
+	if (!connection->serving)
+		event_active(connection->writable, EV_WRITE, 0);
+}
+
+static void recall(struct leaseholder *holder, uint64_t segment_id)
+{
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	Tcopy__Recall message = TCOPY__RECALL__INIT;
+
+	message.segment = segment_id;
+	WIRE_SET_REPLY(&reply, RECALL, recall, &message);
+	connection_send(CONTAINER_OF(holder, struct connection, leaseholder), &reply, FRAME_NO_FD);
+}
+
+static int connection_start(struct connection *connection, struct error *error)
+{
+	struct event_base *base = connection->server->base;
+	int fd = connection->fd;
+
+	if (peer_get_credentials(fd, &connection->peer, error) < 0)
+		return -1;
+
+	connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, serve, connection);
+	connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, serve, connection);
+	connection->resume = evtimer_new(base, serve, connection);
+	if (!connection->readable || !connection->writable || !connection->resume)
+		return error_no_memory(error);
+	return update_interests(connection, error);
+}
+
+int connection_new(struct server *server, int fd, struct error *error)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+
+	if (!connection) {
+		close(fd);
+		return error_no_memory(error);
+	}
+
+	connection->server = server;
+	connection->fd = fd;
+	connection->needs_input = true;
+	connection->leaseholder.recall = recall;
+	DL_APPEND(server->connections, connection);
+	if (connection_start(connection, error) < 0) {
+		connection_drop(connection);
+		return -1;
+	}
+	log_debug("pid %d (uid %u) connected", connection->peer.pid, connection->peer.uid);
+	return 0;
+}
+
+void connection_drop(struct connection *connection)
+{
+	if (connection_is_open(connection))
+		connection_close(connection);
+	stop_watching(connection, false);
+	free_if_unused(connection);
+}
+
+bool connection_is_open(const struct connection *connection)
+{
+	return connection->fd >= 0;
+}
+
+void connection_send(struct connection *connection, const Tcopy__Reply *reply, int fd)
+{
+	struct error error;
+
+	if (!connection_is_open(connection)) {
+		if (fd >= 0)
+			close(fd);
+		return;
+	}
+	if (frame_writer_add(&connection->writer, &reply->base, fd, &error) < 0)
+		connection->send_failed = true;
+	serve_soon(connection);
+}
+
+void connection_hold(struct connection *connection)
+{
+	connection->n_calls++;
+}
+
+void connection_release(struct connection *connection)
+{
+	connection->n_calls--;
+	free_if_unused(connection);
+}

@@ -1,0 +1,46 @@
+/*
+ * One client. A connection is open, or closed and kept only until its running calls have finished
+ * and, if it left segments mapped, until its process is dead.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/memory/lease.h"
+#include "daemon/registry/handles.h"
+#include "daemon/work/order.h"
+#include "proto/frame.h"
+#include "proto/wire.h"
+
+struct connection {
+	struct server *server;
+	struct credentials peer;
+	bool greeted;
+	struct handles handles;
+	struct leaseholder leaseholder;
+	struct order order;
+	unsigned n_calls; /* that are running on a worker, or waiting */
+
+	int fd; /* -1 once closed */
+	struct frame_reader reader;
+	struct frame_writer writer;
+	bool needs_input; /* the reader holds no whole frame */
+	bool serving;
+	bool send_failed;
+	struct event *readable, *writable, *resume, *died;
+	struct connection *prev, *next;
+};
+
+/* Takes @fd, even if it fails. The server's list owns the connection. */
+int connection_new(struct server *server, int fd, struct error *error);
+/* Closes it without waiting for its process to die, as the daemon does when it leaves. */
+void connection_drop(struct connection *connection);
+
+bool connection_is_open(const struct connection *connection);
+
+/* Queues a reply, and takes @fd. If it is closed or cannot queue, the reply is dropped. */
+void connection_send(struct connection *connection, const Tcopy__Reply *reply, int fd);
+
+/* A call that outlives its handler holds the connection. Releasing may free it. */
+void connection_hold(struct connection *connection);
+void connection_release(struct connection *connection);

@@ -1,0 +1,30 @@
+/* The devices that the daemon serves, each with its worker and its allocator. */
+#pragma once
+
+#include "daemon/memory/allocator.h"
+#include "daemon/options.h"
+
+struct served_device {
+	struct device *device;
+	struct worker *worker;
+	struct allocator *allocator;
+};
+
+/* The host is first. The daemon's cuda:N is at N + 1, whatever the driver calls it. */
+struct devices {
+	struct served_device list[1 + CUDA_MAX_DEVICES];
+	size_t count;
+	struct error no_gpu; /* why, if there is none */
+};
+
+int devices_init(struct devices *devices, struct event_base *base, const struct options *options,
+                 struct error *error);
+/* Runs @base until all work has finished and all memory is freed. Nothing may hold a storage. */
+void devices_deinit(struct devices *devices, struct event_base *base);
+
+int devices_find(struct devices *devices, const struct device_name *name,
+                 struct served_device **servedp, struct error *error);
+struct served_device *devices_get(struct devices *devices, const struct device *device);
+
+/* Fails if a device is lost. */
+int devices_check(const struct devices *devices, struct error *error);

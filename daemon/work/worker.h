@@ -1,0 +1,31 @@
+/*
+ * A thread that does one device's slow work, so that the event thread never waits. Jobs take turns,
+ * one step each, which lets a small one overtake a large one.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "src/device/device.h"
+
+struct worker;
+
+struct job {
+	/* On the worker. Returns 1 to be called again, 0 when done, or fills the error. */
+	int (*step)(struct job *job, struct stream *stream, struct error *error);
+	/* Back on the event thread, with NULL for a success. It may free or resubmit the job. */
+	void (*finish)(struct job *job, struct error *failure);
+
+	struct job *prev, *next;
+	bool failed;
+	struct error error;
+};
+
+/* Makes the device's context and stream. If the device is ever lost, @base's loop is ended. */
+int worker_new(struct event_base *base, struct device *device, struct worker **workerp,
+               struct error *error);
+/* It must be idle. */
+void worker_free(struct worker *worker);
+
+void worker_submit(struct worker *worker, struct job *job);
+bool worker_is_idle(const struct worker *worker);
