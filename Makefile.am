@@ -6,6 +6,10 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) -I$(top_srcdir)/client/include \
 AM_CFLAGS = -std=c17 -pthread $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(WARNINGS)
 
+FILL_TEMPLATE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@bindir[@]|$(bindir)|' \
+	-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
+	-e 's|@version[@]|$(VERSION)|'
+
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =

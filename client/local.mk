@@ -3,8 +3,34 @@ include_HEADERS = client/include/tcopy.h
 # The library's code, which tcopyctl links statically so that it runs from anywhere.
 noinst_LTLIBRARIES += client/libclient.la
 client_libclient_la_SOURCES = \
-	client/lib/api.c client/lib/api.h
-client_libclient_la_LIBADD = src/libcore.la $(JANSSON_LIBS)
+	client/lib/api.c client/lib/api.h \
+	client/lib/bundle.c \
+	client/lib/client.c client/lib/client.h \
+	client/lib/copy.c \
+	client/lib/devices.c client/lib/devices.h \
+	client/lib/handle.c client/lib/handle.h \
+	client/lib/import.c client/lib/import.h \
+	client/lib/link.c client/lib/link.h \
+	client/lib/mapping.c \
+	client/lib/publish.c \
+	client/lib/relay.c client/lib/relay.h \
+	client/lib/report.c \
+	client/lib/tensor.c
+client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
+
+# Its threads and fork handlers must not lose their code, so it is never unloaded.
+lib_LTLIBRARIES = client/libtcopy.la
+client_libtcopy_la_SOURCES =
+client_libtcopy_la_LIBADD = client/libclient.la
+client_libtcopy_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=$(top_srcdir)/client/lib/libtcopy.map
+EXTRA_client_libtcopy_la_DEPENDENCIES = client/lib/libtcopy.map
+
+pkgconfig_DATA = client/tcopy.pc
+EXTRA_DIST += client/lib/libtcopy.map client/tcopy.pc.in
+CLEANFILES += client/tcopy.pc
+client/tcopy.pc: client/tcopy.pc.in Makefile
+	$(FILL_TEMPLATE) $(top_srcdir)/client/tcopy.pc.in >$@
 
 include client/formats/local.mk
 include client/ctl/local.mk

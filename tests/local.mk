@@ -14,6 +14,7 @@ tests_libsupport_la_SOURCES = \
 tests_libsupport_la_LIBADD = $(CHECK_LIBS) -lm
 
 include tests/unit/local.mk
+include tests/service/local.mk
 include tests/standin/local.mk
 else
 check-local:

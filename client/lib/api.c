@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "src/device/device.h"
+#include "proto/wire.h"
 
 /* Larger than any struct will be: such a size was never set. */
 #define MAX_STRUCT_BYTES 4096
@@ -36,6 +36,15 @@ int api_check(tcopy_status status, struct error *error)
 
 	*error = last_error;
 	return -1;
+}
+
+int api_check_name(const char *name, struct error *error)
+{
+	struct wire_text checked;
+
+	if (api_require(name, error) < 0)
+		return -1;
+	return wire_to_name(wire_from_string(name), &checked, error);
 }
 
 static int read_size(const void *theirs, size_t *size, struct error *error)

@@ -15,6 +15,8 @@ int api_check(tcopy_status status, struct error *error);
 #define api_require(argument, error) \
 	((argument) ? 0 : error_set(error, ERROR_INVALID_ARGUMENT, "%s is NULL", #argument))
 
+int api_check_name(const char *name, struct error *error);
+
 /*
  * Reads a struct that starts with its size, as an older or a newer header declared it, into @ours.
  * Missing fields, or all of them if @theirs is NULL, are zero. Unknown ones must be.

@@ -1,0 +1,44 @@
+/*
+ * A client, inside. It is freed with its last reference: the user's, a mapping's or a bundle's. Its
+ * lock may be held while taking the link's, never the other way round, and never while waiting.
+ */
+#pragma once
+
+#include "client/lib/api.h"
+#include "client/lib/link.h"
+#include "src/device/cuda/probe.h"
+
+struct tcopy_client {
+	pid_t pid; /* of the process that connected */
+	atomic_uint n_refs;
+	struct link link;
+	struct device *host;
+
+	bool daemon_ordinals;
+	struct device_id daemon_gpus[CUDA_MAX_DEVICES];
+	size_t n_daemon_gpus;
+	struct error no_gpu; /* why, if the daemon has none */
+
+	pthread_mutex_t lock; /* for the rest */
+	struct table handles;
+	struct table imports;
+	struct import *idle_imports; /* the oldest first */
+	size_t n_idle_imports;
+
+	/* The janitor sends deletes that no request follows, and drops idle imports. */
+	pthread_t janitor;
+	pthread_cond_t janitor_wanted;
+	bool has_chores;
+	bool stopping;
+};
+
+/* Begins a public call: refuses NULL, and a client inherited through fork. */
+int client_check(const tcopy_client *client, struct error *error);
+/* Nothing of such a client may be touched: another thread may have held its locks at the fork. */
+bool client_is_inherited(const tcopy_client *client);
+
+tcopy_client *client_ref(tcopy_client *client);
+void client_unref(tcopy_client *client);
+
+/* With the lock held. */
+void client_wake_janitor(tcopy_client *client);

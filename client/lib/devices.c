@@ -1,0 +1,114 @@
+#include "client/lib/devices.h"
+
+#include <stdio.h>
+
+/* The driver's state is the whole process's, so this list is too. Once made, it never changes. */
+static struct {
+	pthread_mutex_t lock;
+	struct device *list[CUDA_MAX_DEVICES];
+	size_t count;
+} gpus = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static int probe_gpus(struct error *error)
+{
+	int r = 0;
+
+	pthread_mutex_lock(&gpus.lock);
+	if (gpus.count == 0)
+		r = cuda_probe(gpus.list, &gpus.count, error);
+	pthread_mutex_unlock(&gpus.lock);
+	return r;
+}
+
+int devices_open(tcopy_client *client, const struct device_id *id, struct device **devicep,
+                 struct error *error)
+{
+	if (device_id_is_host(id)) {
+		*devicep = client->host;
+		return 0;
+	}
+	if (probe_gpus(error) < 0)
+		return error_prefix(error, "cannot use %s in this process",
+		                    device_id_text(id).chars);
+
+	for (size_t i = 0; i < gpus.count; i++) {
+		if (device_id_equal(&gpus.list[i]->id, id)) {
+			*devicep = gpus.list[i];
+			return 0;
+		}
+	}
+	return error_set(error, ERROR_NOT_FOUND,
+	                 "%s is not visible to this process: see CUDA_VISIBLE_DEVICES",
+	                 device_id_text(id).chars);
+}
+
+static int resolve_ordinal(tcopy_client *client, size_t ordinal, struct device_id *id,
+                           struct error *error)
+{
+	size_t count;
+
+	if (client->n_daemon_gpus == 0) {
+		*error = client->no_gpu;
+		return error_prefix(error, "cannot use cuda:%zu", ordinal);
+	}
+	if (!client->daemon_ordinals && probe_gpus(error) < 0)
+		return error_prefix(error, "cannot use cuda:%zu in this process", ordinal);
+
+	count = client->daemon_ordinals ? client->n_daemon_gpus : gpus.count;
+	if (ordinal >= count)
+		return error_set(error, ERROR_NOT_FOUND,
+		                 "there is no cuda:%zu: the last GPU of %s is cuda:%zu", ordinal,
+		                 client->daemon_ordinals ? "the daemon" : "this process",
+		                 count - 1);
+
+	*id = client->daemon_ordinals ? client->daemon_gpus[ordinal] : gpus.list[ordinal]->id;
+	return 0;
+}
+
+int devices_resolve(tcopy_client *client, const char *string, struct device_id *id,
+                    struct error *error)
+{
+	struct device_name name;
+
+	if (device_name_parse(string ? string : "cpu", &name, error) < 0)
+		return -1;
+	if (name.ordinal >= 0)
+		return resolve_ordinal(client, (size_t)name.ordinal, id, error);
+
+	*id = name.id;
+	return 0;
+}
+
+static int find_ordinal(tcopy_client *client, const struct device_id *id, int *ordinal,
+                        struct error *error)
+{
+	struct device *device;
+
+	if (!client->daemon_ordinals || device_id_is_host(id)) {
+		if (devices_open(client, id, &device, error) < 0)
+			return -1;
+		*ordinal = device->ordinal;
+		return 0;
+	}
+
+	for (*ordinal = 0; *ordinal < (int)client->n_daemon_gpus; ++*ordinal)
+		if (device_id_equal(&client->daemon_gpus[*ordinal], id))
+			return 0;
+	return error_set(error, ERROR_NOT_FOUND, "the daemon has no %s", device_id_text(id).chars);
+}
+
+tcopy_status tcopy_device_name(tcopy_client *client, const char *device,
+                               char name[TCOPY_DEVICE_NAME_SIZE])
+{
+	struct device_id id;
+	struct error error;
+	int ordinal;
+
+	if (client_check(client, &error) < 0 || api_require(device, &error) < 0 ||
+	    api_require(name, &error) < 0 || devices_resolve(client, device, &id, &error) < 0 ||
+	    find_ordinal(client, &id, &ordinal, &error) < 0)
+		return api_return(-1, &error);
+
+	snprintf(name, TCOPY_DEVICE_NAME_SIZE, "%.47s", device_ordinal_text(ordinal).chars);
+	return TCOPY_OK;
+}

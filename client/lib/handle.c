@@ -1,0 +1,163 @@
+#include "client/lib/handle.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void unref_locked(tcopy_client *client, struct handle *handle)
+{
+	if (--handle->n_refs > 0)
+		return;
+
+	link_queue_delete(&client->link, handle->id);
+	client_wake_janitor(client);
+	free(handle);
+}
+
+/* @handle is NULL if it could not be made, and then @error says why. */
+static int add(tcopy_client *client, uint64_t id, struct handle *handle, struct error *error)
+{
+	int r = -1;
+
+	pthread_mutex_lock(&client->lock);
+	if (handle) {
+		handle->id = id;
+		handle->n_refs = 1;
+		r = table_add(&client->handles, &handle->link, &handle->id, sizeof(id), error);
+	}
+	if (r < 0) {
+		link_queue_delete(&client->link, id);
+		client_wake_janitor(client);
+		free(handle);
+	}
+	pthread_mutex_unlock(&client->lock);
+	return r;
+}
+
+static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct error *error)
+{
+	struct handle fields = {
+		.writable = message->writable,
+		.storage = message->storage,
+		.storage_bytes = message->storage_bytes,
+		.segment = message->segment,
+		.segment_offset = message->segment_offset,
+		.owner = message->owner,
+		.group = message->group,
+		.mode = message->mode,
+	};
+	struct handle *handle;
+	struct layout layout;
+
+	if (wire_to_layout(message->layout, &layout, error) < 0 ||
+	    wire_to_device_id(message->device, &fields.device, error) < 0 ||
+	    wire_to_sharing(message->sharing, &fields.sharing, error) < 0)
+		return NULL;
+
+	handle = malloc(sizeof(*handle) + 2 * layout.rank * sizeof(int64_t));
+	if (!handle) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*handle = fields;
+	handle->layout = layout_pack(&layout, handle->dims);
+	return handle;
+}
+
+int handle_add_tensor(tcopy_client *client, const Tcopy__Tensor *message, tcopy_tensor *tensor,
+                      struct error *error)
+{
+	if (add(client, message->handle, handle_from_wire(message, error), error) < 0)
+		return -1;
+
+	tensor->id = message->handle;
+	return 0;
+}
+
+int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error)
+{
+	struct handle *handle = calloc(1, sizeof(*handle));
+
+	if (handle)
+		handle->is_bundle = true;
+	else
+		error_no_memory(error);
+	return add(client, id, handle, error);
+}
+
+static int unknown(uint64_t id, struct error *error)
+{
+	return error_set(error, ERROR_NOT_FOUND,
+	                 "unknown tensor %" PRIu64 ": it was deleted, or belongs to another client",
+	                 id);
+}
+
+int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
+               struct error *error)
+{
+	struct handle *handle;
+
+	if (client_check(client, error) < 0)
+		return -1;
+
+	pthread_mutex_lock(&client->lock);
+	handle = table_find(&client->handles, &tensor.id, sizeof(tensor.id));
+	if (handle && handle->is_bundle)
+		handle = NULL;
+	if (handle)
+		handle->n_refs++;
+	pthread_mutex_unlock(&client->lock);
+
+	if (!handle)
+		return unknown(tensor.id, error);
+	*handlep = handle;
+	return 0;
+}
+
+void handle_put(tcopy_client *client, struct handle *handle)
+{
+	if (!handle)
+		return;
+
+	pthread_mutex_lock(&client->lock);
+	unref_locked(client, handle);
+	pthread_mutex_unlock(&client->lock);
+}
+
+int handle_delete(tcopy_client *client, uint64_t id, struct error *error)
+{
+	struct handle *handle;
+	bool found;
+
+	pthread_mutex_lock(&client->lock);
+	handle = table_find(&client->handles, &id, sizeof(id));
+	found = handle != NULL;
+	if (found) {
+		table_remove(&client->handles, &handle->link);
+		unref_locked(client, handle);
+	}
+	pthread_mutex_unlock(&client->lock);
+	return found ? 0 : unknown(id, error);
+}
+
+void handles_delete_all(tcopy_client *client)
+{
+	struct handle *handle;
+
+	pthread_mutex_lock(&client->lock);
+	while ((handle = table_first(&client->handles))) {
+		table_remove(&client->handles, &handle->link);
+		unref_locked(client, handle);
+	}
+	pthread_mutex_unlock(&client->lock);
+}
+
+void handle_get_layout(const struct handle *handle, struct layout *layout)
+{
+	layout_unpack(&handle->layout, handle->dims, layout);
+}
+
+uint64_t handle_byte_offset(const struct handle *handle)
+{
+	return handle->segment_offset +
+	       (uint64_t)(handle->layout.offset * dtype_size(handle->layout.dtype));
+}

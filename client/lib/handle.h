@@ -1,0 +1,41 @@
+/*
+ * The client's record of each handle that it holds at the daemon. The table has one reference and
+ * each user another; the daemon is told when the last goes. Nothing but the count ever changes.
+ */
+#pragma once
+
+#include "client/lib/client.h"
+
+struct handle {
+	struct table_link link;
+	uint64_t id;
+	unsigned n_refs;
+	bool is_bundle; /* then nothing below is set */
+
+	bool writable;
+	struct device_id device;
+	enum sharing sharing;
+	uint64_t storage, storage_bytes;
+	uint64_t segment, segment_offset;
+	uint32_t owner, group, mode;
+	struct packed_layout layout;
+	int64_t dims[];
+};
+
+/* These take the daemon's handle, even if they fail. */
+int handle_add_tensor(tcopy_client *client, const Tcopy__Tensor *message, tcopy_tensor *tensor,
+                      struct error *error);
+int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error);
+
+/* Checks the client too. Give the reference back with handle_put(). */
+int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
+               struct error *error);
+void handle_put(tcopy_client *client, struct handle *handle);
+
+/* Drops the table's reference. */
+int handle_delete(tcopy_client *client, uint64_t id, struct error *error);
+void handles_delete_all(tcopy_client *client);
+
+void handle_get_layout(const struct handle *handle, struct layout *layout);
+/* Where its first element is in its segment. */
+uint64_t handle_byte_offset(const struct handle *handle);

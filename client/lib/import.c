@@ -1,0 +1,207 @@
+#include "client/lib/import.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "client/lib/devices.h"
+
+#define IDLE_MS 2000
+#define MAX_IDLE 128
+
+static void return_lease(tcopy_client *client, uint64_t segment)
+{
+	pthread_mutex_lock(&client->lock);
+	link_queue_unmap(&client->link, segment);
+	client_wake_janitor(client);
+	pthread_mutex_unlock(&client->lock);
+}
+
+/* Without the lock: unmapping can take long. The daemon hears of it only afterwards. */
+static void import_free(tcopy_client *client, struct import *import)
+{
+	if (!import)
+		return;
+
+	import->memory.device->ops->release(&import->memory);
+	return_lease(client, import->key.segment);
+	free(import);
+}
+
+static int map_export(struct import *import, struct device *device, const struct exchange *exchange,
+                      struct error *error)
+{
+	struct memory_export export;
+
+	if (exchange->fd == FRAME_LOST_FD)
+		return error_errno(error, EMFILE, "cannot receive a segment");
+	if (wire_to_export(exchange->reply->exported, exchange->fd, &export, error) < 0)
+		return -1;
+	return device->ops->import(device, &export, import->key.writable, &import->memory, error);
+}
+
+static int import_new(tcopy_client *client, const struct handle *handle, struct import **importp,
+                      struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Map map = TCOPY__MAP__INIT;
+	struct exchange exchange = { 0 };
+	struct import *import;
+	struct device *device;
+	int r;
+
+	if (devices_open(client, &handle->device, &device, error) < 0)
+		return -1;
+	import = calloc(1, sizeof(*import));
+	if (!import)
+		return error_no_memory(error);
+	import->key = (struct import_key){ handle->segment, handle->writable };
+
+	map.handle = handle->id;
+	WIRE_SET_REQUEST(&request, MAP, map, &map);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_EXPORTED, &exchange, error);
+	if (r == 0 && (r = map_export(import, device, &exchange, error)) < 0)
+		return_lease(client, handle->segment);
+	exchange_deinit(&client->link, &exchange);
+	if (r < 0) {
+		free(import);
+		return r;
+	}
+
+	*importp = import;
+	return 0;
+}
+
+static void leave_idle(tcopy_client *client, struct import *import)
+{
+	DL_DELETE(client->idle_imports, import);
+	client->n_idle_imports--;
+}
+
+static struct import *use_locked(tcopy_client *client, const struct import_key *key)
+{
+	struct import *import = table_find(&client->imports, key, sizeof(*key));
+
+	if (import && import->n_users++ == 0)
+		leave_idle(client, import);
+	return import;
+}
+
+int import_get(tcopy_client *client, const struct handle *handle, struct import **importp,
+               struct error *error)
+{
+	struct import_key key = { handle->segment, handle->writable };
+	struct import *import;
+	struct import *fresh;
+
+	pthread_mutex_lock(&client->lock);
+	import = use_locked(client, &key);
+	pthread_mutex_unlock(&client->lock);
+
+	if (!import) {
+		if (import_new(client, handle, &fresh, error) < 0)
+			return -1;
+
+		/* Another thread may have been quicker. */
+		pthread_mutex_lock(&client->lock);
+		import = use_locked(client, &key);
+		if (!import && table_add(&client->imports, &fresh->link, &fresh->key, sizeof(key),
+		                         error) == 0) {
+			import = fresh;
+			import->n_users = 1;
+		}
+		pthread_mutex_unlock(&client->lock);
+		if (import != fresh)
+			import_free(client, fresh);
+		if (!import)
+			return -1;
+	}
+	*importp = import;
+	return 0;
+}
+
+/* Takes an import out of the cache, if there is one and it is idle. */
+static struct import *evict_locked(tcopy_client *client, struct import *import)
+{
+	if (!import || import->n_users > 0)
+		return NULL;
+
+	leave_idle(client, import);
+	table_remove(&client->imports, &import->link);
+	return import;
+}
+
+void import_put(tcopy_client *client, struct import *import)
+{
+	struct import *evicted = NULL;
+
+	if (!import)
+		return;
+
+	pthread_mutex_lock(&client->lock);
+	if (--import->n_users == 0) {
+		import->idle_since_ms = now_ms();
+		DL_APPEND(client->idle_imports, import);
+		if (++client->n_idle_imports > MAX_IDLE)
+			evicted = evict_locked(client, client->idle_imports);
+		client_wake_janitor(client);
+	}
+	pthread_mutex_unlock(&client->lock);
+	import_free(client, evicted);
+}
+
+static bool import_holds(const struct import *import, uintptr_t address)
+{
+	return address - import->memory.address < import->memory.shared.n_bytes;
+}
+
+void import_unify(tcopy_client *client, const struct import *import, const uintptr_t *dst,
+                  uintptr_t *src)
+{
+	struct import_key key = { import->key.segment, !import->key.writable };
+	const struct import *other;
+
+	pthread_mutex_lock(&client->lock);
+	other = table_find(&client->imports, &key, sizeof(key));
+	if (other && import_holds(import, *dst) && import_holds(other, *src))
+		*src += import->memory.address - other->memory.address;
+	else if (other && import_holds(other, *dst) && import_holds(import, *src))
+		*src += other->memory.address - import->memory.address;
+	pthread_mutex_unlock(&client->lock);
+}
+
+static void drop_idle_since(tcopy_client *client, int64_t latest_ms)
+{
+	pthread_mutex_lock(&client->lock);
+	while (client->idle_imports && client->idle_imports->idle_since_ms <= latest_ms) {
+		struct import *import = evict_locked(client, client->idle_imports);
+
+		pthread_mutex_unlock(&client->lock);
+		import_free(client, import);
+		pthread_mutex_lock(&client->lock);
+	}
+	pthread_mutex_unlock(&client->lock);
+}
+
+void imports_tidy(tcopy_client *client)
+{
+	struct import_key key;
+
+	while ((key.segment = link_take_recall(&client->link)) != 0) {
+		for (key.writable = 0; key.writable <= 1; key.writable++) {
+			struct import *import;
+
+			pthread_mutex_lock(&client->lock);
+			import = evict_locked(client,
+			                      table_find(&client->imports, &key, sizeof(key)));
+			pthread_mutex_unlock(&client->lock);
+			import_free(client, import);
+		}
+	}
+	drop_idle_since(client, now_ms() - IDLE_MS);
+}
+
+void imports_drop_idle(tcopy_client *client)
+{
+	drop_idle_since(client, INT64_MAX);
+}

@@ -1,0 +1,37 @@
+/*
+ * The cache of mapped segments. An import is a lease from the daemon. One that nobody uses is kept
+ * for a moment, because importing costs milliseconds on a GPU, and page faults on the host.
+ */
+#pragma once
+
+#include "client/lib/handle.h"
+
+struct import_key {
+	uint64_t segment;
+	uint64_t writable;
+};
+
+struct import {
+	struct table_link link;
+	struct import_key key;
+	struct memory memory;
+	unsigned n_users;
+	int64_t idle_since_ms;
+	struct import *prev, *next; /* among the idle */
+};
+
+/* Maps the segment under @handle, which has one. Put the import back before the handle. */
+int import_get(tcopy_client *client, const struct handle *handle, struct import **importp,
+               struct error *error);
+void import_put(tcopy_client *client, struct import *import);
+
+/*
+ * A segment may be mapped twice, read-only and writable. If both addresses are in @import's
+ * segment, moves @src into the mapping that @dst is in.
+ */
+void import_unify(tcopy_client *client, const struct import *import, const uintptr_t *dst,
+                  uintptr_t *src);
+
+/* Drops the idle imports that are recalled or old. */
+void imports_tidy(tcopy_client *client);
+void imports_drop_idle(tcopy_client *client);

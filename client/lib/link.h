@@ -1,0 +1,75 @@
+/*
+ * The socket to the daemon, for any number of threads. There is no reader thread: one of the
+ * threads that wait reads for all, so a lone caller pays for no extra wake-up. The lock is never
+ * held while waiting.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/address.h"
+#include "proto/arena.h"
+#include "proto/frame.h"
+#include "proto/wire.h"
+#include "src/base/table.h"
+
+#define NO_DEADLINE INT64_MAX
+
+struct id_list {
+	uint64_t *ids;
+	size_t count, capacity;
+};
+
+struct link {
+	struct address address;
+	int fd;
+
+	pthread_mutex_t lock; /* for the rest */
+	pthread_cond_t progress;
+	struct frame_reader reader;
+	struct frame_writer writer;
+	bool has_reader;
+	struct error failure; /* once its code is set, the link is broken for good */
+	uint64_t last_id;
+	struct table exchanges;
+	struct id_list deletes, unmaps; /* to be sent */
+	struct id_list recalls;         /* received */
+};
+
+/* A request and its reply. Zero it first, and pass it to exchange_deinit() whatever happens. */
+struct exchange {
+	struct table_link link;
+	uint64_t id;
+	bool pending;
+	const Tcopy__Reply *reply;
+	struct arena arena;
+	int fd; /* as in struct frame */
+};
+
+/* @path is NULL for the default. A link that failed needs no deinit. */
+int link_init(struct link *link, const char *path, struct error *error);
+/* Sends what is queued, and closes. */
+void link_deinit(struct link *link);
+
+/* Sends the queued deletes and unmaps, and then @request. */
+int link_start(struct link *link, Tcopy__Request *request, struct exchange *exchange,
+               struct error *error);
+/* Fails if the reply is an error, or not of the @expected kind. The deadline is by now_ms(). */
+int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
+              int64_t deadline_ms, struct error *error);
+/* Starts and waits. */
+int link_call(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase expected,
+              struct exchange *exchange, struct error *error);
+/* The same, for a request whose success says nothing. */
+int link_command(struct link *link, Tcopy__Request *request, struct error *error);
+/* A reply that has not come yet will be dropped. */
+void exchange_deinit(struct link *link, struct exchange *exchange);
+
+/* These never block, and send nothing yet. */
+void link_queue_delete(struct link *link, uint64_t handle);
+void link_queue_unmap(struct link *link, uint64_t segment);
+
+/* Sends and receives what it can without blocking. Returns whether anything is left to send. */
+bool link_poll(struct link *link);
+/* A segment that the daemon wants back, or 0. */
+uint64_t link_take_recall(struct link *link);

@@ -1,0 +1,166 @@
+/* A bundle is sent to the daemon in parts, and becomes visible in one step. */
+#include <stdlib.h>
+
+#include "client/lib/handle.h"
+
+/* More than the bytes that an entry takes beside its key. */
+#define ENTRY_OVERHEAD_BYTES 32
+
+struct draft {
+	tcopy_client *client;
+	uint64_t bundle; /* the daemon's handle, once there is one */
+	const tcopy_entry *entries;
+	size_t n_entries; /* left to send */
+	char *metadata;
+	size_t metadata_bytes, n_metadata_sent;
+};
+
+/* The daemon may not yet know of a delete, and a mapped tensor's is never sent: ask the table. */
+static int check_entries(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
+                         struct error *error)
+{
+	for (size_t i = 0; i < n_entries; i++) {
+		struct handle *handle;
+		struct wire_text key;
+
+		if (api_require(entries[i].key, error) < 0 ||
+		    wire_to_key(wire_from_string(entries[i].key), &key, error) < 0)
+			return error_prefix(error, "entry %zu", i);
+		if (handle_get(client, entries[i].tensor, &handle, error) < 0)
+			return error_prefix(error, "the key %s", text_quote(key.chars).chars);
+		handle_put(client, handle);
+	}
+	return 0;
+}
+
+static int join_metadata(struct draft *draft, const tcopy_metadatum *metadata, size_t n_metadata,
+                         struct error *error)
+{
+	char *end;
+
+	for (size_t i = 0; i < n_metadata; i++) {
+		if (api_require(metadata, error) < 0 || api_require(metadata[i].key, error) < 0 ||
+		    api_require(metadata[i].value, error) < 0)
+			return -1;
+		draft->metadata_bytes += strlen(metadata[i].key) + strlen(metadata[i].value) + 2;
+	}
+	if (draft->metadata_bytes > WIRE_MAX_METADATA_BYTES)
+		return error_set(error, ERROR_LIMIT,
+		                 "the metadata has %zu bytes, but the limit is %d",
+		                 draft->metadata_bytes, WIRE_MAX_METADATA_BYTES);
+
+	end = draft->metadata = malloc(draft->metadata_bytes + 1);
+	if (!end)
+		return error_no_memory(error);
+	for (size_t i = 0; i < n_metadata; i++)
+		end = stpcpy(stpcpy(end, metadata[i].key) + 1, metadata[i].value) + 1;
+	return 0;
+}
+
+static int fill_part(struct draft *draft, Tcopy__Collect *part, struct arena *arena,
+                     struct error *error)
+{
+	size_t count = MIN(draft->n_entries, WIRE_PART_ENTRIES);
+	Tcopy__Collect__Entry *entries = arena_allocate(arena, count * sizeof(*entries));
+	int64_t room = WIRE_PART_BYTES;
+
+	part->entries = arena_allocate(arena, count * sizeof(Tcopy__Collect__Entry *));
+	if (!entries || !part->entries)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < count && room > 0; i++, draft->entries++, draft->n_entries--) {
+		tcopy__collect__entry__init(&entries[i]);
+		entries[i].key = wire_from_string(draft->entries->key);
+		entries[i].handle = draft->entries->tensor.id;
+		part->entries[part->n_entries++] = &entries[i];
+		room -= (int64_t)entries[i].key.len + ENTRY_OVERHEAD_BYTES;
+	}
+
+	part->bundle = draft->bundle;
+	part->metadata.data = (uint8_t *)draft->metadata + draft->n_metadata_sent;
+	part->metadata.len = MIN(draft->metadata_bytes - draft->n_metadata_sent,
+	                         (size_t)MAX(room, 0));
+	draft->n_metadata_sent += part->metadata.len;
+	return 0;
+}
+
+static int send_part(struct draft *draft, struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Collect part = TCOPY__COLLECT__INIT;
+	struct link *link = &draft->client->link;
+	struct exchange exchange = { 0 };
+	struct arena arena = { 0 };
+	int r = fill_part(draft, &part, &arena, error);
+
+	WIRE_SET_REQUEST(&request, COLLECT, collect, &part);
+	if (r == 0)
+		r = link_call(link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
+	if (r == 0 && draft->bundle == 0) {
+		draft->bundle = exchange.reply->bundle->handle;
+		r = handle_add_bundle(draft->client, draft->bundle, error);
+	}
+	exchange_deinit(link, &exchange);
+	arena_deinit(&arena);
+	return r;
+}
+
+static int publish(struct draft *draft, const char *name, uint64_t *version, struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
+	struct link *link = &draft->client->link;
+	struct exchange exchange = { 0 };
+	int r;
+
+	do {
+		if (send_part(draft, error) < 0)
+			return -1;
+	} while (draft->n_entries > 0 || draft->n_metadata_sent < draft->metadata_bytes);
+
+	message.name = wire_from_string(name);
+	message.bundle = draft->bundle;
+	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
+	r = link_call(link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
+	if (r == 0 && version)
+		*version = exchange.reply->bundle->version;
+	exchange_deinit(link, &exchange);
+	return r;
+}
+
+tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
+                           size_t n_entries, const tcopy_publish_options *options,
+                           uint64_t *version)
+{
+	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
+	tcopy_publish_options chosen;
+	struct error ignored;
+	struct error error;
+	int r;
+
+	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
+	    (n_entries > 0 && api_require(entries, &error) < 0) ||
+	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    check_entries(client, entries, n_entries, &error) < 0 ||
+	    join_metadata(&draft, chosen.metadata, chosen.n_metadata, &error) < 0)
+		return api_return(-1, &error);
+
+	r = publish(&draft, name, version, &error);
+	handle_delete(client, draft.bundle, &ignored);
+	free(draft.metadata);
+	return api_return(r, &error);
+}
+
+tcopy_status tcopy_unpublish(tcopy_client *client, const char *name)
+{
+	Tcopy__Unpublish message = TCOPY__UNPUBLISH__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct error error;
+
+	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0)
+		return api_return(-1, &error);
+
+	message.name = wire_from_string(name);
+	WIRE_SET_REQUEST(&request, UNPUBLISH, unpublish, &message);
+	return api_return(link_command(&client->link, &request, &error), &error);
+}

@@ -1,0 +1,170 @@
+/* What the daemon holds, as JSON. A function that builds JSON returns NULL for a failure. */
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "client/lib/client.h"
+
+struct name_list {
+	json_t **rows;
+	size_t count;
+};
+
+static json_t *device_row(const Tcopy__Status__Device *device, int ordinal, struct error *error)
+{
+	struct device_id id;
+	enum sharing sharing;
+
+	if (wire_to_device_id(device->id, &id, error) < 0 ||
+	    wire_to_sharing(device->sharing, &sharing, error) < 0)
+		return NULL;
+
+	return json_pack("{ss ss? ss% ss sI sI sI sI sI}", "name",
+	                 device_ordinal_text(ordinal).chars, "uuid",
+	                 ordinal < 0 ? NULL : device_id_text(&id).chars, "model",
+	                 wire_chars(device->model), device->model.len, "sharing",
+	                 sharing_name(sharing), "bytes_used", (json_int_t)device->bytes_used,
+	                 "bytes_reserved", (json_int_t)device->bytes_reserved, "bytes_limit",
+	                 (json_int_t)device->bytes_limit, "bytes_total",
+	                 (json_int_t)device->bytes_total, "segments", (json_int_t)device->segments);
+}
+
+static json_t *status_from_wire(const tcopy_client *client, const Tcopy__Status *status,
+                                struct error *error)
+{
+	const char *socket = client->link.address.socket.sun_path;
+	json_t *devices = json_array();
+
+	for (size_t i = 0; i < status->n_devices; i++) {
+		if (json_array_append_new(devices,
+		                          device_row(status->devices[i], (int)i - 1, error)) < 0) {
+			json_decref(devices);
+			return NULL;
+		}
+	}
+	return json_pack("{sI ss% ss% sI sI sI sI so}", "pid", (json_int_t)status->pid, "version",
+	                 wire_chars(status->version), status->version.len, "socket", socket,
+	                 text_valid_length(socket, strlen(socket)), "clients",
+	                 (json_int_t)status->clients, "names", (json_int_t)status->names, "tensors",
+	                 (json_int_t)status->tensors, "storages", (json_int_t)status->storages,
+	                 "devices", devices);
+}
+
+static json_t *fetch_status(tcopy_client *client, struct error *error)
+{
+	Tcopy__GetStatus message = TCOPY__GET_STATUS__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
+	json_t *status = NULL;
+
+	WIRE_SET_REQUEST(&request, GET_STATUS, get_status, &message);
+	if (link_call(&client->link, &request, TCOPY__REPLY__KIND_STATUS, &exchange, error) == 0)
+		status = status_from_wire(client, exchange.reply->status, error);
+	exchange_deinit(&client->link, &exchange);
+	return status;
+}
+
+static json_t *fetch_devices(tcopy_client *client, struct error *error)
+{
+	json_t *status = fetch_status(client, error);
+	json_t *devices = json_incref(json_object_get(status, "devices"));
+
+	json_decref(status);
+	return devices;
+}
+
+static int add_names(struct name_list *list, const Tcopy__Names *part)
+{
+	json_t **rows = reallocarray(list->rows, list->count + part->n_names + 1, sizeof(json_t *));
+
+	if (!rows)
+		return -1;
+	list->rows = rows;
+
+	for (size_t i = 0; i < part->n_names; i++) {
+		const Tcopy__Names__Name *name = part->names[i];
+		json_t *row = json_pack("{ss% sI sI sI}", "name", wire_chars(name->name),
+		                        name->name.len, "version", (json_int_t)name->version,
+		                        "tensors", (json_int_t)name->tensors, "bytes",
+		                        (json_int_t)name->bytes);
+
+		if (!row)
+			return -1;
+		rows[list->count++] = row;
+	}
+	return 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(json_string_value(json_object_get(*(json_t *const *)a, "name")),
+	              json_string_value(json_object_get(*(json_t *const *)b, "name")));
+}
+
+static json_t *fetch_names(tcopy_client *client, struct error *error)
+{
+	Tcopy__ListNames message = TCOPY__LIST_NAMES__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct name_list list = { 0 };
+	json_t *names = json_array();
+	int r;
+
+	WIRE_SET_REQUEST(&request, LIST_NAMES, list_names, &message);
+	do {
+		struct exchange exchange = { 0 };
+
+		r = link_call(&client->link, &request, TCOPY__REPLY__KIND_NAMES, &exchange, error);
+		if (r == 0) {
+			r = add_names(&list, exchange.reply->names);
+			message.cursor = exchange.reply->names->cursor;
+		}
+		exchange_deinit(&client->link, &exchange);
+	} while (r == 0 && message.cursor != 0);
+
+	if (list.count > 0)
+		qsort(list.rows, list.count, sizeof(json_t *), compare_names);
+	for (size_t i = 0; i < list.count; i++)
+		r |= json_array_append_new(names, list.rows[i]);
+	free(list.rows);
+	if (r < 0) {
+		json_decref(names);
+		return NULL;
+	}
+	return names;
+}
+
+static tcopy_status report(tcopy_client *client, json_t *(*fetch)(tcopy_client *, struct error *),
+                           char **json)
+{
+	struct error error;
+	json_t *value;
+	char *text;
+
+	if (client_check(client, &error) < 0 || api_require(json, &error) < 0)
+		return api_return(-1, &error);
+
+	/* Jansson fails for one reason only. Any other cause overwrites this. */
+	error_no_memory(&error);
+	value = fetch(client, &error);
+	text = json_dumps(value, 0);
+	json_decref(value);
+	if (!text)
+		return api_return(-1, &error);
+
+	*json = text;
+	return TCOPY_OK;
+}
+
+tcopy_status tcopy_report_status(tcopy_client *client, char **json)
+{
+	return report(client, fetch_status, json);
+}
+
+tcopy_status tcopy_report_devices(tcopy_client *client, char **json)
+{
+	return report(client, fetch_devices, json);
+}
+
+tcopy_status tcopy_report_names(tcopy_client *client, char **json)
+{
+	return report(client, fetch_names, json);
+}

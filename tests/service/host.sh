@@ -1,0 +1,2 @@
+#!/bin/sh
+RIG=host exec tests/service/service.test

@@ -1,0 +1,16 @@
+# One suite, through real processes and sockets, run once for each way to share.
+check_PROGRAMS += tests/service/service.test
+tests_service_service_test_SOURCES = \
+	tests/service/rig.c tests/service/rig.h \
+	tests/service/rig_process.c \
+	tests/service/rig_tensor.c \
+	tests/service/sharing.c
+tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
+	src/libcore.la $(JANSSON_LIBS)
+tests_service_service_test_LDFLAGS = -no-install
+
+TESTS += tests/service/host.sh
+if WITH_CUDA
+TESTS += tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh
+endif
+EXTRA_DIST += tests/service/host.sh tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh

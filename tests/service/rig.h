@@ -1,0 +1,118 @@
+/*
+ * The rig gives each test a daemon of its own and a client connected to it. After the test it
+ * checks that no storage is left, and that the daemon exits cleanly.
+ *
+ * $RIG chooses where tensors go: "host", or a GPU shared by "ipc" or by "vmm". The driver is
+ * whichever libcuda.so.1 the loader finds.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <sys/types.h>
+#include <tcopy.h>
+
+#include "src/base/util.h"
+#include "tests/support/runner.h"
+
+struct rig {
+	char folder[64]; /* the test's own, and its working directory */
+	char socket[96]; /* also in $TCOPY_SOCKET */
+	pid_t daemon;
+	tcopy_client *client;
+	bool on_gpu;
+	char device[TCOPY_DEVICE_NAME_SIZE]; /* "cpu", or the UUID of the daemon's cuda:0 */
+	const char *device_name;             /* "cpu" or "cuda:0" */
+};
+
+extern struct rig rig;
+
+/* Tests that exist only in a GPU configuration, and only on the stand-in driver. */
+#define GPU_TEST(name) TEST_LOOP(name, rig_has_gpu())
+#define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
+bool rig_has_gpu(void);
+bool rig_has_standin(void);
+
+#define ck_assert_ok(call) ck_assert_msg((call) == TCOPY_OK, "%s: %s", #call, tcopy_last_error())
+#define ck_assert_refused(call, status, part) \
+	rig_check_refusal(call, status, part, __FILE__, __LINE__)
+void rig_check_refusal(tcopy_status status, tcopy_status expected, const char *part,
+                       const char *file, int line);
+
+/* Polls until @condition holds, and fails the test if that takes 10 s longer than it should. */
+#define ck_assert_soon(condition)                       \
+	for (int64_t start_ms = now_ms(); !(condition); \
+	     rig_pause(start_ms, #condition, __FILE__, __LINE__))
+void rig_pause(int64_t start_ms, const char *condition, const char *file, int line);
+
+/* A rank and a shape as two arguments, and a list of strides. */
+#define LIST(...) ((const int64_t[]){ __VA_ARGS__ })
+#define SHAPE(...) (int)(sizeof(LIST(__VA_ARGS__)) / sizeof(int64_t)), LIST(__VA_ARGS__)
+#define ARGUMENTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* The daemon */
+
+/* Replaces the daemon and the client. @arguments, which may be NULL, are added to tcopyd's. */
+void rig_restart(const char *const *arguments);
+/* Sends SIGKILL. Restart the daemon before the test ends. */
+void rig_kill_daemon(void);
+tcopy_client *rig_connect(void);
+
+/* A number from the status, or from its row for "cpu" or "cuda:N". */
+int64_t rig_status(const char *field);
+int64_t rig_device_status(const char *device_name, const char *field);
+/* On the device under test. */
+int64_t rig_bytes_used(void);
+int64_t rig_bytes_reserved(void);
+
+int rig_count_descriptors(pid_t pid);
+/* Lines of the process's memory map that contain @part. */
+int rig_count_mappings(pid_t pid, const char *part);
+
+/* Processes */
+
+/* Runs @body in a child with a client of its own. CUDA must not have started in this process. */
+pid_t rig_spawn(void (*body)(tcopy_client *client));
+/* In a child: tells the parent that it has got this far, and waits for rig_resume(). */
+void rig_checkpoint(void);
+void rig_await_checkpoint(void);
+void rig_resume(void);
+void rig_join(pid_t child);
+void rig_kill(pid_t child);
+
+struct rig_output {
+	int status;      /* the exit status, or 128 plus the signal */
+	char *out, *err; /* valid until the next run */
+};
+
+/* Runs a program from $PATH to its end. */
+struct rig_output rig_run(const char *const *arguments);
+
+/* Tensors */
+
+tcopy_tensor rig_create_on(tcopy_client *client, const char *device, tcopy_dtype dtype, int rank,
+                           const int64_t *shape, const int64_t *strides);
+/* Row-major, on the device under test. */
+tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape);
+tcopy_tensor rig_view(tcopy_client *client, tcopy_tensor base, int rank, const int64_t *shape,
+                      const int64_t *strides, int64_t offset);
+tcopy_tensor_info rig_describe(tcopy_client *client, tcopy_tensor tensor);
+
+/* All the elements, in the tensor's dtype and in row-major order. */
+void rig_write(tcopy_client *client, tcopy_tensor tensor, const void *values);
+void rig_read(tcopy_client *client, tcopy_tensor tensor, void *values);
+
+void rig_publish(tcopy_client *client, const char *name, tcopy_tensor tensor);
+/* The only tensor under a name, on a handle of its own. */
+tcopy_tensor rig_open(tcopy_client *client, const char *name, bool writable);
+
+/* Access to mapped memory on the device under test, without tcopy. */
+void rig_peek(const void *mapped, void *bytes, size_t n_bytes);
+void rig_poke(void *mapped, const void *bytes, size_t n_bytes);
+/* Maps the tensor, and checks the first bytes there. */
+void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *expected,
+                      size_t n_bytes);
+
+/* The driver, used directly: a function by its exported name, with GPU 0's context current. */
+int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c);
+void *rig_cuda_symbol(const char *name);
+bool rig_driver_is_loaded(void);

@@ -1,0 +1,141 @@
+/* The rig's other processes. */
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/service/rig.h"
+
+/* To the child that was spawned last, or in a child, to its parent. */
+static int channel = -1;
+
+static int wait_for(pid_t child)
+{
+	int status;
+
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+pid_t rig_spawn(void (*body)(tcopy_client *client))
+{
+	int ends[2];
+	pid_t child;
+
+	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+	child = fork();
+	ck_assert_int_ge(child, 0);
+	if (channel >= 0)
+		close(channel);
+	channel = ends[child == 0];
+	close(ends[child != 0]);
+
+	if (child == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		rig.client = rig_connect();
+		body(rig.client);
+		tcopy_disconnect(rig.client);
+		_exit(EXIT_SUCCESS);
+	}
+	return child;
+}
+
+void rig_resume(void)
+{
+	ck_assert_int_eq(send(channel, "", 1, MSG_NOSIGNAL), 1);
+}
+
+void rig_await_checkpoint(void)
+{
+	char byte;
+
+	/* Without a message of its own, so that the child's is the one reported. */
+	if (read(channel, &byte, 1) != 1)
+		_exit(EXIT_FAILURE);
+}
+
+void rig_checkpoint(void)
+{
+	rig_resume();
+	rig_await_checkpoint();
+}
+
+void rig_join(pid_t child)
+{
+	int status = wait_for(child);
+
+	ck_assert_msg(status == 0, "a child ended with status %d", status);
+}
+
+void rig_kill(pid_t child)
+{
+	kill(child, SIGKILL);
+	ck_assert_int_eq(wait_for(child), 128 + SIGKILL);
+}
+
+/* Replaces @text with all of the file, and closes it. */
+static void take_text(int fd, char **text)
+{
+	struct stat status;
+
+	ck_assert_int_eq(fstat(fd, &status), 0);
+	free(*text);
+	*text = calloc(1, (size_t)status.st_size + 1);
+	ck_assert_int_eq(pread(fd, *text, (size_t)status.st_size, 0), status.st_size);
+	close(fd);
+}
+
+struct rig_output rig_run(const char *const *arguments)
+{
+	static struct rig_output output;
+	int out = memfd_create("out", MFD_CLOEXEC);
+	int err = memfd_create("err", MFD_CLOEXEC);
+	pid_t child = fork();
+
+	if (child == 0) {
+		dup2(out, STDOUT_FILENO);
+		dup2(err, STDERR_FILENO);
+		execvp(arguments[0], (char *const *)arguments);
+		_exit(127);
+	}
+	output.status = wait_for(child);
+	take_text(out, &output.out);
+	take_text(err, &output.err);
+	return output;
+}
+
+int rig_count_descriptors(pid_t pid)
+{
+	char path[32];
+	int count = 0;
+	DIR *folder;
+
+	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+	folder = opendir(path);
+	ck_assert_ptr_nonnull(folder);
+	for (struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count;
+}
+
+int rig_count_mappings(pid_t pid, const char *part)
+{
+	char line[512];
+	int count = 0;
+	FILE *maps;
+
+	snprintf(line, sizeof(line), "/proc/%d/maps", pid);
+	maps = fopen(line, "re");
+	ck_assert_ptr_nonnull(maps);
+	while (fgets(line, sizeof(line), maps))
+		count += strstr(line, part) != NULL;
+	fclose(maps);
+	return count;
+}
