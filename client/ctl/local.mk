@@ -1,0 +1,18 @@
+bin_PROGRAMS += bin/tcopyctl
+bin_tcopyctl_SOURCES = \
+	client/ctl/arguments.c client/ctl/arguments.h \
+	client/ctl/change.c \
+	client/ctl/commands.c client/ctl/commands.h \
+	client/ctl/element.c client/ctl/element.h \
+	client/ctl/files.c \
+	client/ctl/list.c \
+	client/ctl/main.c \
+	client/ctl/output.c client/ctl/output.h \
+	client/ctl/parse.c client/ctl/parse.h \
+	client/ctl/ref.c client/ctl/ref.h \
+	client/ctl/report.c client/ctl/report.h \
+	client/ctl/run.c \
+	client/ctl/show.c \
+	client/ctl/table.c client/ctl/table.h \
+	client/ctl/values.c client/ctl/values.h
+bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)

@@ -1,0 +1,192 @@
+#include "client/ctl/arguments.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client/ctl/commands.h"
+
+/* What getopt_long() returns for an operand, and for the first long option. */
+#define GETOPT_OPERAND 1
+#define GETOPT_FIRST_OPTION 256
+
+static const struct {
+	const char *flag;
+	const char *value; /* NULL if it takes none */
+	const char *help;
+} options[N_OPTIONS] = {
+	[OPTION_SHAPE] = { "--shape", "SIZES", "as in 2,3 or 2x3; [] for rank 0" },
+	[OPTION_STRIDES] = { "--strides", "STEPS", "in elements; by default row-major" },
+	[OPTION_OFFSET] = { "--offset", "N", "in the new elements, past REF's first" },
+	[OPTION_DTYPE] = { "--dtype", "DTYPE",
+	                   "under PyTorch's name, such as float32 or bfloat16" },
+	[OPTION_DEVICE] = { "--device", "DEVICE", "cpu (the default), cuda, cuda:N or GPU-<uuid>" },
+	[OPTION_MODE] = { "--mode", "MODE", "who may open it, as for a file; by default 0600" },
+	[OPTION_SHARING] = { "--sharing", "HOW", "on a GPU: vmm, or ipc for a cudaIpcMemHandle_t" },
+	[OPTION_RESHAPE] = { "--reshape", NULL, "copy in row-major order between any two shapes" },
+	[OPTION_ALL] = { "--all", NULL, "every name" },
+	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
+	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "HOW", "auto, vmm or ipc" },
+	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
+	[OPTION_USER_LIMIT] = { "--user-limit", "DEVICE=SIZE", "the same, for each user" },
+	[OPTION_LOG_LEVEL] = { "--log-level", "LEVEL", "the daemon's; by default warning" },
+	[OPTION_SOCKET] = { "--socket", "PATH", "the daemon's socket; by default $TCOPY_SOCKET" },
+	[OPTION_JSON] = { "--json", NULL, "print the result as JSON" },
+	[OPTION_HELP] = { "--help", NULL, "print help" },
+	[OPTION_VERSION] = { "--version", NULL, "print the version" },
+};
+
+void arguments_print_options(unsigned set)
+{
+	for (int id = 0; id < N_OPTIONS; id++)
+		if (set & 1U << id)
+			printf("  %s %-*s %s\n", options[id].flag,
+			       26 - (int)strlen(options[id].flag),
+			       options[id].value ? options[id].value : "", options[id].help);
+}
+
+/* Gives NULL, or what is wrong with @value. */
+static const char *store_option(struct arguments *arguments, int id, const char *value)
+{
+	switch (id) {
+	case OPTION_SHAPE:
+		return parse_dims(value, &arguments->shape);
+	case OPTION_STRIDES:
+		return parse_dims(value, &arguments->strides);
+	case OPTION_OFFSET:
+		return parse_offset(value, &arguments->offset);
+	case OPTION_DTYPE:
+		return tcopy_dtype_from_name(value, &arguments->dtype) ? tcopy_last_error() : NULL;
+	case OPTION_MODE:
+		return parse_mode(value, &arguments->mode);
+	case OPTION_SHARING:
+		return parse_sharing(value, &arguments->sharing);
+	case OPTION_DEVICE:
+		arguments->device = value;
+		return NULL;
+	case OPTION_SOCKET:
+		arguments->socket = value;
+		return *value ? NULL : "the path is empty";
+	default:
+		if (DAEMON_OPTIONS & 1U << id) {
+			arguments->daemon_words[arguments->n_daemon_words++] = options[id].flag;
+			arguments->daemon_words[arguments->n_daemon_words++] = value;
+		}
+		return NULL;
+	}
+}
+
+static int add_option(struct arguments *arguments, int id, const char *value)
+{
+	const char *problem = store_option(arguments, id, value);
+
+	if (problem)
+		return fail_usage("cannot use %s '%.200s': %s", options[id].flag, value, problem);
+
+	arguments->given |= 1U << id;
+	return 0;
+}
+
+static int add_word(struct arguments *arguments, const char *word)
+{
+	if (arguments->command) {
+		arguments->operands[arguments->n_operands++] = word;
+		return 0;
+	}
+	if (strcmp(word, "help") == 0)
+		return add_option(arguments, OPTION_HELP, word);
+
+	arguments->command = command_find(word);
+	if (!arguments->command)
+		return fail_usage("cannot do '%.200s': unknown command; see tcopyctl --help", word);
+	return 0;
+}
+
+static int read_words(struct arguments *arguments, int argc, char **argv)
+{
+	struct option long_options[N_OPTIONS + 1] = { 0 };
+	int r = 0;
+
+	for (int id = 0; id < N_OPTIONS; id++)
+		long_options[id] = (struct option){
+			.name = options[id].flag + strlen("--"),
+			.has_arg = options[id].value ? required_argument : no_argument,
+			.val = GETOPT_FIRST_OPTION + id,
+		};
+
+	/* The options that follow a program's name are that program's. */
+	while (r == 0 && !(arguments->n_operands > 0 && arguments->command->runs_program)) {
+		const char *word = argv[optind];
+		int found = getopt_long(argc, argv, "-:h", long_options, NULL);
+
+		if (found == -1)
+			break;
+		if (found == GETOPT_OPERAND)
+			r = add_word(arguments, word);
+		else if (found == 'h')
+			r = add_option(arguments, OPTION_HELP, word);
+		else if (found >= GETOPT_FIRST_OPTION)
+			r = add_option(arguments, found - GETOPT_FIRST_OPTION, optarg);
+		else if (found == ':')
+			r = fail_usage("cannot use %s: it needs a value", word);
+		else if (optopt >= GETOPT_FIRST_OPTION)
+			r = fail_usage("cannot use %.200s: it takes no value", word);
+		else
+			r = fail_usage("cannot use %.200s: unknown option; see tcopyctl --help",
+			               word);
+	}
+	while (r == 0 && optind < argc)
+		r = add_word(arguments, argv[optind++]);
+	return r;
+}
+
+static int check_against_command(const struct arguments *arguments)
+{
+	const struct command *command = arguments->command;
+	unsigned foreign = arguments->given & ~(command->options | COMMON_OPTIONS);
+	unsigned missing = command->required_options & ~arguments->given;
+	bool all = arguments->given & OPTION(ALL);
+	int max_operands = all ? 0 : command->max_operands;
+
+	if (foreign)
+		return command_misused(command, "it has no option %s",
+		                       options[__builtin_ctz(foreign)].flag);
+	if (arguments->n_operands > max_operands)
+		return command_misused(command, "the argument '%.200s' is one too many",
+		                       arguments->operands[max_operands]);
+	if (arguments->n_operands < command->min_operands && !all)
+		return command_misused(command, "an argument is missing");
+	if (missing)
+		return command_misused(command, "it needs %s",
+		                       options[__builtin_ctz(missing)].flag);
+	if (arguments->given & OPTION(STRIDES) && arguments->strides.rank != arguments->shape.rank)
+		return command_misused(command, "--shape has rank %d, but --strides has %d",
+		                       arguments->shape.rank, arguments->strides.rank);
+	return 0;
+}
+
+int arguments_init(struct arguments *arguments, int argc, char **argv)
+{
+	int r;
+
+	*arguments = (struct arguments){
+		.operands = allocate((argc + 1) * sizeof(char *)),
+		.daemon_words = allocate((2 * argc + 1) * sizeof(char *)),
+	};
+	r = read_words(arguments, argc, argv);
+	arguments->operands[arguments->n_operands] = NULL;
+
+	if (r != 0 || arguments->given & (OPTION(HELP) | OPTION(VERSION)))
+		return r;
+	if (!arguments->command) {
+		commands_print_summary(stderr);
+		return EXIT_USAGE;
+	}
+	return check_against_command(arguments);
+}
+
+void arguments_deinit(struct arguments *arguments)
+{
+	free(arguments->operands);
+	free(arguments->daemon_words);
+}

@@ -1,0 +1,59 @@
+/* The command line, read and checked against the table of commands before anything is done. */
+#pragma once
+
+#include "client/ctl/parse.h"
+
+enum option_id {
+	OPTION_SHAPE,
+	OPTION_STRIDES,
+	OPTION_OFFSET,
+	OPTION_DTYPE,
+	OPTION_DEVICE,
+	OPTION_MODE,
+	OPTION_SHARING,
+	OPTION_RESHAPE,
+	OPTION_ALL,
+	OPTION_THREADS,
+	OPTION_CUDA_SHARING,
+	OPTION_MEMORY_LIMIT,
+	OPTION_USER_LIMIT,
+	OPTION_LOG_LEVEL,
+	OPTION_SOCKET,
+	OPTION_JSON,
+	OPTION_HELP,
+	OPTION_VERSION,
+	N_OPTIONS
+};
+
+/* Sets of options are bit masks. */
+#define OPTION(name) (1U << OPTION_##name)
+#define COMMON_OPTIONS (OPTION(SOCKET) | OPTION(JSON) | OPTION(HELP) | OPTION(VERSION))
+#define DAEMON_OPTIONS                                                                        \
+	(OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | OPTION(USER_LIMIT) | \
+	 OPTION(LOG_LEVEL))
+
+/* An option that was not given leaves its field zero, which the library takes for the default. */
+struct arguments {
+	const struct command *command; /* may be NULL with --help or --version */
+	const char **operands;         /* ends in NULL */
+	int n_operands;
+	const char **daemon_words; /* the DAEMON_OPTIONS, for tcopyd's command line */
+	int n_daemon_words;
+
+	unsigned given;
+	struct dims shape;
+	struct dims strides;
+	int64_t offset;
+	tcopy_dtype dtype;
+	const char *device;
+	unsigned mode;
+	tcopy_sharing sharing;
+	const char *socket;
+};
+
+/* @arguments point into @argv, and must be deinitialised whatever the result. */
+int arguments_init(struct arguments *arguments, int argc, char **argv);
+void arguments_deinit(struct arguments *arguments);
+
+/* Prints a line of help for each option in @set. */
+void arguments_print_options(unsigned set);

@@ -1,0 +1,148 @@
+#include "client/ctl/commands.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define LAYOUT_OPTIONS (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(DTYPE))
+#define MEMORY_OPTIONS (OPTION(DEVICE) | OPTION(MODE) | OPTION(SHARING))
+
+#define REF_HELP "REF is NAME:KEY, or NAME for a bundle's only tensor."
+
+static const struct command commands[] = {
+	{
+		.name = "create",
+		.synopsis = "create NAME --shape SIZES",
+		.summary = "Publish a tensor of zeros, by default float32",
+		.function = command_create,
+		.min_operands = 1,
+		.max_operands = 1,
+		.options = LAYOUT_OPTIONS | MEMORY_OPTIONS,
+		.required_options = OPTION(SHAPE),
+	},
+	{
+		.name = "reinterpret",
+		.synopsis = "reinterpret REF NAME --shape SIZES",
+		.summary = "Publish another view of the same memory",
+		.function = command_reinterpret,
+		.min_operands = 2,
+		.max_operands = 2,
+		.options = LAYOUT_OPTIONS | OPTION(OFFSET),
+		.required_options = OPTION(SHAPE),
+	},
+	{
+		.name = "copy",
+		.synopsis = "copy SRC_REF DST_REF",
+		.summary = "Copy values, broadcasting and converting",
+		.function = command_copy,
+		.min_operands = 2,
+		.max_operands = 2,
+		.options = OPTION(RESHAPE),
+	},
+	{
+		.name = "delete",
+		.synopsis = "delete NAME... | --all",
+		.summary = "Drop names; readers keep what they hold",
+		.function = command_delete,
+		.min_operands = 1,
+		.max_operands = INT_MAX,
+		.options = OPTION(ALL),
+	},
+	{
+		.name = "load",
+		.synopsis = "load FILE NAME",
+		.summary = "Publish a safetensors file's tensors",
+		.function = command_load,
+		.min_operands = 2,
+		.max_operands = 2,
+		.options = OPTION(DTYPE) | MEMORY_OPTIONS,
+	},
+	{
+		.name = "save",
+		.synopsis = "save NAME|REF FILE",
+		.summary = "Write tensors to a .safetensors file",
+		.function = command_save,
+		.min_operands = 2,
+		.max_operands = 2,
+	},
+	{
+		.name = "show",
+		.synopsis = "show REF",
+		.summary = "Describe a tensor and print its values",
+		.function = command_show,
+		.min_operands = 1,
+		.max_operands = 1,
+	},
+	{
+		.name = "ls",
+		.synopsis = "ls [NAME]",
+		.summary = "List the names, or one bundle's tensors",
+		.function = command_ls,
+		.max_operands = 1,
+	},
+	{
+		.name = "status",
+		.synopsis = "status",
+		.summary = "Say what the daemon holds",
+		.function = command_status,
+	},
+	{
+		.name = "devices",
+		.synopsis = "devices",
+		.summary = "List the daemon's devices and their memory",
+		.function = command_devices,
+	},
+	{
+		.name = "run",
+		.synopsis = "run -- COMMAND...",
+		.summary = "Run a command with a private daemon",
+		.function = command_run,
+		.min_operands = 1,
+		.max_operands = INT_MAX,
+		.options = DAEMON_OPTIONS,
+		.runs_program = true,
+	},
+};
+
+const struct command *command_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(name, commands[i].name) == 0)
+			return &commands[i];
+	return NULL;
+}
+
+int command_misused(const struct command *command, const char *format, ...)
+{
+	char problem[512];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(problem, sizeof(problem), format, arguments);
+	va_end(arguments);
+
+	complain("cannot %s: %s", command->name, problem);
+	fprintf(stderr, "Usage: tcopyctl %s\n", command->synopsis);
+	return EXIT_USAGE;
+}
+
+void commands_print_summary(FILE *stream)
+{
+	fputs("Usage: tcopyctl COMMAND [ARGUMENT]... [OPTION]...\n\nCommands:\n", stream);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(stream, "  %-35s %s\n", commands[i].synopsis, commands[i].summary);
+	fputs("\n" REF_HELP "\n`tcopyctl COMMAND --help` lists a command's options.\n", stream);
+}
+
+void command_print_help(const struct command *command)
+{
+	if (command) {
+		printf("Usage: tcopyctl %s\n\n%s.\n", command->synopsis, command->summary);
+		if (strstr(command->synopsis, "REF"))
+			puts(REF_HELP);
+	} else {
+		commands_print_summary(stdout);
+	}
+	puts("\nOptions:");
+	arguments_print_options(COMMON_OPTIONS | (command ? command->options : 0));
+}

@@ -1,0 +1,36 @@
+/* The table of commands. Adding one is a row in commands.c and a function. */
+#pragma once
+
+#include <stdio.h>
+
+#include "client/ctl/arguments.h"
+#include "client/ctl/output.h"
+
+/* Gives the exit status. */
+typedef int command_function(tcopy_client *client, const struct arguments *arguments);
+
+struct command {
+	const char *name;
+	const char *synopsis;
+	const char *summary;
+	command_function *function;
+	int min_operands, max_operands;
+	unsigned options, required_options;
+	bool runs_program; /* its operands are a command line, and it gets no client */
+};
+
+command_function command_create, command_reinterpret, command_copy, command_delete;
+command_function command_load, command_save;
+command_function command_show, command_ls, command_status, command_devices;
+command_function command_run;
+
+/* NULL if there is none. */
+const struct command *command_find(const char *name);
+
+/* Says what is wrong, and how the command is used. Gives EXIT_USAGE. */
+int command_misused(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
+
+void commands_print_summary(FILE *stream);
+
+/* For all commands if @command is NULL. */
+void command_print_help(const struct command *command);

@@ -1,0 +1,154 @@
+/* The commands ls, status and devices. Each has one JSON report, and its table is made from that.
+ */
+#include "client/ctl/commands.h"
+#include "client/ctl/ref.h"
+#include "client/ctl/report.h"
+#include "client/ctl/table.h"
+
+/* Takes @report. */
+static int present(const struct arguments *arguments, json_t *report, void (*print)(const json_t *))
+{
+	if (arguments->given & OPTION(JSON)) {
+		print_json(report);
+	} else {
+		print(report);
+		json_decref(report);
+	}
+	return 0;
+}
+
+static void add_size(struct table *table, const json_t *object, const char *key)
+{
+	bool known = json_is_integer(json_object_get(object, key));
+
+	table_add(table, "%s", known ? size_phrase(integer_at(object, key)).chars : "-");
+}
+
+static void print_names(const json_t *names)
+{
+	struct table table = table_start("lrrr",
+	                                 (const char *[]){ "NAME", "VERSION", "TENSORS", "SIZE" });
+	const json_t *name;
+	size_t i;
+
+	json_array_foreach(names, i, name) {
+		table_add(&table, "%s", string_at(name, "name"));
+		table_add(&table, "%lld", integer_at(name, "version"));
+		table_add(&table, "%lld", integer_at(name, "tensors"));
+		add_size(&table, name, "bytes");
+	}
+	table_finish(&table);
+}
+
+static void print_tensors(const json_t *tensors)
+{
+	struct table table = table_start(
+		"lllllr", (const char *[]){ "KEY", "DTYPE", "SHAPE", "STRIDES", "DEVICE", "SIZE" });
+	const json_t *tensor;
+	size_t i;
+
+	json_array_foreach(tensors, i, tensor) {
+		table_add(&table, "%s", string_at(tensor, "key"));
+		table_add(&table, "%s", string_at(tensor, "dtype"));
+		table_add(&table, "%s", list_phrase(json_object_get(tensor, "shape")).chars);
+		table_add(&table, "%s", list_phrase(json_object_get(tensor, "strides")).chars);
+		table_add(&table, "%s", string_at(tensor, "device"));
+		add_size(&table, tensor, "bytes");
+	}
+	table_finish(&table);
+}
+
+static void print_devices(const json_t *devices)
+{
+	struct table table = table_start("llrrrrll",
+	                                 (const char *[]){ "DEVICE", "SHARING", "USED", "RESERVED",
+	                                                   "LIMIT", "TOTAL", "MODEL", "UUID" });
+	const json_t *device;
+	size_t i;
+
+	json_array_foreach(devices, i, device) {
+		const char *uuid = string_at(device, "uuid");
+
+		table_add(&table, "%s", string_at(device, "name"));
+		table_add(&table, "%s", string_at(device, "sharing"));
+		add_size(&table, device, "bytes_used");
+		add_size(&table, device, "bytes_reserved");
+		add_size(&table, device, "bytes_limit");
+		add_size(&table, device, "bytes_total");
+		table_add(&table, "%s", string_at(device, "model"));
+		table_add(&table, "%s", *uuid ? uuid : "-");
+	}
+	table_finish(&table);
+}
+
+static void print_status(const json_t *status)
+{
+	static const char *const texts[] = { "version", "socket" };
+	static const char *const numbers[] = { "pid", "clients", "names", "tensors", "storages" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		printf("%-9s %s\n", texts[i], printable(string_at(status, texts[i])).chars);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		printf("%-9s %lld\n", numbers[i], integer_at(status, numbers[i]));
+	putchar('\n');
+	print_devices(json_object_get(status, "devices"));
+}
+
+static int list_bundle(tcopy_client *client, const struct arguments *arguments, const char *name)
+{
+	tcopy_status status = TCOPY_OK;
+	const tcopy_entry *entries;
+	tcopy_bundle *bundle;
+	size_t n_entries;
+	json_t *tensors;
+
+	if (tcopy_open(client, name, NULL, &bundle) != TCOPY_OK)
+		return fail_to("list '%s'", name);
+
+	tensors = json_array();
+	entries = tcopy_bundle_entries(bundle, &n_entries);
+	for (size_t i = 0; status == TCOPY_OK && i < n_entries; i++) {
+		tcopy_tensor_info info;
+		json_t *tensor;
+
+		status = entry_describe(client, &entries[i], &info, &tensor);
+		if (status == TCOPY_OK)
+			json_array_append_new(tensors, tensor);
+	}
+	tcopy_bundle_close(bundle);
+
+	if (status != TCOPY_OK) {
+		json_decref(tensors);
+		return fail_to("list '%s'", name);
+	}
+	return present(arguments, tensors, print_tensors);
+}
+
+int command_ls(tcopy_client *client, const struct arguments *arguments)
+{
+	json_t *names;
+
+	if (arguments->n_operands > 0)
+		return list_bundle(client, arguments, arguments->operands[0]);
+	if (report_fetch(client, tcopy_report_names, "list the names", &names) != 0)
+		return EXIT_FAILURE;
+	return present(arguments, names, print_names);
+}
+
+int command_status(tcopy_client *client, const struct arguments *arguments)
+{
+	json_t *status;
+
+	if (report_fetch(client, tcopy_report_status, "get the status", &status) != 0)
+		return EXIT_FAILURE;
+	return present(arguments, status, print_status);
+}
+
+int command_devices(tcopy_client *client, const struct arguments *arguments)
+{
+	json_t *devices;
+
+	if (report_fetch(client, tcopy_report_devices, "list the devices", &devices) != 0)
+		return EXIT_FAILURE;
+	return present(arguments, devices, print_devices);
+}

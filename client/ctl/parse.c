@@ -1,0 +1,125 @@
+#include "client/ctl/parse.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *const sharing_words[] = {
+	[TCOPY_SHARING_DEFAULT] = "auto",
+	[TCOPY_SHARING_MEMFD] = "memfd",
+	[TCOPY_SHARING_VMM] = "vmm",
+	[TCOPY_SHARING_IPC] = "ipc",
+};
+
+static const char *skip_space(const char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+/* Steps over @word, in any letter case, and the space after it, if that is what comes next. */
+static bool skip_word(const char **text, const char *word)
+{
+	if (strncasecmp(*text, word, strlen(word)) != 0)
+		return false;
+
+	*text = skip_space(*text + strlen(word));
+	return true;
+}
+
+const char *parse_dims(const char *text, struct dims *dims)
+{
+	static const char *const expected = "expected whole numbers, as in 2,3 or 2x3 or [2, 3]";
+	struct dims parsed = { 0 };
+	const char *closer = "";
+	bool wants_more = false;
+
+	text = skip_space(text);
+	if (skip_word(&text, "["))
+		closer = "]";
+	else if (skip_word(&text, "("))
+		closer = ")";
+
+	while (wants_more || *text != *closer) {
+		char *end;
+
+		if (text[0] == '-' && isdigit((unsigned char)text[1]))
+			return "a number is negative";
+		if (!isdigit((unsigned char)*text))
+			return expected;
+		if (parsed.rank == TCOPY_MAX_RANK)
+			return "the rank is over the limit of 32";
+
+		errno = 0;
+		parsed.values[parsed.rank++] = strtoll(text, &end, 10);
+		if (errno == ERANGE)
+			return "a number overflows 64 bits";
+
+		/* Only a comma may come last, as in Python's (2,). */
+		text = skip_space(end);
+		wants_more = skip_word(&text, "x") || skip_word(&text, "×");
+		if (!wants_more && !skip_word(&text, ",") && *text != *closer)
+			return expected;
+	}
+	if (!skip_word(&text, closer) || *text != '\0')
+		return expected;
+
+	*dims = parsed;
+	return NULL;
+}
+
+const char *parse_offset(const char *text, int64_t *offset)
+{
+	int64_t value;
+	char *end;
+
+	errno = 0;
+	value = strtoll(text, &end, 10);
+	if (end == text || *skip_space(end) != '\0')
+		return "expected a whole number of elements";
+	if (errno == ERANGE)
+		return "it overflows 64 bits";
+
+	*offset = value;
+	return NULL;
+}
+
+const char *parse_mode(const char *text, unsigned *mode)
+{
+	unsigned long value;
+	char *end;
+
+	text = skip_space(text);
+	skip_word(&text, "0o");
+	value = strtoul(text, &end, 8);
+	if (!isdigit((unsigned char)*text) || *skip_space(end) != '\0')
+		return "expected octal permissions, as in 0640";
+	if (value > 0777)
+		return "permissions go up to 0777";
+	if (value == 0)
+		return "nobody could open it: 0600 is for you alone";
+
+	*mode = (unsigned)value;
+	return NULL;
+}
+
+const char *parse_sharing(const char *text, tcopy_sharing *sharing)
+{
+	for (int i = TCOPY_SHARING_DEFAULT; i <= TCOPY_SHARING_IPC; i++) {
+		const char *rest = skip_space(text);
+
+		if (skip_word(&rest, sharing_words[i]) && *rest == '\0') {
+			*sharing = (tcopy_sharing)i;
+			return NULL;
+		}
+	}
+	return "expected ipc, vmm, memfd or auto";
+}
+
+const char *sharing_word(tcopy_sharing sharing)
+{
+	return sharing_words[sharing];
+}

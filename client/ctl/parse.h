@@ -1,0 +1,18 @@
+/* Options' values, as people type them. Each parser gives NULL, or what is wrong with @text. */
+#pragma once
+
+#include <tcopy.h>
+
+/* A shape, or strides. */
+struct dims {
+	int rank;
+	int64_t values[TCOPY_MAX_RANK];
+};
+
+const char *parse_dims(const char *text, struct dims *dims);
+const char *parse_offset(const char *text, int64_t *offset);
+const char *parse_mode(const char *text, unsigned *mode);
+const char *parse_sharing(const char *text, tcopy_sharing *sharing);
+
+/* The reverse of parse_sharing(). */
+const char *sharing_word(tcopy_sharing sharing);

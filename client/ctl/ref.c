@@ -1,0 +1,72 @@
+#include "client/ctl/ref.h"
+
+#include <string.h>
+
+const char *ref_key(const char *text)
+{
+	const char *colon = strchr(text, ':');
+
+	return colon ? colon + 1 : NULL;
+}
+
+tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, struct ref *ref)
+{
+	tcopy_open_options options = { .size = sizeof(options), .writable = writable };
+	size_t name_length = strcspn(text, ":");
+	char *name = allocate(name_length + 1);
+	tcopy_status status;
+	size_t n_entries;
+
+	memcpy(name, text, name_length);
+	name[name_length] = '\0';
+	*ref = (struct ref){ .entry.key = ref_key(text) };
+	status = tcopy_open(client, name, &options, &ref->bundle);
+	free(name);
+
+	if (status == TCOPY_OK)
+		status = tcopy_bundle_find(ref->bundle, ref->entry.key, &ref->entry.tensor);
+	if (status == TCOPY_OK && !ref->entry.key)
+		ref->entry.key = tcopy_bundle_entries(ref->bundle, &n_entries)->key;
+	return status;
+}
+
+void ref_close(struct ref *ref)
+{
+	tcopy_bundle_close(ref->bundle);
+	ref->bundle = NULL;
+}
+
+static json_t *list_new(const int64_t *values, int n_values)
+{
+	json_t *list = json_array();
+
+	for (int i = 0; i < n_values; i++)
+		json_array_append_new(list, json_integer(values[i]));
+	return list;
+}
+
+tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcopy_tensor_info *info,
+                            json_t **description)
+{
+	char device[TCOPY_DEVICE_NAME_SIZE];
+	tcopy_status status;
+	json_int_t n_bytes;
+
+	info->size = sizeof(*info);
+	status = tcopy_describe(client, entry->tensor, info);
+	if (status == TCOPY_OK)
+		status = tcopy_device_name(client, info->device, device);
+	if (status != TCOPY_OK)
+		return status;
+
+	n_bytes = (json_int_t)tcopy_dtype_size(info->dtype);
+	for (int i = 0; i < info->rank; i++)
+		n_bytes *= info->shape[i];
+
+	*description = json_pack("{s:s, s:s, s:o, s:o, s:I, s:s, s:I}", "key", entry->key, "dtype",
+	                         tcopy_dtype_name(info->dtype), "shape",
+	                         list_new(info->shape, info->rank), "strides",
+	                         list_new(info->strides, info->rank), "offset",
+	                         (json_int_t)info->offset, "device", device, "bytes", n_bytes);
+	return TCOPY_OK;
+}

@@ -1,0 +1,22 @@
+/* A REF, which is NAME:KEY or NAME, and how the tensor behind one is described. */
+#pragma once
+
+#include <tcopy.h>
+
+#include "client/ctl/output.h"
+
+struct ref {
+	tcopy_bundle *bundle;
+	tcopy_entry entry;
+};
+
+/* The key in @text, or NULL. A name has no colon, so the key starts after the first. */
+const char *ref_key(const char *text);
+
+/* Leaves the cause of a failure in tcopy_last_error(). Close @ref whatever the result. */
+tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, struct ref *ref);
+void ref_close(struct ref *ref);
+
+/* Fills @info, and gives a new JSON object with what `ls NAME` says of the entry. */
+tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcopy_tensor_info *info,
+                            json_t **description);

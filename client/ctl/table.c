@@ -1,0 +1,63 @@
+#include "client/ctl/table.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <wchar.h>
+
+#define MAX_COLUMNS 16
+
+struct table table_start(const char *alignments, const char *const *headings)
+{
+	struct table table = { alignments, json_array() };
+
+	for (size_t i = 0; alignments[i]; i++)
+		table_add(&table, "%s", headings[i]);
+	return table;
+}
+
+void table_add(struct table *table, const char *format, ...)
+{
+	struct phrase cell;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(cell.chars, sizeof(cell.chars), format, arguments);
+	va_end(arguments);
+	json_array_append_new(table->cells, json_string_nocheck(printable(cell.chars).chars));
+}
+
+/* On a terminal, where a character may take two columns or none. */
+static int width_of(const json_t *cell)
+{
+	wchar_t wide[sizeof(struct phrase)];
+
+	return wcswidth(wide, mbstowcs(wide, json_string_value(cell), ARRAY_SIZE(wide)));
+}
+
+void table_finish(struct table *table)
+{
+	size_t n_columns = strlen(table->alignments);
+	int widths[MAX_COLUMNS] = { 0 };
+	const json_t *cell;
+	size_t i;
+
+	assert(n_columns > 0 && n_columns <= MAX_COLUMNS);
+	json_array_foreach(table->cells, i, cell)
+		widths[i % n_columns] = MAX(widths[i % n_columns], width_of(cell));
+
+	json_array_foreach(table->cells, i, cell) {
+		size_t column = i % n_columns;
+		int padding = widths[column] - width_of(cell);
+		int before = table->alignments[column] == 'r' ? padding : 0;
+
+		printf("%*s%s", before, "", json_string_value(cell));
+		if (column + 1 < n_columns)
+			printf("%*s", padding - before + 2, "");
+		else
+			putchar('\n');
+	}
+	json_decref(table->cells);
+}
