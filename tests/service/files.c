@@ -1,0 +1,312 @@
+/* Loading and saving, through the library. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "src/base/util.h"
+#include "tests/service/ctl_support.h"
+#include "tests/service/rig.h"
+
+#define ENTRY(key, dtype, shape, offsets) \
+	"\"" key "\":{\"dtype\":\"" dtype "\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
+#define PAIR "{" ENTRY("w", "F32", "2", "0,8") "}"
+
+static const float counting[] = { 0, 1, 2, 3, 4, 5 };
+
+static tcopy_status load(const char *path, const char *name, tcopy_dtype dtype)
+{
+	tcopy_load_options options = { .size = sizeof(options),
+		                       .device = rig.device,
+		                       .dtype = dtype };
+
+	return tcopy_load(rig.client, path, name, &options, NULL);
+}
+
+static const struct file *save_and_read(const char *name)
+{
+	tcopy_save_options options = { .size = sizeof(options) };
+	const tcopy_entry *entries;
+	tcopy_bundle *bundle;
+	size_t n_entries;
+
+	ck_assert_ok(tcopy_open(rig.client, name, NULL, &bundle));
+	entries = tcopy_bundle_entries(bundle, &n_entries);
+	options.metadata = tcopy_bundle_metadata(bundle, &options.n_metadata);
+	ck_assert_ok(tcopy_save(rig.client, "out.SafeTensors", entries, n_entries, &options));
+	tcopy_bundle_close(bundle);
+	return file_read("out.SafeTensors");
+}
+
+static tcopy_tensor tensor_of(const float *values, int64_t count)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_array array = { sizeof(array), (void *)values, TCOPY_FLOAT32, 1, &count, NULL };
+	tcopy_tensor tensor;
+
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_FLOAT32, 1, &count, &options, &tensor));
+	ck_assert_ok(tcopy_write(rig.client, tensor, &array, NULL));
+	return tensor;
+}
+
+static tcopy_tensor view_of(tcopy_tensor base, int rank, const int64_t *shape,
+                            const int64_t *strides, int64_t offset)
+{
+	tcopy_reinterpret_options options = { sizeof(options), strides, offset, TCOPY_SAME_DTYPE };
+	tcopy_tensor view;
+
+	ck_assert_ok(tcopy_reinterpret(rig.client, base, rank, shape, &options, &view));
+	return view;
+}
+
+RIG_TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
+{
+	static const struct {
+		const char *key, *description;
+		int begin, end;
+	} tensors[] = {
+		{ "bytes", "U8 [3]", 0, 3 },         { "scalar", "F32 []", 3, 7 },
+		{ "empty", "F32 [0]", 7, 7 },        { "hollow", "F16 [3,0,2]", 7, 7 },
+		{ "one", "U64 [1]", 7, 15 },         { "z", "C64 [1]", 15, 23 },
+		{ "scales", "F8_E8M0 [2]", 23, 25 }, { "é:0", "F4 [2,4]", 25, 29 },
+	};
+	static const char data[] = "\x01\x02\x03\x01\x00\xa0\x7f\xff\xfe\xfd\xfc\xfb\xfa\xf9\xf8"
+				   "real"
+				   "imag"
+				   "\x00\xff"
+				   "\x21\x43\x65\x87";
+	tcopy_tensor_info info = { .size = sizeof(info) };
+	char json[1024] = "{\"__metadata__\":{\"note\":\"日本語\"}";
+	const struct file *file;
+	tcopy_bundle *bundle;
+	tcopy_tensor nibbles;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++) {
+		const char *shape = strchr(tensors[i].description, ' ');
+
+		sprintf(json + strlen(json),
+		        ",\"%s\":{\"dtype\":\"%.*s\",\"shape\":%s,\"data_offsets\":[%d,%d]}%s",
+		        tensors[i].key, (int)(shape - tensors[i].description),
+		        tensors[i].description, shape, tensors[i].begin, tensors[i].end,
+		        i + 1 < ARRAY_SIZE(tensors) ? "" : "}");
+	}
+	scratch_enter();
+	file_write("in", json, data, sizeof(data) - 1);
+	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+
+	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundle));
+	ck_assert_ok(tcopy_bundle_find(bundle, "é:0", &nibbles));
+	ck_assert_ok(tcopy_describe(rig.client, nibbles, &info));
+	ck_assert(info.dtype == TCOPY_FLOAT4_E2M1FN_X2 && info.shape[0] == 2 && info.shape[1] == 2);
+	ck_assert_int_eq(strcmp(info.device, "cpu") == 0, strcmp(rig.device, "cpu") == 0);
+	tcopy_bundle_close(bundle);
+
+	file = save_and_read("m");
+	ck_assert_uint_eq(file->n_data_bytes, sizeof(data) - 1);
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++)
+		file_assert_tensor(file, tensors[i].key, tensors[i].description,
+		                   data + tensors[i].begin, tensors[i].end - tensors[i].begin);
+	ck_assert_pstr_eq(json_string_value(json_object_get(
+				  json_object_get(file->header, "__metadata__"), "note")),
+	                  "日本語");
+}
+
+RIG_TEST(a_file_without_tensors_round_trips)
+{
+	scratch_enter();
+	file_write("in", "{}", "", 0);
+	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+	ck_assert_uint_eq(json_object_size(save_and_read("m")->header), 0);
+}
+
+RIG_TEST(loading_casts_floating_tensors_only)
+{
+	struct {
+		float w[2];
+		int32_t ids[2];
+	} data = { { 1.5F, -2 }, { 7, -8 } };
+	const struct file *file;
+
+	scratch_enter();
+	file_write("in", "{" ENTRY("w", "F32", "2", "0,8") "," ENTRY("ids", "I32", "2", "8,16") "}",
+	           &data, sizeof(data));
+	ck_assert_ok(load("in", "m", TCOPY_BFLOAT16));
+
+	file = save_and_read("m");
+	file_assert_tensor(file, "w", "BF16 [2]", (uint16_t[]){ 0x3fc0, 0xc000 }, 4);
+	file_assert_tensor(file, "ids", "I32 [2]", data.ids, 8);
+}
+
+RIG_TEST(views_are_saved_as_their_logical_values)
+{
+	tcopy_tensor base = tensor_of(counting, 6);
+	tcopy_entry entries[] = {
+		{ "base", base },
+		{ "alias", base },
+		{ "slice", view_of(base, 1, (int64_t[]){ 2 }, (int64_t[]){ 3 }, 1) },
+		{ "transpose", view_of(base, 2, (int64_t[]){ 3, 2 }, (int64_t[]){ 1, 3 }, 0) },
+		{ "broadcast", view_of(base, 2, (int64_t[]){ 2, 2 }, (int64_t[]){ 0, 1 }, 4) },
+	};
+	const struct file *file;
+
+	scratch_enter();
+	ck_assert_ok(tcopy_save(rig.client, "v.safetensors", entries, ARRAY_SIZE(entries), NULL));
+	file = file_read("v.safetensors");
+	file_assert_tensor(file, "base", "F32 [6]", counting, 24);
+	file_assert_tensor(file, "alias", "F32 [6]", counting, 24);
+	file_assert_tensor(file, "slice", "F32 [2]", (float[]){ 1, 4 }, 8);
+	file_assert_tensor(file, "transpose", "F32 [3,2]", (float[]){ 0, 3, 1, 4, 2, 5 }, 24);
+	file_assert_tensor(file, "broadcast", "F32 [2,2]", (float[]){ 4, 5, 4, 5 }, 16);
+}
+
+/* Each of the two matrices is larger than the buffer, and no multiple of it. */
+RIG_TEST(tensors_larger_than_the_buffer_go_in_pieces)
+{
+	enum {
+		ROWS = 2051,
+		COLUMNS = 2053,
+		COUNT = 2 * ROWS * COLUMNS
+	};
+	uint16_t *expected = malloc(COUNT * sizeof(*expected));
+	tcopy_entry entry = { .key = "w" };
+	float values[ROWS + 2 * COLUMNS + 8];
+
+	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+		values[i] = (float)(i % 251);
+	for (size_t i = 0; i < COUNT; i++) {
+		size_t index = i / COLUMNS / ROWS * 7 + i / COLUMNS % ROWS + i % COLUMNS * 2 + 1;
+
+		/* These are exact in bfloat16: the upper half of the float. */
+		memcpy(&expected[i], (char *)&values[index] + 2, 2);
+	}
+	entry.tensor = view_of(tensor_of(values, ARRAY_SIZE(values)), 3,
+	                       (int64_t[]){ 2, ROWS, COLUMNS }, (int64_t[]){ 7, 1, 2 }, 1);
+
+	scratch_enter();
+	ck_assert_ok(tcopy_save(rig.client, "big.safetensors", &entry, 1, NULL));
+	ck_assert_ok(load("big.safetensors", "m", TCOPY_BFLOAT16));
+	file_assert_tensor(save_and_read("m"), "w", "BF16 [2,2051,2053]", expected,
+	                   COUNT * sizeof(*expected));
+	ck_assert_ok(tcopy_unpublish(rig.client, "m"));
+	free(expected);
+}
+
+RIG_TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
+{
+	static const char *const files[][2] = {
+		{ "short", "cannot load 'short': the file is cut short" },
+		{ "empty", "the file is empty" },
+		{ ".", "it is a folder" },
+		{ "pipe", "not a regular file" },
+		{ "absent", "No such file" },
+	};
+	tcopy_load_options to_bits = { .size = sizeof(to_bits), .dtype = TCOPY_BITS8 };
+	char *status;
+
+	scratch_enter();
+	file_write("good", PAIR, counting, 8);
+	file_write("short", PAIR, counting, 7);
+	file_write("mixed", "{" ENTRY("i", "I32", "1", "0,4") "," ENTRY("w", "F32", "1", "4,8") "}",
+	           counting, 8);
+	shell_ok(": > empty; mkfifo pipe");
+	ck_assert_ok(load("good", "m", TCOPY_SAME_DTYPE));
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		ck_assert_int_ne(load(files[i][0], "m", TCOPY_SAME_DTYPE), TCOPY_OK);
+		ck_assert_contains(tcopy_last_error(), files[i][1]);
+	}
+	ck_assert_int_eq(tcopy_load(rig.client, "mixed", "m", &to_bits, NULL),
+	                 TCOPY_ERROR_UNSUPPORTED);
+	ck_assert_contains(tcopy_last_error(), "tensor 'w': float32 does not convert to bits8");
+
+	ck_assert_ok(tcopy_report_status(rig.client, &status));
+	assert_json(status, "storages", "1");
+	free(status);
+	file_assert_tensor(save_and_read("m"), "w", "F32 [2]", counting, 8);
+}
+
+RIG_TEST(a_bad_name_is_refused_before_the_file_is_opened)
+{
+	scratch_enter();
+	ck_assert_int_eq(load("absent", "a:b", TCOPY_SAME_DTYPE), TCOPY_ERROR_INVALID_ARGUMENT);
+	ck_assert_contains(tcopy_last_error(), "'a:b'");
+	ck_assert_int_eq(load(NULL, "m", TCOPY_SAME_DTYPE), TCOPY_ERROR_INVALID_ARGUMENT);
+	ck_assert_contains(tcopy_last_error(), "path is NULL");
+}
+
+RIG_TEST(a_refused_save_says_why_and_makes_no_file)
+{
+	static const char *const saves[][3] = {
+		{ "w.pt", "w", "use .safetensors" },
+		{ "safetensors", "w", "use .safetensors" },
+		{ "absent/w.safetensors", "w", "no file can be made in 'absent/'" },
+		{ "w.safetensors", "__metadata__", "reserves that key" },
+		{ "w.safetensors", "\xff", "not UTF-8" },
+		{ "w.safetensors", NULL, "key is NULL" },
+	};
+	tcopy_entry entry = { .tensor = tensor_of(counting, 6) };
+
+	scratch_enter();
+	for (size_t i = 0; i < ARRAY_SIZE(saves); i++) {
+		entry.key = saves[i][1];
+		ck_assert_int_ne(tcopy_save(rig.client, saves[i][0], &entry, 1, NULL), TCOPY_OK);
+		ck_assert_contains(tcopy_last_error(), saves[i][2]);
+	}
+	ck_assert_int_eq(scratch_count_files(), 0);
+}
+
+RIG_TEST(a_saved_file_keeps_the_permissions_of_the_one_it_replaces)
+{
+	tcopy_entry entry = { "w", tensor_of(counting, 6) };
+	struct stat status;
+
+	scratch_enter();
+	shell_ok("echo old > w.safetensors; chmod 660 w.safetensors");
+	ck_assert_ok(tcopy_save(rig.client, "w.safetensors", &entry, 1, NULL));
+
+	file_assert_tensor(file_read("w.safetensors"), "w", "F32 [6]", counting, 24);
+	ck_assert_int_eq(stat("w.safetensors", &status), 0);
+	ck_assert_uint_eq(status.st_mode & 0777, 0660);
+	ck_assert_int_eq(scratch_count_files(), 1);
+}
+
+static void kill_self(int number UNUSED)
+{
+	raise(SIGKILL);
+}
+
+/* Gives the wait status of a process that saves 4 MiB where a file may have 1 MiB. */
+static int save_without_room(void (*on_no_room)(int))
+{
+	tcopy_connect_options options = { .size = sizeof(options), .socket = rig.socket };
+	tcopy_entry entry = { .key = "w" };
+	tcopy_client *client;
+	pid_t child = fork();
+	int wait_status;
+
+	if (child == 0) {
+		if (tcopy_connect(&options, &client) != TCOPY_OK ||
+		    tcopy_create(client, TCOPY_UINT8, 1, (int64_t[]){ 4 * MIB }, NULL,
+		                 &entry.tensor) != TCOPY_OK)
+			_exit(EXIT_FAILURE);
+		signal(SIGXFSZ, on_no_room);
+		setrlimit(RLIMIT_FSIZE, &(struct rlimit){ MIB, MIB });
+		_exit(tcopy_save(client, "w.safetensors", &entry, 1, NULL));
+	}
+	ck_assert_int_eq(waitpid(child, &wait_status, 0), child);
+	return wait_status;
+}
+
+RIG_TEST(a_save_that_has_no_room_or_is_killed_leaves_the_old_file)
+{
+	scratch_enter();
+	file_write("w.safetensors", PAIR, counting, 8);
+
+	ck_assert_int_eq(save_without_room(SIG_IGN), W_EXITCODE(TCOPY_ERROR_SYSTEM, 0));
+	ck_assert_int_eq(scratch_count_files(), 1);
+	ck_assert_int_eq(save_without_room(kill_self), W_EXITCODE(0, SIGKILL));
+	file_assert_tensor(file_read("w.safetensors"), "w", "F32 [2]", counting, 8);
+}
