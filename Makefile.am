@@ -24,4 +24,7 @@ include src/local.mk
 include proto/local.mk
 include daemon/local.mk
 include client/local.mk
+include systemd/local.mk
+include examples/local.mk
+include bench/local.mk
 include tests/local.mk

@@ -28,7 +28,6 @@ static const struct {
 	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
 	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "HOW", "auto, vmm or ipc" },
 	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
-	[OPTION_USER_LIMIT] = { "--user-limit", "DEVICE=SIZE", "the same, for each user" },
 	[OPTION_LOG_LEVEL] = { "--log-level", "LEVEL", "the daemon's; by default warning" },
 	[OPTION_SOCKET] = { "--socket", "PATH", "the daemon's socket; by default $TCOPY_SOCKET" },
 	[OPTION_JSON] = { "--json", NULL, "print the result as JSON" },

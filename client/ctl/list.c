@@ -1,9 +1,8 @@
-/* The commands ls, status and devices. Each has one JSON report, and its table is made from that.
- */
+/* The commands ls, status and devices. Each makes its table from its JSON report. */
+#include "client/ctl/columns.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
-#include "client/ctl/table.h"
 
 /* Takes @report. */
 static int present(const struct arguments *arguments, json_t *report, void (*print)(const json_t *))
@@ -17,68 +16,68 @@ static int present(const struct arguments *arguments, json_t *report, void (*pri
 	return 0;
 }
 
-static void add_size(struct table *table, const json_t *object, const char *key)
+static void add_size(struct columns *columns, const json_t *object, const char *key)
 {
 	bool known = json_is_integer(json_object_get(object, key));
 
-	table_add(table, "%s", known ? size_phrase(integer_at(object, key)).chars : "-");
+	columns_add(columns, "%s", known ? size_phrase(integer_at(object, key)).chars : "-");
 }
 
 static void print_names(const json_t *names)
 {
-	struct table table = table_start("lrrr",
-	                                 (const char *[]){ "NAME", "VERSION", "TENSORS", "SIZE" });
+	struct columns columns =
+		columns_start("lrrr", (const char *[]){ "NAME", "VERSION", "TENSORS", "SIZE" });
 	const json_t *name;
 	size_t i;
 
 	json_array_foreach(names, i, name) {
-		table_add(&table, "%s", string_at(name, "name"));
-		table_add(&table, "%lld", integer_at(name, "version"));
-		table_add(&table, "%lld", integer_at(name, "tensors"));
-		add_size(&table, name, "bytes");
+		columns_add(&columns, "%s", string_at(name, "name"));
+		columns_add(&columns, "%lld", integer_at(name, "version"));
+		columns_add(&columns, "%lld", integer_at(name, "tensors"));
+		add_size(&columns, name, "bytes");
 	}
-	table_finish(&table);
+	columns_finish(&columns);
 }
 
 static void print_tensors(const json_t *tensors)
 {
-	struct table table = table_start(
+	struct columns columns = columns_start(
 		"lllllr", (const char *[]){ "KEY", "DTYPE", "SHAPE", "STRIDES", "DEVICE", "SIZE" });
 	const json_t *tensor;
 	size_t i;
 
 	json_array_foreach(tensors, i, tensor) {
-		table_add(&table, "%s", string_at(tensor, "key"));
-		table_add(&table, "%s", string_at(tensor, "dtype"));
-		table_add(&table, "%s", list_phrase(json_object_get(tensor, "shape")).chars);
-		table_add(&table, "%s", list_phrase(json_object_get(tensor, "strides")).chars);
-		table_add(&table, "%s", string_at(tensor, "device"));
-		add_size(&table, tensor, "bytes");
+		columns_add(&columns, "%s", string_at(tensor, "key"));
+		columns_add(&columns, "%s", string_at(tensor, "dtype"));
+		columns_add(&columns, "%s", list_phrase(json_object_get(tensor, "shape")).chars);
+		columns_add(&columns, "%s", list_phrase(json_object_get(tensor, "strides")).chars);
+		columns_add(&columns, "%s", string_at(tensor, "device"));
+		add_size(&columns, tensor, "bytes");
 	}
-	table_finish(&table);
+	columns_finish(&columns);
 }
 
 static void print_devices(const json_t *devices)
 {
-	struct table table = table_start("llrrrrll",
-	                                 (const char *[]){ "DEVICE", "SHARING", "USED", "RESERVED",
-	                                                   "LIMIT", "TOTAL", "MODEL", "UUID" });
+	struct columns columns =
+		columns_start("llrrrrll", (const char *[]){ "DEVICE", "SHARING", "USED", "RESERVED",
+	                                                    "LIMIT", "TOTAL", "MODEL", "UUID" });
 	const json_t *device;
 	size_t i;
 
 	json_array_foreach(devices, i, device) {
 		const char *uuid = string_at(device, "uuid");
 
-		table_add(&table, "%s", string_at(device, "name"));
-		table_add(&table, "%s", string_at(device, "sharing"));
-		add_size(&table, device, "bytes_used");
-		add_size(&table, device, "bytes_reserved");
-		add_size(&table, device, "bytes_limit");
-		add_size(&table, device, "bytes_total");
-		table_add(&table, "%s", string_at(device, "model"));
-		table_add(&table, "%s", *uuid ? uuid : "-");
+		columns_add(&columns, "%s", string_at(device, "name"));
+		columns_add(&columns, "%s", string_at(device, "sharing"));
+		add_size(&columns, device, "bytes_used");
+		add_size(&columns, device, "bytes_reserved");
+		add_size(&columns, device, "bytes_limit");
+		add_size(&columns, device, "bytes_total");
+		columns_add(&columns, "%s", string_at(device, "model"));
+		columns_add(&columns, "%s", *uuid ? uuid : "-");
 	}
-	table_finish(&table);
+	columns_finish(&columns);
 }
 
 static void print_status(const json_t *status)

@@ -2,6 +2,7 @@ bin_PROGRAMS += bin/tcopyctl
 bin_tcopyctl_SOURCES = \
 	client/ctl/arguments.c client/ctl/arguments.h \
 	client/ctl/change.c \
+	client/ctl/columns.c client/ctl/columns.h \
 	client/ctl/commands.c client/ctl/commands.h \
 	client/ctl/element.c client/ctl/element.h \
 	client/ctl/files.c \
@@ -13,6 +14,5 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/report.c client/ctl/report.h \
 	client/ctl/run.c \
 	client/ctl/show.c \
-	client/ctl/table.c client/ctl/table.h \
 	client/ctl/values.c client/ctl/values.h
 bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)

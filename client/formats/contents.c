@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_KEY_BYTES 1024
+#include "proto/wire.h"
 
 int contents_init(struct contents *contents, size_t max_tensors, size_t max_metadata,
                   struct error *error)
@@ -47,10 +47,10 @@ int contents_add_tensor(struct contents *contents, const char *key, const struct
 
 	if (check_text("key", key, error) < 0)
 		return -1;
-	if (strlen(key) > MAX_KEY_BYTES)
+	if (strlen(key) > WIRE_MAX_TEXT_BYTES)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the key %s has %zu bytes, over the limit of %d",
-		                 text_quote(key).chars, strlen(key), MAX_KEY_BYTES);
+		                 text_quote(key).chars, strlen(key), WIRE_MAX_TEXT_BYTES);
 
 	tensor = &contents->tensors[contents->n_tensors++];
 	tensor->key = strdup(key);

@@ -41,17 +41,6 @@ static int check_options(struct load *load, struct error *error)
 	return 0;
 }
 
-/* The daemon knows what a name may be. Whether this one exists, and whose it is, does not matter.
- */
-static int check_name(tcopy_client *client, const char *name, struct error *error)
-{
-	tcopy_bundle *bundle = NULL;
-	tcopy_status status = tcopy_open(client, name, NULL, &bundle);
-
-	tcopy_bundle_close(bundle);
-	return status == TCOPY_ERROR_INVALID_ARGUMENT ? api_check(status, error) : 0;
-}
-
 static enum dtype loaded_dtype(const struct load *load, enum dtype stored)
 {
 	bool casts = load->options.dtype && dtype_kind(stored) == DTYPE_KIND_FLOAT;
@@ -192,7 +181,7 @@ tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name
 	    api_read_struct(&load.options, sizeof(load.options), options, &error) < 0)
 		return api_return(-1, &error);
 
-	if (check_options(&load, &error) < 0 || check_name(client, name, &error) < 0 ||
+	if (check_options(&load, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    input_open(&load.input, path, &error) < 0 ||
 	    format_for_loading(path)->list(&load.input, &load.contents, &error) < 0 ||
 	    create_tensors(&load, &error) < 0 || fill_tensors(&load, &error) < 0 ||

@@ -21,9 +21,8 @@ static void publish(const char *name, const char *key, tcopy_dtype dtype, const 
 	ck_assert_ok(tcopy_delete_all(rig.client));
 }
 
-RIG_TEST(a_tensor_is_viewed_converted_saved_and_loaded)
+TEST(a_tensor_is_viewed_converted_saved_and_loaded)
 {
-	scratch_enter();
 	publish("m", "w:0", TCOPY_FLOAT32, (float[]){ 0, 1, 2, 3, 4, 5 }, 6);
 	ck_assert_str_eq(shell_ok("tcopyctl reinterpret m:w:0 t --shape 3,2 --strides 1,3"), "");
 	shell_ok("tcopyctl create b --shape 3,2 --dtype BF16 --device %s", rig.device);
@@ -44,7 +43,7 @@ RIG_TEST(a_tensor_is_viewed_converted_saved_and_loaded)
 	                   (float[]){ 0, 3, 1, 4, 2, 5 }, 24);
 }
 
-RIG_TEST(a_view_is_writable_and_may_change_the_dtype)
+TEST(a_view_is_writable_and_may_change_the_dtype)
 {
 	publish("a", "w", TCOPY_UINT8, (uint8_t[]){ 1, 2, 3, 4 }, 4);
 	shell_ok("tcopyctl reinterpret a tail --shape '' --offset 1 --dtype uint16");
@@ -54,7 +53,7 @@ RIG_TEST(a_view_is_writable_and_may_change_the_dtype)
 	ctl_assert_fails("reinterpret a b --shape 5", 1, "out of bounds");
 }
 
-RIG_TEST(reports_list_names_tensors_and_devices)
+TEST(reports_list_names_tensors_and_devices)
 {
 	const char *device = strcmp(rig.device, "cpu") == 0 ? "cpu" : "cuda:0";
 	char expected[256];
@@ -75,7 +74,7 @@ RIG_TEST(reports_list_names_tensors_and_devices)
 	ck_assert_contains(shell_ok("tcopyctl devices"), device);
 }
 
-RIG_TEST(delete_goes_on_after_a_missing_name)
+TEST(delete_goes_on_after_a_missing_name)
 {
 	shell_ok("for name in a b c d; do tcopyctl create $name --shape 1; done");
 	ctl_assert_fails("delete a absent b", 1, "'absent'");
@@ -84,7 +83,7 @@ RIG_TEST(delete_goes_on_after_a_missing_name)
 	assert_json(shell_ok("tcopyctl status --json"), "storages", "0");
 }
 
-RIG_TEST(show_leaves_its_own_handles_out_of_the_refcount)
+TEST(show_leaves_its_own_handles_out_of_the_refcount)
 {
 	tcopy_entry tied[] = { { .key = "a" }, { .key = "b" } };
 
@@ -98,7 +97,7 @@ RIG_TEST(show_leaves_its_own_handles_out_of_the_refcount)
 	ctl_assert_fails("show m:c", 1, "'c'");
 }
 
-RIG_TEST(show_prints_an_ipc_handle_where_there_is_one)
+TEST(show_prints_an_ipc_handle_where_there_is_one)
 {
 	bool on_gpu = strcmp(rig.device, "cpu") != 0;
 
@@ -108,7 +107,7 @@ RIG_TEST(show_prints_an_ipc_handle_where_there_is_one)
 	ck_assert_int_eq(strstr(shell_ok("tcopyctl show b"), "IPC offset  8\n") != NULL, on_gpu);
 }
 
-RIG_TEST(show_prints_every_kind_of_element)
+TEST(show_prints_every_kind_of_element)
 {
 	const struct {
 		tcopy_dtype dtype;
@@ -140,7 +139,7 @@ RIG_TEST(show_prints_every_kind_of_element)
 	}
 }
 
-RIG_TEST(show_abridges_and_reads_only_what_it_prints)
+TEST(show_abridges_and_reads_only_what_it_prints)
 {
 	int16_t values[1001];
 	const char *out;
@@ -164,7 +163,7 @@ RIG_TEST(show_abridges_and_reads_only_what_it_prints)
 	assert_json(shell_ok("tcopyctl show b --json"), "abridged", "true");
 }
 
-RIG_TEST(control_characters_never_come_out_raw)
+TEST(control_characters_never_come_out_raw)
 {
 	static const char *const lines[] = { "ls m",
 		                             "ls m --json",

@@ -9,21 +9,10 @@
 #include "tests/service/ctl_support.h"
 #include "tests/service/rig.h"
 
-/* So that counting the scratch folder's files shows what run left behind. */
-static void use_scratch_for_temporary_files(void)
-{
-	char folder[256];
-
-	scratch_enter();
-	ck_assert(getcwd(folder, sizeof(folder)));
-	setenv("TMPDIR", folder, true);
-}
-
 HOST_TEST(the_command_gets_a_daemon_of_its_own)
 {
 	const char *out;
 
-	use_scratch_for_temporary_files();
 	out = shell_ok(
 		"tcopyctl run -- sh -c 'tcopyctl create a --shape 1; tcopyctl status --json'");
 	assert_json(out, "names", "1");
@@ -34,7 +23,6 @@ HOST_TEST(the_command_gets_a_daemon_of_its_own)
 
 HOST_TEST(run_exits_as_the_command_does)
 {
-	use_scratch_for_temporary_files();
 	ck_assert_int_eq(shell("tcopyctl run sh -c 'exit 7'")->status, 7);
 	ck_assert_int_eq(shell("tcopyctl run -- sh -c 'kill -KILL $$'")->status, 128 + SIGKILL);
 	ctl_assert_fails("run -- ./absent", 127, "'./absent'");
@@ -44,7 +32,6 @@ HOST_TEST(run_exits_as_the_command_does)
 
 HOST_TEST(leading_options_go_to_the_daemon)
 {
-	use_scratch_for_temporary_files();
 	ck_assert_contains(shell_ok("tcopyctl run --threads 2 --memory-limit cpu=1G -- tcopyctl "
 	                            "devices --json"),
 	                   "\"bytes_limit\": 1073741824");
@@ -54,7 +41,6 @@ HOST_TEST(leading_options_go_to_the_daemon)
 
 HOST_TEST(a_termination_signal_is_passed_on)
 {
-	use_scratch_for_temporary_files();
 	ck_assert_int_eq(
 		shell("tcopyctl run -- sh -c 'kill -TERM $PPID; exec tail -f /dev/null'")->status,
 		128 + SIGTERM);
@@ -64,7 +50,6 @@ HOST_TEST(a_termination_signal_is_passed_on)
 /* The pipe ends only when the daemon, which has it as standard output, is gone. */
 HOST_TEST(the_daemon_goes_when_run_is_killed)
 {
-	use_scratch_for_temporary_files();
 	shell("tcopyctl run -- sh -c 'kill -KILL $PPID' | cat");
 	ck_assert_str_eq(shell_ok("find . -type s"), "");
 }
@@ -78,7 +63,6 @@ HOST_TEST(the_daemon_survives_a_ctrl_c_that_the_command_handles)
 	char first;
 	pid_t run;
 
-	use_scratch_for_temporary_files();
 	ck_assert(terminal >= 0 && unlockpt(terminal) == 0);
 	run = fork();
 	if (run == 0) {

@@ -1,7 +1,6 @@
 #include "tests/service/ctl_support.h"
 
 #include <dirent.h>
-#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,32 +8,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "src/base/util.h"
 #include "tests/service/rig.h"
-
-static char scratch[] = "/tmp/tcopy-scratch-XXXXXX";
-
-static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED,
-                        struct FTW *walk UNUSED)
-{
-	return remove(path);
-}
-
-static void scratch_remove(void)
-{
-	nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
-void scratch_enter(void)
-{
-	ck_assert(mkdtemp(scratch));
-	ck_assert_int_eq(chdir(scratch), 0);
-	atexit(scratch_remove);
-}
 
 int scratch_count_files(void)
 {
-	DIR *folder = opendir(scratch);
+	DIR *folder = opendir(".");
 	int n_entries = 0;
 
 	while (readdir(folder))
@@ -128,7 +106,6 @@ const struct outcome *shell(const char *format, ...)
 	if (child == 0) {
 		dup2(out, STDOUT_FILENO);
 		dup2(err, STDERR_FILENO);
-		setenv("TCOPY_SOCKET", rig.socket, true);
 		execl("/bin/sh", "sh", "-c", line, NULL);
 		_exit(EXIT_FAILURE);
 	}

@@ -1,12 +1,11 @@
-/* For tests of files and of tcopyctl: a scratch folder, files in it, and tcopyctl as a process. */
+/* For tests of files and of tcopyctl: safetensors files, and tcopyctl as a process. */
 #pragma once
 
 #include <jansson.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Makes an empty folder the current one. It is removed when the test ends. */
-void scratch_enter(void);
+/* How many files are in the test's working folder, which is also its $TMPDIR. */
 int scratch_count_files(void);
 
 /* Writes a safetensors file, without padding its header. */
@@ -31,7 +30,7 @@ struct outcome {
 	char err[1 << 12];
 };
 
-/* Runs a line of shell, with TCOPY_SOCKET set to the rig's. Valid until the next call. */
+/* Runs a line of shell. Valid until the next call. */
 const struct outcome *shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Runs a line that must succeed and print nothing on standard error. Gives its standard output. */

@@ -76,7 +76,6 @@ HOST_TEST(failures_exit_1_and_name_the_cause)
 
 HOST_TEST(the_socket_option_goes_on_either_side_and_wins)
 {
-	scratch_enter();
 	shell_ok("TCOPY_SOCKET=absent.sock tcopyctl --socket %s ls", rig.socket);
 	shell_ok("TCOPY_SOCKET=absent.sock tcopyctl ls --socket=%s", rig.socket);
 	ctl_assert_fails("ls --socket absent.sock", 1, "absent.sock");
@@ -87,7 +86,6 @@ HOST_TEST(help_and_version_need_no_daemon)
 {
 	const char *out;
 
-	scratch_enter();
 	out = shell_ok("export TCOPY_SOCKET=absent.sock; "
 	               "tcopyctl --help && tcopyctl copy --help && tcopyctl --version");
 	ck_assert_contains(out, "run -- COMMAND...");

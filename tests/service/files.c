@@ -62,7 +62,7 @@ static tcopy_tensor view_of(tcopy_tensor base, int rank, const int64_t *shape,
 	return view;
 }
 
-RIG_TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
+TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
 {
 	static const struct {
 		const char *key, *description;
@@ -93,7 +93,6 @@ RIG_TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
 		        tensors[i].description, shape, tensors[i].begin, tensors[i].end,
 		        i + 1 < ARRAY_SIZE(tensors) ? "" : "}");
 	}
-	scratch_enter();
 	file_write("in", json, data, sizeof(data) - 1);
 	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
 
@@ -114,15 +113,14 @@ RIG_TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
 	                  "日本語");
 }
 
-RIG_TEST(a_file_without_tensors_round_trips)
+TEST(a_file_without_tensors_round_trips)
 {
-	scratch_enter();
 	file_write("in", "{}", "", 0);
 	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
 	ck_assert_uint_eq(json_object_size(save_and_read("m")->header), 0);
 }
 
-RIG_TEST(loading_casts_floating_tensors_only)
+TEST(loading_casts_floating_tensors_only)
 {
 	struct {
 		float w[2];
@@ -130,7 +128,6 @@ RIG_TEST(loading_casts_floating_tensors_only)
 	} data = { { 1.5F, -2 }, { 7, -8 } };
 	const struct file *file;
 
-	scratch_enter();
 	file_write("in", "{" ENTRY("w", "F32", "2", "0,8") "," ENTRY("ids", "I32", "2", "8,16") "}",
 	           &data, sizeof(data));
 	ck_assert_ok(load("in", "m", TCOPY_BFLOAT16));
@@ -140,7 +137,7 @@ RIG_TEST(loading_casts_floating_tensors_only)
 	file_assert_tensor(file, "ids", "I32 [2]", data.ids, 8);
 }
 
-RIG_TEST(views_are_saved_as_their_logical_values)
+TEST(views_are_saved_as_their_logical_values)
 {
 	tcopy_tensor base = tensor_of(counting, 6);
 	tcopy_entry entries[] = {
@@ -152,7 +149,6 @@ RIG_TEST(views_are_saved_as_their_logical_values)
 	};
 	const struct file *file;
 
-	scratch_enter();
 	ck_assert_ok(tcopy_save(rig.client, "v.safetensors", entries, ARRAY_SIZE(entries), NULL));
 	file = file_read("v.safetensors");
 	file_assert_tensor(file, "base", "F32 [6]", counting, 24);
@@ -163,7 +159,7 @@ RIG_TEST(views_are_saved_as_their_logical_values)
 }
 
 /* Each of the two matrices is larger than the buffer, and no multiple of it. */
-RIG_TEST(tensors_larger_than_the_buffer_go_in_pieces)
+TEST(tensors_larger_than_the_buffer_go_in_pieces)
 {
 	enum {
 		ROWS = 2051,
@@ -185,7 +181,6 @@ RIG_TEST(tensors_larger_than_the_buffer_go_in_pieces)
 	entry.tensor = view_of(tensor_of(values, ARRAY_SIZE(values)), 3,
 	                       (int64_t[]){ 2, ROWS, COLUMNS }, (int64_t[]){ 7, 1, 2 }, 1);
 
-	scratch_enter();
 	ck_assert_ok(tcopy_save(rig.client, "big.safetensors", &entry, 1, NULL));
 	ck_assert_ok(load("big.safetensors", "m", TCOPY_BFLOAT16));
 	file_assert_tensor(save_and_read("m"), "w", "BF16 [2,2051,2053]", expected,
@@ -194,7 +189,7 @@ RIG_TEST(tensors_larger_than_the_buffer_go_in_pieces)
 	free(expected);
 }
 
-RIG_TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
+TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 {
 	static const char *const files[][2] = {
 		{ "short", "cannot load 'short': the file is cut short" },
@@ -206,7 +201,6 @@ RIG_TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	tcopy_load_options to_bits = { .size = sizeof(to_bits), .dtype = TCOPY_BITS8 };
 	char *status;
 
-	scratch_enter();
 	file_write("good", PAIR, counting, 8);
 	file_write("short", PAIR, counting, 7);
 	file_write("mixed", "{" ENTRY("i", "I32", "1", "0,4") "," ENTRY("w", "F32", "1", "4,8") "}",
@@ -228,16 +222,15 @@ RIG_TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	file_assert_tensor(save_and_read("m"), "w", "F32 [2]", counting, 8);
 }
 
-RIG_TEST(a_bad_name_is_refused_before_the_file_is_opened)
+TEST(a_bad_name_is_refused_before_the_file_is_opened)
 {
-	scratch_enter();
 	ck_assert_int_eq(load("absent", "a:b", TCOPY_SAME_DTYPE), TCOPY_ERROR_INVALID_ARGUMENT);
 	ck_assert_contains(tcopy_last_error(), "'a:b'");
 	ck_assert_int_eq(load(NULL, "m", TCOPY_SAME_DTYPE), TCOPY_ERROR_INVALID_ARGUMENT);
 	ck_assert_contains(tcopy_last_error(), "path is NULL");
 }
 
-RIG_TEST(a_refused_save_says_why_and_makes_no_file)
+TEST(a_refused_save_says_why_and_makes_no_file)
 {
 	static const char *const saves[][3] = {
 		{ "w.pt", "w", "use .safetensors" },
@@ -249,7 +242,6 @@ RIG_TEST(a_refused_save_says_why_and_makes_no_file)
 	};
 	tcopy_entry entry = { .tensor = tensor_of(counting, 6) };
 
-	scratch_enter();
 	for (size_t i = 0; i < ARRAY_SIZE(saves); i++) {
 		entry.key = saves[i][1];
 		ck_assert_int_ne(tcopy_save(rig.client, saves[i][0], &entry, 1, NULL), TCOPY_OK);
@@ -258,12 +250,11 @@ RIG_TEST(a_refused_save_says_why_and_makes_no_file)
 	ck_assert_int_eq(scratch_count_files(), 0);
 }
 
-RIG_TEST(a_saved_file_keeps_the_permissions_of_the_one_it_replaces)
+TEST(a_saved_file_keeps_the_permissions_of_the_one_it_replaces)
 {
 	tcopy_entry entry = { "w", tensor_of(counting, 6) };
 	struct stat status;
 
-	scratch_enter();
 	shell_ok("echo old > w.safetensors; chmod 660 w.safetensors");
 	ck_assert_ok(tcopy_save(rig.client, "w.safetensors", &entry, 1, NULL));
 
@@ -300,9 +291,8 @@ static int save_without_room(void (*on_no_room)(int))
 	return wait_status;
 }
 
-RIG_TEST(a_save_that_has_no_room_or_is_killed_leaves_the_old_file)
+TEST(a_save_that_has_no_room_or_is_killed_leaves_the_old_file)
 {
-	scratch_enter();
 	file_write("w.safetensors", PAIR, counting, 8);
 
 	ck_assert_int_eq(save_without_room(SIG_IGN), W_EXITCODE(TCOPY_ERROR_SYSTEM, 0));

@@ -1,6 +1,19 @@
 # One suite, through real processes and sockets, run once for each way to share.
 check_PROGRAMS += tests/service/service.test
 tests_service_service_test_SOURCES = \
+	tests/service/arguments.c \
+	tests/service/copies.c \
+	tests/service/ctl.c \
+	tests/service/ctl_run.c \
+	tests/service/ctl_support.c tests/service/ctl_support.h \
+	tests/service/ctl_usage.c \
+	tests/service/daemon.c \
+	tests/service/examples.c \
+	tests/service/files.c \
+	tests/service/gpu.c \
+	tests/service/lifetime.c \
+	tests/service/names.c \
+	tests/service/protocol.c \
 	tests/service/rig.c tests/service/rig.h \
 	tests/service/rig_process.c \
 	tests/service/rig_tensor.c \
@@ -11,6 +24,8 @@ tests_service_service_test_LDFLAGS = -no-install
 
 TESTS += tests/service/host.sh
 if WITH_CUDA
+check_PROGRAMS += bin/ipc-exchange
+bin_ipc_exchange_SOURCES = tests/service/ipc_exchange.c
 TESTS += tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh
 endif
 EXTRA_DIST += tests/service/host.sh tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh

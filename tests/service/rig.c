@@ -162,7 +162,7 @@ static void stop_daemon(void)
 	if (rig.daemon == 0)
 		return;
 
-	/* A new client is served after the last one's goodbye has been read. */
+	/* Leaving before every goodbye is read would look like a leak of what they give back. */
 	rig.client = rig_connect();
 	ck_assert_soon(rig_status("clients") == 1);
 	tcopy_disconnect(rig.client);
@@ -189,10 +189,14 @@ void rig_kill_daemon(void)
 
 void runner_set_up(void)
 {
+	char work[sizeof(rig.socket)];
+
 	rig = (struct rig){ .folder = "/tmp/tcopy-test-XXXXXX", .on_gpu = rig_has_gpu() };
 	rig.device_name = rig.on_gpu ? "cuda:0" : "cpu";
 	ck_assert_ptr_nonnull(mkdtemp(rig.folder));
-	ck_assert_int_eq(chdir(rig.folder), 0);
+	snprintf(work, sizeof(work), "%s/work", rig.folder);
+	ck_assert(mkdir(work, 0700) == 0 && chdir(work) == 0);
+	setenv("TMPDIR", work, 1);
 	snprintf(rig.socket, sizeof(rig.socket), "%s/socket", rig.folder);
 	setenv("TCOPY_SOCKET", rig.socket, 1);
 	start_daemon(NULL);

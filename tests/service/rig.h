@@ -15,7 +15,7 @@
 #include "tests/support/runner.h"
 
 struct rig {
-	char folder[64]; /* the test's own, and its working directory */
+	char folder[64]; /* holds the socket, and the test's empty working folder */
 	char socket[96]; /* also in $TCOPY_SOCKET */
 	pid_t daemon;
 	tcopy_client *client;
@@ -26,7 +26,8 @@ struct rig {
 
 extern struct rig rig;
 
-/* Tests that exist only in a GPU configuration, and only on the stand-in driver. */
+/* Tests that run only in the host's configuration, on a GPU, or on the stand-in driver. */
+#define HOST_TEST(name) TEST_LOOP(name, !rig_has_gpu())
 #define GPU_TEST(name) TEST_LOOP(name, rig_has_gpu())
 #define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
 bool rig_has_gpu(void);
@@ -78,14 +79,6 @@ void rig_await_checkpoint(void);
 void rig_resume(void);
 void rig_join(pid_t child);
 void rig_kill(pid_t child);
-
-struct rig_output {
-	int status;      /* the exit status, or 128 plus the signal */
-	char *out, *err; /* valid until the next run */
-};
-
-/* Runs a program from $PATH to its end. */
-struct rig_output rig_run(const char *const *arguments);
 
 /* Tensors */
 

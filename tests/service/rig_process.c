@@ -3,10 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,37 +75,6 @@ void rig_kill(pid_t child)
 {
 	kill(child, SIGKILL);
 	ck_assert_int_eq(wait_for(child), 128 + SIGKILL);
-}
-
-/* Replaces @text with all of the file, and closes it. */
-static void take_text(int fd, char **text)
-{
-	struct stat status;
-
-	ck_assert_int_eq(fstat(fd, &status), 0);
-	free(*text);
-	*text = calloc(1, (size_t)status.st_size + 1);
-	ck_assert_int_eq(pread(fd, *text, (size_t)status.st_size, 0), status.st_size);
-	close(fd);
-}
-
-struct rig_output rig_run(const char *const *arguments)
-{
-	static struct rig_output output;
-	int out = memfd_create("out", MFD_CLOEXEC);
-	int err = memfd_create("err", MFD_CLOEXEC);
-	pid_t child = fork();
-
-	if (child == 0) {
-		dup2(out, STDOUT_FILENO);
-		dup2(err, STDERR_FILENO);
-		execvp(arguments[0], (char *const *)arguments);
-		_exit(127);
-	}
-	output.status = wait_for(child);
-	take_text(out, &output.out);
-	take_text(err, &output.err);
-	return output;
 }
 
 int rig_count_descriptors(pid_t pid)

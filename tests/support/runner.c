@@ -41,8 +41,12 @@ static Suite *suite_of(const char *file)
 
 void runner_add(const char *file, const TTest *test, int n_loops)
 {
-	TCase *tcase = tcase_create(test->name);
+	TCase *tcase;
 
+	if (n_loops == 0)
+		return;
+
+	tcase = tcase_create(test->name);
 	tcase_set_timeout(tcase, TIMEOUT_SECONDS);
 	tcase_add_checked_fixture(tcase, runner_set_up, runner_tear_down);
 	tcase_add_loop_test(tcase, test, 0, n_loops);

@@ -1,4 +1,4 @@
-#include "client/ctl/table.h"
+#include "client/ctl/columns.h"
 
 #include <assert.h>
 #include <stdarg.h>
@@ -9,16 +9,16 @@
 
 #define MAX_COLUMNS 16
 
-struct table table_start(const char *alignments, const char *const *headings)
+struct columns columns_start(const char *alignments, const char *const *headings)
 {
-	struct table table = { alignments, json_array() };
+	struct columns columns = { alignments, json_array() };
 
 	for (size_t i = 0; alignments[i]; i++)
-		table_add(&table, "%s", headings[i]);
-	return table;
+		columns_add(&columns, "%s", headings[i]);
+	return columns;
 }
 
-void table_add(struct table *table, const char *format, ...)
+void columns_add(struct columns *columns, const char *format, ...)
 {
 	struct phrase cell;
 	va_list arguments;
@@ -26,7 +26,7 @@ void table_add(struct table *table, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(cell.chars, sizeof(cell.chars), format, arguments);
 	va_end(arguments);
-	json_array_append_new(table->cells, json_string_nocheck(printable(cell.chars).chars));
+	json_array_append_new(columns->cells, json_string_nocheck(printable(cell.chars).chars));
 }
 
 /* On a terminal, where a character may take two columns or none. */
@@ -37,21 +37,21 @@ static int width_of(const json_t *cell)
 	return wcswidth(wide, mbstowcs(wide, json_string_value(cell), ARRAY_SIZE(wide)));
 }
 
-void table_finish(struct table *table)
+void columns_finish(struct columns *columns)
 {
-	size_t n_columns = strlen(table->alignments);
+	size_t n_columns = strlen(columns->alignments);
 	int widths[MAX_COLUMNS] = { 0 };
 	const json_t *cell;
 	size_t i;
 
 	assert(n_columns > 0 && n_columns <= MAX_COLUMNS);
-	json_array_foreach(table->cells, i, cell)
+	json_array_foreach(columns->cells, i, cell)
 		widths[i % n_columns] = MAX(widths[i % n_columns], width_of(cell));
 
-	json_array_foreach(table->cells, i, cell) {
+	json_array_foreach(columns->cells, i, cell) {
 		size_t column = i % n_columns;
 		int padding = widths[column] - width_of(cell);
-		int before = table->alignments[column] == 'r' ? padding : 0;
+		int before = columns->alignments[column] == 'r' ? padding : 0;
 
 		printf("%*s%s", before, "", json_string_value(cell));
 		if (column + 1 < n_columns)
@@ -59,5 +59,5 @@ void table_finish(struct table *table)
 		else
 			putchar('\n');
 	}
-	json_decref(table->cells);
+	json_decref(columns->cells);
 }

@@ -3,16 +3,16 @@
 
 #include "client/ctl/output.h"
 
-struct table {
+struct columns {
 	const char *alignments; /* 'l' or 'r' for each column */
 	json_t *cells;
 };
 
 /* @headings has one for each of the @alignments. */
-struct table table_start(const char *alignments, const char *const *headings);
+struct columns columns_start(const char *alignments, const char *const *headings);
 
 /* Adds the next cell, row by row, and makes it printable. */
-void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2);
+void columns_add(struct columns *columns, const char *format, ...) PRINTF_LIKE(2);
 
 /* Prints the table and frees it. */
-void table_finish(struct table *table);
+void columns_finish(struct columns *columns);

@@ -1,0 +1,278 @@
+/* The daemon, spoken to without the library. */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/address.h"
+#include "proto/arena.h"
+#include "proto/frame.h"
+#include "proto/wire.h"
+#include "tests/service/rig.h"
+#include "tests/support/random.h"
+
+static struct {
+	int fd;
+	struct frame_reader reader;
+	struct arena arena;
+	uint64_t last_id;
+} raw = { .fd = -1 };
+static struct error error;
+
+static void raw_send(Tcopy__Request *request)
+{
+	struct frame_writer writer = { 0 };
+
+	request->id = ++raw.last_id;
+	ck_assert_done(frame_writer_add(&writer, &request->base, FRAME_NO_FD, &error), error);
+	ck_assert_done(frame_writer_flush(&writer, raw.fd, &error), error);
+	ck_assert_uint_eq(writer.n_bytes, 0);
+}
+
+/* NULL once the daemon has closed the connection. Valid until the next. */
+static const Tcopy__Reply *raw_receive(void)
+{
+	struct frame frame;
+
+	while (frame_reader_next(&raw.reader, &frame, &error) == 0) {
+		poll(&(struct pollfd){ raw.fd, POLLIN, 0 }, 1, -1);
+		if (frame_reader_fill(&raw.reader, raw.fd, &error) < 0)
+			return NULL;
+	}
+	arena_deinit(&raw.arena);
+	return arena_decode(&raw.arena, &tcopy__reply__descriptor, frame.bytes, frame.n_bytes,
+	                    &error);
+}
+
+static void raw_expect_error(enum error_code code, const char *part)
+{
+	const Tcopy__Reply *reply = raw_receive();
+
+	ck_assert(reply && reply->kind_case == TCOPY__REPLY__KIND_ERROR);
+	wire_to_error(reply->error, &error);
+	ck_assert_contains(error.message, part);
+	ck_assert_int_eq(error.code, code);
+}
+
+static void raw_connect(bool greet)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Hello hello = TCOPY__HELLO__INIT;
+	struct address address;
+
+	if (raw.fd >= 0)
+		close(raw.fd);
+	frame_reader_deinit(&raw.reader);
+	ck_assert_done(address_choose(NULL, &address, &error), error);
+	raw.fd = address_connect(&address, 0);
+	ck_assert_int_ge(raw.fd, 0);
+	if (!greet)
+		return;
+
+	hello.version = 99;
+	WIRE_SET_REQUEST(&request, HELLO, hello, &hello);
+	raw_send(&request);
+	ck_assert_uint_eq(raw_receive()->welcome->version, PROTOCOL_VERSION);
+}
+
+static void raw_close(void)
+{
+	close(raw.fd);
+	frame_reader_deinit(&raw.reader);
+	arena_deinit(&raw.arena);
+}
+
+static void raw_send_create(int64_t n_bytes, int dtype)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	Tcopy__Layout layout = TCOPY__LAYOUT__INIT;
+	struct device_name device;
+
+	ck_assert_done(device_name_parse(rig.device, &device, &error), error);
+	layout.dtype = dtype;
+	layout.n_shape = 1;
+	layout.shape = &n_bytes;
+	create.layout = &layout;
+	create.device = wire_from_device_id(&device.id);
+	WIRE_SET_REQUEST(&request, CREATE, create, &create);
+	raw_send(&request);
+}
+
+static uint64_t raw_create(int64_t n_bytes)
+{
+	raw_send_create(n_bytes, DTYPE_UINT8);
+	return raw_receive()->tensor->handle;
+}
+
+static void raw_send_copy(uint64_t to, uint64_t from, const struct layout *view)
+{
+	Tcopy__Copy__Side sides[2] = { TCOPY__COPY__SIDE__INIT, TCOPY__COPY__SIDE__INIT };
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Copy copy = TCOPY__COPY__INIT;
+	Tcopy__Layout layout;
+
+	if (view) {
+		layout = wire_from_layout(view);
+		sides[0].view = sides[1].view = &layout;
+	}
+	sides[0].handle = to;
+	sides[1].handle = from;
+	copy.destination = &sides[0];
+	copy.source = &sides[1];
+	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
+	raw_send(&request);
+}
+
+static void raw_send_delete(uint64_t *handles, size_t n_handles)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Delete delete = TCOPY__DELETE__INIT;
+
+	delete.n_handles = n_handles;
+	delete.handles = handles;
+	WIRE_SET_REQUEST(&request, DELETE, delete_, &delete);
+	raw_send(&request);
+}
+
+HOST_TEST(a_malformed_frame_is_named_and_ends_only_its_connection)
+{
+	static const struct {
+		const char *bytes;
+		size_t n_bytes;
+		enum error_code code;
+		const char *cause;
+	} cases[] = {
+		{ "\x01\0\x10\0\0\0\0\0", 8, ERROR_LIMIT,
+		  "1048577 bytes, but the limit is 1048576" },
+		{ "GET / HTTP/1.1\r\n\r\n", 18, ERROR_LIMIT, "malformed frame" },
+		{ "\x02\0\0\0\0\0\0\0\xff\xff", 10, ERROR_INVALID_ARGUMENT,
+		  "2 bytes are not a tcopy.Request" },
+		{ "\0\0\0\0\x05\0\0\0", 8, ERROR_INVALID_ARGUMENT, "5 descriptors" },
+		{ "\x02\0\0\0\0\0\0\0\x1a\0", 10, ERROR_INVALID_ARGUMENT, "request id 0" },
+	};
+
+	rig_restart(ARGUMENTS("--log-level", "error"));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		raw_connect(true);
+		raw_create(100);
+		ck_assert_int_eq(write(raw.fd, cases[i].bytes, cases[i].n_bytes), cases[i].n_bytes);
+		raw_expect_error(cases[i].code, cases[i].cause);
+		ck_assert_ptr_null(raw_receive());
+		ck_assert_int_eq(rig_bytes_used(), 0);
+	}
+
+	raw_connect(false);
+	raw_send_create(1, DTYPE_UINT8);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "must be a Hello");
+	raw_close();
+}
+
+TEST(a_bad_request_is_refused_and_the_connection_goes_on)
+{
+	uint64_t theirs = rig_create(rig.client, TCOPY_UINT8, SHAPE(10)).id;
+	Tcopy__Request unknown = TCOPY__REQUEST__INIT;
+	uint64_t mine;
+
+	raw_connect(true);
+	mine = raw_create(10);
+	raw_send(&unknown);
+	raw_expect_error(ERROR_UNSUPPORTED, "no kind that tcopyd");
+	raw_send_create(1, 1000);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "dtype number 1000");
+	raw_send_create(INT64_MAX, DTYPE_FLOAT64);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "overflows");
+	raw_send_copy(theirs, mine, NULL);
+	raw_expect_error(ERROR_NOT_FOUND, "another connection");
+	raw_send_copy(mine, mine,
+	              &(struct layout){
+			      .dtype = DTYPE_UINT8, .rank = 1, .shape = { 2 }, .strides = { -1 } });
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "bytes -1 to 1 of a storage of 10");
+
+	raw_send_delete((uint64_t[]){ mine, theirs }, 2);
+	raw_expect_error(ERROR_NOT_FOUND, "another connection");
+	ck_assert_int_eq(rig_bytes_used(), 20);
+	raw_send_delete(&mine, 1);
+	ck_assert_int_eq(raw_receive()->kind_case, TCOPY__REPLY__KIND__NOT_SET);
+	raw_send_delete(&mine, 1);
+	raw_expect_error(ERROR_NOT_FOUND, "deleted");
+	raw_close();
+}
+
+TEST(copies_on_one_storage_keep_their_order_and_their_deleted_tensors)
+{
+	struct layout one_byte = { .dtype = DTYPE_UINT8 };
+	uint64_t tensors[3];
+	uint64_t first_id;
+
+	raw_connect(true);
+	for (size_t i = 0; i < 3; i++)
+		tensors[i] = raw_create(100 * MIB);
+
+	/* The large copy takes several turns, between which a free small one would run. */
+	raw_send_copy(tensors[1], tensors[0], NULL);
+	first_id = raw.last_id;
+	raw_send_copy(tensors[2], tensors[1], &one_byte);
+	raw_send_copy(tensors[0], tensors[2], &one_byte);
+	raw_send_delete(tensors, 3);
+	for (uint64_t next = first_id, i = 0; i < 4; i++) {
+		const Tcopy__Reply *reply = raw_receive();
+
+		ck_assert_int_eq(reply->kind_case, TCOPY__REPLY__KIND__NOT_SET);
+		if (reply->id != raw.last_id)
+			ck_assert_uint_eq(reply->id, next++);
+	}
+	ck_assert_int_eq(rig_bytes_used(), 0);
+	raw_close();
+}
+
+HOST_TEST(half_a_frame_and_a_client_that_never_reads_hold_nobody_up)
+{
+	static const char status_request[] = "\x05\0\0\0\0\0\0\0\x08\x01\x82\x01\0";
+	int half;
+
+	raw_connect(true);
+	ck_assert_int_eq(write(raw.fd, status_request, 10), 10);
+	half = dup(raw.fd);
+
+	/* The daemon stops reading once its queue is full, so in the end this socket stays full. */
+	raw_connect(true);
+	do {
+		while (send(raw.fd, status_request, 13, MSG_DONTWAIT) == 13)
+			;
+		ck_assert_int_eq(rig_status("clients"), 3);
+	} while (poll(&(struct pollfd){ raw.fd, POLLOUT, 0 }, 1, 200) > 0);
+
+	rig_create(rig.client, TCOPY_UINT8, SHAPE(1));
+	ck_assert_int_eq(raw_receive()->kind_case, TCOPY__REPLY__KIND_STATUS);
+	close(half);
+	raw_close();
+}
+
+HOST_TEST(damaged_requests_never_harm_the_daemon)
+{
+	/* A Create of uint8[2,3] with strides [3,1]. */
+	static const uint8_t create[] = { 16,   0,  0, 0, 0,    0, 0, 0, 8,    1, 0x1a, 12,
+		                          0x0a, 10, 8, 2, 0x12, 2, 2, 3, 0x1a, 2, 3,    1 };
+	struct random random = { 3 };
+	int n_accepted = 0;
+
+	rig_restart(ARGUMENTS("--log-level", "error", "--memory-limit", "cpu=64M"));
+	for (int round = 0; round < 2000; round++) {
+		uint8_t bytes[sizeof(create)];
+		const Tcopy__Reply *reply;
+
+		memcpy(bytes, create, sizeof(bytes));
+		for (int64_t n = random_between(&random, 1, 3); n > 0; n--)
+			bytes[random_between(&random, 10, sizeof(bytes) - 1)] =
+				(uint8_t)random_between(&random, 0, n == 1 ? 130 : 255);
+		raw_connect(true);
+		ck_assert_int_eq(write(raw.fd, bytes, sizeof(bytes)), sizeof(bytes));
+		shutdown(raw.fd, SHUT_WR);
+		while ((reply = raw_receive()))
+			n_accepted += reply->kind_case == TCOPY__REPLY__KIND_TENSOR;
+	}
+	ck_assert_int_gt(n_accepted, 0);
+	raw_close();
+}
