@@ -1,6 +1,6 @@
 """Host copies through the daemon, beside PyTorch and memcpy. `make bench` runs this.
 
-Each contender runs in short bursts that take turns, so that all meet the same noise, and its figure
+Each contender runs in equal bursts that take turns, so that all meet the same noise. Its figure
 is the median of all its runs. tcopy's time is a whole tcopy_copy() call: request, copy and reply.
 """
 
@@ -14,8 +14,8 @@ import torch
 
 SIDE = 4096  # 64 MiB of float32
 THREADS = 2
-BURSTS = 9
-RUNS_PER_BURST = 5
+BURSTS = 7
+BURST_SECONDS = 0.4
 # PyTorch's threads spin for a while after their work, and would take a core from the next burst.
 SETTLE_SECONDS = 0.2
 DTYPES = {torch.float32: 12, torch.bfloat16: 11}  # tcopy_dtype
@@ -70,9 +70,8 @@ def median_seconds(*contenders: Callable[[], object]) -> list[float]:
     for _ in range(BURSTS):
         for run, its_times in zip(contenders, times, strict=True):
             time.sleep(SETTLE_SECONDS)
-            run()
-            for _ in range(RUNS_PER_BURST):
-                start = time.perf_counter()
+            end = time.perf_counter() + BURST_SECONDS
+            while (start := time.perf_counter()) < end:
                 run()
                 its_times.append(time.perf_counter() - start)
     return [statistics.median(its_times) for its_times in times]

@@ -180,6 +180,22 @@ TEST_LOOP(large_transposes_match_the_reference, HOST_LEVEL_END)
 	thread_pool_free(pool);
 }
 
+TEST_LOOP(large_transposes_to_aligned_rows_are_right_to_their_ragged_edges, HOST_LEVEL_END)
+{
+	bool present = set_up(_i);
+
+	for (size_t i = 0; present && pairs[i][0] == pairs[i][1]; i++) {
+		int64_t n_rows = large_count(pairs[i]) / 2000 + 3;
+		struct layout dst = matrix(pairs[i][0], n_rows, 2011, 2112, 1);
+		struct layout src = matrix(pairs[i][1], n_rows, 2011, 1, i % 2 ? -n_rows : n_rows);
+		struct buffer source = buffer_new(&src, draw_misalignment());
+
+		check_copy_from(&dst, &src, source.base, 0);
+		free(source.bytes);
+	}
+	thread_pool_free(pool);
+}
+
 TEST_LOOP(large_copies_of_rows_match_the_reference, HOST_LEVEL_END)
 {
 	/* Columns (0 for a single row), the destination's gap and the source's stride. */

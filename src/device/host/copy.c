@@ -7,7 +7,7 @@
 
 /* A smaller copy is over before a sleeping thread can join in. */
 #define PARALLEL_BYTES (1 * MIB)
-#define CHUNK_BYTES (1 * MIB)
+#define CHUNK_BYTES (2 * MIB)
 
 /* A larger result would not stay in the cache, so reading its lines in first is wasted. */
 #define STREAM_BYTES (4 * MIB)

@@ -52,6 +52,11 @@ struct host_kernels {
 	void (*copy_elements)(const struct grid *dst, const struct grid *src, int64_t size,
 	                      int64_t n_columns, int64_t n_rows);
 
+	/*
+	 * Transposes from memory to memory, past the cache. Destination rows are whole, aligned
+	 * blocks, and source rows whole cache lines' worth.
+	 */
+	host_shuffle *stream_transpose;
 	/* Transposes, between scratch buffers only: they read and write whole blocks. */
 	host_shuffle *transpose;
 	host_shuffle *interleave;   /* 2 to MAX_CHANNELS columns, and no gaps in the destination */

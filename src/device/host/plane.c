@@ -132,8 +132,8 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 	move(recipe->kernels, piece, &piece->dst, &from, recipe->dst_size, recipe->streams);
 }
 
-static struct plane plane_part(const struct plane *plane, int64_t column, int64_t row,
-                               int64_t n_columns, int64_t n_rows)
+struct plane plane_part(const struct plane *plane, int64_t column, int64_t row, int64_t n_columns,
+                        int64_t n_rows)
 {
 	return (struct plane){ grid_from(plane->dst, column, row),
 		               grid_from(plane->src, column, row),

@@ -21,3 +21,7 @@ void plane_copy(const struct plane *plane, const struct recipe *recipe);
 
 /* Asks for the cache lines of some rows, if their elements are close enough to share lines. */
 void grid_prefetch(struct grid grid, int64_t n_columns, int64_t n_rows);
+
+/* The counts are cut to what is left of @plane. */
+struct plane plane_part(const struct plane *plane, int64_t column, int64_t row, int64_t n_columns,
+                        int64_t n_rows);

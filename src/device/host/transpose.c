@@ -5,7 +5,8 @@
  * memory is read and written at the same time.
  *
  * Only whole cache lines can be streamed. Where the destination's rows start anywhere in a line,
- * tiles overlap by one, and each row passes from tile to tile at a line boundary of its own.
+ * tiles overlap by one, and each row passes from tile to tile at a line boundary of its own. Where
+ * they all start on one and nothing is converted, a large plane goes straight through the kernel.
  */
 #include "src/device/host/transpose.h"
 
@@ -19,6 +20,9 @@
 /* How much of a destination row a tile writes at least; more where the overlap must be paid for. */
 #define RUN_BYTES 128
 #define OVERLAPPED_RUN_BYTES 256
+
+/* A plane that is narrower either way is better off in tiles. */
+#define DIRECT_MIN_BYTES 512
 
 /* A row no longer than this is left whole. */
 #define WHOLE_ROW_BYTES (OVERLAPPED_RUN_BYTES + BLOCK_BYTES)
@@ -198,7 +202,7 @@ static void tile_copy(const struct tiling *tiling, const struct tile *tile, cons
 	}
 }
 
-void plane_transpose(const struct plane *plane, const struct recipe *recipe, char *next)
+static void transpose_in_tiles(const struct plane *plane, const struct recipe *recipe, char *next)
 {
 	struct tiling tiling;
 	struct tile tile;
@@ -211,4 +215,38 @@ void plane_transpose(const struct plane *plane, const struct recipe *recipe, cha
 		tile_copy(&tiling, &tile, &following);
 		tile = following;
 	} while (tile.column != 0 || tile.row != 0);
+}
+
+static bool can_stream_directly(const struct plane *plane, const struct recipe *recipe)
+{
+	return recipe->streams && !recipe->convert && plane->dst.step == recipe->dst_size &&
+	       plane->src.pitch == recipe->src_size && bytes_to_next_line(plane->dst.start) == 0 &&
+	       plane->dst.pitch % CACHE_LINE_BYTES == 0 &&
+	       MIN(plane->n_columns, plane->n_rows) * recipe->dst_size >= DIRECT_MIN_BYTES;
+}
+
+void plane_transpose(const struct plane *plane, const struct recipe *recipe, char *next)
+{
+	int64_t size = recipe->dst_size;
+	int64_t n_columns = round_down(plane->n_columns, BLOCK_BYTES / size);
+	int64_t n_rows = round_down(plane->n_rows, CACHE_LINE_BYTES / size);
+	struct plane edges[2];
+
+	if (!can_stream_directly(plane, recipe)) {
+		transpose_in_tiles(plane, recipe, next);
+		return;
+	}
+
+	recipe->kernels->stream_transpose(plane->dst.start, plane->dst.pitch, plane->src.start,
+	                                  plane->src.step, size, n_columns, n_rows);
+	edges[0] = plane_part(plane, n_columns, 0, INT64_MAX, n_rows);
+	edges[1] = plane_part(plane, 0, n_rows, INT64_MAX, INT64_MAX);
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++) {
+		int64_t width = MIN(edges[i].n_columns, edges[i].n_rows);
+
+		if (width == 1)
+			plane_copy(&edges[i], recipe);
+		else if (width > 1)
+			transpose_in_tiles(&edges[i], recipe, NULL);
+	}
 }

@@ -23,6 +23,15 @@ INLINE void vector_store_lanes(char *dst, int64_t distance, vector value)
 	_mm256_storeu2_m128i((void *)(dst + distance), (void *)dst, (__m256i)value);
 }
 
+INLINE void vector_transpose_lanes(vector *vectors)
+{
+	__m256i a = (__m256i)vectors[0];
+	__m256i b = (__m256i)vectors[1];
+
+	vectors[0] = (vector)_mm256_permute2x128_si256(a, b, 0x20);
+	vectors[1] = (vector)_mm256_permute2x128_si256(a, b, 0x31);
+}
+
 INLINE vector vector_zip(int64_t size, vector a, vector b, bool high)
 {
 	__m256i x = (__m256i)a;

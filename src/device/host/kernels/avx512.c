@@ -33,6 +33,19 @@ INLINE void vector_store_lanes(char *dst, int64_t distance, vector value)
 	                 _mm512_extracti32x4_epi32((__m512i)value, 3));
 }
 
+INLINE void vector_transpose_lanes(vector *vectors)
+{
+	__m512i even01 = _mm512_shuffle_i32x4((__m512i)vectors[0], (__m512i)vectors[1], 0x88);
+	__m512i odd01 = _mm512_shuffle_i32x4((__m512i)vectors[0], (__m512i)vectors[1], 0xdd);
+	__m512i even23 = _mm512_shuffle_i32x4((__m512i)vectors[2], (__m512i)vectors[3], 0x88);
+	__m512i odd23 = _mm512_shuffle_i32x4((__m512i)vectors[2], (__m512i)vectors[3], 0xdd);
+
+	vectors[0] = (vector)_mm512_shuffle_i32x4(even01, even23, 0x88);
+	vectors[1] = (vector)_mm512_shuffle_i32x4(odd01, odd23, 0x88);
+	vectors[2] = (vector)_mm512_shuffle_i32x4(even01, even23, 0xdd);
+	vectors[3] = (vector)_mm512_shuffle_i32x4(odd01, odd23, 0xdd);
+}
+
 INLINE vector vector_zip(int64_t size, vector a, vector b, bool high)
 {
 	__m512i x = (__m512i)a;

@@ -42,6 +42,10 @@ INLINE void vector_store_lanes(char *dst, int64_t distance UNUSED, vector value)
 	memcpy(dst, &value, sizeof(value));
 }
 
+INLINE void vector_transpose_lanes(vector *vectors UNUSED)
+{
+}
+
 INLINE vector vector_zip(int64_t size, vector a, vector b, bool high)
 {
 	if (size == 1)

@@ -7,6 +7,7 @@
  *   vector_stream               a store to an aligned address, past the cache
  *   vector_load_lanes           a load and a store with the lanes a given distance apart
  *   vector_store_lanes
+ *   vector_transpose_lanes      of as many vectors as one has lanes
  *   vector_zip                  within each lane: a0 b0 a1 b1 ..., from the low or the high halves
  *   vector_unzip                within each lane: the even or the odd elements of a, then of b
  *   vector_load_uint16          a load and a store with 16 bits in memory for each word
@@ -19,6 +20,8 @@
 #include <string.h>
 
 #define VECTOR_BYTES ((int64_t)sizeof(vector))
+
+#define VECTOR_LANES (VECTOR_BYTES / LANE_BYTES)
 
 /* An array of vectors stays in registers only if the loops over it are unrolled. */
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -53,6 +56,6 @@ INLINE void vector_store(char *dst, vector value)
 	{                                                                                         \
 		.name = (set_name), .copy_rows = copy_rows, .stream_rows = stream_rows,           \
 		.copy_elements = copy_elements, .transpose = transpose, .interleave = interleave, \
-		.deinterleave = deinterleave,                                                     \
+		.deinterleave = deinterleave, .stream_transpose = stream_transpose,               \
 		.conversions = { VECTOR_CONVERSIONS(CONVERSION_ENTRY) },                          \
 	}
