@@ -50,6 +50,11 @@ const char *parse_dims(const char *text, struct dims *dims)
 			return "a number is negative";
 		if (!isdigit((unsigned char)*text))
 			return expected;
+		if (text[0] == '0' && isdigit((unsigned char)text[1]))
+			return "a number starts with 0: commas separate dimensions, not thousands";
+		if (parsed.rank == 0 && strncasecmp(text, "0x", 2) == 0)
+			return "0x looks like hexadecimal: write decimal numbers, or 0,N for no "
+			       "rows";
 		if (parsed.rank == TCOPY_MAX_RANK)
 			return "the rank is over the limit of 32";
 

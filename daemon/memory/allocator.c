@@ -12,7 +12,7 @@
 #define HOST_STEP_BYTES (32 * MIB)
 #define GPU_STEP_BYTES GIB
 /* How long an allocation waits for clients to return recalled leases. */
-#define PATIENCE_SECONDS 1
+#define PATIENCE_MS 1000
 
 static struct allocator *allocator_of(const struct heap *heap)
 {
@@ -38,7 +38,7 @@ static uint64_t segment_bytes(const struct allocation *allocation)
 	uint64_t n_free = heap->segments->bytes_limit - heap->segments->bytes_reserved;
 	uint64_t n_bytes = MIN(MIN(heap->slab_bytes / 4, SLAB_MAX_BYTES), n_free / 2);
 
-	if (use_for(allocation) != SEGMENT_SLAB || allocation->waited)
+	if (use_for(allocation) != SEGMENT_SLAB || allocation->waiting_since_ms)
 		return min_segment_bytes(allocation);
 	return MAX(n_bytes & ~(heap->device->granularity - 1), min_segment_bytes(allocation));
 }
@@ -112,25 +112,41 @@ static void take(struct allocation *allocation, struct range *range, bool is_zer
 	allocation->done(allocation, NULL);
 }
 
-/* Before memory is refused, the cache is given up, and the allocation gets one more try. */
+/* The worker always finishes freeing. A client may never return a lease. */
+static bool is_worth_waiting(const struct allocation *allocation)
+{
+	const struct segments *segments = allocation->heap->segments;
+
+	return segments->n_freeing > 0 ||
+	       (segments->n_closing > 0 && now_ms() - allocation->waiting_since_ms < PATIENCE_MS);
+}
+
+/* Before memory is refused, the cache is given up, and each segment that goes is another chance. */
 static void wait_or_fail(struct allocation *allocation, struct error *failure)
 {
 	struct allocator *allocator = allocator_of(allocation->heap);
-	bool may_fit = failure->code == ERROR_OUT_OF_MEMORY || failure->code == ERROR_LIMIT;
+	bool is_first_try = allocation->waiting_since_ms == 0;
 
-	if (may_fit && !allocation->waited &&
-	    allocation->n_bytes <= allocator->segments.bytes_limit) {
-		segments_close_cached(&allocator->segments);
-		if (allocator->segments.n_closing > 0) {
-			allocation->waited = true;
-			if (!allocator->waiting)
-				evtimer_add(allocator->patience,
-				            (&(struct timeval){ .tv_sec = PATIENCE_SECONDS }));
-			DL_APPEND(allocator->waiting, allocation);
-			return;
-		}
+	if ((failure->code != ERROR_OUT_OF_MEMORY && failure->code != ERROR_LIMIT) ||
+	    allocation->n_bytes > allocator->segments.bytes_limit) {
+		allocation->done(allocation, failure);
+		return;
 	}
-	allocation->done(allocation, failure);
+
+	if (is_first_try)
+		allocation->waiting_since_ms = now_ms();
+	segments_close_cached(&allocator->segments);
+	if (is_worth_waiting(allocation)) {
+		DL_APPEND(allocator->waiting, allocation);
+		if (!evtimer_pending(allocator->patience, NULL))
+			evtimer_add(allocator->patience,
+			            (&(struct timeval){ .tv_usec = PATIENCE_MS * 1000 / 4 }));
+	} else if (is_first_try) {
+		/* A slab may have failed where one of the least size would not. */
+		allocation_start(allocation);
+	} else {
+		allocation->done(allocation, failure);
+	}
 }
 
 static int grow_step(struct job *job, struct stream *stream, struct error *error)
@@ -151,13 +167,16 @@ static void grow_finish(struct job *job, struct error *failure)
 	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
 	struct segment *segment = allocation->segment;
 
-	if (failure) {
+	if (!failure) {
+		segment_set_use(segment, use_for(allocation));
+		take(allocation, segment->ranges, true);
+	} else if (segment->memory.device) {
 		segment_close(segment);
+		allocation->done(allocation, failure);
+	} else {
+		segment_free(segment);
 		wait_or_fail(allocation, failure);
-		return;
 	}
-	segment_set_use(segment, use_for(allocation));
-	take(allocation, segment->ranges, true);
 }
 
 static struct range *find_range(const struct allocation *allocation)
@@ -212,14 +231,13 @@ void allocator_release(struct range *range, uint64_t n_bytes)
 static void retry_waiting(struct segments *segments)
 {
 	struct allocator *allocator = CONTAINER_OF(segments, struct allocator, segments);
+	struct allocation *waiting = allocator->waiting;
+	struct allocation *allocation;
+	struct allocation *next;
 
-	evtimer_del(allocator->patience);
-	while (allocator->waiting) {
-		struct allocation *allocation = allocator->waiting;
-
-		DL_DELETE(allocator->waiting, allocation);
+	allocator->waiting = NULL;
+	DL_FOREACH_SAFE(waiting, allocation, next)
 		allocation_start(allocation);
-	}
 }
 
 static void on_patience(evutil_socket_t fd UNUSED, short events UNUSED, void *segments)
@@ -266,7 +284,7 @@ int allocator_new(struct event_base *base, struct device *device, struct worker 
 	allocator->sharing = sharing;
 	allocator->segments.worker = worker;
 	allocator->segments.bytes_limit = bytes_limit;
-	allocator->segments.on_all_closed = retry_waiting;
+	allocator->segments.on_freed = retry_waiting;
 	allocator->patience = evtimer_new(base, on_patience, &allocator->segments);
 	if (!allocator->patience || segments_init(&allocator->segments, base, error) < 0) {
 		allocator_free(allocator);

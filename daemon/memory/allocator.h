@@ -28,7 +28,7 @@ struct allocation {
 	struct job job;
 	struct segment *segment; /* that is being made */
 	uint64_t n_prepared;
-	bool waited;
+	int64_t waiting_since_ms; /* 0 until it first did not fit */
 	struct allocation *prev, *next;
 };
 

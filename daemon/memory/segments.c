@@ -31,17 +31,24 @@ static int release_step(struct job *job, struct stream *stream, struct error *er
 	return 0;
 }
 
+void segment_free(struct segment *segment)
+{
+	struct segments *segments = segment->heap->segments;
+
+	segments->bytes_reserved -= owned(segment)->charge;
+	segments->count--;
+	heap_untile(segment);
+	free(owned(segment));
+}
+
 static void release_finish(struct job *job, struct error *failure UNUSED)
 {
-	struct owned_segment *segment = CONTAINER_OF(job, struct owned_segment, release);
-	struct segments *segments = segment->segment.heap->segments;
+	struct segment *segment = &CONTAINER_OF(job, struct owned_segment, release)->segment;
+	struct segments *segments = segment->heap->segments;
 
-	segments->bytes_reserved -= segment->charge;
-	segments->count--;
-	heap_untile(&segment->segment);
-	free(segment);
-	if (--segments->n_closing == 0)
-		segments->on_all_closed(segments);
+	segment_free(segment);
+	segments->n_freeing--;
+	segments->on_freed(segments);
 }
 
 static void continue_closing(struct segment *segment)
@@ -55,6 +62,8 @@ static void continue_closing(struct segment *segment)
 	if (segments->stopping && segment->retired && segment->heap->key.sharing == SHARING_IPC)
 		segment->memory.device = NULL;
 	segment->use = SEGMENT_FREEING;
+	segments->n_closing--;
+	segments->n_freeing++;
 	worker_submit(segments->worker, &owned(segment)->release);
 }
 

@@ -17,8 +17,9 @@ struct segments {
 	size_t n_cached;
 	struct event *expiry;
 
-	size_t n_closing;
-	void (*on_all_closed)(struct segments *segments);
+	size_t n_closing; /* waiting for clients */
+	size_t n_freeing; /* waiting for the worker */
+	void (*on_freed)(struct segments *segments);
 	/* The daemon is leaving. IPC memory that a client still maps is left to the driver. */
 	bool stopping;
 };
@@ -39,7 +40,9 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
 void segment_set_use(struct segment *segment, enum segment_use use);
 /* Caches or closes a segment in which nothing is taken. */
 void segment_on_empty(struct segment *segment);
-/* Starts to free an empty segment, or a new one that got no memory. */
+/* Frees a segment that holds no memory. */
+void segment_free(struct segment *segment);
+/* Starts to free an empty segment. */
 void segment_close(struct segment *segment);
 /* Acts on a change in its leases. */
 void segment_review(struct segment *segment);

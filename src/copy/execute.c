@@ -9,19 +9,27 @@
 #include "src/copy/chunks.h"
 #include "src/device/host/host.h"
 
-/* The two ends of a chunk's way: @fill runs on the source's device, @drain on the other. */
+/* A chunk's way: @fill runs on the source's device, and @drain on the other. */
 struct crossing {
+	unsigned slot;
+	struct staging staging;
 	struct plan fill;
 	struct plan drain;
 	uint64_t n_bytes;
 };
 
-static void crossing_init(struct crossing *crossing, const struct chunks *chunks, int64_t index,
-                          const struct staging *staging)
+/* Waits for the chunk's slot. */
+static int crossing_init(struct crossing *crossing, const struct chunks *chunks, int64_t index,
+                         struct stream *stream, struct error *error)
 {
 	struct plan_side buffer = { .dtype = plan_transfer_dtype(chunks->plan) };
 	bool to_gpu = device_is_host(chunks->plan->src.device);
+	struct staging *staging = &crossing->staging;
 	struct plan chunk;
+
+	crossing->slot = index % STAGING_COUNT;
+	if (stream->device->ops->staging_get(stream, crossing->slot, staging, error) < 0)
+		return -1;
 
 	chunks_get(chunks, index, &chunk);
 	plan_through(&chunk, &buffer, to_gpu ? &chunk.dst : &chunk.src, &crossing->fill,
@@ -31,86 +39,63 @@ static void crossing_init(struct crossing *crossing, const struct chunks *chunks
 	crossing->drain.src.device = chunk.dst.device;
 	crossing->drain.src.address = to_gpu ? staging->scratch : staging->host;
 	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(buffer.dtype));
+	return 0;
 }
 
-static int send_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
-                      struct error *error)
+static int upload(const struct crossing *crossing, struct stream *stream, struct error *error)
 {
 	const struct device_ops *ops = stream->device->ops;
-	unsigned slot = index % STAGING_COUNT;
-	struct crossing crossing;
-	struct staging staging;
-	bool direct;
+	const struct plan *drain = &crossing->drain;
+	bool direct = plan_kind(drain) == PLAN_DENSE;
 
-	if (ops->staging_get(stream, slot, &staging, error) < 0)
+	if (ops->upload(stream, direct ? drain->dst.address : drain->src.address,
+	                crossing->staging.host, crossing->n_bytes, error) < 0 ||
+	    (!direct && ops->copy(stream, drain, error) < 0))
 		return -1;
-
-	crossing_init(&crossing, chunks, index, &staging);
-	direct = plan_kind(&crossing.drain) == PLAN_DENSE;
-	host_copy(&crossing.fill);
-	if (ops->upload(stream, direct ? crossing.drain.dst.address : staging.scratch, staging.host,
-	                crossing.n_bytes, error) < 0)
-		return -1;
-	if (!direct && ops->copy(stream, &crossing.drain, error) < 0)
-		return -1;
-	return ops->staging_put(stream, slot, error);
+	return ops->staging_put(stream, crossing->slot, error);
 }
 
-static int request_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
-                         struct error *error)
+static int download(const struct crossing *crossing, struct stream *stream, struct error *error)
 {
 	const struct device_ops *ops = stream->device->ops;
-	unsigned slot = index % STAGING_COUNT;
-	struct crossing crossing;
-	struct staging staging;
-	bool direct;
+	const struct plan *fill = &crossing->fill;
+	bool direct = plan_kind(fill) == PLAN_DENSE;
 
-	if (ops->staging_get(stream, slot, &staging, error) < 0)
-		return -1;
-
-	crossing_init(&crossing, chunks, index, &staging);
-	direct = plan_kind(&crossing.fill) == PLAN_DENSE;
-	if (!direct && ops->copy(stream, &crossing.fill, error) < 0)
-		return -1;
-	if (ops->download(stream, staging.host,
-	                  direct ? crossing.fill.src.address : staging.scratch, crossing.n_bytes,
+	if ((!direct && ops->copy(stream, fill, error) < 0) ||
+	    ops->download(stream, crossing->staging.host,
+	                  direct ? fill->src.address : fill->dst.address, crossing->n_bytes,
 	                  error) < 0)
 		return -1;
-	return ops->staging_put(stream, slot, error);
-}
-
-static int receive_chunk(const struct chunks *chunks, int64_t index, struct stream *stream,
-                         struct error *error)
-{
-	struct crossing crossing;
-	struct staging staging;
-
-	if (stream->device->ops->staging_get(stream, index % STAGING_COUNT, &staging, error) < 0)
-		return -1;
-
-	crossing_init(&crossing, chunks, index, &staging);
-	host_copy(&crossing.drain);
-	return 0;
+	return ops->staging_put(stream, crossing->slot, error);
 }
 
 static int copy_to_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
 {
-	for (int64_t i = 0; i < chunks->count; i++)
-		if (send_chunk(chunks, i, stream, error) < 0)
+	struct crossing crossing;
+
+	for (int64_t i = 0; i < chunks->count; i++) {
+		if (crossing_init(&crossing, chunks, i, stream, error) < 0)
 			return -1;
+		host_copy(&crossing.fill);
+		if (upload(&crossing, stream, error) < 0)
+			return -1;
+	}
 	return 0;
 }
 
 static int copy_from_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
 {
+	struct crossing crossing;
 	int64_t n_requested = 0;
 
 	for (int64_t i = 0; i < chunks->count; i++) {
 		for (; n_requested < MIN(i + STAGING_COUNT, chunks->count); n_requested++)
-			if (request_chunk(chunks, n_requested, stream, error) < 0)
+			if (crossing_init(&crossing, chunks, n_requested, stream, error) < 0 ||
+			    download(&crossing, stream, error) < 0)
 				return -1;
-		if (receive_chunk(chunks, i, stream, error) < 0)
+		if (crossing_init(&crossing, chunks, i, stream, error) < 0)
 			return -1;
+		host_copy(&crossing.drain);
 	}
 	return 0;
 }

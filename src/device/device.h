@@ -96,7 +96,7 @@ struct device_ops {
 	/* Both sides of the plan are on the stream's device, and it has at least one element. */
 	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
 
-	/* GPUs only. A stream has STAGING_COUNT staging slots, made when first asked for. */
+	/* GPUs only. A stream has STAGING_COUNT staging slots. */
 
 	/* Waits for the work queued before the slot's last staging_put, and hands the slot over. */
 	int (*staging_get)(struct stream *stream, unsigned slot, struct staging *staging,

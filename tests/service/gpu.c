@@ -36,7 +36,7 @@ static void map_all_small(tcopy_client *client)
 GPU_TEST(five_thousand_small_tensors_take_few_imports)
 {
 	static tcopy_entry entries[N_SMALL];
-	static char keys[N_SMALL][8];
+	static char keys[N_SMALL][12];
 
 	for (int32_t i = 0; i < N_SMALL; i++) {
 		snprintf(keys[i], sizeof(keys[i]), "%d", i);
@@ -152,15 +152,37 @@ STANDIN_TEST(a_gpu_that_others_have_filled_names_the_sizes)
 	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
 	tcopy_tensor tensor;
 
-	setenv("STANDIN_MEMORY_MIB", "64", 1);
+	setenv("STANDIN_MEMORY_MIB", "80", 1);
 	rig_restart(ARGUMENTS("--memory-limit", "cuda=1G"));
 	ck_assert_ok(
 		tcopy_delete(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(30 * MIB))));
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(60 * MIB));
 	ck_assert_refused(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(10 * MIB), &options, &tensor),
 	                  TCOPY_ERROR_OUT_OF_MEMORY,
-	                  "needs 10.0 MiB, with 4.0 MiB of 64.0 MiB free");
+	                  "needs 10.0 MiB, with 4.0 MiB of 80.0 MiB free");
 	ck_assert_soon(rig_bytes_reserved() == 60 * MIB);
+}
+
+STANDIN_TEST(copies_to_and_from_a_full_gpu_need_no_more_of_its_memory)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_tensor filler;
+	tcopy_tensor there;
+	tcopy_tensor here;
+
+	setenv("STANDIN_MEMORY_MIB", "64", 1);
+	rig_restart(NULL);
+	there = rig_create(rig.client, TCOPY_UINT8, SHAPE(20 * MIB));
+	while (tcopy_create(rig.client, TCOPY_UINT8, SHAPE(2 * MIB), &options, &filler) == TCOPY_OK)
+		;
+	ck_assert_contains(tcopy_last_error(), "with 0 B of 64.0 MiB free");
+
+	here = rig_create_on(rig.client, "cpu", TCOPY_UINT8, SHAPE(20 * MIB), NULL);
+	rig_write(rig.client, rig_view(rig.client, here, SHAPE(1), NULL, 20 * MIB - 1), "x");
+	ck_assert_ok(tcopy_copy(rig.client, there, here, NULL));
+	ck_assert_ok(tcopy_copy(rig.client, here, there, NULL));
+	rig_check_mapped(rig.client, rig_view(rig.client, there, SHAPE(1), NULL, 20 * MIB - 1), "x",
+	                 1);
 }
 
 STANDIN_TEST(a_fatal_error_is_reported_and_ends_the_daemon)

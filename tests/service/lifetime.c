@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/service/rig.h"
@@ -248,4 +249,30 @@ TEST(caches_on_both_sides_are_given_up_before_memory_is_refused)
 
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(64 * MIB));
 	tcopy_disconnect(other);
+}
+
+static void keep_a_lease(tcopy_client *client)
+{
+	rig_check_mapped(client, rig_create(client, TCOPY_UINT8, SHAPE(1)), "", 1);
+	ck_assert_ok(tcopy_delete_all(client));
+	raise(SIGSTOP);
+}
+
+TEST(a_stopped_clients_lease_costs_only_its_own_segment)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_tensor tensor;
+	pid_t stopped;
+
+	restart_with_limit("64M");
+	stopped = rig_spawn(keep_a_lease);
+	ck_assert_int_eq(waitpid(stopped, NULL, WUNTRACED), stopped);
+	ck_assert_ok(
+		tcopy_delete(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(20 * MIB))));
+	rig_create(rig.client, TCOPY_UINT8, SHAPE(62 * MIB));
+
+	ck_assert_refused(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(1), &options, &tensor),
+	                  TCOPY_ERROR_OUT_OF_MEMORY, "only 0 B");
+	rig_kill(stopped);
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(1), &options, &tensor));
 }

@@ -41,25 +41,20 @@ static int drain(struct gpu_stream *stream, struct error *error)
 	return -1;
 }
 
-/* Makes whatever the slot still lacks, so a failure can be tried again. */
-static int slot_complete(struct gpu *gpu, struct slot *slot, struct error *error)
+static int slot_init(struct gpu *gpu, struct slot *slot, struct error *error)
 {
 	CUdeviceptr scratch;
 	void *host;
 
-	if (!slot->staging.host) {
-		if (gpu_call(gpu, error, cuMemHostAlloc, &host, STAGING_BYTES, 0) < 0)
-			return error_prefix(error, "cannot pin %s of host memory",
-			                    text_size(STAGING_BYTES).chars);
-		slot->staging.host = (uintptr_t)host;
-	}
-	if (!slot->staging.scratch) {
-		if (gpu_call_allocating(gpu, STAGING_BYTES, error, cuMemAlloc, &scratch,
-		                        STAGING_BYTES) < 0)
-			return -1;
-		slot->staging.scratch = scratch;
-	}
-	return slot->idle ? 0 : gpu_event_new(gpu, &slot->idle, error);
+	if (gpu_call(gpu, error, cuMemHostAlloc, &host, STAGING_BYTES, 0) < 0)
+		return error_prefix(error, "cannot pin %s of host memory",
+		                    text_size(STAGING_BYTES).chars);
+	slot->staging.host = (uintptr_t)host;
+
+	if (gpu_call_allocating(gpu, STAGING_BYTES, error, cuMemAlloc, &scratch, STAGING_BYTES) < 0)
+		return -1;
+	slot->staging.scratch = scratch;
+	return gpu_event_new(gpu, &slot->idle, error);
 }
 
 static void slot_deinit(struct gpu *gpu, struct slot *slot)
@@ -72,28 +67,35 @@ static void slot_deinit(struct gpu *gpu, struct slot *slot)
 		gpu_call_freeing(gpu, cuEventDestroy, slot->idle);
 }
 
-static int stream_init(struct gpu_stream *stream, struct error *error)
-{
-	struct gpu *gpu = stream->gpu;
-
-	if (gpu_load_module(gpu, error) < 0 || gpu_event_new(gpu, &stream->drained, error) < 0)
-		return -1;
-	if (gpu_call(gpu, error, cuStreamCreate, &stream->handle, CU_STREAM_NON_BLOCKING) < 0) {
-		gpu_call_freeing(gpu, cuEventDestroy, stream->drained);
-		return -1;
-	}
-	return 0;
-}
-
 static void stream_deinit(struct gpu_stream *stream)
 {
 	struct error ignored;
 
-	drain(stream, &ignored);
+	if (stream->handle) {
+		drain(stream, &ignored);
+		gpu_call_freeing(stream->gpu, cuStreamDestroy, stream->handle);
+	}
 	for (size_t i = 0; i < STAGING_COUNT; i++)
 		slot_deinit(stream->gpu, &stream->slots[i]);
-	gpu_call_freeing(stream->gpu, cuEventDestroy, stream->drained);
-	gpu_call_freeing(stream->gpu, cuStreamDestroy, stream->handle);
+	if (stream->drained)
+		gpu_call_freeing(stream->gpu, cuEventDestroy, stream->drained);
+}
+
+/* Staging is made now, so that a full GPU can never stop a copy half way. */
+static int stream_init(struct gpu_stream *stream, struct error *error)
+{
+	struct gpu *gpu = stream->gpu;
+	int r = gpu_load_module(gpu, error);
+
+	for (size_t i = 0; r == 0 && i < STAGING_COUNT; i++)
+		r = slot_init(gpu, &stream->slots[i], error);
+	if (r == 0)
+		r = gpu_event_new(gpu, &stream->drained, error);
+	if (r == 0)
+		r = gpu_call(gpu, error, cuStreamCreate, &stream->handle, CU_STREAM_NON_BLOCKING);
+	if (r < 0)
+		stream_deinit(stream);
+	return r;
 }
 
 int gpu_stream_new(struct device *device, struct stream **streamp, struct error *error)
@@ -202,9 +204,7 @@ int gpu_staging_get(struct stream *base, unsigned index, struct staging *staging
 	if (gpu_enter(stream->gpu, error) < 0)
 		return -1;
 
-	r = slot_complete(stream->gpu, slot, error);
-	if (r == 0)
-		r = gpu_call(stream->gpu, error, cuEventSynchronize, slot->idle);
+	r = gpu_call(stream->gpu, error, cuEventSynchronize, slot->idle);
 	if (r == 0)
 		*staging = slot->staging;
 	return gpu_leave(r);
