@@ -190,7 +190,7 @@ int frame_writer_add(struct frame_writer *writer, const ProtobufCMessage *messag
 static void advance(struct frame_writer *writer, size_t n_bytes)
 {
 	writer->n_bytes -= n_bytes;
-	while (n_bytes > 0) {
+	while (n_bytes > 0 && writer->queue) {
 		struct outgoing *frame = writer->queue;
 		size_t n_taken = MIN(n_bytes, frame->n_bytes - frame->n_sent);
 

@@ -134,6 +134,24 @@ static int fetch(tcopy_bundle *bundle, const char *name, bool writable, struct e
 	return split_metadata(bundle, error);
 }
 
+static void bundle_free(tcopy_bundle *bundle)
+{
+	struct error already_deleted;
+	struct key *key;
+
+	while ((key = table_first(&bundle->keys))) {
+		table_remove(&bundle->keys, &key->link);
+		handle_delete(bundle->client, key->tensor.id, &already_deleted);
+		free(key);
+	}
+	handle_delete(bundle->client, bundle->handle, &already_deleted);
+	client_unref(bundle->client);
+	free(bundle->entries);
+	free(bundle->text);
+	free(bundle->metadata);
+	free(bundle);
+}
+
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle)
 {
@@ -152,7 +170,7 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 	opened->client = client_ref(client);
 	opened->name = text_quote(name);
 	if (fetch(opened, name, chosen.writable, &error) < 0) {
-		tcopy_bundle_close(opened);
+		bundle_free(opened);
 		return api_return(-1, &error);
 	}
 
@@ -162,23 +180,8 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 
 void tcopy_bundle_close(tcopy_bundle *bundle)
 {
-	struct error already_deleted;
-	struct key *key;
-
-	if (!bundle || client_is_inherited(bundle->client))
-		return;
-
-	while ((key = table_first(&bundle->keys))) {
-		table_remove(&bundle->keys, &key->link);
-		handle_delete(bundle->client, key->tensor.id, &already_deleted);
-		free(key);
-	}
-	handle_delete(bundle->client, bundle->handle, &already_deleted);
-	client_unref(bundle->client);
-	free(bundle->entries);
-	free(bundle->text);
-	free(bundle->metadata);
-	free(bundle);
+	if (bundle && !client_is_inherited(bundle->client))
+		bundle_free(bundle);
 }
 
 uint64_t tcopy_bundle_version(const tcopy_bundle *bundle)

@@ -60,7 +60,7 @@ static int import_new(tcopy_client *client, const struct handle *handle, struct 
 	map.handle = handle->id;
 	WIRE_SET_REQUEST(&request, MAP, map, &map);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_EXPORTED, &exchange, error);
-	if (r == 0 && (r = map_export(import, device, &exchange, error)) < 0)
+	if (r >= 0 && (r = map_export(import, device, &exchange, error)) < 0)
 		return_lease(client, handle->segment);
 	exchange_deinit(&client->link, &exchange);
 	if (r < 0) {

@@ -17,7 +17,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *error, c
 
 	vsnprintf(message, sizeof(message), format, arguments);
 	length = strlen(message);
-	if (cause)
+	if (*cause)
 		snprintf(message + length, sizeof(message) - length, ": %s", cause);
 
 	length = text_valid_length(message, strlen(message));
@@ -48,7 +48,7 @@ void error_format(struct error *error, enum error_code code, const char *format,
 	va_list arguments;
 
 	va_start(arguments, format);
-	compose(error, NULL, format, arguments);
+	compose(error, "", format, arguments);
 	va_end(arguments);
 	error->code = code;
 }

@@ -1,6 +1,6 @@
 #include "src/base/table.h"
 
-int table_add(struct table *table, struct table_link *link, const void *key, size_t key_bytes,
+int table_add(struct table *table, struct table_link *link, void *key, size_t key_bytes,
               struct error *error)
 {
 	HASH_ADD_KEYPTR(hh, table->head, key, key_bytes, link);

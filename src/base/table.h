@@ -16,7 +16,7 @@ struct table {
 };
 
 /* @key is not in the table yet, and stays valid while @link is. */
-int table_add(struct table *table, struct table_link *link, const void *key, size_t key_bytes,
+int table_add(struct table *table, struct table_link *link, void *key, size_t key_bytes,
               struct error *error);
 void table_remove(struct table *table, struct table_link *link);
 

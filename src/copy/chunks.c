@@ -47,8 +47,10 @@ void chunks_init(struct chunks *chunks, const struct plan *plan, int64_t max_byt
 
 		if (half > CUT_ALIGNMENT)
 			half = (int64_t)align_up(half, CUT_ALIGNMENT);
-		n_elements = n_elements / *size * half;
 		*size = half;
+		n_elements = 1;
+		for (unsigned i = 0; i < plan->rank; i++)
+			n_elements *= chunks->shape[i];
 	}
 
 	chunks->count = 1;

@@ -41,7 +41,7 @@ TEST(null_strides_mean_row_major)
 	tcopy_tensor tensor = rig_create(rig.client, TCOPY_INT8, SHAPE(2, 3, 4));
 	tcopy_tensor_info info = rig_describe(rig.client, tensor);
 
-	ck_assert_mem_eq(info.strides, LIST(12, 4, 1), 3 * sizeof(int64_t));
+	ck_assert_bytes(info.strides, LIST(12, 4, 1), 3 * sizeof(int64_t));
 	ck_assert(info.writable && info.mode == 0600 && info.offset == 0);
 }
 

@@ -20,12 +20,12 @@ static tcopy_tensor count_on(const char *device, int64_t count)
 	return tensor;
 }
 
-#define ck_assert_floats(tensor, ...)                                \
-	do {                                                         \
-		const float expected[] = { __VA_ARGS__ };            \
-		float found[ARRAY_SIZE(expected)];                   \
-		rig_read(rig.client, tensor, found);                 \
-		ck_assert_mem_eq(found, expected, sizeof(expected)); \
+#define ck_assert_floats(tensor, ...)                               \
+	do {                                                        \
+		const float expected[] = { __VA_ARGS__ };           \
+		float found[ARRAY_SIZE(expected)];                  \
+		rig_read(rig.client, tensor, found);                \
+		ck_assert_bytes(found, expected, sizeof(expected)); \
 	} while (0)
 
 TEST_LOOP(channels_last_copies_to_row_major, N_ROUTES)

@@ -16,7 +16,7 @@ HOST_TEST(the_command_gets_a_daemon_of_its_own)
 	out = shell_ok(
 		"tcopyctl run -- sh -c 'tcopyctl create a --shape 1; tcopyctl status --json'");
 	assert_json(out, "names", "1");
-	ck_assert_contains(out, getenv("TMPDIR"));
+	ck_assert_contains(out, rig.folder);
 	assert_json(shell_ok("tcopyctl status --json"), "names", "0");
 	ck_assert_int_eq(scratch_count_files(), 0);
 }

@@ -49,7 +49,7 @@ TEST(a_killed_daemon_is_an_error_and_its_stale_socket_is_replaced)
 
 	ck_assert_int_eq(access(rig.socket, F_OK), 0);
 	rig_restart(NULL);
-	ck_assert_mem_eq(tcopy_mapping_data(mapping), "abc", 3);
+	ck_assert_bytes(tcopy_mapping_data(mapping), "abc", 3);
 	ck_assert_uint_gt(rig_create(rig.client, TCOPY_UINT8, SHAPE(3)).id, tensor.id);
 	tcopy_unmap(mapping);
 }

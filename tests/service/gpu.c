@@ -111,7 +111,7 @@ GPU_TEST(a_program_without_libtcopy_opens_an_ipc_handle)
 		sprintf(hex + 2 * i, "%02x", handle[i]);
 	ck_assert_str_eq(shell_ok("ipc-exchange %s 6 there", hex), "world");
 	rig_read(rig.client, tensor, text);
-	ck_assert_mem_eq(text, "hello there", 11);
+	ck_assert_bytes(text, "hello there", 11);
 
 	ck_assert_refused(
 		tcopy_ipc_handle(rig.client,
@@ -144,7 +144,7 @@ GPU_TEST(unmapping_waits_for_queued_work)
 	                 0);
 	tcopy_unmap(mapping);
 	rig_read(rig.client, tensor, text);
-	ck_assert_mem_eq(text, "xxx", 3);
+	ck_assert_bytes(text, "xxx", 3);
 }
 
 STANDIN_TEST(a_gpu_that_others_have_filled_names_the_sizes)

@@ -39,10 +39,12 @@ bool rig_has_standin(void);
 void rig_check_refusal(tcopy_status status, tcopy_status expected, const char *part,
                        const char *file, int line);
 
-/* Polls until @condition holds, and fails the test if that takes 10 s longer than it should. */
-#define ck_assert_soon(condition)                       \
-	for (int64_t start_ms = now_ms(); !(condition); \
-	     rig_pause(start_ms, #condition, __FILE__, __LINE__))
+/* Polls until @condition holds, and fails the test after 20 s. */
+#define ck_assert_soon(condition)                                            \
+	do {                                                                 \
+		for (int64_t start_ms = now_ms(); !(condition);)             \
+			rig_pause(start_ms, #condition, __FILE__, __LINE__); \
+	} while (0)
 void rig_pause(int64_t start_ms, const char *condition, const char *file, int line);
 
 /* A rank and a shape as two arguments, and a list of strides. */

@@ -150,7 +150,7 @@ void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *exp
 
 	ck_assert_ok(tcopy_map(client, tensor, &mapping));
 	rig_peek(tcopy_mapping_data(mapping), found, n_bytes);
-	ck_assert_mem_eq(found, expected, n_bytes);
+	ck_assert_bytes(found, expected, n_bytes);
 	tcopy_unmap(mapping);
 	free(found);
 }

@@ -42,7 +42,7 @@ static void watch_then_answer(tcopy_client *client)
 	ck_assert_ok(tcopy_map(client, rig_open(client, "a", true), &mapping));
 	rig_checkpoint();
 	rig_peek(tcopy_mapping_data(mapping), seen, sizeof(seen));
-	ck_assert_mem_eq(seen, one_two_three, sizeof(seen));
+	ck_assert_bytes(seen, one_two_three, sizeof(seen));
 	rig_poke(tcopy_mapping_data(mapping), &(int32_t){ 7 }, sizeof(int32_t));
 	tcopy_unmap(mapping);
 }
@@ -63,7 +63,7 @@ TEST(two_processes_map_the_same_memory)
 	rig_join(child);
 
 	rig_peek(tcopy_mapping_data(mapping), seen, sizeof(seen));
-	ck_assert_mem_eq(seen, ((int32_t[]){ 7, 2, 3 }), sizeof(seen));
+	ck_assert_bytes(seen, ((int32_t[]){ 7, 2, 3 }), sizeof(seen));
 	tcopy_unmap(mapping);
 }
 
@@ -87,7 +87,7 @@ TEST(ten_thousand_small_tensors_fit_256_descriptors)
 		int64_t seen[2];
 
 		rig_peek(tcopy_mapping_data(mappings[i]), seen, sizeof(seen));
-		ck_assert_mem_eq(seen, LIST(i, -i), sizeof(seen));
+		ck_assert_bytes(seen, LIST(i, -i), sizeof(seen));
 		tcopy_unmap(mappings[i]);
 	}
 }
@@ -169,7 +169,7 @@ TEST(a_mapping_outlives_its_tensor_and_its_client)
 		rig_write(rig.client, rig_create(rig.client, TCOPY_INT32, SHAPE(3)),
 		          (int32_t[]){ 9, 9, 9 });
 	rig_peek(tcopy_mapping_data(mapping), seen, sizeof(seen));
-	ck_assert_mem_eq(seen, one_two_three, sizeof(seen));
+	ck_assert_bytes(seen, one_two_three, sizeof(seen));
 	ck_assert_int_eq(rig_bytes_used(), 101 * 12);
 
 	tcopy_unmap(mapping);
@@ -196,7 +196,7 @@ TEST_LOOP(empty_and_scalar_tensors_keep_their_shape_and_dtype, 3)
 	copy = rig_open(other, "a", false);
 	info = rig_describe(other, copy);
 	ck_assert(info.dtype == TCOPY_INT16 && info.rank == rank);
-	ck_assert_mem_eq(info.shape, shapes[_i], sizeof(shapes[_i]));
+	ck_assert_bytes(info.shape, shapes[_i], sizeof(shapes[_i]));
 	ck_assert_str_eq(info.device, rig.device);
 	rig_read(other, copy, &value);
 	ck_assert_int_eq(value, rank == 0 ? 42 : 0);

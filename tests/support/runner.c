@@ -53,6 +53,18 @@ void runner_add(const char *file, const TTest *test, int n_loops)
 	suite_add_tcase(suite_of(file), tcase);
 }
 
+void runner_check_bytes(const void *found, const void *expected, size_t n_bytes, const char *file,
+                        int line)
+{
+	const unsigned char *ours = found;
+	const unsigned char *theirs = expected;
+
+	for (size_t i = 0; i < n_bytes; i++)
+		if (ours[i] != theirs[i])
+			ck_abort_msg("%s:%d: byte %zu of %zu is %#x, not %#x", file, line, i,
+			             n_bytes, ours[i], theirs[i]);
+}
+
 int main(void)
 {
 	int n_failed;

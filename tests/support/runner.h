@@ -31,3 +31,9 @@ void runner_tear_down(void);
 
 /* For the project's own functions, which return a negative number and fill an error. */
 #define ck_assert_done(call, error) ck_assert_msg((call) >= 0, "%s: %s", #call, (error).message)
+
+/* Says where the first difference is. */
+#define ck_assert_bytes(found, expected, n_bytes) \
+	runner_check_bytes(found, expected, n_bytes, __FILE__, __LINE__)
+void runner_check_bytes(const void *found, const void *expected, size_t n_bytes, const char *file,
+                        int line);

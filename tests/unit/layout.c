@@ -9,7 +9,7 @@ static struct error error;
 TEST(strides_default_to_row_major)
 {
 	ck_assert_done(layout_init(&layout, DTYPE_INT16, 3, LIST(2, 3, 4), NULL, 0, &error), error);
-	ck_assert_mem_eq(layout.strides, LIST(12, 4, 1), 3 * sizeof(int64_t));
+	ck_assert_bytes(layout.strides, LIST(12, 4, 1), 3 * sizeof(int64_t));
 	ck_assert_int_eq(layout_span(&layout).end, 48);
 	ck_assert_str_eq(layout_text(&layout).chars, "int16[2,3,4]");
 }
