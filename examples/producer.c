@@ -27,7 +27,7 @@ int main(void)
 	check(tcopy_create(client, TCOPY_FLOAT32, 2, shape, NULL, &entry.tensor));
 
 	check(tcopy_map(client, entry.tensor, &mapping));
-	values = tcopy_mapping_data(mapping);
+	values = (float *)tcopy_mapping_data(mapping);
 	for (int i = 0; i < 6; i++)
 		values[i] = (float)i;
 	tcopy_unmap(mapping);
