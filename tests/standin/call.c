@@ -8,6 +8,7 @@
 #include "tests/standin/stream.h"
 
 #define LEAK_EXIT_STATUS 70
+#define EVERY_USE UINT64_MAX
 
 /* A call and a number: how often it was made, or which use of it is to fail. */
 struct tally {
@@ -20,7 +21,7 @@ CUresult sticky_result;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct tally counts[128];
-static struct tally failing, turning_sticky;
+static struct tally failing, turning_sticky, hanging;
 static bool initialised, forked;
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
@@ -127,7 +128,7 @@ static struct tally read_tally(const char *variable)
 	if (!colon)
 		standin_abort("%s must look like cuMemAlloc:1, not '%s'", variable, value);
 	snprintf(tally.call, sizeof(tally.call), "%.*s", (int)(colon - value), value);
-	tally.n = parse_number(variable, colon + 1);
+	tally.n = strcmp(colon + 1, "*") == 0 ? EVERY_USE : parse_number(variable, colon + 1);
 	return tally;
 }
 
@@ -135,6 +136,7 @@ static void read_settings(void)
 {
 	static const char *const orders[] = { "eager", "late", "random", NULL };
 	static const char *const leaks[] = { "report", "fail", NULL };
+	static const char *const zeros[] = { "none", "vmm", "ipc", "all", NULL };
 	static const char *const bits[] = { "0", "1", NULL };
 
 	settings = (struct settings){
@@ -146,11 +148,23 @@ static void read_settings(void)
 	};
 	failing = read_tally("STANDIN_FAIL");
 	turning_sticky = read_tally("STANDIN_STICKY");
+	hanging = read_tally("STANDIN_HANG");
+	/* The imports act on it. A misspelt fault must not pass for a healthy driver. */
+	read_choice("STANDIN_ZEROS", "none", zeros);
 }
 
 static bool is_due(const struct tally *wanted, const struct tally *count)
 {
-	return wanted->n == count->n && strcmp(wanted->call, count->call) == 0;
+	return (wanted->n == count->n || wanted->n == EVERY_USE) &&
+	       strcmp(wanted->call, count->call) == 0;
+}
+
+/* Only the calling thread is lost. */
+static _Noreturn void hang(void)
+{
+	pthread_mutex_unlock(&lock);
+	for (;;)
+		pause();
 }
 
 CUresult call_begin(const char *function, enum needs needs)
@@ -163,6 +177,8 @@ CUresult call_begin(const char *function, enum needs needs)
 
 	if (!initialised && strcmp(function, "cuInit") == 0)
 		read_settings();
+	if (is_due(&hanging, count))
+		hang();
 	if (is_due(&failing, count))
 		return CUDA_ERROR_UNKNOWN;
 	if (is_due(&turning_sticky, count)) {

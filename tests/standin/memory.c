@@ -8,6 +8,7 @@
 /* An open IPC handle: opening it again in the same context only counts. */
 struct import {
 	struct import *prev, *next;
+	struct block *block; /* the exporter's, even if the range shows another */
 	struct range *range;
 	unsigned n_opens;
 };
@@ -78,13 +79,27 @@ static struct import *find_import(struct block_name name)
 	struct import *import;
 
 	DL_FOREACH(imports, import) {
-		struct block_name other = block_get_name(import->range->block);
+		struct block_name other = block_get_name(import->block);
 
 		if (other.segment == name.segment && other.serial == name.serial &&
 		    import->range->object.context == context_current())
 			break;
 	}
 	return import;
+}
+
+/* A reference to what an importer sees: with STANDIN_ZEROS, zeros that no other process has. */
+static struct block *block_as_imported(struct block *real)
+{
+	const char *way = getenv("STANDIN_ZEROS");
+	struct block *zeros;
+
+	if (!way || (strcmp(way, "ipc") != 0 && strcmp(way, "all") != 0))
+		return block_ref(real);
+	if (block_new_with_name(real->gpu, real->n_bytes, &zeros) != CUDA_SUCCESS)
+		standin_abort("no memory for STANDIN_ZEROS");
+	block_fill(zeros, 0, 0, zeros->n_bytes);
+	return zeros;
 }
 
 static CUresult import_new(struct block_name name, struct import **importp)
@@ -101,7 +116,8 @@ static CUresult import_new(struct block_name name, struct import **importp)
 	}
 
 	import = standin_allocate(sizeof(*import));
-	import->range = place_block(OBJECT_IMPORT, block);
+	import->block = block;
+	import->range = place_block(OBJECT_IMPORT, block_as_imported(block));
 	DL_APPEND(imports, import);
 	*importp = import;
 	return CUDA_SUCCESS;
@@ -132,14 +148,16 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
 	struct range *range = range_starting_at(dptr, OBJECT_IMPORT);
-	struct import *import = range ? find_import(block_get_name(range->block)) : NULL;
+	struct import *import;
 
-	if (!import || import->range != range)
+	DL_SEARCH_SCALAR(imports, import, range, range);
+	if (!import || range->object.context != context_current())
 		return CUDA_ERROR_INVALID_VALUE;
 
 	if (--import->n_opens == 0) {
 		DL_DELETE(imports, import);
 		range_free(range);
+		block_unref(import->block);
 		free(import);
 	}
 	return CUDA_SUCCESS;

@@ -1,4 +1,5 @@
 /* Virtual memory management: physical handles, reserved addresses, and mappings between the two. */
+#include <string.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -126,6 +127,22 @@ CUresult cuMemExportToShareableHandle(void *shareableHandle, CUmemGenericAllocat
 	return CUDA_SUCCESS;
 }
 
+/* With STANDIN_ZEROS, swaps an imported block for zeros that no other process has. */
+static void plant_zeros(struct block **blockp)
+{
+	const char *way = getenv("STANDIN_ZEROS");
+	struct block *real = *blockp;
+	int fd;
+
+	if (!way || (strcmp(way, "vmm") != 0 && strcmp(way, "all") != 0))
+		return;
+	if (block_new_with_descriptor(real->gpu, real->n_bytes, blockp, &fd) != CUDA_SUCCESS)
+		standin_abort("no memory for STANDIN_ZEROS");
+	close(fd);
+	block_fill(*blockp, 0, 0, real->n_bytes);
+	block_unref(real);
+}
+
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *osHandle,
                                         CUmemAllocationHandleType shHandleType)
 {
@@ -138,9 +155,12 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
 		return CUDA_ERROR_INVALID_VALUE;
 
 	result = block_open_descriptor((int)(uintptr_t)osHandle, &block);
-	if (result == CUDA_SUCCESS)
-		*handle = handle_new(block, -1);
-	return result;
+	if (result != CUDA_SUCCESS)
+		return result;
+
+	plant_zeros(&block);
+	*handle = handle_new(block, -1);
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment,
