@@ -2,11 +2,26 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "src/base/util.h"
 
 /* Only a hang should reach this. */
 #define TIMEOUT_SECONDS 180
 
-static SRunner *runner;
+/* One file's tests are next to each other. */
+static struct entry {
+	char suite[64];
+	const TTest *test;
+	int n_loops;
+} entries[1024];
+static size_t n_entries;
+
+struct tally {
+	int n_run, n_failed;
+};
 
 __attribute__((weak)) void runner_set_up(void)
 {
@@ -16,41 +31,18 @@ __attribute__((weak)) void runner_tear_down(void)
 {
 }
 
-/* One file's tests are added one after another. */
-static Suite *suite_of(const char *file)
-{
-	static char names[128][64];
-	static const char *last_file;
-	static size_t n_suites;
-	static Suite *suite;
-	const char *name = basename(file);
-
-	if (last_file && strcmp(file, last_file) == 0)
-		return suite;
-	if (n_suites == sizeof(names) / sizeof(names[0]))
-		abort();
-
-	snprintf(names[n_suites], sizeof(names[0]), "%.*s", (int)strcspn(name, "."), name);
-	suite = suite_create(names[n_suites++]);
-	last_file = file;
-	if (!runner)
-		runner = srunner_create(NULL);
-	srunner_add_suite(runner, suite);
-	return suite;
-}
-
 void runner_add(const char *file, const TTest *test, int n_loops)
 {
-	TCase *tcase;
+	const char *name = basename(file);
+	struct entry *entry = &entries[n_entries];
 
 	if (n_loops == 0)
 		return;
+	if (n_entries++ == ARRAY_SIZE(entries))
+		abort();
 
-	tcase = tcase_create(test->name);
-	tcase_set_timeout(tcase, TIMEOUT_SECONDS);
-	tcase_add_checked_fixture(tcase, runner_set_up, runner_tear_down);
-	tcase_add_loop_test(tcase, test, 0, n_loops);
-	suite_add_tcase(suite_of(file), tcase);
+	*entry = (struct entry){ .test = test, .n_loops = n_loops };
+	snprintf(entry->suite, sizeof(entry->suite), "%.*s", (int)strcspn(name, "."), name);
 }
 
 void runner_check_bytes(const void *found, const void *expected, size_t n_bytes, const char *file,
@@ -65,14 +57,62 @@ void runner_check_bytes(const void *found, const void *expected, size_t n_bytes,
 			             n_bytes, ours[i], theirs[i]);
 }
 
-int main(void)
+/* Runs every @n_jobs-th test. */
+static struct tally run_share(size_t job, size_t n_jobs)
 {
-	int n_failed;
-	int n_run;
+	SRunner *runner = srunner_create(NULL);
+	Suite *suite = NULL;
+	struct tally tally;
+
+	for (size_t i = job; i < n_entries; i += n_jobs) {
+		TCase *tcase = tcase_create(entries[i].test->name);
+
+		if (!suite || strcmp(entries[i].suite, entries[i - n_jobs].suite) != 0) {
+			suite = suite_create(entries[i].suite);
+			srunner_add_suite(runner, suite);
+		}
+		tcase_set_timeout(tcase, TIMEOUT_SECONDS);
+		tcase_add_checked_fixture(tcase, runner_set_up, runner_tear_down);
+		tcase_add_loop_test(tcase, entries[i].test, 0, entries[i].n_loops);
+		suite_add_tcase(suite, tcase);
+	}
 
 	srunner_run_all(runner, CK_ENV);
-	n_failed = srunner_ntests_failed(runner);
-	n_run = srunner_ntests_run(runner);
+	tally = (struct tally){ srunner_ntests_run(runner), srunner_ntests_failed(runner) };
 	srunner_free(runner);
-	return n_failed == 0 && n_run > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	return tally;
+}
+
+static struct tally run_side_by_side(size_t n_jobs)
+{
+	struct tally *tallies = mmap(NULL, n_jobs * sizeof(*tallies), PROT_READ | PROT_WRITE,
+	                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct tally sum = { 0 };
+
+	for (size_t job = 0; job < n_jobs; job++) {
+		/* What a job that never finishes counts as. */
+		tallies[job] = (struct tally){ 1, 1 };
+		if (fork() == 0) {
+			tallies[job] = run_share(job, n_jobs);
+			exit(EXIT_SUCCESS);
+		}
+	}
+	while (wait(NULL) > 0)
+		;
+
+	for (size_t job = 0; job < n_jobs; job++) {
+		sum.n_run += tallies[job].n_run;
+		sum.n_failed += tallies[job].n_failed;
+	}
+	printf("%d passed, %d failed\n", sum.n_run - sum.n_failed, sum.n_failed);
+	return sum;
+}
+
+int main(void)
+{
+	const char *jobs = getenv("TEST_JOBS");
+	size_t n_jobs = jobs ? MIN(strtoul(jobs, NULL, 10), n_entries) : 1;
+	struct tally tally = n_jobs > 1 ? run_side_by_side(n_jobs) : run_share(0, 1);
+
+	return tally.n_failed == 0 && tally.n_run > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

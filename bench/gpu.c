@@ -1,0 +1,285 @@
+/*
+ * GPU copies and requests through the daemon, beside the driver calls that cudaMemcpy and
+ * cudaMalloc make. It prints "figure CASE.CONTENDER VALUE UNIT". Each figure is a median of
+ * wall-clock times that include waiting for the GPU, and each result of tcopy's is checked.
+ */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <tcopy.h>
+
+#include "src/device/cuda/driver.h"
+#include "src/tensor/scalar.h"
+
+#define MAX_SIDE 16384 /* 1 GiB of float32 */
+#define MAX_RUNS 2000
+#define MIN_RUNS 3
+#define CASE_MS 400
+#define N_FRESH 5
+
+#define CUDA(name, ...) check_cuda(#name, driver.name(__VA_ARGS__))
+
+/* Prints the median time of @statement as microseconds, or as a rate if it moves @n_bytes. */
+#define MEASURE(name, n_bytes, statement)                                            \
+	do {                                                                         \
+		struct samples samples = { .end_ns = now_ns() + CASE_MS * 1000000 }; \
+		statement;                                                           \
+		do {                                                                 \
+			samples.start_ns = now_ns();                                 \
+			statement;                                                   \
+		} while (samples_add(&samples));                                     \
+		samples_print(&samples, name, n_bytes);                              \
+	} while (0)
+
+struct samples {
+	int64_t start_ns, end_ns;
+	size_t count;
+	int64_t ns[MAX_RUNS];
+};
+
+static tcopy_client *client;
+static int64_t side = MAX_SIDE;
+
+static void check(tcopy_status status)
+{
+	if (status != TCOPY_OK)
+		errx(EXIT_FAILURE, "%s", tcopy_last_error());
+}
+
+static void check_cuda(const char *name, CUresult result)
+{
+	if (result != CUDA_SUCCESS)
+		errx(EXIT_FAILURE, "%s: %s", name, driver_result_text(result).chars);
+}
+
+/* Returns whether more are wanted. */
+static bool samples_add(struct samples *samples)
+{
+	int64_t now = now_ns();
+
+	samples->ns[samples->count++] = now - samples->start_ns;
+	return samples->count < MIN_RUNS || (samples->count < MAX_RUNS && now < samples->end_ns);
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const int64_t *)a > *(const int64_t *)b) -
+	       (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static void samples_print(struct samples *samples, const char *name, int64_t n_bytes)
+{
+	size_t middle = samples->count / 2;
+	double ns;
+
+	qsort(samples->ns, samples->count, sizeof(int64_t), compare);
+	ns = (double)samples->ns[middle];
+	printf("figure %s %.1f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
+	       n_bytes ? "GB/s" : "us");
+}
+
+static tcopy_tensor create(const char *device, tcopy_dtype dtype, int64_t n_rows, int64_t n_columns)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = device };
+	tcopy_tensor tensor;
+
+	check(tcopy_create(client, dtype, 2, (int64_t[]){ n_rows, n_columns }, &options, &tensor));
+	return tensor;
+}
+
+static uint32_t value_at(int64_t row, int64_t column)
+{
+	return 0x3f000000 + (uint32_t)(row * side + column) * 2654435761U / 256;
+}
+
+/* Checks a diagonal that ends in the last row, and not in the last column. */
+static void verify(const char *name, tcopy_tensor tensor, tcopy_dtype dtype, bool transposed)
+{
+	int64_t count = side - 1;
+	uint32_t *found = calloc(count, sizeof(*found));
+	tcopy_reinterpret_options options = { sizeof(options), &(int64_t){ side + 1 }, side,
+		                              dtype };
+	tcopy_array array = { .size = sizeof(array),
+		              .data = found,
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 1,
+		              .shape = &count };
+
+	check(tcopy_reinterpret(client, tensor, 1, &count, &options, &tensor));
+	check(tcopy_read(client, &array, tensor, NULL));
+	check(tcopy_delete(client, tensor));
+	for (int64_t i = 0; i < count; i++) {
+		uint32_t expected = transposed ? value_at(i, i + 1) : value_at(i + 1, i);
+
+		if (dtype == TCOPY_BFLOAT16)
+			expected = float32_from_bfloat16(bfloat16_from_float32(expected));
+		if (found[i] != expected)
+			errx(EXIT_FAILURE, "%s gave a wrong value in row %ld", name, (long)i + 1);
+	}
+	free(found);
+}
+
+static void measure_within(const char *name, tcopy_tensor source, tcopy_dtype dtype,
+                           bool transposed)
+{
+	tcopy_reinterpret_options options = { .size = sizeof(options),
+		                              .strides = (int64_t[]){ 1, side } };
+	tcopy_tensor result = create("cuda", dtype, side, side);
+
+	if (transposed)
+		check(tcopy_reinterpret(client, source, 2, (int64_t[]){ side, side }, &options,
+		                        &source));
+	MEASURE(name, side * side * (int64_t)(4 + tcopy_dtype_size(dtype)),
+	        check(tcopy_copy(client, result, source, NULL)));
+	verify(name, result, dtype, transposed);
+	check(tcopy_delete(client, result));
+}
+
+static void measure_tcopy_copies(void)
+{
+	const int64_t shape[] = { side, side };
+	int64_t n_bytes = side * side * 4;
+	uint32_t *values = malloc(n_bytes);
+	tcopy_array array = { .size = sizeof(array),
+		              .data = values,
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 2,
+		              .shape = shape };
+	tcopy_tensor gpu = create("cuda", TCOPY_FLOAT32, side, side);
+	tcopy_tensor host = create("cpu", TCOPY_FLOAT32, side, side);
+
+	for (int64_t i = 0; i < side * side; i++)
+		values[i] = value_at(0, i);
+	MEASURE("to-gpu-private.tcopy", n_bytes, check(tcopy_write(client, gpu, &array, NULL)));
+	MEASURE("from-gpu.tcopy", n_bytes, check(tcopy_copy(client, host, gpu, NULL)));
+	check(tcopy_delete(client, gpu));
+	gpu = create("cuda", TCOPY_FLOAT32, side, side);
+	MEASURE("to-gpu.tcopy", n_bytes, check(tcopy_copy(client, gpu, host, NULL)));
+	values[side] = 0;
+	MEASURE("from-gpu-private.tcopy", n_bytes, check(tcopy_read(client, &array, gpu, NULL)));
+	for (int64_t i = 0; i < side * side; i++)
+		if (values[i] != value_at(0, i))
+			errx(EXIT_FAILURE, "element %ld changed on its way to the GPU and back",
+			     (long)i);
+	free(values);
+
+	measure_within("dense.tcopy", gpu, TCOPY_FLOAT32, false);
+	measure_within("transpose.tcopy", gpu, TCOPY_FLOAT32, true);
+	measure_within("to-bfloat16.tcopy", gpu, TCOPY_BFLOAT16, false);
+	measure_within("transpose-to-bfloat16.tcopy", gpu, TCOPY_BFLOAT16, true);
+	check(tcopy_delete_all(client));
+}
+
+/* Nothing is deleted until the end, and no cached segment has this size, so each is new. */
+static void measure_new_segments(void)
+{
+	struct samples creates = { 0 };
+	struct samples imports = { 0 };
+
+	for (int i = 0; i < N_FRESH; i++) {
+		tcopy_mapping *mapping;
+		tcopy_tensor tensor;
+
+		creates.start_ns = now_ns();
+		tensor = create("cuda", TCOPY_UINT8, 20, MIB);
+		samples_add(&creates);
+		imports.start_ns = now_ns();
+		check(tcopy_map(client, tensor, &mapping));
+		samples_add(&imports);
+		tcopy_unmap(mapping);
+	}
+	samples_print(&creates, "create-new-20MiB.tcopy", 0);
+	samples_print(&imports, "import-20MiB.tcopy", 0);
+	check(tcopy_delete_all(client));
+}
+
+static void measure_requests(void)
+{
+	tcopy_tensor first = create("cuda", TCOPY_UINT8, 4, KIB);
+	tcopy_tensor second = create("cuda", TCOPY_UINT8, 4, KIB);
+
+	MEASURE("copy-4KiB.tcopy", 0, check(tcopy_copy(client, first, second, NULL)));
+	MEASURE("create-4KiB.tcopy", 0,
+	        check(tcopy_delete(client, create("cuda", TCOPY_UINT8, 4, KIB))));
+	check(tcopy_delete_all(client));
+}
+
+static void wait_for(CUresult queued)
+{
+	check_cuda("a copy", queued);
+	CUDA(cuStreamSynchronize, NULL);
+}
+
+static void measure_cuda_allocations(void)
+{
+	struct samples samples = { 0 };
+	CUdeviceptr blocks[N_FRESH];
+
+	for (int i = 0; i < N_FRESH; i++) {
+		samples.start_ns = now_ns();
+		CUDA(cuMemAlloc, &blocks[i], 20 * MIB);
+		wait_for(driver.cuMemsetD8Async(blocks[i], 0, 20 * MIB, NULL));
+		samples_add(&samples);
+	}
+	samples_print(&samples, "create-new-20MiB.CUDA", 0);
+	for (int i = 0; i < N_FRESH; i++)
+		CUDA(cuMemFree, blocks[i]);
+}
+
+static void measure_cuda_copies(void)
+{
+	int64_t n_bytes = side * side * 4;
+	void *pageable = malloc(n_bytes);
+	CUdeviceptr first;
+	CUdeviceptr second;
+	void *pinned;
+
+	CUDA(cuMemAlloc, &first, n_bytes);
+	CUDA(cuMemAlloc, &second, n_bytes);
+	CUDA(cuMemHostAlloc, &pinned, n_bytes, 0);
+	MEASURE("dense.CUDA", 2 * n_bytes,
+	        wait_for(driver.cuMemcpyDtoDAsync(first, second, n_bytes, NULL)));
+	MEASURE("copy-4KiB.CUDA", 0,
+	        wait_for(driver.cuMemcpyDtoDAsync(first, second, 4 * KIB, NULL)));
+	MEASURE("from-gpu.CUDA", n_bytes,
+	        wait_for(driver.cuMemcpyDtoHAsync(pinned, first, n_bytes, NULL)));
+	MEASURE("to-gpu.CUDA", n_bytes,
+	        wait_for(driver.cuMemcpyHtoDAsync(first, pinned, n_bytes, NULL)));
+	MEASURE("from-gpu-private.CUDA", n_bytes,
+	        wait_for(driver.cuMemcpyDtoHAsync(pageable, first, n_bytes, NULL)));
+	MEASURE("to-gpu-private.CUDA", n_bytes,
+	        wait_for(driver.cuMemcpyHtoDAsync(first, pageable, n_bytes, NULL)));
+	CUDA(cuMemFreeHost, pinned);
+	CUDA(cuMemFree, second);
+	CUDA(cuMemFree, first);
+	free(pageable);
+}
+
+int main(void)
+{
+	struct error error;
+	CUcontext context;
+	CUdevice device;
+	size_t n_total;
+	size_t n_free;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	check(tcopy_connect(NULL, &client));
+	if (driver_start(&error) < 0)
+		errx(EXIT_FAILURE, "%s", error.message);
+	CUDA(cuDeviceGet, &device, 0);
+	CUDA(cuDevicePrimaryCtxRetain, &context, device);
+	CUDA(cuCtxPushCurrent, context);
+	CUDA(cuMemGetInfo, &n_free, &n_total);
+	while (side > 256 && side * side * 4 > (int64_t)n_free / 16)
+		side /= 2;
+
+	measure_new_segments();
+	measure_cuda_allocations();
+	measure_requests();
+	measure_cuda_copies();
+	measure_tcopy_copies();
+	tcopy_disconnect(client);
+	printf("copies of %s, with every result checked\n", text_size(side * side * 4).chars);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,70 @@
+#include "tests/gpu/runner/steps.h"
+
+#include "src/base/util.h"
+
+/* Each test starts CUDA in two or three processes, which is most of its time, so several run at
+ * once. */
+#define CHECK "TEST_JOBS=6 CK_TIMEOUT_MULTIPLIER=0.25 "
+#define WITH_DAEMON "tcopyctl run -- "
+#define SANITIZE "CK_FORK=no compute-sanitizer --error-exitcode 1 --report-api-errors no --tool "
+
+#define PROBE(name, timeout_s)                                            \
+	{                                                                 \
+		"probes", name, "gpu-probe " name, timeout_s, false, NULL \
+	}
+#define PYTHON(part, name, command)                      \
+	{                                                \
+		part, name, command, 45, true, "python3" \
+	}
+#define SCRIPT(file) "python3 \"$BUNDLE\"/python/" file
+
+const struct step first_step = {
+	"info",
+	"info",
+	"sed -n '1s/^/module /p' /proc/driver/nvidia/version 2>/dev/null; gpu-probe info",
+	30,
+	false,
+	NULL
+};
+
+const struct step steps[] = {
+	PROBE("share-vmm", 20),
+	PROBE("share-ipc", 20),
+	PROBE("fatbin", 20),
+	PROBE("assumptions", 20),
+	PROBE("outlive-exporter", 30),
+	PROBE("busy-client", 20),
+	PROBE("sticky-error", 20),
+	PROBE("killed-writer", 20),
+	PROBE("import-cost", 45),
+	PROBE("conversions", 30),
+	PROBE("copy-ceiling", 20),
+	PROBE("lender-death", 20),
+	PROBE("read-only", 20),
+	PROBE("register-memfd", 20),
+
+	{ "service", "doctor", WITH_DAEMON "tcopyctl doctor", 60, false, NULL },
+	{ "service", "device", CHECK "device.test", 60, false, NULL },
+	{ "service", "service-vmm", CHECK "RIG=vmm service.test", 100, false, NULL },
+	{ "service", "service-ipc", CHECK "RIG=ipc service.test", 100, false, NULL },
+
+	{ "interop", "runtime-ipc", WITH_DAEMON "sh \"$BUNDLE\"/bin/runtime-ipc.sh", 30, true,
+	  NULL },
+	PYTHON("interop", "cupy-ipc", WITH_DAEMON SCRIPT("cupy_ipc.py")),
+	PYTHON("interop", "dlpack-torch", SCRIPT("dlpack.py torch")),
+	PYTHON("interop", "dlpack-cupy", SCRIPT("dlpack.py cupy")),
+	PYTHON("interop", "dlpack-jax", SCRIPT("dlpack.py jax")),
+	PYTHON("interop", "adopt-torch", SCRIPT("adopt.py")),
+
+	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
+	PYTHON("bench", "bench-torch", SCRIPT("gpu_torch.py")),
+
+	{ "sanitizer", "memcheck", "CK_RUN_SUITE=copy " SANITIZE "memcheck device.test", 60, true,
+	  "compute-sanitizer" },
+	{ "sanitizer", "racecheck",
+	  "CK_RUN_CASE=transposes_are_right_at_every_edge_of_a_tile " SANITIZE
+	  "racecheck device.test",
+	  60, true, "compute-sanitizer" },
+};
+
+const size_t n_steps = ARRAY_SIZE(steps);

@@ -1,0 +1,85 @@
+/* The report on one screen: what failed, what was skipped, and the benchmarks side by side. */
+#include <string.h>
+
+#include "src/base/util.h"
+#include "tests/gpu/runner/report.h"
+
+#define SCREEN_COLUMNS 100
+
+/* A benchmark names its figures CASE.CONTENDER. */
+static const char *const contenders[] = { "tcopy", "CUDA", "PyTorch" };
+
+static const char *string_at(const json_t *object, const char *key)
+{
+	const char *string = json_string_value(json_object_get(object, key));
+
+	return string ? string : "unknown";
+}
+
+static void print_steps(const json_t *all, const char *result, const char *label, FILE *stream)
+{
+	json_t *step;
+	size_t i;
+
+	json_array_foreach(all, i, step)
+		if (strcmp(string_at(step, "result"), result) == 0)
+			fprintf(stream, "%s %-16s %.*s\n", label, string_at(step, "name"),
+			        SCREEN_COLUMNS - 22, string_at(step, "detail"));
+}
+
+static void print_case(const json_t *figures, const char *name, int length, FILE *stream)
+{
+	fprintf(stream, "%-28.*s %-5s", length, name,
+	        string_at(json_object_get(figures, name), "unit"));
+	for (size_t i = 0; i < ARRAY_SIZE(contenders); i++) {
+		char key[128];
+		json_t *value;
+
+		snprintf(key, sizeof(key), "%.*s.%s", length, name, contenders[i]);
+		value = json_object_get(json_object_get(figures, key), "value");
+		if (value)
+			fprintf(stream, " %9.1f", json_number_value(value));
+		else
+			fprintf(stream, " %9s", "-");
+	}
+	fputc('\n', stream);
+}
+
+static void print_benchmarks(const json_t *all, FILE *stream)
+{
+	json_t *figures = json_object();
+	const char *name;
+	json_t *value;
+	size_t i;
+
+	json_array_foreach(all, i, value)
+		if (strcmp(string_at(value, "part"), "bench") == 0)
+			json_object_update(figures, json_object_get(value, "figures"));
+
+	if (json_object_size(figures) > 0)
+		fprintf(stream, "%34s %9s %9s %9s\n", "", contenders[0], contenders[1],
+		        contenders[2]);
+	json_object_foreach(figures, name, value) {
+		const char *dot = strrchr(name, '.');
+
+		if (dot && strcmp(dot + 1, contenders[0]) == 0)
+			print_case(figures, name, (int)(dot - name), stream);
+	}
+	json_decref(figures);
+}
+
+void report_print_summary(const struct report *report, FILE *stream)
+{
+	const json_t *all = json_object_get(report->root, "steps");
+
+	fprintf(stream, "%s, driver for CUDA %s, commit %s\n", string_at(report->root, "gpu"),
+	        string_at(report->root, "driver"), string_at(report->root, "commit"));
+	if (!report_is_from_hardware(report))
+		fputs("NOT FROM HARDWARE: this run shows nothing about any GPU.\n", stream);
+	print_benchmarks(all, stream);
+	print_steps(all, "skip", "skip", stream);
+	print_steps(all, "fail", "FAIL", stream);
+	fprintf(stream, "Details are in %s/report.json and log.txt.\n", report->folder);
+	fprintf(stream, "%zu passed, %zu failed, %zu skipped\n", report_count(report, "pass"),
+	        report_count(report, "fail"), report_count(report, "skip"));
+}
