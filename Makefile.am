@@ -28,3 +28,4 @@ include systemd/local.mk
 include examples/local.mk
 include bench/local.mk
 include tests/local.mk
+include tests/gpu/local.mk

@@ -1,0 +1,48 @@
+# The GPU bundle: everything that only hardware can check, in a folder that runs anywhere.
+EXTRA_DIST += tests/gpu/test_bundle.py
+.PHONY: gpu-bundle check-gpu-bundle
+
+if WITH_CUDA
+check_PROGRAMS += bin/gpu-run
+bin_gpu_run_SOURCES = \
+	tests/gpu/old_glibc.c \
+	tests/gpu/runner/main.c \
+	tests/gpu/runner/process.c tests/gpu/runner/process.h \
+	tests/gpu/runner/report.c tests/gpu/runner/report.h \
+	tests/gpu/runner/steps.c tests/gpu/runner/steps.h \
+	tests/gpu/runner/summary.c
+bin_gpu_run_LDADD = src/libcore.la $(JANSSON_LIBS)
+
+# Each program is linked again, with every library but glibc's inside it.
+BUNDLE_LINK = $(AM_V_GEN)$(CC) -pthread $(CFLAGS) $(LDFLAGS) -s -o
+BUNDLE_LIBS = client/.libs/libclient.a \
+	$$(echo $(EVENT_LIBS) $(PROTOBUF_LIBS) $(JANSSON_LIBS) $(CHECK_LIBS) | \
+		$(SED) -E 's/-l(event|protobuf|jansson|check|subunit)([^ ]*)/-l:lib\1\2.a/g') \
+	$(LIBS) -lm
+BUNDLE_TEST_LIBS = tests/.libs/libsupport.a $(BUNDLE_LIBS)
+
+gpu-bundle: all
+	$(MAKE) $(AM_MAKEFLAGS) bin/gpu-run bin/gpu-bench bin/gpu-probe bin/ipc-exchange \
+		bin/runtime-ipc tests/device/device.test tests/service/service.test
+	rm -rf $@ && $(MKDIR_P) $@/bin $@/python
+	$(BUNDLE_LINK) $@/run $(bin_gpu_run_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/tcopyd $(bin_tcopyd_OBJECTS) tests/gpu/old_glibc.o $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/tcopyctl $(bin_tcopyctl_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/demo $(bin_demo_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/gpu-bench $(bin_gpu_bench_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/device.test $(tests_device_device_test_OBJECTS) $(BUNDLE_TEST_LIBS)
+	$(BUNDLE_LINK) $@/bin/service.test $(tests_service_service_test_OBJECTS) $(BUNDLE_TEST_LIBS)
+	$(INSTALL) -s bin/gpu-probe bin/ipc-exchange bin/runtime-ipc $@/bin
+	$(INSTALL_SCRIPT) $(top_srcdir)/tests/gpu/probes/runtime-ipc.sh $@/bin
+	$(INSTALL_DATA) $(top_srcdir)/tests/gpu/python/*.py $(top_srcdir)/bench/gpu_torch.py $@/python
+	(git -C $(top_srcdir) describe --always --dirty --abbrev=12 || echo unknown) >$@/commit
+
+check-gpu-bundle: gpu-bundle tests/standin/libcuda.la
+	python3 $(top_srcdir)/tests/gpu/test_bundle.py gpu-bundle tests/standin/.libs/libcuda.so.1
+
+clean-local:
+	rm -rf gpu-bundle
+else
+gpu-bundle check-gpu-bundle:
+	@echo "The GPU bundle needs the CUDA Toolkit: configure --with-cuda." >&2; exit 1
+endif
