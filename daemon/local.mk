@@ -4,6 +4,7 @@ bin_tcopyd_SOURCES = \
 	daemon/main.c \
 	daemon/options.c daemon/options.h \
 	daemon/memory/allocator.c daemon/memory/allocator.h \
+	daemon/memory/cgroup.c daemon/memory/cgroup.h \
 	daemon/memory/heap.c daemon/memory/heap.h \
 	daemon/memory/lease.c daemon/memory/lease.h \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
@@ -14,6 +15,7 @@ bin_tcopyd_SOURCES = \
 	daemon/registry/tensor.c daemon/registry/tensor.h \
 	daemon/requests/bundles.c \
 	daemon/requests/copy.c \
+	daemon/requests/diagnosis.c \
 	daemon/requests/mappings.c \
 	daemon/requests/names.c \
 	daemon/requests/requests.c daemon/requests/requests.h \
@@ -25,6 +27,9 @@ bin_tcopyd_SOURCES = \
 	daemon/server/notify.c daemon/server/notify.h \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/server.c daemon/server/server.h \
+	daemon/trial/channel.c daemon/trial/channel.h \
+	daemon/trial/helper.c daemon/trial/helper.h \
+	daemon/trial/trial.c daemon/trial/trial.h \
 	daemon/work/order.c daemon/work/order.h \
 	daemon/work/worker.c daemon/work/worker.h
 bin_tcopyd_LDADD = proto/libproto.la src/libcore.la $(EVENT_LIBS)

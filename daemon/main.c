@@ -1,9 +1,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "daemon/server/server.h"
+#include "daemon/trial/helper.h"
 #include "src/base/log.h"
 
 #define EXIT_USAGE 2
@@ -24,8 +26,12 @@ int main(int argc, char **argv)
 	struct server *server = NULL;
 	struct options options;
 	struct error error;
-	int r = options_parse(argc, argv, &options, &error);
+	int r;
 
+	if (argc == 3 && strcmp(argv[1], HELPER_FLAG) == 0)
+		helper_main(argv[2]);
+
+	r = options_parse(argc, argv, &options, &error);
 	if (r < 0) {
 		fprintf(stderr, "tcopyd: %s\nTry 'tcopyd --help'.\n", error.message);
 		return EXIT_USAGE;

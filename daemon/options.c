@@ -10,6 +10,9 @@
 #include "src/base/log.h"
 
 #define MAX_THREADS 1024
+#define MAX_TRIAL_TIMEOUT_S 3600
+/* Two ways that hang must still leave the daemon in time for a client that waits for it. */
+#define DEFAULT_TRIAL_TIMEOUT_S 20
 
 static const char help[] =
 	"Usage: tcopyd [OPTION]...\n"
@@ -21,7 +24,8 @@ static const char help[] =
 	"  --socket-mode MODE          who may connect (0600)\n"
 	"  --threads N                 threads for a host copy (one a processor, at most 8)\n"
 	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
-	"  --cuda-sharing WAY          auto, vmm (descriptors) or ipc (IPC handles)\n"
+	"  --cuda-sharing WAY          vmm (descriptors), ipc (IPC handles), or auto to try both\n"
+	"  --trial-timeout SECONDS     how long auto waits for each way (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"
 	"  --help, --version\n";
 
@@ -120,6 +124,9 @@ static int apply(int letter, const char *argument, struct options *options, stru
 		return parse_limit(argument, options, error);
 	case 'c':
 		return parse_sharing(argument, &options->cuda_sharing, error);
+	case 'T':
+		return parse_number(argument, 10, 1, MAX_TRIAL_TIMEOUT_S, "a number from 1 to 3600",
+		                    &options->trial_timeout_s, error);
 	case 'l':
 		return log_set_level(argument, error);
 	case 'V':
@@ -139,6 +146,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 		{ "threads", required_argument, NULL, 't' },
 		{ "memory-limit", required_argument, NULL, 'M' },
 		{ "cuda-sharing", required_argument, NULL, 'c' },
+		{ "trial-timeout", required_argument, NULL, 'T' },
 		{ "log-level", required_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
@@ -147,7 +155,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	int letter;
 	int index = 0;
 
-	*options = (struct options){ .socket_mode = 0600 };
+	*options = (struct options){ .socket_mode = 0600,
+		                     .trial_timeout_s = DEFAULT_TRIAL_TIMEOUT_S };
 	for (int at = optind; (letter = getopt_long(argc, argv, "+:h", table, &index)) != -1;
 	     at = optind) {
 		int r;

@@ -18,6 +18,7 @@ struct options {
 	mode_t socket_mode;
 	unsigned n_threads;
 	enum sharing cuda_sharing;
+	unsigned trial_timeout_s;
 	struct limit_option memory_limits[2 * CUDA_MAX_DEVICES];
 	size_t n_memory_limits;
 };

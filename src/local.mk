@@ -12,6 +12,7 @@ src_libcore_la_SOURCES = \
 	src/copy/execute.c src/copy/execute.h \
 	src/copy/plan.c src/copy/plan.h \
 	src/device/device.c src/device/device.h \
+	src/device/pattern.c src/device/pattern.h \
 	src/tensor/dtype.c src/tensor/dtype.h \
 	src/tensor/layout.c src/tensor/layout.h \
 	src/tensor/scalar.h

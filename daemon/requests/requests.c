@@ -24,6 +24,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_READ_BUNDLE] = { request_read_bundle, false },
 	[TCOPY__REQUEST__KIND_LIST_NAMES] = { request_list_names, false },
 	[TCOPY__REQUEST__KIND_GET_STATUS] = { request_get_status, false },
+	[TCOPY__REQUEST__KIND_DIAGNOSE] = { request_diagnose, false },
 };
 
 static int dispatch(struct connection *connection, const Tcopy__Request *request,

@@ -40,3 +40,4 @@ request_handler request_map, request_unmap;                             /* mappi
 request_handler request_collect, request_open, request_read_bundle;     /* bundles.c */
 request_handler request_publish, request_unpublish, request_list_names; /* names.c */
 request_handler request_hello, request_get_status;                      /* status.c */
+request_handler request_diagnose;                                       /* diagnosis.c */

@@ -121,8 +121,9 @@ static int prepare_creation(struct creation *creation, const Tcopy__Create *crea
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the mode 0%o is past 0777: is it written in octal?",
 		                 ownership.mode);
-	if (allocator_get_heap(served->allocator, &ownership, sharing, &allocation->heap, error) <
-	    0)
+	if (served_check_sharing(served, sharing, error) < 0 ||
+	    allocator_get_heap(served->allocator, &ownership, sharing, &allocation->heap, error) <
+	            0)
 		return cannot_create(&creation->layout, served->device, error);
 
 	allocation->n_bytes = (uint64_t)layout_span(&creation->layout).end;

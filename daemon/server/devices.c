@@ -1,5 +1,6 @@
 #include "daemon/server/devices.h"
 
+#include "daemon/memory/cgroup.h"
 #include "src/base/log.h"
 #include "src/device/host/host.h"
 
@@ -10,31 +11,53 @@ static void served_deinit(struct served_device *served)
 	served->device->ops->free(served->device);
 }
 
+int served_check_sharing(const struct served_device *served, enum sharing sharing,
+                         struct error *error)
+{
+	if (served->verdicts.of[sharing].code == ERROR_NONE)
+		return 0;
+	*error = served->verdicts.of[sharing];
+	return -1;
+}
+
+static const char *why_not(const struct served_device *served, enum sharing way)
+{
+	if (served->verdicts.of[way].code != ERROR_NONE)
+		return served->verdicts.of[way].message;
+	return way == SHARING_VMM ? "the driver does not offer vmm"
+	                          : "the driver does not offer ipc";
+}
+
 /* Descriptors are preferred: they can be read-only, and their memory can outlive the daemon. */
-static int choose_sharing(const struct device *device, enum sharing wanted, enum sharing *sharing,
-                          struct error *error)
+static int choose_sharing(const struct served_device *served, enum sharing wanted,
+                          enum sharing *sharing, struct error *error)
 {
 	for (enum sharing way = SHARING_MEMFD; way <= SHARING_IPC; way++) {
-		if (device->sharings & 1U << way && (wanted == SHARING_DEFAULT || wanted == way)) {
+		if (served->device->sharings & 1U << way &&
+		    served->verdicts.of[way].code == ERROR_NONE &&
+		    (wanted == SHARING_DEFAULT || wanted == way)) {
 			*sharing = way;
 			return 0;
 		}
 	}
-	return error_set(error, ERROR_UNSUPPORTED, "it cannot share memory by %s",
-	                 wanted ? sharing_name(wanted) : "vmm or by ipc");
+	if (wanted)
+		return error_set(error, ERROR_UNSUPPORTED, "%s", why_not(served, wanted));
+	return error_set(error, ERROR_UNSUPPORTED, "GPU sharing is unusable: %s; and %s",
+	                 why_not(served, SHARING_VMM), why_not(served, SHARING_IPC));
 }
 
-/* Takes @device, even if it fails. */
-static int serve(struct devices *devices, struct event_base *base, struct device *device,
+/* Takes the device in @served, even if it fails. */
+static int serve(struct devices *devices, struct event_base *base, struct served_device served,
                  enum sharing wanted, struct error *error)
 {
-	struct served_device served = { .device = device };
+	struct device *device = served.device;
+	uint64_t n_allowed = device_is_host(device) ? cgroup_memory_limit() : UINT64_MAX;
 	enum sharing sharing;
 
-	if (choose_sharing(device, wanted, &sharing, error) < 0 ||
+	if (choose_sharing(&served, wanted, &sharing, error) < 0 ||
 	    worker_new(base, device, &served.worker, error) < 0 ||
-	    allocator_new(base, device, served.worker, sharing, device->n_bytes, &served.allocator,
-	                  error) < 0) {
+	    allocator_new(base, device, served.worker, sharing, MIN(device->n_bytes, n_allowed),
+	                  &served.allocator, error) < 0) {
 		error_prefix(error, "cannot use %s", device_id_text(&device->id).chars);
 		served_deinit(&served);
 		return -1;
@@ -46,20 +69,55 @@ static int serve(struct devices *devices, struct event_base *base, struct device
 	return 0;
 }
 
-/* A GPU that cannot be used is no reason to refuse the others, or the host. */
-static void serve_gpus(struct devices *devices, struct event_base *base, enum sharing sharing)
+static void log_choice(const struct served_device *served)
 {
+	enum sharing chosen = served->allocator->sharing;
+	enum sharing other = chosen == SHARING_VMM ? SHARING_IPC : SHARING_VMM;
+	struct text name = device_ordinal_text(served->device->ordinal);
+	bool failed = served->verdicts.of[other].code != ERROR_NONE;
+
+	if (failed || !(served->device->sharings & 1U << other))
+		log_write(failed ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "%s shares by %s alone: %s",
+		          name.chars, sharing_name(chosen), why_not(served, other));
+	else
+		log_info("%s passed its trials of vmm and ipc, and vmm is preferred", name.chars);
+}
+
+static void add_fault(struct devices *devices, struct device_id id, const struct error *error)
+{
+	devices->faults[devices->n_faults++] = (struct gpu_fault){ id, *error };
+}
+
+/* A GPU that cannot be used is no reason to refuse the others, or the host. */
+static void serve_gpus(struct devices *devices, struct event_base *base,
+                       const struct options *options)
+{
+	struct verdicts verdicts[CUDA_MAX_DEVICES] = { 0 };
+	enum sharing wanted = options->cuda_sharing;
 	struct device *gpus[CUDA_MAX_DEVICES];
 	size_t n_gpus;
 
 	if (cuda_probe(gpus, &n_gpus, &devices->no_gpu) < 0) {
-		log_write(sharing ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+		if (!cuda_is_absent())
+			add_fault(devices, devices->list[0].device->id, &devices->no_gpu);
+		log_write(wanted || devices->n_faults ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
 		          "serving host memory alone: %s", devices->no_gpu.message);
 		return;
 	}
-	for (size_t i = 0; i < n_gpus; i++)
-		if (serve(devices, base, gpus[i], sharing, &devices->no_gpu) < 0)
+
+	if (!wanted)
+		trial_run(gpus, n_gpus, options->trial_timeout_s, verdicts);
+	for (size_t i = 0; i < n_gpus; i++) {
+		struct served_device served = { .device = gpus[i], .verdicts = verdicts[i] };
+		struct device_id id = gpus[i]->id;
+
+		if (serve(devices, base, served, wanted, &devices->no_gpu) < 0) {
+			add_fault(devices, id, &devices->no_gpu);
 			log_warning("%s", devices->no_gpu.message);
+		} else if (!wanted) {
+			log_choice(&devices->list[devices->count - 1]);
+		}
+	}
 }
 
 static int apply_limit(struct devices *devices, const struct limit_option *limit,
@@ -82,9 +140,10 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 	struct device *host;
 
 	if (host_device_new(options->n_threads, &host, error) < 0 ||
-	    serve(devices, base, host, SHARING_DEFAULT, error) < 0)
+	    serve(devices, base, (struct served_device){ .device = host }, SHARING_DEFAULT, error) <
+	            0)
 		return -1;
-	serve_gpus(devices, base, options->cuda_sharing);
+	serve_gpus(devices, base, options);
 
 	for (size_t i = 0; i < options->n_memory_limits; i++)
 		if (apply_limit(devices, &options->memory_limits[i], error) < 0)
@@ -134,6 +193,10 @@ int devices_find(struct devices *devices, const struct device_name *name,
 		}
 	}
 
+	for (size_t i = 0; by_id && i < devices->n_faults; i++)
+		if (device_id_equal(&devices->faults[i].id, &name->id))
+			return error_set(error, ERROR_NOT_FOUND, "the daemon %s",
+			                 devices->faults[i].error.message);
 	if (devices->count == 1)
 		return error_set(error, ERROR_NOT_FOUND, "the daemon has no GPU: %s",
 		                 devices->no_gpu.message);

@@ -6,3 +6,8 @@ int cuda_probe(struct device *devices[CUDA_MAX_DEVICES] UNUSED, size_t *n_device
 {
 	return error_set(error, ERROR_UNSUPPORTED, "this tcopy was built without CUDA");
 }
+
+bool cuda_is_absent(void)
+{
+	return true;
+}

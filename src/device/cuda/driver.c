@@ -2,13 +2,13 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdatomic.h>
 
 #define LIBRARY "libcuda.so.1"
 #define STRING(name) #name
 #define FORK_ADVICE "fork before any use of a GPU, or start the child with exec or spawn"
 
 struct driver driver;
+atomic_bool driver_absent;
 
 static pthread_once_t load_once = PTHREAD_ONCE_INIT;
 static struct error load_error;
@@ -36,6 +36,7 @@ static void load(void)
 	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 
 	if (!library) {
+		driver_absent = true;
 		error_format(&load_error, ERROR_UNSUPPORTED, "there is no NVIDIA driver: %s",
 		             dlerror());
 		return;
@@ -64,6 +65,7 @@ static int explain_init_failure(CUresult result, struct error *error)
 
 	switch (result) {
 	case CUDA_ERROR_NO_DEVICE:
+		driver_absent = true;
 		return error_set(
 			error, ERROR_UNSUPPORTED,
 			"there is no GPU, or CUDA_VISIBLE_DEVICES hides it: cuInit says %s",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "src/base/error.h"
@@ -75,6 +76,8 @@ struct driver {
 
 /* Constant once driver_start() has succeeded. The driver is never unloaded. */
 extern struct driver driver;
+/* Set on finding that there is no driver, or that it has no GPU. */
+extern atomic_bool driver_absent;
 
 /* Loads and initialises the driver. Any thread may call this, any number of times. */
 int driver_start(struct error *error);

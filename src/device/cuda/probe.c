@@ -93,8 +93,10 @@ int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, stru
 	if (result != CUDA_SUCCESS)
 		return error_set(error, ERROR_DEVICE, "cuDeviceGetCount failed: %s",
 		                 driver_result_text(result).chars);
-	if (count <= 0)
+	if (count <= 0) {
+		driver_absent = true;
 		return error_set(error, ERROR_UNSUPPORTED, "the NVIDIA driver finds no GPU");
+	}
 
 	count = MIN(count, CUDA_MAX_DEVICES);
 	for (int i = 0; i < count; i++) {
@@ -109,4 +111,9 @@ int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, stru
 		devices[i] = found[i];
 	*n_devices = (size_t)count;
 	return 0;
+}
+
+bool cuda_is_absent(void)
+{
+	return driver_absent;
 }

@@ -12,3 +12,7 @@
  * and says which.
  */
 int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, struct error *error);
+
+/* After cuda_probe() has failed: whether there is simply no GPU, and not a driver that is broken.
+ */
+bool cuda_is_absent(void);

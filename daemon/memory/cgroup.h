@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdint.h>
+
+/* The lowest memory limit of this process's cgroup and those above it, or UINT64_MAX. */
+uint64_t cgroup_memory_limit(void);

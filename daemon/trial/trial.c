@@ -1,0 +1,181 @@
+/*
+ * Both sides of a trial are helpers, so that a driver that hangs or crashes on either costs the
+ * daemon nothing. Starting CUDA is what takes time, so a GPU's pair of helpers start together, and
+ * are replaced only after a failure, which may have left them in any state.
+ */
+#include "daemon/trial/trial.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/trial/channel.h"
+#include "daemon/trial/helper.h"
+#include "src/base/thread.h"
+#include "src/device/pattern.h"
+
+/* Even SIGKILL may not end a process that is stuck inside the kernel's driver. */
+#define REAP_TIMEOUT_MS 3000
+#define REAP_INTERVAL_US 500
+
+struct side {
+	pid_t pid; /* 0 if there is no helper */
+	struct channel channel;
+};
+
+struct trial {
+	const struct device *gpu;
+	unsigned timeout_s;
+	struct verdicts *verdicts;
+	struct side exporter, importer;
+	int64_t deadline_ms;
+	pthread_t thread;
+	bool started;
+};
+
+static int side_start(struct side *side, const struct device *gpu, struct error *error)
+{
+	struct text uuid = device_id_text(&gpu->id);
+	char *words[] = { "tcopyd", HELPER_FLAG, uuid.chars, NULL };
+	posix_spawn_file_actions_t actions;
+	int ends[2];
+	int number;
+	pid_t pid;
+
+	if (side->pid)
+		return 0;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(error, errno, "cannot make a socket for a helper");
+
+	posix_spawn_file_actions_init(&actions);
+	number = posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+	if (number == 0)
+		number = posix_spawn(&pid, "/proc/self/exe", &actions, NULL, words, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	close(ends[1]);
+	if (number != 0) {
+		close(ends[0]);
+		return error_errno(error, number, "cannot run /proc/self/exe as a helper");
+	}
+
+	*side = (struct side){ .pid = pid, .channel.fd = ends[0] };
+	return 0;
+}
+
+/* Waits, so that the helper's share of the GPU is free again. */
+static void side_stop(struct side *side)
+{
+	int64_t deadline_ms = now_ms() + REAP_TIMEOUT_MS;
+
+	if (!side->pid)
+		return;
+
+	kill(side->pid, SIGKILL);
+	while (waitpid(side->pid, NULL, WNOHANG) == 0 && now_ms() < deadline_ms)
+		usleep(REAP_INTERVAL_US);
+	channel_deinit(&side->channel);
+	side->pid = 0;
+}
+
+/* An IPC handle's importer must go before its exporter. */
+static void stop_helpers(struct trial *trial)
+{
+	side_stop(&trial->importer);
+	side_stop(&trial->exporter);
+}
+
+/* Takes @fd. */
+static int ask(const struct trial *trial, struct side *side, const Tcopy__Trial *step, int fd,
+               struct letter *reply, struct error *error)
+{
+	if (channel_send(&side->channel, step, fd, error) == 0 &&
+	    channel_receive(&side->channel, trial->deadline_ms, reply, error) == 0)
+		return reply->trial->error ? wire_to_error(reply->trial->error, error) : 0;
+
+	if (error->code == ERROR_TIMEOUT)
+		return error_set(error, ERROR_DEVICE, "it hangs for over %u s (--trial-timeout)",
+		                 trial->timeout_s);
+	return error_prefix(error, "it has crashed");
+}
+
+static int take_steps(struct trial *trial, enum sharing way, struct letter replies[3],
+                      struct error *error)
+{
+	Tcopy__Trial step = TCOPY__TRIAL__INIT;
+
+	step.step = TCOPY__TRIAL__STEP__OFFER;
+	step.sharing = (Tcopy__Sharing)way;
+	step.seed = pattern_choose_seed();
+	if (ask(trial, &trial->exporter, &step, FRAME_NO_FD, &replies[0], error) < 0)
+		return error_prefix(error, "a process cannot export memory");
+
+	step.step = TCOPY__TRIAL__STEP__ANSWER;
+	step.exported = replies[0].trial->exported;
+	if (ask(trial, &trial->importer, &step, letter_take_fd(&replies[0]), &replies[1], error) <
+	    0)
+		return error_prefix(error, "a second process cannot use the first's data");
+
+	step.step = TCOPY__TRIAL__STEP__CONFIRM;
+	if (ask(trial, &trial->exporter, &step, FRAME_NO_FD, &replies[2], error) < 0)
+		return error_prefix(error, "a process cannot read what a second wrote");
+	return 0;
+}
+
+static int try_way(struct trial *trial, enum sharing way, struct error *error)
+{
+	struct letter replies[3] = { 0 };
+	int r;
+
+	if (side_start(&trial->exporter, trial->gpu, error) < 0 ||
+	    side_start(&trial->importer, trial->gpu, error) < 0)
+		return -1;
+
+	trial->deadline_ms = now_ms() + trial->timeout_s * INT64_C(1000);
+	r = take_steps(trial, way, replies, error);
+	for (size_t i = 0; i < ARRAY_SIZE(replies); i++)
+		letter_deinit(&replies[i]);
+	return r;
+}
+
+static void *trial_main(void *argument)
+{
+	struct trial *trial = argument;
+
+	for (enum sharing way = SHARING_VMM; way <= SHARING_IPC; way++) {
+		struct error error;
+
+		if (trial->gpu->sharings & 1U << way && try_way(trial, way, &error) < 0) {
+			error_set(&trial->verdicts->of[way], ERROR_DEVICE,
+			          "sharing by %s failed its trial: %s", sharing_name(way),
+			          error.message);
+			stop_helpers(trial);
+		}
+	}
+	stop_helpers(trial);
+	return NULL;
+}
+
+void trial_run(struct device *const *gpus, size_t n_gpus, unsigned timeout_s,
+               struct verdicts *verdicts)
+{
+	struct trial trials[CUDA_MAX_DEVICES];
+
+	for (size_t i = 0; i < n_gpus; i++) {
+		struct trial *trial = &trials[i];
+		struct error error;
+
+		*trial = (struct trial){ .gpu = gpus[i],
+			                 .timeout_s = timeout_s,
+			                 .verdicts = &verdicts[i] };
+		trial->started = thread_start("tcopy-trial", trial_main, trial, &trial->thread,
+		                              &error) == 0;
+		if (!trial->started)
+			verdicts[i].of[SHARING_VMM] = verdicts[i].of[SHARING_IPC] = error;
+	}
+	for (size_t i = 0; i < n_gpus; i++)
+		if (trials[i].started)
+			pthread_join(trials[i].thread, NULL);
+}
