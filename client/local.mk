@@ -32,5 +32,6 @@ CLEANFILES += client/tcopy.pc
 client/tcopy.pc: client/tcopy.pc.in Makefile
 	$(FILL_TEMPLATE) $(top_srcdir)/client/tcopy.pc.in >$@
 
+include client/checks/local.mk
 include client/formats/local.mk
 include client/ctl/local.mk

@@ -25,6 +25,7 @@ static const struct {
 	[OPTION_SHARING] = { "--sharing", "HOW", "on a GPU: vmm, or ipc for a cudaIpcMemHandle_t" },
 	[OPTION_RESHAPE] = { "--reshape", NULL, "copy in row-major order between any two shapes" },
 	[OPTION_ALL] = { "--all", NULL, "every name" },
+	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "for each check; by default 30" },
 	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
 	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "HOW", "auto, vmm or ipc" },
 	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
@@ -60,6 +61,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_mode(value, &arguments->mode);
 	case OPTION_SHARING:
 		return parse_sharing(value, &arguments->sharing);
+	case OPTION_TIMEOUT:
+		return parse_seconds(value, &arguments->timeout_s);
 	case OPTION_DEVICE:
 		arguments->device = value;
 		return NULL;

@@ -13,6 +13,7 @@ enum option_id {
 	OPTION_SHARING,
 	OPTION_RESHAPE,
 	OPTION_ALL,
+	OPTION_TIMEOUT,
 	OPTION_THREADS,
 	OPTION_CUDA_SHARING,
 	OPTION_MEMORY_LIMIT,
@@ -46,6 +47,7 @@ struct arguments {
 	const char *device;
 	unsigned mode;
 	tcopy_sharing sharing;
+	double timeout_s;
 	const char *socket;
 };
 

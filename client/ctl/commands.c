@@ -93,6 +93,14 @@ static const struct command commands[] = {
 		.function = command_devices,
 	},
 	{
+		.name = "doctor",
+		.synopsis = "doctor",
+		.summary = "Try everything out, and say what to fix",
+		.function = command_doctor,
+		.options = OPTION(TIMEOUT),
+		.needs_no_client = true,
+	},
+	{
 		.name = "run",
 		.synopsis = "run -- COMMAND...",
 		.summary = "Run a command with a private daemon",
@@ -101,6 +109,7 @@ static const struct command commands[] = {
 		.max_operands = INT_MAX,
 		.options = DAEMON_OPTIONS,
 		.runs_program = true,
+		.needs_no_client = true,
 	},
 };
 

@@ -16,13 +16,14 @@ struct command {
 	command_function *function;
 	int min_operands, max_operands;
 	unsigned options, required_options;
-	bool runs_program; /* its operands are a command line, and it gets no client */
+	bool runs_program; /* its operands are a command line */
+	bool needs_no_client;
 };
 
 command_function command_create, command_reinterpret, command_copy, command_delete;
 command_function command_load, command_save;
 command_function command_show, command_ls, command_status, command_devices;
-command_function command_run;
+command_function command_doctor, command_run;
 
 /* NULL if there is none. */
 const struct command *command_find(const char *name);

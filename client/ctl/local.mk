@@ -4,8 +4,10 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/change.c \
 	client/ctl/columns.c client/ctl/columns.h \
 	client/ctl/commands.c client/ctl/commands.h \
+	client/ctl/doctor.c \
 	client/ctl/element.c client/ctl/element.h \
 	client/ctl/files.c \
+	client/ctl/isolation.c client/ctl/isolation.h \
 	client/ctl/list.c \
 	client/ctl/main.c \
 	client/ctl/output.c client/ctl/output.h \

@@ -35,7 +35,7 @@ static int dispatch(const struct arguments *arguments)
 		printf("tcopyctl %s\n", tcopy_version());
 		return 0;
 	}
-	if (arguments->command->runs_program)
+	if (arguments->command->needs_no_client)
 		return arguments->command->function(NULL, arguments);
 	return connect_and_run(arguments);
 }

@@ -92,6 +92,18 @@ const char *parse_offset(const char *text, int64_t *offset)
 	return NULL;
 }
 
+const char *parse_seconds(const char *text, double *seconds)
+{
+	char *end;
+	double value = strtod(text, &end);
+
+	if (end == text || *skip_space(end) != '\0' || !(value > 0))
+		return "expected a number of seconds above 0";
+
+	*seconds = value;
+	return NULL;
+}
+
 const char *parse_mode(const char *text, unsigned *mode)
 {
 	unsigned long value;

@@ -132,6 +132,15 @@ tcopy_status tcopy_report_status(tcopy_client *client, char **json);
 tcopy_status tcopy_report_devices(tcopy_client *client, char **json);
 tcopy_status tcopy_report_names(tcopy_client *client, char **json);
 
+/*
+ * Runs one check of `tcopyctl doctor`, on a connection of its own, and gives {"name", "result",
+ * "detail", "further"}. A check that fails is a success of this call. "further" names the checks
+ * that this one leads to: "daemon-cuda-driver" lists the GPUs' round trips. A broken driver can
+ * hang or crash the caller, so doctor makes each call in a new process. Pass the text to free().
+ */
+tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char *name,
+                                char **json);
+
 /* Tensors */
 
 /*

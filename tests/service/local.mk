@@ -8,6 +8,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/ctl_support.c tests/service/ctl_support.h \
 	tests/service/ctl_usage.c \
 	tests/service/daemon.c \
+	tests/service/doctor.c \
 	tests/service/examples.c \
 	tests/service/files.c \
 	tests/service/gpu.c \

@@ -1,0 +1,66 @@
+#include "client/checks/round_trip.h"
+
+#include "client/lib/devices.h"
+#include "src/device/pattern.h"
+
+/* The daemon reads and writes the subject by copying to and from a host tensor, the courier. */
+struct trip {
+	tcopy_client *client;
+	tcopy_tensor subject, courier;
+	tcopy_mapping *subject_mapping, *courier_mapping;
+	struct stream *stream;
+};
+
+static int create_mapped(tcopy_client *client, const char *device, enum sharing sharing,
+                         tcopy_tensor *tensor, tcopy_mapping **mapping, struct error *error)
+{
+	tcopy_create_options options = { .size = sizeof(options),
+		                         .device = device,
+		                         .sharing = (tcopy_sharing)sharing };
+	int64_t n_bytes = PATTERN_BYTES;
+
+	if (api_check(tcopy_create(client, TCOPY_UINT8, 1, &n_bytes, &options, tensor), error) < 0)
+		return -1;
+	return api_check(tcopy_map(client, *tensor, mapping), error);
+}
+
+static int travel(const struct trip *trip, struct error *error)
+{
+	uintptr_t subject = (uintptr_t)tcopy_mapping_data(trip->subject_mapping);
+	void *courier = tcopy_mapping_data(trip->courier_mapping);
+	uint64_t seed = pattern_choose_seed();
+
+	pattern_fill(courier, seed);
+	if (api_check(tcopy_copy(trip->client, trip->subject, trip->courier, NULL), error) < 0 ||
+	    pattern_check(trip->stream, subject, seed, error) < 0)
+		return error_prefix(error, "this process cannot read what the daemon wrote");
+
+	if (pattern_write(trip->stream, subject, ~seed, error) < 0 ||
+	    api_check(tcopy_copy(trip->client, trip->courier, trip->subject, NULL), error) < 0 ||
+	    pattern_compare(courier, ~seed, error) < 0)
+		return error_prefix(error, "the daemon cannot read what this process wrote");
+	return 0;
+}
+
+int round_trip(tcopy_client *client, const struct device_id *id, enum sharing sharing,
+               struct error *error)
+{
+	struct trip trip = { .client = client };
+	struct device *device;
+	int r = -1;
+
+	if (devices_open(client, id, &device, error) < 0)
+		return -1;
+
+	if (create_mapped(client, device_id_text(id).chars, sharing, &trip.subject,
+	                  &trip.subject_mapping, error) == 0 &&
+	    create_mapped(client, "cpu", SHARING_DEFAULT, &trip.courier, &trip.courier_mapping,
+	                  error) == 0 &&
+	    device->ops->stream_new(device, &trip.stream, error) == 0) {
+		r = travel(&trip, error);
+		device->ops->stream_free(trip.stream);
+	}
+	tcopy_unmap(trip.courier_mapping);
+	tcopy_unmap(trip.subject_mapping);
+	return r;
+}
