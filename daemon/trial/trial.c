@@ -28,11 +28,11 @@ struct side {
 
 struct trial {
 	const struct device *gpu;
-	unsigned timeout_s;
 	struct verdicts *verdicts;
 	struct side exporter, importer;
 	int64_t deadline_ms;
 	pthread_t thread;
+	unsigned timeout_s;
 	bool started;
 };
 
