@@ -16,6 +16,7 @@ tests_libsupport_la_LIBADD = $(CHECK_LIBS) -lm
 include tests/unit/local.mk
 include tests/service/local.mk
 include tests/standin/local.mk
+include tests/gpu/probes/local.mk
 else
 check-local:
 	@echo "The tests need Check: install the package check, and configure again." >&2; exit 1

@@ -10,6 +10,7 @@ tests_standin_libcuda_la_SOURCES = \
 	tests/standin/kernels.cpp tests/standin/kernels.h \
 	tests/standin/memory.c \
 	tests/standin/object.c \
+	tests/standin/pointer.c \
 	tests/standin/range.c tests/standin/range.h \
 	tests/standin/shim.h \
 	tests/standin/standin.h \
