@@ -1,3 +1,12 @@
+EXTRA_DIST += \
+	tests/gpu/probes/runtime-ipc.sh \
+	tests/gpu/python/adopt.py \
+	tests/gpu/python/capsule.py \
+	tests/gpu/python/cupy_ipc.py \
+	tests/gpu/python/dlpack.py \
+	tests/gpu/python/driver.py \
+	tests/gpu/python/step.py
+
 if WITH_CUDA
 check_PROGRAMS += bin/gpu-probe
 bin_gpu_probe_SOURCES = \
@@ -21,4 +30,11 @@ bin_gpu_probe_SOURCES = \
 	tests/gpu/probes/sharing.c \
 	tests/gpu/probes/sticky_error.c
 bin_gpu_probe_LDADD = src/libcore.la
+
+# The runtime is linked in, so that the program needs only a driver. Toolkits differ in its folder.
+check_PROGRAMS += bin/runtime-ipc
+bin_runtime_ipc_SOURCES = tests/gpu/probes/runtime_ipc.c
+bin_runtime_ipc_LDFLAGS = -L$(CUDA_ROOT)/lib64 -L$(CUDA_ROOT)/lib
+bin_runtime_ipc_LDADD = -lcudart_static -ldl -lrt
+CUDA_ROOT = "$$(dirname "$$(readlink -f $(NVCC))")"/..
 endif

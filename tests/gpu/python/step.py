@@ -1,0 +1,155 @@
+"""What the steps share: how they end, and the processes that they start."""
+
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+
+PASSED, FAILED, SKIPPED = 0, 1, 77
+PATIENCE_S = 60
+
+_peers = []
+
+
+class Verdict(Exception):
+    """Ends a step early, from any of its processes."""
+
+    def __init__(self, status, cause):
+        super().__init__(cause)
+        self.status = status
+
+
+def fail(cause):
+    raise Verdict(FAILED, cause)
+
+
+def skip(cause):
+    raise Verdict(SKIPPED, cause)
+
+
+def expect_values(found, wanted, what):
+    wanted = list(wanted)
+    if len(found) != len(wanted):
+        fail(f"{what} has {len(found)} elements, not {len(wanted)}")
+    for index, (value, right) in enumerate(zip(found, wanted, strict=True)):
+        if value != right:
+            fail(f"wrong data in {what}: {value}, not {right}, at element {index}")
+
+
+def _import(name):
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        skip(f"the Python module {error.name} is missing")
+
+
+def need_torch():
+    torch = _import("torch")
+    if not torch.cuda.is_available():
+        skip("torch sees no GPU")
+    torch.cuda.init()
+    return torch
+
+
+def need_cupy():
+    os.environ.setdefault("CUPY_CACHE_DIR", os.path.abspath("cupy-cache"))
+    cupy = _import("cupy")
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        skip(f"cupy sees no GPU: {error}")
+    cupy.cuda.Device(0).use()
+    return cupy
+
+
+def need_jax():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax = _import("jax")
+    try:
+        jax.devices("gpu")
+    except RuntimeError as error:
+        skip(f"jax sees no GPU: {error}")
+    return jax
+
+
+def _attempt(function, *arguments):
+    """Returns an exit status, and the function's result or why it has none."""
+    try:
+        return PASSED, function(*arguments)
+    except Verdict as verdict:
+        return verdict.status, str(verdict)
+    except Exception as error:
+        traceback.print_exc()
+        return FAILED, f"{type(error).__name__}: {error}"
+
+
+class Channel:
+    """Carries JSON objects, each with at most one descriptor, under the key "fd"."""
+
+    def __init__(self, name, connection):
+        self.name = name
+        self._socket = connection
+
+    def send(self, **message):
+        fds = [message.pop("fd")] if "fd" in message else []
+        socket.send_fds(self._socket, [json.dumps(message).encode()], fds)
+
+    def receive(self):
+        try:
+            data, fds, _, _ = socket.recv_fds(self._socket, 65536, 1)
+        except TimeoutError:
+            fail(f"the {self.name} hangs: no answer in {PATIENCE_S} s")
+        if not data:
+            fail(f"the {self.name} ended early")
+
+        message = json.loads(data)
+        if message.get("status") == SKIPPED:
+            skip(message["cause"])
+        if message.get("status") == FAILED:
+            fail(f"in the {self.name}: {message['cause']}")
+        return message | {"fd": fds[0]} if fds else message
+
+
+class Peer(Channel):
+    """Runs role(parent) in a new process. CUDA does not survive a fork, so start peers first."""
+
+    def __init__(self, name, role):
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._pid = os.fork()
+        if self._pid == 0:
+            ours.close()
+            self._serve(role, Channel("parent", theirs))
+        theirs.close()
+        ours.settimeout(PATIENCE_S)
+        super().__init__(name, ours)
+        _peers.append(self)
+
+    @staticmethod
+    def _serve(role, parent):
+        """Stays until it is killed or orphaned, so that sending to it never fails."""
+        try:
+            status, cause = _attempt(role, parent)
+            parent.send(status=status, cause=cause)
+            while True:
+                parent.receive()
+        finally:
+            os._exit(0)
+
+    def kill(self):
+        _peers.remove(self)
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+
+def run(main):
+    """Runs main(), which returns a summary, as the whole of a step."""
+    sys.stdout.reconfigure(line_buffering=True)
+    status, summary = _attempt(main)
+    while _peers:
+        _peers[0].kill()
+    print(" ".join(summary.split()))
+    # A framework's shutdown could print after the summary, or touch memory that is unmapped.
+    os._exit(status)
