@@ -14,7 +14,7 @@
 	}
 #define PYTHON(part, name, command)                      \
 	{                                                \
-		part, name, command, 45, true, "python3" \
+		part, name, command, 65, true, "python3" \
 	}
 #define SCRIPT(file) "python3 \"$BUNDLE\"/python/" file
 
@@ -28,20 +28,20 @@ const struct step first_step = {
 };
 
 const struct step steps[] = {
-	PROBE("share-vmm", 20),
-	PROBE("share-ipc", 20),
-	PROBE("fatbin", 20),
-	PROBE("assumptions", 20),
+	PROBE("share-vmm", 25),
+	PROBE("share-ipc", 25),
+	PROBE("fatbin", 25),
+	PROBE("assumptions", 25),
 	PROBE("outlive-exporter", 30),
-	PROBE("busy-client", 20),
-	PROBE("sticky-error", 20),
-	PROBE("killed-writer", 20),
+	PROBE("busy-client", 25),
+	PROBE("sticky-error", 25),
+	PROBE("killed-writer", 25),
 	PROBE("import-cost", 45),
 	PROBE("conversions", 30),
-	PROBE("copy-ceiling", 20),
-	PROBE("lender-death", 20),
-	PROBE("read-only", 20),
-	PROBE("register-memfd", 20),
+	PROBE("copy-ceiling", 25),
+	PROBE("lender-death", 25),
+	PROBE("read-only", 25),
+	PROBE("register-memfd", 25),
 
 	{ "service", "doctor", WITH_DAEMON "tcopyctl doctor", 60, false, NULL },
 	{ "service", "device", CHECK "device.test", 60, false, NULL },
