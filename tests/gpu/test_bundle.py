@@ -137,6 +137,26 @@ class Bundle(unittest.TestCase):
         self.assertEqual((process.returncode, report["complete"]), (1, False))
         self.assertIn("interrupted", report["steps"]["share-ipc"]["detail"])
 
+    def test_figures_are_kept_and_set_side_by_side_when_the_driver_is_real(self):
+        mocks = {
+            "gpu-probe": "gpu Mock\\nstandin 0",
+            "gpu-bench": "figure dense.CUDA 4 GB/s\\nfigure dense.tcopy 3 GB/s\\ndone",
+            "python3": "figure dense.PyTorch 2 GB/s",
+        }
+        mocked = Path(shutil.copytree(bundle, root / "mocked"))
+        for name, lines in mocks.items():
+            (mocked / "bin" / name).write_text(f"#!/bin/sh\nprintf '{lines}\\n'\n")
+            (mocked / "bin" / name).chmod(0o755)
+
+        printed = subprocess.check_output(
+            [mocked / "run", output, "--only", "bench"], text=True, stderr=subprocess.DEVNULL
+        )
+        self.assertRegex(printed, r"tcopy +CUDA +PyTorch\ndense +GB/s +3.0 +4.0 +2.0\n")
+        self.assertNotIn("NOT FROM HARDWARE", printed)
+        step = read_report()["steps"]["bench-tcopy"]
+        self.assertEqual(step["figures"]["dense.tcopy"], {"value": 3, "unit": "GB/s"})
+        self.assertEqual(step["detail"], "done")
+
     def test_an_unknown_step_is_wrong_usage(self):
         process = start("--only=nonsense")
         self.assertIn("no step or part 'nonsense'", process.communicate()[0])
@@ -148,4 +168,4 @@ if __name__ == "__main__":
         shutil.copytree(sys.argv[1], bundle)
         (root / "driver").mkdir()
         shutil.copy(sys.argv[2], root / "driver")
-        unittest.main(argv=sys.argv[:1])
+        unittest.main(argv=[sys.argv[0], *sys.argv[3:]])
