@@ -6,6 +6,7 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tcopy.h>
 
 #include "src/device/cuda/driver.h"
@@ -155,7 +156,7 @@ static void measure_tcopy_copies(void)
 	check(tcopy_delete(client, gpu));
 	gpu = create("cuda", TCOPY_FLOAT32, side, side);
 	MEASURE("to-gpu.tcopy", n_bytes, check(tcopy_copy(client, gpu, host, NULL)));
-	values[side] = 0;
+	memset(values, 0, n_bytes);
 	MEASURE("from-gpu-private.tcopy", n_bytes, check(tcopy_read(client, &array, gpu, NULL)));
 	for (int64_t i = 0; i < side * side; i++)
 		if (values[i] != value_at(0, i))

@@ -14,6 +14,7 @@
 
 #include "daemon/trial/channel.h"
 #include "daemon/trial/helper.h"
+#include "src/base/log.h"
 #include "src/base/thread.h"
 #include "src/device/pattern.h"
 
@@ -148,9 +149,14 @@ static void *trial_main(void *argument)
 		struct error error;
 
 		if (trial->gpu->sharings & 1U << way && try_way(trial, way, &error) < 0) {
-			error_set(&trial->verdicts->of[way], ERROR_DEVICE,
-			          "sharing by %s failed its trial: %s", sharing_name(way),
-			          error.message);
+			/* A GPU that is full for now has shown nothing against this way. */
+			if (error.code == ERROR_OUT_OF_MEMORY)
+				log_warning("taking sharing by %s on trust: %s", sharing_name(way),
+				            error.message);
+			else
+				error_set(&trial->verdicts->of[way], ERROR_DEVICE,
+				          "sharing by %s failed its trial: %s", sharing_name(way),
+				          error.message);
 			stop_helpers(trial);
 		}
 	}

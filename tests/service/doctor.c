@@ -275,3 +275,11 @@ STANDIN_TEST(a_broken_driver_is_told_from_an_absent_one)
 	expect("cuda-driver", "skip", "no GPU");
 	expect("cuda:0-vmm", "fail", "--gpus all");
 }
+
+STANDIN_TEST(a_gpu_too_full_for_the_trial_is_still_served)
+{
+	/* Enough for staging, and for nothing else. */
+	setenv("STANDIN_MEMORY_MIB", "16", 1);
+	rig_restart(ARGUMENTS("--cuda-sharing", "auto", "--log-level", "error"));
+	ck_assert_int_eq(rig_device_status("cuda:0", "bytes_total"), 16 * MIB);
+}

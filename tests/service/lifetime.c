@@ -33,7 +33,15 @@ static void hold_64_mib_and_keep_asking(tcopy_client *client)
 
 TEST(killed_clients_give_back_memory_and_descriptors_also_in_mid_request)
 {
-	int n_descriptors = rig_count_descriptors(rig.daemon);
+	tcopy_client *first = rig_connect();
+	tcopy_tensor tensor = rig_create(first, TCOPY_FLOAT16, SHAPE(MIB));
+	int n_descriptors;
+
+	/* A driver opens some descriptors at first use, and keeps them. */
+	ck_assert_ok(tcopy_copy(first, tensor, rig_create(first, TCOPY_FLOAT32, SHAPE(MIB)), NULL));
+	tcopy_disconnect(first);
+	ck_assert_soon(rig_bytes_reserved() == 0);
+	n_descriptors = rig_count_descriptors(rig.daemon);
 
 	for (int round = 0; round < 6; round++) {
 		pid_t holder = rig_spawn(round == 0 ? hold_64_mib : hold_64_mib_and_keep_asking);

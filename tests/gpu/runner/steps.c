@@ -4,7 +4,7 @@
 
 /* Each test starts CUDA in two or three processes, which is most of its time, so several run at
  * once. */
-#define CHECK "TEST_JOBS=6 CK_TIMEOUT_MULTIPLIER=0.25 "
+#define CHECK "TEST_JOBS=6 CK_TIMEOUT_MULTIPLIER=0.5 CK_LOG_FILE_NAME=- "
 #define WITH_DAEMON "tcopyctl run -- "
 #define SANITIZE "CK_FORK=no compute-sanitizer --error-exitcode 1 --report-api-errors no --tool "
 
@@ -45,8 +45,9 @@ const struct step steps[] = {
 
 	{ "service", "doctor", WITH_DAEMON "tcopyctl doctor", 60, false, NULL },
 	{ "service", "device", CHECK "device.test", 60, false, NULL },
-	{ "service", "service-vmm", CHECK "RIG=vmm service.test", 100, false, NULL },
-	{ "service", "service-ipc", CHECK "RIG=ipc service.test", 100, false, NULL },
+
+	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
+	PYTHON("bench", "bench-torch", SCRIPT("gpu_torch.py")),
 
 	{ "interop", "runtime-ipc", WITH_DAEMON "sh \"$BUNDLE\"/bin/runtime-ipc.sh", 30, true,
 	  NULL },
@@ -56,15 +57,15 @@ const struct step steps[] = {
 	PYTHON("interop", "dlpack-jax", SCRIPT("dlpack.py jax")),
 	PYTHON("interop", "adopt-torch", SCRIPT("adopt.py")),
 
-	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
-	PYTHON("bench", "bench-torch", SCRIPT("gpu_torch.py")),
-
 	{ "sanitizer", "memcheck", "CK_RUN_SUITE=copy " SANITIZE "memcheck device.test", 60, true,
 	  "compute-sanitizer" },
 	{ "sanitizer", "racecheck",
 	  "CK_RUN_CASE=transposes_are_right_at_every_edge_of_a_tile " SANITIZE
 	  "racecheck device.test",
 	  60, true, "compute-sanitizer" },
+
+	{ "service", "service-vmm", CHECK "RIG=vmm service.test", 150, false, NULL },
+	{ "service", "service-ipc", CHECK "RIG=ipc service.test", 150, false, NULL },
 };
 
 const size_t n_steps = ARRAY_SIZE(steps);

@@ -22,6 +22,6 @@ struct step {
 /* Says which GPU and driver there are. Without it, nothing else runs. */
 extern const struct step first_step;
 
-/* The riskiest first, in case the time runs out. */
+/* The riskiest and the quickest first, in case the time runs out. */
 extern const struct step steps[];
 extern const size_t n_steps;

@@ -27,6 +27,20 @@ static void print_steps(const json_t *all, const char *result, const char *label
 			        SCREEN_COLUMNS - 22, string_at(step, "detail"));
 }
 
+/* These probes pass whenever the data is right, and their findings still matter. */
+static void print_findings(const json_t *all, FILE *stream)
+{
+	json_t *step;
+	size_t i;
+
+	json_array_foreach(all, i, step) {
+		const char *name = string_at(step, "name");
+
+		if (strcmp(name, "outlive-exporter") == 0 || strcmp(name, "killed-writer") == 0)
+			fprintf(stream, "note %-16s %s\n", name, string_at(step, "detail"));
+	}
+}
+
 static void print_case(const json_t *figures, const char *name, int length, FILE *stream)
 {
 	fprintf(stream, "%-28.*s %-5s", length, name,
@@ -48,6 +62,7 @@ static void print_case(const json_t *figures, const char *name, int length, FILE
 static void print_benchmarks(const json_t *all, FILE *stream)
 {
 	json_t *figures = json_object();
+	json_t *printed = json_object();
 	const char *name;
 	json_t *value;
 	size_t i;
@@ -61,10 +76,14 @@ static void print_benchmarks(const json_t *all, FILE *stream)
 		        contenders[2]);
 	json_object_foreach(figures, name, value) {
 		const char *dot = strrchr(name, '.');
+		char row[64];
 
-		if (dot && strcmp(dot + 1, contenders[0]) == 0)
+		snprintf(row, sizeof(row), "%.*s", dot ? (int)(dot - name) : 0, name);
+		if (dot && !json_object_get(printed, row))
 			print_case(figures, name, (int)(dot - name), stream);
+		json_object_set_new(printed, row, json_true());
 	}
+	json_decref(printed);
 	json_decref(figures);
 }
 
@@ -77,6 +96,7 @@ void report_print_summary(const struct report *report, FILE *stream)
 	if (!report_is_from_hardware(report))
 		fputs("NOT FROM HARDWARE: this run shows nothing about any GPU.\n", stream);
 	print_benchmarks(all, stream);
+	print_findings(all, stream);
 	print_steps(all, "skip", "skip", stream);
 	print_steps(all, "fail", "FAIL", stream);
 	fprintf(stream, "Details are in %s/report.json and log.txt.\n", report->folder);
