@@ -98,8 +98,10 @@ static void verify(const char *name, tcopy_tensor tensor, tcopy_dtype dtype, boo
 {
 	int64_t count = side - 1;
 	uint32_t *found = calloc(count, sizeof(*found));
-	tcopy_reinterpret_options options = { sizeof(options), &(int64_t){ side + 1 }, side,
-		                              dtype };
+	tcopy_reinterpret_options options = { .size = sizeof(options),
+		                              .strides = &(int64_t){ side + 1 },
+		                              .offset = side,
+		                              .dtype = dtype };
 	tcopy_array array = { .size = sizeof(array),
 		              .data = found,
 		              .dtype = TCOPY_FLOAT32,

@@ -4,14 +4,15 @@
  * Errors   Every call that can fail returns a tcopy_status, and writes its outputs only on success.
  *          After a failure, tcopy_last_error() says why.
  * Threads  Any call may come from any thread, and one that waits blocks no other. Only an object's
- *          last call (disconnect, unmap, close) must not race with others on that object.
+ *          last call (disconnect, unmap, close, free) must not race with others on that object.
  * Structs  Each starts with its own size, so that it can grow. Zero asks for a field's default,
  *          and NULL for all the defaults:
  *
  *              tcopy_create_options options = { .size = sizeof(options), .device = "cuda:0" };
  *
  * Devices  "cpu", "GPU-<uuid>", "cuda:N" as this process numbers its GPUs, or "cuda" for the first.
- *          The CUDA driver is loaded only to look such a number up or to map a GPU tensor.
+ *          The CUDA driver is loaded only to look such a number up, to map a GPU tensor, and for
+ *          the caller's own GPU memory and streams.
  * fork     A child cannot use its parent's client: it connects for itself.
  *
  * The library never prints, exits or touches signal handlers.
@@ -118,8 +119,9 @@ typedef struct tcopy_connect_options {
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
 
 /*
- * Deletes the client's tensors and frees it. Mappings stay valid, and keep the connection open
- * until the last is unmapped. Bundles must still be closed. Accepts NULL.
+ * Waits for the asynchronous copies that this process runs, deletes the client's tensors and frees
+ * it. Mappings, bundles and fences stay valid, and keep the connection open until the last is
+ * freed. Accepts NULL.
  */
 void tcopy_disconnect(tcopy_client *client);
 
@@ -166,6 +168,7 @@ typedef struct tcopy_create_options {
 	tcopy_sharing sharing;
 	const int64_t *strides; /* in elements, never negative; by default row-major */
 	bool uninitialised;     /* skip zeroing: it may hold this user's old data */
+	bool pinned;            /* host memory that the daemon's GPUs reach directly */
 } tcopy_create_options;
 
 /* Makes a storage and a writable tensor on it, filled with zeros. */
@@ -177,12 +180,22 @@ typedef struct tcopy_reinterpret_options {
 	const int64_t *strides; /* by default row-major */
 	int64_t offset;         /* in the new elements, past the base's first */
 	tcopy_dtype dtype;      /* the same bytes, read as this */
+	/* Lazy flags, on top of the base's. Copies apply them; a mapping shows the stored values.
+	 */
+	bool conjugate, negate;
 } tcopy_reinterpret_options;
 
 /* Makes another tensor on @base's storage, anywhere inside it. It is writable if @base is. */
 tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank,
                                const int64_t *shape, const tcopy_reinterpret_options *options,
                                tcopy_tensor *view);
+
+/*
+ * The view that Python writes as start:stop:step along one dimension. Negative bounds and
+ * dimensions count from the end, bounds are cut to the size, and @step is positive.
+ */
+tcopy_status tcopy_slice(tcopy_client *client, tcopy_tensor base, int dimension, int64_t start,
+                         int64_t stop, int64_t step, tcopy_tensor *view);
 
 /*
  * Drops the handle, without waiting: the daemon learns of it before this client's next request, or
@@ -206,6 +219,9 @@ typedef struct tcopy_tensor_info {
 	uint32_t owner, group, mode;
 	tcopy_sharing sharing;
 	bool writable;
+	bool conjugate, negate;
+	bool pinned;
+	bool borrowed; /* its memory is a process's own: see tcopy_adopt() */
 } tcopy_tensor_info;
 
 /* Set @info's size first. Asks nothing of the daemon. */
@@ -241,24 +257,37 @@ tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
 
 /* Copies */
 
-/* An array in the caller's own host memory. */
+/* An array in the caller's own memory. */
 typedef struct tcopy_array {
 	size_t size;
-	void *data; /* the first element, at any alignment */
+	void *data; /* the first element; on the host, at any alignment */
 	tcopy_dtype dtype;
 	int rank;
 	const int64_t *shape;
 	const int64_t *strides; /* in elements, negative ones too; by default row-major */
+	const char *device;     /* by default "cpu"; the driver is asked whether that is so */
+	bool conjugate, negate; /* its values are the stored ones, so changed */
 } tcopy_array;
+
+/* The default streams, as in CUDA. NULL is no stream. */
+#define TCOPY_STREAM_LEGACY ((void *)1)
+#define TCOPY_STREAM_PER_THREAD ((void *)2)
 
 typedef struct tcopy_copy_options {
 	size_t size;
 	bool reshape; /* copy in row-major order between any shapes of equal element count */
+	/*
+	 * A cudaStream_t whose work so far must finish first. By default there is none, except that
+	 * an array on a GPU waits for that GPU's legacy default stream.
+	 */
+	void *stream;
 } tcopy_copy_options;
 
 /*
- * The source broadcasts to the destination's shape and is converted to its dtype. On success every
- * process sees the result. A copy that is refused has written nothing.
+ * The source broadcasts to the destination's shape and is converted to its dtype. If they overlap,
+ * it is as if the source were read first. On success every process sees the result. A copy that is
+ * refused has written nothing. A client's copies that touch the same storage run in the order of
+ * their calls.
  */
 tcopy_status tcopy_copy(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source,
                         const tcopy_copy_options *options);
@@ -266,6 +295,93 @@ tcopy_status tcopy_write(tcopy_client *client, tcopy_tensor destination, const t
                          const tcopy_copy_options *options);
 tcopy_status tcopy_read(tcopy_client *client, const tcopy_array *destination, tcopy_tensor source,
                         const tcopy_copy_options *options);
+
+/* A tensor or an array: set one. */
+typedef struct tcopy_operand {
+	tcopy_tensor tensor;
+	const tcopy_array *array;
+} tcopy_operand;
+
+/* At least one of the two is a tensor. */
+typedef struct tcopy_pair {
+	tcopy_operand destination;
+	tcopy_operand source;
+} tcopy_pair;
+
+/* Checks every pair, and then copies them, in order. An error says which pair, counting from 0. */
+tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
+                             const tcopy_copy_options *options);
+
+typedef struct tcopy_fence tcopy_fence;
+
+/*
+ * As tcopy_copy_many(), but returns once the pairs are checked. The tensors may be deleted at once.
+ * The arrays' memory must stay, untouched, until the fence is done; their descriptions need not.
+ */
+tcopy_status tcopy_copy_async(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
+                              const tcopy_copy_options *options, tcopy_fence **fence);
+
+#define TCOPY_FOREVER (-1)
+
+/*
+ * Gives the result of the fence's work, as often as it is asked, or TCOPY_ERROR_TIMEOUT if that is
+ * not done within @timeout_ms. 0 polls.
+ */
+tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms);
+
+/* Neither waits for the work nor stops it. Accepts NULL. */
+void tcopy_fence_free(tcopy_fence *fence);
+
+/* Putting and adopting */
+
+/*
+ * Host arrays on their way to a GPU need no transfer if each has at most the first of these sizes,
+ * as long as their sizes, rounded up to 4, add up to no more than the second.
+ */
+#define TCOPY_INLINE_INPUT_BYTES 1024
+#define TCOPY_INLINE_BUDGET_BYTES 65536
+
+typedef enum tcopy_copying {
+	TCOPY_COPY_IF_NEEDED = 0, /* share a tensor that already is what the options ask for */
+	TCOPY_COPY_ALWAYS = 1,
+	TCOPY_COPY_NEVER = 2, /* needing a copy is an error */
+} tcopy_copying;
+
+typedef struct tcopy_put_options {
+	size_t size;
+	const char *device; /* by default each input's own */
+	unsigned mode;      /* these three as in tcopy_create_options */
+	tcopy_sharing sharing;
+	bool pinned;
+	tcopy_dtype dtype;
+	bool floating_only; /* leave other inputs' dtypes as they are */
+	tcopy_copying copying;
+	void *stream; /* as in tcopy_copy_options */
+} tcopy_put_options;
+
+/*
+ * Gives a new handle for each input, with its values. The copies are row-major, and are allocated
+ * and filled together. After a failure nothing is left of them.
+ */
+tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
+                       const tcopy_put_options *options, tcopy_tensor *tensors);
+
+typedef struct tcopy_adopt_options {
+	size_t size;
+	unsigned mode; /* by default 0600 */
+	void *stream;  /* as in tcopy_copy_options */
+} tcopy_adopt_options;
+
+/*
+ * Makes a tensor of the caller's own cudaMalloc memory, in place; its strides are not negative.
+ * tcopy never frees that memory, and the caller must not until @returned is done: that is, once
+ * every process, this one too, has let go of the tensor and its views. Whoever may open it can
+ * reach the whole allocation. If this client's connection closes first, requests on it fail from
+ * then on.
+ */
+tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
+                         const tcopy_adopt_options *options, tcopy_tensor *tensor,
+                         tcopy_fence **returned);
 
 /* Names and bundles */
 

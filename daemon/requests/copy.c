@@ -69,7 +69,8 @@ static int plan_sides(const struct side *dst, const struct side *src, bool resha
 
 	if (plan_request(&to, &from, dst->writable, reshape, plan, error) < 0)
 		return -1;
-	return execute_choose_device(plan, devicep, error);
+	*devicep = execute_choose_device(plan);
+	return 0;
 }
 
 static int copy_step(struct job *job, struct stream *stream, struct error *error)

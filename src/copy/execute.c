@@ -100,12 +100,16 @@ static int copy_from_gpu(const struct chunks *chunks, struct stream *stream, str
 	return 0;
 }
 
-static int queue_copy(const struct plan *plan, struct stream *stream, struct error *error)
+int execute_queue(const struct plan *plan, struct stream *stream, struct error *error)
 {
 	struct chunks chunks;
 
 	if (plan->dst.device == plan->src.device)
 		return stream->device->ops->copy(stream, plan, error);
+
+	if (!device_is_host(plan->dst.device) && !device_is_host(plan->src.device))
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "there is no route between two GPUs: copy through a host tensor");
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
 	if (device_is_host(plan->src.device))
@@ -113,17 +117,9 @@ static int queue_copy(const struct plan *plan, struct stream *stream, struct err
 	return copy_from_gpu(&chunks, stream, error);
 }
 
-int execute_choose_device(const struct plan *plan, struct device **devicep, struct error *error)
+struct device *execute_choose_device(const struct plan *plan)
 {
-	struct device *dst = plan->dst.device;
-	struct device *src = plan->src.device;
-
-	if (dst != src && !device_is_host(dst) && !device_is_host(src))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "there is no route between two GPUs: copy through a host tensor");
-
-	*devicep = device_is_host(src) ? dst : src;
-	return 0;
+	return device_is_host(plan->src.device) ? plan->dst.device : plan->src.device;
 }
 
 int execute(const struct plan *plan, struct stream *stream, struct error *error)
@@ -132,7 +128,7 @@ int execute(const struct plan *plan, struct stream *stream, struct error *error)
 
 	if (plan->n_elements == 0)
 		return 0;
-	if (queue_copy(plan, stream, error) < 0) {
+	if (execute_queue(plan, stream, error) < 0) {
 		stream->device->ops->synchronise(stream, &later);
 		return -1;
 	}

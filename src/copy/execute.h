@@ -3,8 +3,17 @@
 
 #include "src/device/device.h"
 
-/* Chooses the device whose stream must run @plan, or refuses a route that does not exist. */
-int execute_choose_device(const struct plan *plan, struct device **devicep, struct error *error);
+/* Chooses the device whose stream must run @plan. */
+struct device *execute_choose_device(const struct plan *plan);
 
 /* Returns when every process can see the result, or when nothing of a failed copy still runs. */
 int execute(const struct plan *plan, struct stream *stream, struct error *error);
+
+/*
+ * The same, except that the copy may be done only after the stream's synchronise, which the caller
+ * owes even after a failure. Plans queued on one stream see each other's results, in order.
+ */
+int execute_queue(const struct plan *plan, struct stream *stream, struct error *error);
+
+/* As execute(), on streams that the devices keep for all threads, and make at their first use. */
+int execute_on_shared_streams(const struct plan *plan, struct error *error);

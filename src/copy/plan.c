@@ -9,6 +9,7 @@ static void side_init(struct plan_side *side, const struct operand *operand)
 
 	side->device = operand->device;
 	side->dtype = layout->dtype;
+	side->flags = layout->flags;
 	side->address = operand->base + (uintptr_t)(layout->offset * dtype_size(layout->dtype));
 }
 
@@ -126,7 +127,7 @@ static bool destination_may_overlap_itself(const struct plan *plan)
 static bool sides_are_the_same_elements(const struct plan *plan)
 {
 	return plan->dst.device == plan->src.device && plan->dst.address == plan->src.address &&
-	       plan->dst.dtype == plan->src.dtype &&
+	       !plan_converts(plan) &&
 	       memcmp(plan->dst.strides, plan->src.strides, plan->rank * sizeof(int64_t)) == 0;
 }
 
@@ -211,7 +212,7 @@ enum plan_kind plan_kind(const struct plan *plan)
 {
 	int64_t size = dtype_size(plan->dst.dtype);
 
-	if (plan->rank == 1 && plan->dst.dtype == plan->src.dtype && plan->dst.strides[0] == size &&
+	if (plan->rank == 1 && !plan_converts(plan) && plan->dst.strides[0] == size &&
 	    plan->src.strides[0] == size)
 		return PLAN_DENSE;
 	return plan_source_inner(plan) == 0 ? PLAN_ROWS : PLAN_TRANSPOSE;
@@ -222,6 +223,7 @@ void plan_through(const struct plan *plan, const struct plan_side *buffer,
 {
 	struct plan_side middle = *buffer;
 
+	middle.flags = 0;
 	*fill = *plan;
 	*drain = *plan;
 	for (unsigned i = 0; i < plan->rank; i++) {

@@ -20,6 +20,7 @@ struct plan_side {
 	uintptr_t address; /* of the first element; aligned unless it is in private host memory */
 	enum dtype dtype;
 	int64_t strides[LAYOUT_MAX_RANK]; /* in bytes */
+	unsigned flags; /* the source's apply before the conversion, the destination's after it */
 };
 
 /*
@@ -49,6 +50,12 @@ int plan_request(const struct operand *dst, const struct operand *src, bool writ
 
 /* Restores the rules above, and the count, after a change to the shape or the strides. */
 void plan_simplify(struct plan *plan);
+
+/* Whether values change on their way. If not, every bit is kept. */
+static inline bool plan_converts(const struct plan *plan)
+{
+	return plan->dst.dtype != plan->src.dtype || plan->dst.flags != plan->src.flags;
+}
 
 enum plan_kind plan_kind(const struct plan *plan);
 

@@ -11,6 +11,7 @@
 #define IPC_HANDLE_BYTES 64
 /* Every segment is a multiple of this: a huge page, and the smallest block CUDA shares alone. */
 #define MEMORY_MIN_GRANULARITY (2 * MIB)
+#define SMALL_WRITE_MAX_BYTES 1024
 #define STAGING_COUNT 2
 #define STAGING_BYTES (8 * MIB)
 
@@ -65,6 +66,13 @@ struct staging {
 	uintptr_t scratch;
 };
 
+/* Bytes that travel with the work itself, and so need no transfer. */
+struct small_write {
+	uintptr_t address; /* a multiple of 4 */
+	const void *bytes;
+	uint32_t n_bytes; /* a multiple of 4, up to SMALL_WRITE_MAX_BYTES */
+};
+
 struct device_ops {
 	void (*free)(struct device *device);
 
@@ -95,6 +103,14 @@ struct device_ops {
 	            struct error *error);
 	/* Both sides of the plan are on the stream's device, and it has at least one element. */
 	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
+
+	/* GPUs only. The bytes are read before it returns. */
+	int (*write_small)(struct stream *stream, const struct small_write *writes, size_t n_writes,
+	                   struct error *error);
+
+	/* GPUs only. Lets every GPU reach committed host memory directly, until it is unpinned. */
+	int (*pin)(struct device *device, uintptr_t address, uint64_t n_bytes, struct error *error);
+	void (*unpin)(struct device *device, uintptr_t address);
 
 	/* GPUs only. A stream has STAGING_COUNT staging slots. */
 

@@ -57,6 +57,7 @@ int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_
 
 	layout->rank = (unsigned)rank;
 	layout->offset = offset;
+	layout->flags = 0;
 	for (unsigned i = 0; i < layout->rank; i++) {
 		if (shape[i] < 0)
 			return error_set(error, ERROR_INVALID_ARGUMENT,
@@ -77,6 +78,20 @@ int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "%s is out of bounds: it overflows the limit of 2^60 bytes",
 		                 layout_text(layout).chars);
+	return 0;
+}
+
+int layout_set_flags(struct layout *layout, bool conjugate, bool negate, struct error *error)
+{
+	enum dtype_kind kind = dtype_kind(layout->dtype);
+
+	if (negate && (kind == DTYPE_KIND_BOOL || kind == DTYPE_KIND_OPAQUE ||
+	               (kind == DTYPE_KIND_FLOAT && dtype_size(layout->dtype) == 1)))
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s cannot be negated",
+		                 dtype_name(layout->dtype));
+
+	layout->flags = (conjugate && kind == DTYPE_KIND_COMPLEX ? LAYOUT_CONJUGATE : 0) |
+	                (negate ? LAYOUT_NEGATE : 0);
 	return 0;
 }
 
@@ -212,6 +227,8 @@ struct text layout_text(const struct layout *layout)
 	int64_t row_major[LAYOUT_MAX_RANK];
 	struct text text = { "" };
 
+	text_append(&text, "%s%s", layout->flags & LAYOUT_NEGATE ? "negated " : "",
+	            layout->flags & LAYOUT_CONJUGATE ? "conjugated " : "");
 	text_append(&text, "%s%s", dtype_name(layout->dtype),
 	            text_list(layout->shape, layout->rank).chars);
 	make_row_major(layout->shape, layout->rank, INT64_MAX, row_major);
@@ -227,13 +244,14 @@ struct packed_layout layout_pack(const struct layout *layout, int64_t *dims)
 {
 	memcpy(dims, layout->shape, layout->rank * sizeof(*dims));
 	memcpy(dims + layout->rank, layout->strides, layout->rank * sizeof(*dims));
-	return (struct packed_layout){ layout->dtype, layout->rank, layout->offset };
+	return (struct packed_layout){ layout->dtype, layout->rank, layout->flags, layout->offset };
 }
 
 void layout_unpack(const struct packed_layout *packed, const int64_t *dims, struct layout *layout)
 {
 	layout->dtype = packed->dtype;
 	layout->rank = packed->rank;
+	layout->flags = packed->flags;
 	layout->offset = packed->offset;
 	memcpy(layout->shape, dims, packed->rank * sizeof(*dims));
 	memcpy(layout->strides, dims + packed->rank, packed->rank * sizeof(*dims));

@@ -12,6 +12,10 @@
 #define LAYOUT_MAX_RANK 32
 #define LAYOUT_MAX_BYTES (INT64_C(1) << 60)
 
+/* Lazy flags: the values are the stored ones, conjugated or negated. */
+#define LAYOUT_CONJUGATE 1U /* set only on complex dtypes */
+#define LAYOUT_NEGATE 2U
+
 /* Offset and strides count elements. Only private memory has negative strides. */
 struct layout {
 	enum dtype dtype;
@@ -19,6 +23,7 @@ struct layout {
 	int64_t offset;
 	int64_t shape[LAYOUT_MAX_RANK];
 	int64_t strides[LAYOUT_MAX_RANK];
+	unsigned flags;
 };
 
 /* The bytes from @begin up to @end, counted from the address that the offset is counted from. */
@@ -30,6 +35,9 @@ struct span {
 /* Checks numbers from outside. NULL @strides mean row-major order. */
 int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_t *shape,
                 const int64_t *strides, int64_t offset, struct error *error);
+
+/* Conjugating a real dtype does nothing. Negating is refused where it has no meaning. */
+int layout_set_flags(struct layout *layout, bool conjugate, bool negate, struct error *error);
 
 int layout_check_bounds(const struct layout *layout, uint64_t storage_bytes, struct error *error);
 /* What a tensor needs: to be in bounds, and no negative stride. */
@@ -51,6 +59,7 @@ struct text layout_text(const struct layout *layout);
 struct packed_layout {
 	uint8_t dtype;
 	uint8_t rank;
+	uint8_t flags;
 	int64_t offset;
 };
 

@@ -99,7 +99,7 @@ static void check_layouts(enum route route, struct layout dst, struct layout src
 
 static struct layout row(enum dtype dtype, int64_t offset, int64_t n_elements)
 {
-	return (struct layout){ dtype, 1, offset, { n_elements }, { 1 } };
+	return (struct layout){ dtype, 1, offset, { n_elements }, { 1 }, 0 };
 }
 
 TEST_LOOP(random_copies_equal_the_reference, N_ROUTES)
@@ -127,8 +127,8 @@ TEST(transposes_are_right_at_every_edge_of_a_tile)
 		int64_t m = shapes[i % ARRAY_SIZE(shapes)][1];
 
 		check_layouts(WITHIN_GPU,
-		              (struct layout){ pair[0], 3, 0, { 2, n, m }, { n * m, m, 1 } },
-		              (struct layout){ pair[1], 3, 0, { 2, n, m }, { n * m, 1, n } });
+		              (struct layout){ pair[0], 3, 0, { 2, n, m }, { n * m, m, 1 }, 0 },
+		              (struct layout){ pair[1], 3, 0, { 2, n, m }, { n * m, 1, n }, 0 });
 	}
 	finish();
 }
@@ -138,8 +138,8 @@ TEST(rows_are_right_at_every_alignment)
 	start(2 * MIB);
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
 		for (int64_t offset = 0; offset <= 16; offset++) {
-			struct layout dst = { pairs[i][0], 2, offset, { 3, 64 }, { 80, 1 } };
-			struct layout src = { pairs[i][1], 2, offset, { 3, 64 }, { 96, 1 } };
+			struct layout dst = { pairs[i][0], 2, offset, { 3, 64 }, { 80, 1 }, 0 };
+			struct layout src = { pairs[i][1], 2, offset, { 3, 64 }, { 96, 1 }, 0 };
 
 			check_layouts(WITHIN_GPU, dst, src);
 			src.offset = 0;
@@ -216,17 +216,17 @@ TEST_LOOP(staging_slots_are_reused_only_when_idle, 2)
 	ck_assert_int_gt(n * n * 16, STAGING_COUNT * STAGING_BYTES);
 	start(20 * MIB);
 	check_layouts(route, row(DTYPE_COMPLEX128, 1, n * n), row(DTYPE_COMPLEX128, 2, n * n));
-	check_layouts(route, (struct layout){ DTYPE_COMPLEX128, 2, 0, { n, n }, { n + 1, 1 } },
-	              (struct layout){ DTYPE_COMPLEX128, 2, 0, { n, n }, { 1, n + 2 } });
+	check_layouts(route, (struct layout){ DTYPE_COMPLEX128, 2, 0, { n, n }, { n + 1, 1 }, 0 },
+	              (struct layout){ DTYPE_COMPLEX128, 2, 0, { n, n }, { 1, n + 2 }, 0 });
 	finish();
 }
 
 TEST(offsets_past_32_bits_are_right_in_both_directions)
 {
 	int64_t far = (INT64_C(1) << 32) + 8;
-	struct layout spread = { DTYPE_UINT8, 2, 0, { 2, 3 }, { far, 1 } };
-	struct layout reversed = { DTYPE_UINT8, 2, far, { 2, 3 }, { -far, 1 } };
-	struct layout dense = { DTYPE_UINT8, 2, 0, { 2, 3 }, { 3, 1 } };
+	struct layout spread = { DTYPE_UINT8, 2, 0, { 2, 3 }, { far, 1 }, 0 };
+	struct layout reversed = { DTYPE_UINT8, 2, far, { 2, 3 }, { -far, 1 }, 0 };
+	struct layout dense = { DTYPE_UINT8, 2, 0, { 2, 3 }, { 3, 1 }, 0 };
 	struct memory memory;
 	char letters[7] = "abcdef";
 

@@ -78,8 +78,8 @@ static int count_descriptors(void)
 
 static int use_every_operation(void)
 {
-	struct layout rows = { DTYPE_INT32, 2, 0, { 4, 4 }, { 4, 1 } };
-	struct layout columns = { DTYPE_INT32, 2, 0, { 4, 4 }, { 1, 4 } };
+	struct layout rows = { DTYPE_INT32, 2, 0, { 4, 4 }, { 4, 1 }, 0 };
+	struct layout columns = { DTYPE_INT32, 2, 0, { 4, 4 }, { 1, 4 }, 0 };
 	int32_t values[16] = { 0 };
 	struct operand private = { NULL, (uintptr_t)values, &rows };
 	struct operand first, second;

@@ -69,7 +69,7 @@ int fixture_copy(struct operand dst, struct operand src)
 static void copy_bytes(struct device *to, uintptr_t dst, struct device *from, uintptr_t src,
                        size_t n_bytes)
 {
-	struct layout bytes = { DTYPE_UINT8, 1, 0, { (int64_t)n_bytes }, { 1 } };
+	struct layout bytes = { DTYPE_UINT8, 1, 0, { (int64_t)n_bytes }, { 1 }, 0 };
 
 	ck_assert_done(fixture_copy((struct operand){ to, dst, &bytes },
 	                            (struct operand){ from, src, &bytes }),

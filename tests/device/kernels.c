@@ -20,8 +20,8 @@ static size_t choose(struct layout dst, struct layout src)
 static size_t choose_transpose(int64_t n_rows, int64_t n_columns)
 {
 	return choose(
-		(struct layout){ DTYPE_FLOAT32, 2, 0, { n_rows, n_columns }, { n_columns, 1 } },
-		(struct layout){ DTYPE_FLOAT32, 2, 0, { n_rows, n_columns }, { 1, n_rows } });
+		(struct layout){ DTYPE_FLOAT32, 2, 0, { n_rows, n_columns }, { n_columns, 1 }, 0 },
+		(struct layout){ DTYPE_FLOAT32, 2, 0, { n_rows, n_columns }, { 1, n_rows }, 0 });
 }
 
 TEST(transposes_get_tiles_unless_they_are_thin)
@@ -37,13 +37,13 @@ TEST(transposes_get_tiles_unless_they_are_thin)
 
 TEST(aligned_rows_move_16_bytes_at_a_time)
 {
-	ck_assert_uint_eq(choose((struct layout){ DTYPE_INT8, 2, 0, { 9, 64 }, { 64, 1 } },
-	                         (struct layout){ DTYPE_INT8, 2, 0, { 9, 64 }, { 80, 1 } }),
+	ck_assert_uint_eq(choose((struct layout){ DTYPE_INT8, 2, 0, { 9, 64 }, { 64, 1 }, 0 },
+	                         (struct layout){ DTYPE_INT8, 2, 0, { 9, 64 }, { 80, 1 }, 0 }),
 	                  1);
 	ck_assert_uint_eq(launches[0].kernel, KERNEL_INDEX_strided_COMPLEX128_COMPLEX128);
 
-	ck_assert_uint_eq(choose((struct layout){ DTYPE_BFLOAT16, 1, 1, { 1000 }, { 1 } },
-	                         (struct layout){ DTYPE_FLOAT32, 1, 1, { 1000 }, { 1 } }),
+	ck_assert_uint_eq(choose((struct layout){ DTYPE_BFLOAT16, 1, 1, { 1000 }, { 1 }, 0 },
+	                         (struct layout){ DTYPE_FLOAT32, 1, 1, { 1000 }, { 1 }, 0 }),
 	                  3);
 	ck_assert_uint_eq(launches[0].kernel, KERNEL_INDEX_strided_vector_BFLOAT16_FLOAT32);
 	ck_assert_uint_eq(launches[0].arguments.n_packets, 249);
@@ -110,7 +110,7 @@ TEST(kernels_stay_inside_buffers_of_the_exact_size)
 TEST(a_plan_too_large_for_one_launch_is_cut)
 {
 	int64_t n_elements = LAUNCH_MAX_BYTES / 16 + 1;
-	struct layout all = { DTYPE_COMPLEX128, 1, 1, { n_elements }, { 1 } };
+	struct layout all = { DTYPE_COMPLEX128, 1, 1, { n_elements }, { 1 }, 0 };
 	struct layout one = { .dtype = DTYPE_COMPLEX128 };
 	struct memory memory;
 	uint8_t sevens[16];

@@ -179,8 +179,10 @@ struct buffer {
 static struct buffer buffer_new(const struct layout *layout, size_t n_bytes, const char *device,
                                 struct random *random)
 {
-	tcopy_reinterpret_options options = { sizeof(options), layout->strides, layout->offset,
-		                              (tcopy_dtype)layout->dtype };
+	tcopy_reinterpret_options options = { .size = sizeof(options),
+		                              .strides = layout->strides,
+		                              .offset = layout->offset,
+		                              .dtype = (tcopy_dtype)layout->dtype };
 	struct buffer buffer = { .bytes = malloc(n_bytes) };
 
 	random_fill(random, buffer.bytes, n_bytes);

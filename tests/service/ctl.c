@@ -12,7 +12,11 @@ static void publish(const char *name, const char *key, tcopy_dtype dtype, const 
                     int64_t count)
 {
 	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
-	tcopy_array array = { sizeof(array), (void *)values, dtype, 1, &count, NULL };
+	tcopy_array array = { .size = sizeof(array),
+		              .data = (void *)values,
+		              .dtype = dtype,
+		              .rank = 1,
+		              .shape = &count };
 	tcopy_entry entry = { .key = key };
 
 	ck_assert_ok(tcopy_create(rig.client, dtype, 1, &count, &options, &entry.tensor));

@@ -44,7 +44,11 @@ static const struct file *save_and_read(const char *name)
 static tcopy_tensor tensor_of(const float *values, int64_t count)
 {
 	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
-	tcopy_array array = { sizeof(array), (void *)values, TCOPY_FLOAT32, 1, &count, NULL };
+	tcopy_array array = { .size = sizeof(array),
+		              .data = (void *)values,
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 1,
+		              .shape = &count };
 	tcopy_tensor tensor;
 
 	ck_assert_ok(tcopy_create(rig.client, TCOPY_FLOAT32, 1, &count, &options, &tensor));
@@ -55,7 +59,10 @@ static tcopy_tensor tensor_of(const float *values, int64_t count)
 static tcopy_tensor view_of(tcopy_tensor base, int rank, const int64_t *shape,
                             const int64_t *strides, int64_t offset)
 {
-	tcopy_reinterpret_options options = { sizeof(options), strides, offset, TCOPY_SAME_DTYPE };
+	tcopy_reinterpret_options options = { .size = sizeof(options),
+		                              .strides = strides,
+		                              .offset = offset,
+		                              .dtype = TCOPY_SAME_DTYPE };
 	tcopy_tensor view;
 
 	ck_assert_ok(tcopy_reinterpret(rig.client, base, rank, shape, &options, &view));

@@ -95,7 +95,7 @@ static void check_copy(const struct layout *dst, const struct layout *src)
 static struct layout matrix(enum dtype dtype, int64_t n_rows, int64_t n_columns, int64_t row_stride,
                             int64_t stride)
 {
-	return (struct layout){ dtype, 2, 0, { n_rows, n_columns }, { row_stride, stride } };
+	return (struct layout){ dtype, 2, 0, { n_rows, n_columns }, { row_stride, stride }, 0 };
 }
 
 static void check_transpose(const enum dtype *pair, int64_t n_rows, int64_t n_columns)
@@ -216,7 +216,7 @@ TEST_LOOP(large_copies_of_rows_match_the_reference, HOST_LEVEL_END)
 
 static void check_conversions_from(enum dtype dtype, const void *values, int64_t n_values)
 {
-	struct layout src = { dtype, 1, 0, { n_values }, { 1 } };
+	struct layout src = { dtype, 1, 0, { n_values }, { 1 }, 0 };
 	struct layout dst = src;
 
 	for (size_t i = 0; i < ARRAY_SIZE(floats); i++) {

@@ -21,14 +21,13 @@ static int plan_apart(struct layout dst, struct layout src)
 
 static struct layout matrix(int64_t n_rows, int64_t n_columns, int64_t row_stride, int64_t stride)
 {
-	return (struct layout){
-		DTYPE_FLOAT32, 2, 0, { n_rows, n_columns }, { row_stride, stride }
-	};
+	return (struct layout){ DTYPE_FLOAT32,          2, 0, { n_rows, n_columns },
+		                { row_stride, stride }, 0 };
 }
 
 TEST(equal_dense_layouts_merge_into_one_run_in_any_order)
 {
-	struct layout permuted = { DTYPE_INT8, 4, 0, { 2, 1, 3, 4 }, { 1, 99, 8, 2 } };
+	struct layout permuted = { DTYPE_INT8, 4, 0, { 2, 1, 3, 4 }, { 1, 99, 8, 2 }, 0 };
 
 	ck_assert_done(plan_apart(permuted, permuted), error);
 	ck_assert_int_eq(plan_kind(&plan), PLAN_DENSE);
@@ -44,8 +43,8 @@ TEST(equal_strides_with_gaps_are_not_dense)
 
 TEST(channels_last_is_a_batch_of_transposes)
 {
-	struct layout nhwc = { DTYPE_FLOAT32, 4, 0, { 2, 3, 4, 5 }, { 60, 1, 15, 3 } };
-	struct layout nchw = { DTYPE_FLOAT32, 4, 0, { 2, 3, 4, 5 }, { 60, 20, 5, 1 } };
+	struct layout nhwc = { DTYPE_FLOAT32, 4, 0, { 2, 3, 4, 5 }, { 60, 1, 15, 3 }, 0 };
+	struct layout nchw = { DTYPE_FLOAT32, 4, 0, { 2, 3, 4, 5 }, { 60, 20, 5, 1 }, 0 };
 
 	ck_assert_done(plan_apart(nhwc, nchw), error);
 	ck_assert_int_eq(plan_kind(&plan), PLAN_TRANSPOSE);
@@ -88,9 +87,9 @@ TEST(chunks_of_a_transpose_are_square)
 /* Runs each chunk through a buffer of just the size that chunks_init() promises. */
 static void copy_in_buffered_chunks(int64_t chunk_bytes, bool like_source)
 {
-	struct plan_side buffer = {
-		plan.dst.device, (uintptr_t)malloc(chunk_bytes), plan_transfer_dtype(&plan), { 0 }
-	};
+	struct plan_side buffer = { .device = plan.dst.device,
+		                    .address = (uintptr_t)malloc(chunk_bytes),
+		                    .dtype = plan_transfer_dtype(&plan) };
 	struct chunks chunks;
 
 	chunks_init(&chunks, &plan, chunk_bytes);

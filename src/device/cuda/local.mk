@@ -1,4 +1,4 @@
-src_libcore_la_SOURCES += src/device/cuda/probe.h
+src_libcore_la_SOURCES += src/device/cuda/private.h src/device/cuda/probe.h
 EXTRA_DIST += src/device/cuda/kernels.cu
 
 if WITH_CUDA

@@ -67,7 +67,7 @@ static struct layout source_layout(const struct copy *copy)
 static size_t choose_launches(const struct copy *copy, struct launch *launches)
 {
 	struct layout dst = {
-		copy->dst_dtype, 2, 0, { copy->n_rows, copy->n_columns }, { copy->n_columns, 1 },
+		copy->dst_dtype, 2, 0, { copy->n_rows, copy->n_columns }, { copy->n_columns, 1 }, 0,
 	};
 	struct layout src = source_layout(copy);
 	struct error error;
