@@ -1,44 +1,53 @@
 /*
- * Between the host and a GPU, a copy goes in chunks through the stream's staging slots, so that the
- * host works on one chunk while the GPU transfers the next. A chunk takes three steps: gather into
- * a dense buffer, transfer, scatter. The buffer holds the narrower dtype in the GPU side's order,
- * so a dense GPU tensor of that dtype needs no kernel.
+ * What a GPU cannot reach directly goes in chunks through a stream's staging slots, so that one
+ * side works on a chunk while the other transfers the next. A chunk takes three steps: gather into
+ * a dense buffer, transfer, scatter. The buffer holds the narrower dtype in a GPU side's order, so
+ * a dense GPU tensor of that dtype needs no kernel.
  */
 #include "src/copy/execute.h"
+
+#include <stdlib.h>
 
 #include "src/copy/chunks.h"
 #include "src/device/host/host.h"
 
-/* A chunk's way: @fill runs on the source's device, and @drain on the other. */
+/* A chunk's way: @fill runs on the source's device, and @drain on the destination's. */
 struct crossing {
-	unsigned slot;
-	struct staging staging;
 	struct plan fill;
 	struct plan drain;
+	uintptr_t host; /* the pinned memory between them */
 	uint64_t n_bytes;
 };
 
-/* Waits for the chunk's slot. */
-static int crossing_init(struct crossing *crossing, const struct chunks *chunks, int64_t index,
-                         struct stream *stream, struct error *error)
+/* The buffer has @dtype and the order of @like. It still needs its places. */
+static void crossing_init(struct crossing *crossing, const struct plan *plan, enum dtype dtype,
+                          const struct plan_side *like)
 {
-	struct plan_side buffer = { .dtype = plan_transfer_dtype(chunks->plan) };
-	bool to_gpu = device_is_host(chunks->plan->src.device);
-	struct staging *staging = &crossing->staging;
+	plan_through(plan, &(struct plan_side){ .dtype = dtype }, like, &crossing->fill,
+	             &crossing->drain);
+	crossing->fill.dst.device = plan->src.device;
+	crossing->drain.src.device = plan->dst.device;
+	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(dtype));
+}
+
+/* Waits for the chunk's slot in @from and in @to, either of which is NULL for the host. */
+static int crossing_stage(struct crossing *crossing, const struct chunks *chunks, int64_t index,
+                          struct stream *from, struct stream *to, struct error *error)
+{
+	unsigned slot = index % STAGING_COUNT;
+	struct staging near = { 0 };
+	struct staging far = { 0 };
 	struct plan chunk;
 
-	crossing->slot = index % STAGING_COUNT;
-	if (stream->device->ops->staging_get(stream, crossing->slot, staging, error) < 0)
+	if ((from && from->device->ops->staging_get(from, slot, &near, error) < 0) ||
+	    (to && to->device->ops->staging_get(to, slot, &far, error) < 0))
 		return -1;
 
 	chunks_get(chunks, index, &chunk);
-	plan_through(&chunk, &buffer, to_gpu ? &chunk.dst : &chunk.src, &crossing->fill,
-	             &crossing->drain);
-	crossing->fill.dst.device = chunk.src.device;
-	crossing->fill.dst.address = to_gpu ? staging->host : staging->scratch;
-	crossing->drain.src.device = chunk.dst.device;
-	crossing->drain.src.address = to_gpu ? staging->scratch : staging->host;
-	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(buffer.dtype));
+	crossing_init(crossing, &chunk, plan_transfer_dtype(&chunk), to ? &chunk.dst : &chunk.src);
+	crossing->host = from ? near.host : far.host;
+	crossing->fill.dst.address = from ? near.scratch : crossing->host;
+	crossing->drain.src.address = to ? far.scratch : crossing->host;
 	return 0;
 }
 
@@ -48,11 +57,10 @@ static int upload(const struct crossing *crossing, struct stream *stream, struct
 	const struct plan *drain = &crossing->drain;
 	bool direct = plan_kind(drain) == PLAN_DENSE;
 
-	if (ops->upload(stream, direct ? drain->dst.address : drain->src.address,
-	                crossing->staging.host, crossing->n_bytes, error) < 0 ||
-	    (!direct && ops->copy(stream, drain, error) < 0))
+	if (ops->upload(stream, direct ? drain->dst.address : drain->src.address, crossing->host,
+	                crossing->n_bytes, error) < 0)
 		return -1;
-	return ops->staging_put(stream, crossing->slot, error);
+	return direct ? 0 : ops->copy(stream, drain, error);
 }
 
 static int download(const struct crossing *crossing, struct stream *stream, struct error *error)
@@ -61,60 +69,186 @@ static int download(const struct crossing *crossing, struct stream *stream, stru
 	const struct plan *fill = &crossing->fill;
 	bool direct = plan_kind(fill) == PLAN_DENSE;
 
-	if ((!direct && ops->copy(stream, fill, error) < 0) ||
-	    ops->download(stream, crossing->staging.host,
-	                  direct ? fill->src.address : fill->dst.address, crossing->n_bytes,
-	                  error) < 0)
+	if (!direct && ops->copy(stream, fill, error) < 0)
 		return -1;
-	return ops->staging_put(stream, crossing->slot, error);
+	return ops->download(stream, crossing->host, direct ? fill->src.address : fill->dst.address,
+	                     crossing->n_bytes, error);
 }
 
-static int copy_to_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
+static int put_slot(struct stream *stream, int64_t index, struct error *error)
+{
+	return stream->device->ops->staging_put(stream, index % STAGING_COUNT, error);
+}
+
+static int stage_from_host(const struct plan *plan, struct stream *to, struct error *error)
 {
 	struct crossing crossing;
-
-	for (int64_t i = 0; i < chunks->count; i++) {
-		if (crossing_init(&crossing, chunks, i, stream, error) < 0)
-			return -1;
-		host_copy(&crossing.fill);
-		if (upload(&crossing, stream, error) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int copy_from_gpu(const struct chunks *chunks, struct stream *stream, struct error *error)
-{
-	struct crossing crossing;
-	int64_t n_requested = 0;
-
-	for (int64_t i = 0; i < chunks->count; i++) {
-		for (; n_requested < MIN(i + STAGING_COUNT, chunks->count); n_requested++)
-			if (crossing_init(&crossing, chunks, n_requested, stream, error) < 0 ||
-			    download(&crossing, stream, error) < 0)
-				return -1;
-		if (crossing_init(&crossing, chunks, i, stream, error) < 0)
-			return -1;
-		host_copy(&crossing.drain);
-	}
-	return 0;
-}
-
-int execute_queue(const struct plan *plan, struct stream *stream, struct error *error)
-{
 	struct chunks chunks;
 
-	if (plan->dst.device == plan->src.device)
-		return stream->device->ops->copy(stream, plan, error);
-
-	if (!device_is_host(plan->dst.device) && !device_is_host(plan->src.device))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "there is no route between two GPUs: copy through a host tensor");
+	/* The source is read here and now, so an earlier plan must have finished writing it. */
+	if (to->writes_host && to->device->ops->synchronise(to, error) < 0)
+		return -1;
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
+	for (int64_t i = 0; i < chunks.count; i++) {
+		if (crossing_stage(&crossing, &chunks, i, NULL, to, error) < 0)
+			return -1;
+		host_copy(&crossing.fill);
+		if (upload(&crossing, to, error) < 0 || put_slot(to, i, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* To another GPU through its stream @to, or to the host if that is NULL. */
+static int stage_from_gpu(const struct plan *plan, struct stream *from, struct stream *to,
+                          struct error *error)
+{
+	struct crossing crossing;
+	struct chunks chunks;
+	int64_t next = 0;
+
+	chunks_init(&chunks, plan, STAGING_BYTES);
+	for (int64_t i = 0; i < chunks.count; i++) {
+		for (; next < MIN(i + STAGING_COUNT, chunks.count); next++)
+			if (crossing_stage(&crossing, &chunks, next, from, to, error) < 0 ||
+			    download(&crossing, from, error) < 0 || put_slot(from, next, error) < 0)
+				return -1;
+
+		if (crossing_stage(&crossing, &chunks, i, from, to, error) < 0)
+			return -1;
+		if (!to)
+			host_copy(&crossing.drain);
+		else if (upload(&crossing, to, error) < 0 || put_slot(to, i, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Waits even after a failure, which @r is, and then keeps the first error. */
+static int finish(struct stream *stream, int r, struct error *error)
+{
+	struct error later;
+
+	return stream->device->ops->synchronise(stream, r < 0 ? &later : error) < 0 ? -1 : r;
+}
+
+/* @held is the destination's shared stream, if the caller has borrowed it already. */
+static int stage_between_gpus(const struct plan *plan, struct stream *from, struct stream *held,
+                              struct error *error)
+{
+	struct device *peer = plan->dst.device;
+	struct stream *to = held;
+	int r;
+
+	if (!held && peer->ops->stream_borrow(peer, &to, error) < 0)
+		return -1;
+	r = finish(to, stage_from_gpu(plan, from, to, error), error);
+	if (!held)
+		peer->ops->stream_return(to);
+	return r;
+}
+
+static const struct plan_side *host_side(const struct plan *plan)
+{
+	return device_is_host(plan->src.device) ? &plan->src : &plan->dst;
+}
+
+/* Takes the host side itself for the buffer. Returns whether it is dense, as that needs. */
+static bool crossing_init_direct(struct crossing *crossing, const struct plan *plan)
+{
+	const struct plan_side *host = host_side(plan);
+	struct plan *on_host = host == &plan->src ? &crossing->fill : &crossing->drain;
+
+	crossing_init(crossing, plan, host->dtype, host);
+	crossing->host = host->address;
+	/* With the same flags on the buffer, it is the GPU's step that applies them. */
+	crossing->fill.dst.flags = crossing->drain.src.flags = host->flags;
+	return plan_kind(on_host) == PLAN_DENSE;
+}
+
+/* Cuts a plan whose host side is dense so that each chunk is one run of it, within @max_bytes. */
+static void chunks_init_direct(struct chunks *chunks, const struct plan *plan, int64_t max_bytes)
+{
+	*chunks = (struct chunks){ .plan = plan, .count = 1 };
+	for (unsigned i = 0; i < plan->rank; i++) {
+		int64_t stride = llabs(host_side(plan)->strides[i]);
+
+		chunks->shape[i] = stride ? MIN(MAX(max_bytes / stride, 1), plan->shape[i])
+		                          : plan->shape[i];
+		chunks->count *= divide_up(plan->shape[i], chunks->shape[i]);
+	}
+}
+
+/* Only this stream uses its scratch memory, and in order, so nothing here waits. */
+static int copy_pinned(const struct plan *plan, struct stream *stream, struct error *error)
+{
+	bool to_gpu = device_is_host(plan->src.device);
+	struct crossing crossing;
+	struct chunks chunks;
+	struct plan chunk;
+
+	stream->writes_host |= !to_gpu;
+	chunks_init_direct(&chunks, plan,
+	                   plan_kind(plan) == PLAN_DENSE ? INT64_MAX : STAGING_BYTES);
+	for (int64_t i = 0; i < chunks.count; i++) {
+		chunks_get(&chunks, i, &chunk);
+		crossing_init_direct(&crossing, &chunk);
+		crossing.fill.dst.address = crossing.drain.src.address = stream->scratch;
+		if ((to_gpu ? upload : download)(&crossing, stream, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int cross_host(const struct plan *plan, struct stream *stream, struct error *error)
+{
+	struct device *gpu = stream->device;
+	struct crossing whole;
+	bool pinned = false;
+
+	if (crossing_init_direct(&whole, plan) &&
+	    gpu->ops->reach(gpu, host_side(plan)->device, whole.host, whole.n_bytes, &pinned,
+	                    error) < 0)
+		return -1;
+
+	if (pinned)
+		return copy_pinned(plan, stream, error);
 	if (device_is_host(plan->src.device))
-		return copy_to_gpu(&chunks, stream, error);
-	return copy_from_gpu(&chunks, stream, error);
+		return stage_from_host(plan, stream, error);
+	return stage_from_gpu(plan, stream, NULL, error);
+}
+
+static int cross_gpus(const struct plan *plan, struct stream *stream, struct stream *held,
+                      struct error *error)
+{
+	struct device *gpu = stream->device;
+	int64_t n_bytes = dtype_size(plan->dst.dtype);
+	bool reached;
+
+	for (unsigned i = 0; i < plan->rank; i++)
+		n_bytes += (plan->shape[i] - 1) * plan->dst.strides[i];
+	if (gpu->ops->reach(gpu, plan->dst.device, plan->dst.address, (uint64_t)n_bytes, &reached,
+	                    error) < 0)
+		return -1;
+
+	return reached ? gpu->ops->copy(stream, plan, error)
+	               : stage_between_gpus(plan, stream, held, error);
+}
+
+static bool is_between_gpus(const struct plan *plan)
+{
+	return plan->dst.device != plan->src.device && !device_is_host(plan->dst.device) &&
+	       !device_is_host(plan->src.device);
+}
+
+static int route(const struct plan *plan, struct stream *stream, struct stream *held,
+                 struct error *error)
+{
+	if (plan->dst.device == plan->src.device)
+		return stream->device->ops->copy(stream, plan, error);
+	return is_between_gpus(plan) ? cross_gpus(plan, stream, held, error)
+	                             : cross_host(plan, stream, error);
 }
 
 struct device *execute_choose_device(const struct plan *plan)
@@ -122,15 +256,54 @@ struct device *execute_choose_device(const struct plan *plan)
 	return device_is_host(plan->src.device) ? plan->dst.device : plan->src.device;
 }
 
+int execute_queue(const struct plan *plan, struct stream *stream, struct error *error)
+{
+	return plan->n_elements == 0 ? 0 : route(plan, stream, NULL, error);
+}
+
 int execute(const struct plan *plan, struct stream *stream, struct error *error)
 {
-	struct error later;
+	return plan->n_elements == 0 ? 0 : finish(stream, route(plan, stream, NULL, error), error);
+}
+
+/* Streams are borrowed in the order of their devices' addresses, so opposite copies cannot lock. */
+static int execute_on_two_streams(const struct plan *plan, struct error *error)
+{
+	struct device *devices[] = { plan->src.device, plan->dst.device };
+	bool first = (uintptr_t)devices[1] < (uintptr_t)devices[0];
+	const struct device_ops *ops = devices[0]->ops;
+	struct stream *streams[2];
+	int r;
+
+	if (ops->stream_borrow(devices[first], &streams[first], error) < 0)
+		return -1;
+	r = ops->stream_borrow(devices[!first], &streams[!first], error);
+	if (r == 0) {
+		r = finish(streams[0], route(plan, streams[0], streams[1], error), error);
+		ops->stream_return(streams[!first]);
+	}
+	ops->stream_return(streams[first]);
+	return r;
+}
+
+int execute_on_shared_streams(const struct plan *plan, struct error *error)
+{
+	struct device *device = execute_choose_device(plan);
+	struct stream *stream;
+	int r;
 
 	if (plan->n_elements == 0)
 		return 0;
-	if (execute_queue(plan, stream, error) < 0) {
-		stream->device->ops->synchronise(stream, &later);
-		return -1;
+	if (device_is_host(device)) {
+		host_copy(plan);
+		return 0;
 	}
-	return stream->device->ops->synchronise(stream, error);
+	if (is_between_gpus(plan))
+		return execute_on_two_streams(plan, error);
+
+	if (device->ops->stream_borrow(device, &stream, error) < 0)
+		return -1;
+	r = execute(plan, stream, error);
+	device->ops->stream_return(stream);
+	return r;
 }

@@ -55,15 +55,19 @@ struct memory {
 	struct memory_export shared; /* an import keeps no descriptor */
 };
 
-/* A queue of work on a device, run in order. Back ends embed it in a larger struct. */
-struct stream {
-	struct device *device;
-};
-
-/* STAGING_BYTES of pinned host memory, and as many of the GPU's own. */
+/* STAGING_BYTES of host memory, pinned for every GPU, and as many of the GPU's own. */
 struct staging {
 	uintptr_t host;
 	uintptr_t scratch;
+};
+
+/* A queue of work on a device, run in order. Back ends embed it in a larger struct. */
+struct stream {
+	struct device *device;
+
+	/* GPUs only. */
+	uintptr_t scratch; /* a slot's, which work on this stream may use without waiting */
+	bool writes_host; /* queued work may still write to a tensor there; synchronise clears it */
 };
 
 /* Bytes that travel with the work itself, and so need no transfer. */
@@ -104,7 +108,7 @@ struct device_ops {
 	/* Both sides of the plan are on the stream's device, and it has at least one element. */
 	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
 
-	/* GPUs only. The bytes are read before it returns. */
+	/* GPUs only. The bytes are read before it returns. No two writes may overlap. */
 	int (*write_small)(struct stream *stream, const struct small_write *writes, size_t n_writes,
 	                   struct error *error);
 
@@ -112,13 +116,24 @@ struct device_ops {
 	int (*pin)(struct device *device, uintptr_t address, uint64_t n_bytes, struct error *error);
 	void (*unpin)(struct device *device, uintptr_t address);
 
+	/*
+	 * GPUs only. Finds out whether the device can use these bytes of @owner directly: pinned
+	 * ones on the host, or a peer's, which it opens for writing if it can.
+	 */
+	int (*reach)(struct device *device, struct device *owner, uintptr_t address,
+	             uint64_t n_bytes, bool *reached, struct error *error);
+
+	/* GPUs only. Waits for the one stream that all threads share, which must go back idle. */
+	int (*stream_borrow)(struct device *device, struct stream **streamp, struct error *error);
+	void (*stream_return)(struct stream *stream);
+
 	/* GPUs only. A stream has STAGING_COUNT staging slots. */
 
 	/* Waits for the work queued before the slot's last staging_put, and hands the slot over. */
 	int (*staging_get)(struct stream *stream, unsigned slot, struct staging *staging,
 	                   struct error *error);
 	int (*staging_put)(struct stream *stream, unsigned slot, struct error *error);
-	/* Between the GPU and a slot's host memory. */
+	/* Between the GPU and pinned host memory. */
 	int (*upload)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
 	              struct error *error);
 	int (*download)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,

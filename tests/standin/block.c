@@ -16,6 +16,8 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include "tests/standin/counts.h"
+
 #define MAGIC UINT64_C(0x6e69646e61747374)
 #define HEADER_BYTES ((size_t)MIB)
 
@@ -45,8 +47,10 @@ static struct block *block_new(struct block_header *header, int segment, bool im
 		.segment = segment,
 	};
 	madvise(header, HEADER_BYTES + block->n_bytes, MADV_DONTFORK);
-	if (!imported)
+	if (!imported) {
 		block->gpu->n_bytes_used += block->n_bytes;
+		count_raise_peak("device_bytes_peak", block->gpu->n_bytes_used);
+	}
 	return block;
 }
 

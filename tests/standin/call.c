@@ -5,12 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/standin/counts.h"
 #include "tests/standin/stream.h"
 
 #define LEAK_EXIT_STATUS 70
 #define EVERY_USE UINT64_MAX
 
-/* A call and a number: how often it was made, or which use of it is to fail. */
+/* A call, and which use of it is to fail. */
 struct tally {
 	char call[48];
 	uint64_t n;
@@ -20,7 +21,7 @@ struct settings settings;
 CUresult sticky_result;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct tally counts[128];
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
 static struct tally failing, turning_sticky, hanging;
 static bool initialised, forked;
 
@@ -64,19 +65,36 @@ void *standin_allocate(size_t n_bytes)
 	return bytes;
 }
 
-/* Ignores a version at the end of @function. */
-static struct tally *count_of(const char *function)
+void standin_lock(void)
 {
-	char call[sizeof(counts[0].call)];
+	pthread_mutex_lock(&lock);
+}
+
+void standin_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+void standin_sleep(void)
+{
+	pthread_cond_wait(&woken, &lock);
+}
+
+void standin_wake(void)
+{
+	pthread_cond_broadcast(&woken);
+}
+
+/* Ignores a version at the end of @function. */
+static struct count *count_call(const char *function)
+{
+	struct count *count;
+	char call[sizeof(count->name)];
 
 	snprintf(call, sizeof(call), "%.*s", (int)strcspn(function, "_"), function);
-	for (struct tally *count = counts; count < counts + ARRAY_SIZE(counts); count++) {
-		if (!count->call[0])
-			memcpy(count->call, call, sizeof(call));
-		if (strcmp(count->call, call) == 0)
-			return count;
-	}
-	standin_abort("too many different calls to count");
+	count = count_find(call);
+	count_set(count, count->n + 1);
+	return count;
 }
 
 uint64_t standin_count(const char *call)
@@ -84,7 +102,7 @@ uint64_t standin_count(const char *call)
 	uint64_t n;
 
 	pthread_mutex_lock(&lock);
-	n = count_of(call)->n;
+	n = count_find(call)->n;
 	pthread_mutex_unlock(&lock);
 	return n;
 }
@@ -149,14 +167,15 @@ static void read_settings(void)
 	failing = read_tally("STANDIN_FAIL");
 	turning_sticky = read_tally("STANDIN_STICKY");
 	hanging = read_tally("STANDIN_HANG");
+	counts_publish(read_string("STANDIN_COUNTS", NULL));
 	/* The imports act on it. A misspelt fault must not pass for a healthy driver. */
 	read_choice("STANDIN_ZEROS", "none", zeros);
 }
 
-static bool is_due(const struct tally *wanted, const struct tally *count)
+static bool is_due(const struct tally *wanted, const struct count *count)
 {
 	return (wanted->n == count->n || wanted->n == EVERY_USE) &&
-	       strcmp(wanted->call, count->call) == 0;
+	       strcmp(wanted->call, count->name) == 0;
 }
 
 /* Only the calling thread is lost. */
@@ -169,11 +188,10 @@ static _Noreturn void hang(void)
 
 CUresult call_begin(const char *function, enum needs needs)
 {
-	struct tally *count;
+	struct count *count;
 
 	pthread_mutex_lock(&lock);
-	count = count_of(function);
-	count->n++;
+	count = count_call(function);
 
 	if (!initialised && strcmp(function, "cuInit") == 0)
 		read_settings();
@@ -182,7 +200,7 @@ CUresult call_begin(const char *function, enum needs needs)
 	if (is_due(&failing, count))
 		return CUDA_ERROR_UNKNOWN;
 	if (is_due(&turning_sticky, count)) {
-		standin_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "%s turns sticky, as asked", count->call);
+		standin_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "%s turns sticky, as asked", count->name);
 		return sticky_result;
 	}
 
@@ -209,6 +227,7 @@ static void note_fork(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	forked = true;
+	counts_disown();
 }
 
 CUresult cuInit(unsigned Flags)

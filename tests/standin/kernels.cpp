@@ -30,7 +30,10 @@ static void start_remaining_threads()
 {
 	while (run.n_started < run.launch->n_threads) {
 		threadIdx.x = run.n_started++;
-		kernels[run.launch->kernel].function(run.launch->arguments);
+		if (run.launch->kernel == CPU_KERNEL_SMALL)
+			write_small(run.launch->small);
+		else
+			kernels[run.launch->kernel].function(run.launch->arguments);
 	}
 }
 
@@ -77,7 +80,7 @@ int cpu_kernel_find(const char *name)
 	for (int i = 0; i < KERNEL_COUNT; i++)
 		if (strcmp(kernels[i].name, name) == 0)
 			return i;
-	return -1;
+	return strcmp(name, SMALL_KERNEL_NAME) == 0 ? CPU_KERNEL_SMALL : -1;
 }
 
 bool cpu_kernel_run(const cpu_launch *launch, cpu_window_opener *open, void *context)

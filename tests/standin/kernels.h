@@ -4,15 +4,23 @@
 #include <stddef.h>
 
 #include "src/device/cuda/kernels.h"
+#include "src/device/cuda/small.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+/* The kernel for small writes comes after the copy kernels. */
+#define CPU_KERNEL_SMALL KERNEL_COUNT
+#define CPU_KERNEL_COUNT (KERNEL_COUNT + 1)
+
 struct cpu_launch {
 	int kernel;
 	unsigned n_blocks, n_threads;
-	struct kernel_arguments arguments;
+	union {
+		struct kernel_arguments arguments;
+		struct small_arguments small;
+	};
 };
 
 /* GPU addresses that a kernel may use, and where they really are. */

@@ -6,6 +6,7 @@ check_LTLIBRARIES += tests/standin/libcuda.la
 tests_standin_libcuda_la_SOURCES = \
 	tests/standin/block.c tests/standin/block.h \
 	tests/standin/call.c \
+	tests/standin/counts.c tests/standin/counts.h \
 	tests/standin/device.c \
 	tests/standin/kernels.cpp tests/standin/kernels.h \
 	tests/standin/memory.c \

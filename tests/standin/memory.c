@@ -1,9 +1,11 @@
-/* cuMemAlloc() and its IPC handles, and pinned host memory. */
+/* cuMemAlloc() and its IPC handles; managed, pooled and pinned host memory. */
 #include <inttypes.h>
 #include <string.h>
 #include <utlist.h>
 
+#include "tests/standin/counts.h"
 #include "tests/standin/range.h"
+#include "tests/standin/stream.h"
 
 /* An open IPC handle: opening it again in the same context only counts. */
 struct import {
@@ -14,6 +16,7 @@ struct import {
 };
 
 static struct import *imports;
+static uint64_t n_bytes_pinned;
 
 CUresult cuMemGetInfo(size_t *free, size_t *total)
 {
@@ -29,26 +32,79 @@ static struct range *place_block(enum object_kind kind, struct block *block)
 	return range_new(kind, range_choose_address(block->n_bytes, 0), block->n_bytes, block);
 }
 
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+static CUresult allocate_on_gpu(enum object_kind kind, size_t n_bytes, CUdeviceptr *address)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
 	struct block *block;
 	CUresult result;
 
-	if (bytesize == 0)
+	if (n_bytes == 0)
 		return CUDA_ERROR_INVALID_VALUE;
 
-	result = block_new_with_name(context_current(), bytesize, &block);
+	result = block_new_with_name(context_current(), n_bytes, &block);
 	if (result == CUDA_SUCCESS)
-		*dptr = place_block(OBJECT_ALLOCATION, block)->address;
+		*address = place_block(kind, block)->address;
+	return result;
+}
+
+static CUresult allocate_on_host(enum object_kind kind, size_t n_bytes, void **bytesp)
+{
+	void *bytes;
+
+	if (n_bytes == 0)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (posix_memalign(&bytes, 4 * KIB, n_bytes) != 0)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+
+	range_new(kind, (uintptr_t)bytes, n_bytes, NULL);
+	*bytesp = memset(bytes, POISON, n_bytes);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+
+	return allocate_on_gpu(OBJECT_ALLOCATION, bytesize, dptr);
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+
+	if (!stream_is_usable(hStream))
+		return CUDA_ERROR_INVALID_HANDLE;
+	return allocate_on_gpu(OBJECT_POOLED, bytesize, dptr);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result;
+	void *bytes;
+
+	if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	result = allocate_on_host(OBJECT_MANAGED, bytesize, &bytes);
+	if (result == CUDA_SUCCESS)
+		*dptr = (uintptr_t)bytes;
 	return result;
 }
 
 CUresult cuMemFree(CUdeviceptr dptr)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
-	struct range *range = range_starting_at(dptr, OBJECT_ALLOCATION);
+	struct range *range = range_starting_at(dptr, OBJECT_MANAGED);
 
+	if (range) {
+		range_free(range);
+		free((void *)(uintptr_t)dptr);
+		return CUDA_SUCCESS;
+	}
+
+	range = range_starting_at(dptr, OBJECT_ALLOCATION);
+	if (!range)
+		range = range_starting_at(dptr, OBJECT_POOLED);
 	if (!range)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (block_count_importers(range->block) > 0)
@@ -166,16 +222,13 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags UNUSED)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
-	void *bytes;
+	CUresult result = allocate_on_host(OBJECT_PINNED, bytesize, pp);
 
-	if (bytesize == 0)
-		return CUDA_ERROR_INVALID_VALUE;
-	if (posix_memalign(&bytes, 4 * KIB, bytesize) != 0)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-
-	range_new(OBJECT_PINNED, (uintptr_t)bytes, bytesize, NULL);
-	*pp = memset(bytes, POISON, bytesize);
-	return CUDA_SUCCESS;
+	if (result == CUDA_SUCCESS) {
+		n_bytes_pinned += bytesize;
+		count_raise_peak("pinned_bytes_peak", n_bytes_pinned);
+	}
+	return result;
 }
 
 CUresult cuMemFreeHost(void *p)
@@ -185,20 +238,28 @@ CUresult cuMemFreeHost(void *p)
 
 	if (!range)
 		return CUDA_ERROR_INVALID_VALUE;
+	n_bytes_pinned -= range->n_bytes;
 	range_free(range);
 	free(p);
 	return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags UNUSED)
+CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range;
 
 	if (!p || bytesize == 0)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (range_overlapping((uintptr_t)p, bytesize))
 		return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-	range_new(OBJECT_REGISTERED, (uintptr_t)p, bytesize, NULL);
+
+	range = range_new(OBJECT_REGISTERED, (uintptr_t)p, bytesize, NULL);
+	for (int gpu = 0; gpu < N_GPUS; gpu++)
+		if (Flags & CU_MEMHOSTREGISTER_PORTABLE || gpu == context_current()->physical)
+			range->access[gpu] = Flags & CU_MEMHOSTREGISTER_READ_ONLY
+			                             ? CU_MEM_ACCESS_FLAGS_PROT_READ
+			                             : CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 	return CUDA_SUCCESS;
 }
 

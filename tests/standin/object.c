@@ -54,6 +54,8 @@ bool objects_report_leaks(void)
 		[OBJECT_RESERVATION] = "cuMemAddressReserve",
 		[OBJECT_MAPPING] = "cuMemMap",
 		[OBJECT_ALLOCATION] = "cuMemAlloc",
+		[OBJECT_POOLED] = "cuMemAllocAsync",
+		[OBJECT_MANAGED] = "cuMemAllocManaged",
 		[OBJECT_IMPORT] = "cuIpcOpenMemHandle",
 		[OBJECT_PINNED] = "cuMemHostAlloc",
 		[OBJECT_REGISTERED] = "cuMemHostRegister",

@@ -69,10 +69,11 @@ static bool allows(const struct range *range, CUcontext gpu, bool writing)
 {
 	CUmemAccess_flags access = range->access[gpu->physical];
 
-	if (range->object.kind == OBJECT_MAPPING)
+	if (range->object.kind == OBJECT_MAPPING || range->object.kind == OBJECT_REGISTERED)
 		return writing ? access == CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 		               : access != CU_MEM_ACCESS_FLAGS_PROT_NONE;
-	return !range->block || range->object.context == gpu || gpu->reaches_peer;
+	return !range->block || range->object.context == gpu ||
+	       (range->object.kind == OBJECT_ALLOCATION && gpu->reaches_peer);
 }
 
 struct range *range_accessible(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing)

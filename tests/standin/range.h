@@ -10,8 +10,8 @@ struct range {
 	struct object object;
 	uint64_t address;
 	size_t n_bytes;
-	struct block *block;              /* NULL for pinned host memory */
-	CUmemAccess_flags access[N_GPUS]; /* of a VMM mapping, by physical GPU */
+	struct block *block;              /* NULL for pinned and managed memory */
+	CUmemAccess_flags access[N_GPUS]; /* if mapped or registered, by physical GPU */
 };
 
 /* Unused GPU addresses, with a gap on either side. */

@@ -1,6 +1,7 @@
 /*
  * What the parts of the stand-in driver share. One lock covers all its state: a driver call holds
- * it from start to end, and queued work runs inside whichever call lets it.
+ * it from start to end, unless it sleeps on a held stream, and queued work runs inside whichever
+ * call lets it.
  */
 #pragma once
 
@@ -17,6 +18,10 @@ CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
 
 /* How often this process has made a call, named without its version: "cuMemAlloc". */
 uint64_t standin_count(const char *call);
+
+/* Work queued on @stream after a hold cannot finish until the release. */
+void standin_hold(void *stream);
+void standin_release(void *stream);
 #pragma GCC visibility pop
 
 #include "src/base/util.h"
@@ -62,6 +67,12 @@ enum needs {
 CUresult call_begin(const char *function, enum needs needs);
 void call_end(const CUresult *admitted);
 
+void standin_lock(void);
+void standin_unlock(void);
+/* Lets other threads call the driver until one of them calls standin_wake(). */
+void standin_sleep(void);
+void standin_wake(void);
+
 /* Opens every driver call: locks until it returns, counts it, and returns early if it must fail. */
 #define DRIVER_CALL(needs)                                                                  \
 	__attribute__((cleanup(call_end))) CUresult admitted = call_begin(__func__, needs); \
@@ -90,6 +101,8 @@ enum object_kind {
 	OBJECT_RESERVATION,
 	OBJECT_MAPPING,
 	OBJECT_ALLOCATION,
+	OBJECT_POOLED,
+	OBJECT_MANAGED,
 	OBJECT_IMPORT,
 	OBJECT_PINNED,
 	OBJECT_REGISTERED,

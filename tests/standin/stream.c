@@ -24,15 +24,41 @@ struct CUevent_st {
 static struct work *pending;
 static uint64_t last_ticket;
 
+/* These outlive their threads, as the work on them may. */
+static CUstream per_thread_stream(void)
+{
+	static struct CUstream_st streams[1024];
+	static _Thread_local CUstream mine;
+	static size_t n_streams;
+
+	if (!mine) {
+		if (n_streams == ARRAY_SIZE(streams))
+			standin_abort("too many threads have used a stream of their own");
+		mine = &streams[n_streams++];
+		mine->joins_legacy_stream = true;
+	}
+	return mine;
+}
+
+/* Only together with a context does a default stream name one queue. */
 static CUstream canonical(CUstream stream)
 {
+	if (stream == CU_STREAM_PER_THREAD)
+		return per_thread_stream();
 	return stream == CU_STREAM_LEGACY ? NULL : stream;
 }
 
-static bool is_usable(CUstream stream)
+/* NULL if there is no such stream. */
+static CUcontext context_of(CUstream stream)
 {
-	return !canonical(stream) ||
-	       (object_is(stream, OBJECT_STREAM) && stream->object.context == context_current());
+	if (!stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
+		return context_current();
+	return object_is(stream, OBJECT_STREAM) ? stream->object.context : NULL;
+}
+
+bool stream_is_usable(CUstream stream)
+{
+	return context_of(stream) == context_current();
 }
 
 static bool must_follow(const struct work *work, const struct work *earlier)
@@ -56,18 +82,21 @@ static struct work **first_obstacle(const struct work *work)
 	return link;
 }
 
-/* Runs one piece of work: @work, or else something that it waits for. */
-static void advance(struct work *work)
+/* Runs one piece of work: @work, or else something that it waits for. False if that is held. */
+static bool advance(struct work *work)
 {
 	struct work **link;
 
 	while (*(link = first_obstacle(work)) != work)
 		work = *link;
+	if (work->held)
+		return false;
 
 	*link = work->next;
-	if (!sticky_result)
+	if (!sticky_result && work->run)
 		work->run(work);
 	free(work);
+	return true;
 }
 
 static struct work *first_awaited(const struct CUevent_st *event)
@@ -79,10 +108,12 @@ static struct work *first_awaited(const struct CUevent_st *event)
 	return NULL;
 }
 
-static CUresult wait_for(const struct CUevent_st *event)
+/* Takes a copy: while this sleeps, another thread may record or destroy the event. */
+static CUresult wait_for(struct CUevent_st event)
 {
-	for (struct work *work; (work = first_awaited(event));)
-		advance(work);
+	for (struct work *work; (work = first_awaited(&event));)
+		if (!advance(work))
+			standin_sleep();
 	return sticky_result;
 }
 
@@ -98,7 +129,7 @@ static CUresult finish(CUcontext context, bool whole_context, CUstream stream)
 	struct CUevent_st now = { .object.context = context };
 
 	record(&now, whole_context, stream);
-	return wait_for(&now);
+	return wait_for(now);
 }
 
 CUresult stream_finish(CUstream stream)
@@ -106,18 +137,23 @@ CUresult stream_finish(CUstream stream)
 	return finish(context_current(), false, stream);
 }
 
+static void append(CUstream stream, struct work *work)
+{
+	work->context = context_of(stream);
+	work->stream = canonical(stream);
+	work->ticket = ++last_ticket;
+	LL_APPEND(pending, work);
+}
+
 CUresult stream_queue(CUstream stream, struct work *work, void (*run)(struct work *work))
 {
-	if (!is_usable(stream)) {
+	if (!stream_is_usable(stream)) {
 		free(work);
 		return CUDA_ERROR_INVALID_HANDLE;
 	}
 
 	work->run = run;
-	work->context = context_current();
-	work->stream = canonical(stream);
-	work->ticket = ++last_ticket;
-	LL_APPEND(pending, work);
+	append(stream, work);
 	return CUDA_SUCCESS;
 }
 
@@ -137,13 +173,38 @@ static struct work *draw_work(void)
 
 void streams_make_progress(void)
 {
-	while (pending && settings.order != ORDER_LATE) {
-		struct work *work = settings.order == ORDER_EAGER ? pending : draw_work();
+	struct work *work = pending;
 
-		if (!work)
-			break;
-		advance(work);
-	}
+	if (settings.order == ORDER_EAGER)
+		while (work)
+			work = advance(work) ? pending : work->next;
+	if (settings.order == ORDER_RANDOM)
+		while (pending && (work = draw_work()))
+			advance(work);
+}
+
+void standin_hold(void *stream)
+{
+	struct work *hold = standin_allocate(sizeof(*hold));
+
+	standin_lock();
+	if (!context_of(stream))
+		standin_abort("cannot hold %p: no such stream, or no current context", stream);
+	hold->held = true;
+	append(stream, hold);
+	standin_unlock();
+}
+
+void standin_release(void *stream)
+{
+	standin_lock();
+	for (struct work *work = pending; work; work = work->next)
+		if (work->stream == canonical(stream) &&
+		    (!context_of(stream) || work->context == context_of(stream)))
+			work->held = false;
+	streams_make_progress();
+	standin_wake();
+	standin_unlock();
 }
 
 CUresult cuCtxSynchronize(void)
@@ -175,11 +236,23 @@ CUresult cuStreamDestroy(CUstream hStream)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
+{
+	DRIVER_CALL(NEEDS_INIT);
+
+	if (!context_of(hStream))
+		return (uintptr_t)hStream <= (uintptr_t)CU_STREAM_PER_THREAD
+		               ? CUDA_ERROR_INVALID_CONTEXT
+		               : CUDA_ERROR_INVALID_HANDLE;
+	*pctx = context_of(hStream);
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream hStream)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
 
-	return is_usable(hStream) ? stream_finish(hStream) : CUDA_ERROR_INVALID_HANDLE;
+	return stream_is_usable(hStream) ? stream_finish(hStream) : CUDA_ERROR_INVALID_HANDLE;
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
@@ -207,7 +280,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 	DRIVER_CALL(NEEDS_CONTEXT);
 
 	if (!object_is(hEvent, OBJECT_EVENT) || hEvent->object.context != context_current() ||
-	    !is_usable(hStream))
+	    !stream_is_usable(hStream))
 		return CUDA_ERROR_INVALID_HANDLE;
 	record(hEvent, false, hStream);
 	return CUDA_SUCCESS;
@@ -227,5 +300,5 @@ CUresult cuEventSynchronize(CUevent hEvent)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
 
-	return object_is(hEvent, OBJECT_EVENT) ? wait_for(hEvent) : CUDA_ERROR_INVALID_HANDLE;
+	return object_is(hEvent, OBJECT_EVENT) ? wait_for(*hEvent) : CUDA_ERROR_INVALID_HANDLE;
 }

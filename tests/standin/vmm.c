@@ -237,3 +237,25 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
 	}
 	return CUDA_SUCCESS;
 }
+
+CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_starting_at(ptr, OBJECT_MAPPING);
+
+	if (!range || !gpu_at(*location))
+		return CUDA_ERROR_INVALID_VALUE;
+	*flags = range->access[gpu_at(*location)->physical];
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *addr)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct range *range = range_overlapping((uintptr_t)addr, 1);
+
+	if (!range || range->object.kind != OBJECT_MAPPING)
+		return CUDA_ERROR_INVALID_VALUE;
+	*handle = handle_new(block_ref(range->block), -1);
+	return CUDA_SUCCESS;
+}

@@ -32,7 +32,7 @@ struct CUfunc_st {
 
 struct CUmod_st {
 	struct object object;
-	struct CUfunc_st functions[KERNEL_COUNT];
+	struct CUfunc_st functions[CPU_KERNEL_COUNT];
 };
 
 struct kernel_work {
@@ -289,7 +289,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 		.kernel = (int)(f - f->module->functions),
 		.n_blocks = gridDimX,
 		.n_threads = blockDimX,
-		.arguments = *(const struct kernel_arguments *)kernelParams[0],
 	};
+	if (kernel->launch.kernel == CPU_KERNEL_SMALL)
+		kernel->launch.small = *(const struct small_arguments *)kernelParams[0];
+	else
+		kernel->launch.arguments = *(const struct kernel_arguments *)kernelParams[0];
 	return stream_queue(hStream, &kernel->work, run_kernel);
 }

@@ -1,13 +1,47 @@
 /* Takes the place of this folder in a build without the CUDA Toolkit. */
+#include "src/device/cuda/private.h"
 #include "src/device/cuda/probe.h"
+
+static int refuse(struct error *error)
+{
+	return error_set(error, ERROR_UNSUPPORTED, "this tcopy was built without CUDA");
+}
 
 int cuda_probe(struct device *devices[CUDA_MAX_DEVICES] UNUSED, size_t *n_devices UNUSED,
                struct error *error)
 {
-	return error_set(error, ERROR_UNSUPPORTED, "this tcopy was built without CUDA");
+	return refuse(error);
 }
 
 bool cuda_is_absent(void)
 {
 	return true;
+}
+
+int cuda_check_private(struct device *device, uintptr_t address UNUSED, uint64_t n_bytes UNUSED,
+                       struct error *error)
+{
+	return device_is_host(device) ? 0 : refuse(error);
+}
+
+int cuda_lend(struct device *gpu UNUSED, uintptr_t address UNUSED,
+              struct memory_export *export UNUSED, uintptr_t *base UNUSED, struct error *error)
+{
+	return error_set(error, ERROR_UNSUPPORTED,
+	                 "host memory cannot be exported: copy it with put (tcopy_put) instead");
+}
+
+int cuda_marker_new(struct device *gpu UNUSED, void *stream UNUSED, struct marker **markerp UNUSED,
+                    struct error *error)
+{
+	return refuse(error);
+}
+
+int cuda_marker_wait(struct marker *marker UNUSED, struct error *error)
+{
+	return refuse(error);
+}
+
+void cuda_marker_free(struct marker *marker UNUSED)
+{
 }

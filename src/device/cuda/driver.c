@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#define LIBRARY "libcuda.so.1"
 #define STRING(name) #name
 #define FORK_ADVICE "fork before any use of a GPU, or start the child with exec or spawn"
 
@@ -33,7 +32,7 @@ static void *find_call(void *library, const char *name)
 
 static void load(void)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+	void *library = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
 
 	if (!library) {
 		driver_absent = true;
@@ -100,6 +99,11 @@ int driver_start(struct error *error)
 
 	started = true;
 	return 0;
+}
+
+bool driver_is_forked(void)
+{
+	return forked;
 }
 
 int driver_check_not_forked(struct error *error)

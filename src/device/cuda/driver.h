@@ -8,6 +8,7 @@
 #include "src/base/error.h"
 #include "src/base/text.h"
 
+#define DRIVER_LIBRARY "libcuda.so.1"
 #define DRIVER_MIN_VERSION 12000
 
 /* Only the second version tells MIG instances apart. CUDA 13's header chooses it by itself. */
@@ -17,9 +18,11 @@
 
 /* cuda.h renames many of these to a later version, which is then both the member and the symbol. */
 #define DRIVER_CALLS(X)                   \
+	X(cuCtxEnablePeerAccess)          \
 	X(cuCtxPopCurrent)                \
 	X(cuCtxPushCurrent)               \
 	X(cuCtxSynchronize)               \
+	X(cuDeviceCanAccessPeer)          \
 	X(cuDeviceGet)                    \
 	X(cuDeviceGetAttribute)           \
 	X(cuDeviceGetCount)               \
@@ -47,12 +50,17 @@
 	X(cuMemExportToShareableHandle)   \
 	X(cuMemFree)                      \
 	X(cuMemFreeHost)                  \
+	X(cuMemGetAccess)                 \
+	X(cuMemGetAddressRange)           \
 	X(cuMemGetAllocationGranularity)  \
 	X(cuMemGetInfo)                   \
 	X(cuMemHostAlloc)                 \
+	X(cuMemHostRegister)              \
+	X(cuMemHostUnregister)            \
 	X(cuMemImportFromShareableHandle) \
 	X(cuMemMap)                       \
 	X(cuMemRelease)                   \
+	X(cuMemRetainAllocationHandle)    \
 	X(cuMemSetAccess)                 \
 	X(cuMemUnmap)                     \
 	X(cuMemcpyDtoDAsync)              \
@@ -62,9 +70,14 @@
 	X(cuModuleGetFunction)            \
 	X(cuModuleLoadData)               \
 	X(cuModuleUnload)                 \
+	X(cuPointerGetAttribute)          \
+	X(cuPointerGetAttributes)         \
 	X(cuStreamCreate)                 \
 	X(cuStreamDestroy)                \
+	X(cuStreamGetCtx)                 \
 	X(cuStreamSynchronize)
+
+typedef __typeof__(cuPointerGetAttributes) pointer_query_call;
 
 struct driver {
 	int version; /* 12040 is CUDA 12.4 */
@@ -82,7 +95,8 @@ extern atomic_bool driver_absent;
 /* Loads and initialises the driver. Any thread may call this, any number of times. */
 int driver_start(struct error *error);
 
-/* Fails in a child forked after CUDA started, which must not call the driver at all. */
+/* A child forked after CUDA started must not call the driver at all. */
+bool driver_is_forked(void);
 int driver_check_not_forked(struct error *error);
 
 /* "out of memory (CUDA_ERROR_OUT_OF_MEMORY)". */

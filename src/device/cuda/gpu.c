@@ -81,8 +81,7 @@ int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error)
 {
 	CUevent event;
 
-	if (gpu_call(gpu, error, cuEventCreate, &event,
-	             CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING) < 0)
+	if (gpu_call(gpu, error, cuEventCreate, &event, GPU_EVENT_FLAGS) < 0)
 		return -1;
 
 	*eventp = event;

@@ -9,17 +9,29 @@
 #include "src/device/cuda/driver.h"
 #include "src/device/device.h"
 
+/* Waiters on such an event sleep; by default they would spin. */
+#define GPU_EVENT_FLAGS (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)
+
 struct gpu {
 	struct device device;
 	CUdevice handle;
 	pthread_mutex_t lock;       /* held while either of the next two is made */
 	_Atomic(CUcontext) context; /* NULL until first used */
 	struct module *module;      /* NULL until the first stream */
+
+	_Atomic uint64_t enabled_peers; /* 1 << handle, for each whose context this one may use */
+	pthread_mutex_t shared_lock;    /* held by the stream's borrower */
+	struct stream *shared_stream;   /* NULL until first borrowed */
 };
 
 static inline struct gpu *gpu_of(struct device *device)
 {
 	return CONTAINER_OF(device, struct gpu, device);
+}
+
+static inline CUmemLocation gpu_location(const struct gpu *gpu)
+{
+	return (CUmemLocation){ .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->handle };
 }
 
 /* Makes the GPU's context current on this thread, until gpu_leave(). */
@@ -56,7 +68,7 @@ static inline int gpu_check(struct gpu *gpu, const char *call, CUresult result,
 #define gpu_call_freeing(gpu, name, ...) \
 	((void)gpu_check(gpu, #name, driver.name(__VA_ARGS__), 0, NULL))
 
-/* An event whose waiters sleep; by default they would spin. Needs the GPU entered. */
+/* Needs the GPU entered. */
 int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error);
 
 int gpu_quiesce(struct device *device, struct error *error);

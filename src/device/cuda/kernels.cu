@@ -239,3 +239,5 @@ template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_argument
 	}
 KERNELS(X)
 #undef X
+
+#include "src/device/cuda/small.cu" // NOLINT(bugprone-suspicious-include)

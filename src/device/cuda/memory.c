@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@ static CUmemAllocationProp vmm_properties(const struct gpu *gpu)
 	return (CUmemAllocationProp){
 		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
 		.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-		.location = { .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->handle },
+		.location = gpu_location(gpu),
 	};
 }
 
@@ -25,7 +26,7 @@ static int vmm_map(struct gpu *gpu, CUmemGenericAllocationHandle handle, bool wr
 {
 	uint64_t n_bytes = memory->shared.n_bytes;
 	CUmemAccessDesc access = {
-		.location = vmm_properties(gpu).location,
+		.location = gpu_location(gpu),
 		.flags = writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 		                  : CU_MEM_ACCESS_FLAGS_PROT_READ,
 	};
@@ -114,6 +115,24 @@ static int ipc_allocate(struct gpu *gpu, struct memory *memory, struct error *er
 	return 0;
 }
 
+/* The size is only the exporter's word, and an access past the real one would be fatal. */
+static int ipc_check_size(struct gpu *gpu, CUdeviceptr address, uint64_t n_bytes,
+                          struct error *error)
+{
+	CUdeviceptr base;
+	size_t size;
+
+	if (gpu_call(gpu, error, cuMemGetAddressRange, &base, &size, address) < 0)
+		return -1;
+	size -= address - base;
+	if (n_bytes > size)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "an IPC handle is said to cover %" PRIu64
+		                 " bytes, but its allocation has %zu",
+		                 n_bytes, size);
+	return 0;
+}
+
 /* The driver has no read-only way to open a handle. */
 static int ipc_import(struct gpu *gpu, struct memory *memory, struct error *error)
 {
@@ -124,6 +143,10 @@ static int ipc_import(struct gpu *gpu, struct memory *memory, struct error *erro
 	if (gpu_call(gpu, error, cuIpcOpenMemHandle, &address, handle,
 	             CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) < 0)
 		return -1;
+	if (ipc_check_size(gpu, address, memory->shared.n_bytes, error) < 0) {
+		gpu_call_freeing(gpu, cuIpcCloseMemHandle, address);
+		return -1;
+	}
 
 	memory->address = address;
 	return 0;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "src/device/cuda/small.h"
+
 /* The path is relative to the top of the build tree, where make runs the compiler. */
 __asm__(".pushsection .rodata\n"
         ".balign 16\n"
@@ -24,7 +26,8 @@ static int find_kernels(struct gpu *gpu, struct module *module, struct error *er
 		if (gpu_call(gpu, error, cuModuleGetFunction, &module->functions[i], module->handle,
 		             names[i]) < 0)
 			return -1;
-	return 0;
+	return gpu_call(gpu, error, cuModuleGetFunction, &module->write_small, module->handle,
+	                SMALL_KERNEL_NAME);
 }
 
 static int module_new(struct gpu *gpu, struct module **modulep, struct error *error)

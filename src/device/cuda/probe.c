@@ -6,6 +6,7 @@
 
 #include "src/device/cuda/memory.h"
 #include "src/device/cuda/module.h"
+#include "src/device/cuda/reach.h"
 #include "src/device/cuda/stream.h"
 
 static void gpu_free(struct device *device)
@@ -13,6 +14,7 @@ static void gpu_free(struct device *device)
 	struct gpu *gpu = gpu_of(device);
 	struct error ignored;
 
+	gpu_stream_free(gpu->shared_stream);
 	if (gpu->module && gpu_enter(gpu, &ignored) == 0) {
 		gpu_unload_module(gpu);
 		gpu_leave(0);
@@ -36,8 +38,14 @@ static const struct device_ops gpu_ops = {
 	.commit = gpu_zero, /* GPU memory is real from the start, but not zero */
 	.zero = gpu_zero,
 	.copy = gpu_copy,
-	.staging_get = gpu_staging_get,
+	.write_small = gpu_write_small,
+	.pin = gpu_pin,
+	.unpin = gpu_unpin,
+	.reach = gpu_reach,
+	.stream_borrow = gpu_stream_borrow,
+	.stream_return = gpu_stream_return,
 	.staging_put = gpu_staging_put,
+	.staging_get = gpu_staging_get,
 	.upload = gpu_upload,
 	.download = gpu_download,
 };
@@ -70,6 +78,7 @@ static int gpu_new(int ordinal, struct device **devicep, struct error *error)
 	*gpu = (struct gpu){
 		.device = { .ops = &gpu_ops, .ordinal = ordinal },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.shared_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (describe(gpu, error) < 0) {
 		free(gpu);

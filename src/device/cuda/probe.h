@@ -1,4 +1,4 @@
-/* The way in to CUDA. Nothing outside this folder includes any other of its headers. */
+/* The way in to CUDA. Outside this folder, only this header and private.h are included. */
 #pragma once
 
 #include "src/device/device.h"

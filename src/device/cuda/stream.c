@@ -4,23 +4,25 @@
  */
 #include "src/device/cuda/stream.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "src/copy/chunks.h"
 #include "src/device/cuda/launch.h"
 #include "src/device/cuda/module.h"
+#include "src/device/cuda/small.h"
 
-struct slot {
-	struct staging staging;
-	CUevent idle; /* recorded by the last staging_put */
-};
+_Static_assert(sizeof(struct small_arguments) < 4 * KIB, "the driver takes no more");
+_Static_assert(SMALL_WRITE_MAX_BYTES / 4 <= SMALL_MAX_WORDS, "any write fits one launch");
 
 struct gpu_stream {
 	struct stream base;
 	struct gpu *gpu;
 	CUstream handle;
 	CUevent drained;
-	struct slot slots[STAGING_COUNT];
+	struct staging staging[STAGING_COUNT];
+	CUevent marks[STAGING_COUNT]; /* recorded by each slot's last staging_put */
 };
 
 static struct gpu_stream *stream_of(struct stream *base)
@@ -32,6 +34,7 @@ static int drain(struct gpu_stream *stream, struct error *error)
 {
 	struct gpu *gpu = stream->gpu;
 
+	stream->base.writes_host = false;
 	if (gpu_call(gpu, error, cuEventRecord, stream->drained, stream->handle) == 0 &&
 	    gpu_call(gpu, error, cuEventSynchronize, stream->drained) == 0)
 		return 0;
@@ -41,30 +44,29 @@ static int drain(struct gpu_stream *stream, struct error *error)
 	return -1;
 }
 
-static int slot_init(struct gpu *gpu, struct slot *slot, struct error *error)
+static int staging_init(struct gpu *gpu, struct staging *staging, struct error *error)
 {
 	CUdeviceptr scratch;
 	void *host;
 
-	if (gpu_call(gpu, error, cuMemHostAlloc, &host, STAGING_BYTES, 0) < 0)
+	if (gpu_call(gpu, error, cuMemHostAlloc, &host, STAGING_BYTES, CU_MEMHOSTALLOC_PORTABLE) <
+	    0)
 		return error_prefix(error, "cannot pin %s of host memory",
 		                    text_size(STAGING_BYTES).chars);
-	slot->staging.host = (uintptr_t)host;
+	staging->host = (uintptr_t)host;
 
 	if (gpu_call_allocating(gpu, STAGING_BYTES, error, cuMemAlloc, &scratch, STAGING_BYTES) < 0)
 		return -1;
-	slot->staging.scratch = scratch;
-	return gpu_event_new(gpu, &slot->idle, error);
+	staging->scratch = scratch;
+	return 0;
 }
 
-static void slot_deinit(struct gpu *gpu, struct slot *slot)
+static void staging_deinit(struct gpu *gpu, struct staging *staging)
 {
-	if (slot->staging.host)
-		gpu_call_freeing(gpu, cuMemFreeHost, (void *)slot->staging.host);
-	if (slot->staging.scratch)
-		gpu_call_freeing(gpu, cuMemFree, slot->staging.scratch);
-	if (slot->idle)
-		gpu_call_freeing(gpu, cuEventDestroy, slot->idle);
+	if (staging->host)
+		gpu_call_freeing(gpu, cuMemFreeHost, (void *)staging->host);
+	if (staging->scratch)
+		gpu_call_freeing(gpu, cuMemFree, staging->scratch);
 }
 
 static void stream_deinit(struct gpu_stream *stream)
@@ -75,8 +77,11 @@ static void stream_deinit(struct gpu_stream *stream)
 		drain(stream, &ignored);
 		gpu_call_freeing(stream->gpu, cuStreamDestroy, stream->handle);
 	}
-	for (size_t i = 0; i < STAGING_COUNT; i++)
-		slot_deinit(stream->gpu, &stream->slots[i]);
+	for (size_t i = 0; i < STAGING_COUNT; i++) {
+		staging_deinit(stream->gpu, &stream->staging[i]);
+		if (stream->marks[i])
+			gpu_call_freeing(stream->gpu, cuEventDestroy, stream->marks[i]);
+	}
 	if (stream->drained)
 		gpu_call_freeing(stream->gpu, cuEventDestroy, stream->drained);
 }
@@ -87,8 +92,11 @@ static int stream_init(struct gpu_stream *stream, struct error *error)
 	struct gpu *gpu = stream->gpu;
 	int r = gpu_load_module(gpu, error);
 
-	for (size_t i = 0; r == 0 && i < STAGING_COUNT; i++)
-		r = slot_init(gpu, &stream->slots[i], error);
+	for (size_t i = 0; r == 0 && i < STAGING_COUNT; i++) {
+		r = staging_init(gpu, &stream->staging[i], error);
+		if (r == 0)
+			r = gpu_event_new(gpu, &stream->marks[i], error);
+	}
 	if (r == 0)
 		r = gpu_event_new(gpu, &stream->drained, error);
 	if (r == 0)
@@ -105,12 +113,13 @@ int gpu_stream_new(struct device *device, struct stream **streamp, struct error 
 	if (!stream)
 		return error_no_memory(error);
 
-	*stream = (struct gpu_stream){ .base = { device }, .gpu = gpu_of(device) };
+	*stream = (struct gpu_stream){ .base.device = device, .gpu = gpu_of(device) };
 	if (gpu_enter(stream->gpu, error) < 0 || gpu_leave(stream_init(stream, error)) < 0) {
 		free(stream);
 		return -1;
 	}
 
+	stream->base.scratch = stream->staging[0].scratch;
 	*streamp = &stream->base;
 	return 0;
 }
@@ -129,6 +138,29 @@ void gpu_stream_free(struct stream *base)
 		gpu_leave(0);
 	}
 	free(stream);
+}
+
+int gpu_stream_borrow(struct device *device, struct stream **streamp, struct error *error)
+{
+	struct gpu *gpu = gpu_of(device);
+
+	/* First, because a child may have inherited the lock from a thread that it does not have.
+	 */
+	if (driver_check_not_forked(error) < 0)
+		return -1;
+
+	pthread_mutex_lock(&gpu->shared_lock);
+	if (!gpu->shared_stream && gpu_stream_new(device, &gpu->shared_stream, error) < 0) {
+		pthread_mutex_unlock(&gpu->shared_lock);
+		return -1;
+	}
+	*streamp = gpu->shared_stream;
+	return 0;
+}
+
+void gpu_stream_return(struct stream *base)
+{
+	pthread_mutex_unlock(&stream_of(base)->gpu->shared_lock);
 }
 
 int gpu_synchronise(struct stream *base, struct error *error)
@@ -194,30 +226,73 @@ int gpu_copy(struct stream *base, const struct plan *plan, struct error *error)
 	return gpu_leave(queue_copy(stream, plan, error));
 }
 
-int gpu_staging_get(struct stream *base, unsigned index, struct staging *staging,
+/* Returns how many of the writes fit. */
+static unsigned pack_writes(struct small_arguments *arguments, const struct small_write *writes,
+                            size_t n_writes)
+{
+	uint32_t n_words = 0;
+	unsigned i;
+
+	for (i = 0; i < MIN(n_writes, SMALL_MAX_WRITES); i++) {
+		const struct small_write *write = &writes[i];
+
+		assert((write->address | write->n_bytes) % 4 == 0);
+		assert(write->n_bytes <= SMALL_WRITE_MAX_BYTES);
+		if (n_words + write->n_bytes / 4 > SMALL_MAX_WORDS)
+			break;
+
+		arguments->targets[i] = (struct small_target){ write->address, n_words,
+			                                       write->n_bytes / 4 };
+		if (write->n_bytes > 0)
+			memcpy(&arguments->words[n_words], write->bytes, write->n_bytes);
+		n_words += write->n_bytes / 4;
+	}
+	return i;
+}
+
+int gpu_write_small(struct stream *base, const struct small_write *writes, size_t n_writes,
                     struct error *error)
 {
 	struct gpu_stream *stream = stream_of(base);
-	struct slot *slot = &stream->slots[index];
-	int r;
+	struct small_arguments arguments = { 0 };
+	struct gpu *gpu = stream->gpu;
+	int r = 0;
 
-	if (gpu_enter(stream->gpu, error) < 0)
+	if (gpu_enter(gpu, error) < 0)
 		return -1;
 
-	r = gpu_call(stream->gpu, error, cuEventSynchronize, slot->idle);
-	if (r == 0)
-		*staging = slot->staging;
+	for (size_t n_done = 0; r == 0 && n_done < n_writes;) {
+		unsigned n_blocks = pack_writes(&arguments, writes + n_done, n_writes - n_done);
+
+		r = gpu_call(gpu, error, cuLaunchKernel, gpu->module->write_small, n_blocks, 1, 1,
+		             SMALL_THREADS, 1, 1, 0, stream->handle, (void *[]){ &arguments },
+		             NULL);
+		n_done += n_blocks;
+	}
 	return gpu_leave(r);
 }
 
-int gpu_staging_put(struct stream *base, unsigned index, struct error *error)
+int gpu_staging_put(struct stream *base, unsigned slot, struct error *error)
 {
 	struct gpu_stream *stream = stream_of(base);
 
 	if (gpu_enter(stream->gpu, error) < 0)
 		return -1;
-	return gpu_leave(gpu_call(stream->gpu, error, cuEventRecord, stream->slots[index].idle,
-	                          stream->handle));
+	return gpu_leave(
+		gpu_call(stream->gpu, error, cuEventRecord, stream->marks[slot], stream->handle));
+}
+
+int gpu_staging_get(struct stream *base, unsigned slot, struct staging *staging,
+                    struct error *error)
+{
+	struct gpu_stream *stream = stream_of(base);
+
+	if (gpu_enter(stream->gpu, error) < 0 ||
+	    gpu_leave(gpu_call(stream->gpu, error, cuEventSynchronize, stream->marks[slot])) < 0)
+		return -1;
+
+	*staging = stream->staging[slot];
+	return 0;
 }
 
 int gpu_upload(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
