@@ -8,6 +8,7 @@ AM_TESTS_ENVIRONMENT = \
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = \
+	tests/support/edges.c tests/support/edges.h \
 	tests/support/random.h \
 	tests/support/reference.c tests/support/reference.h \
 	tests/support/runner.c tests/support/runner.h

@@ -79,12 +79,8 @@ enum dtype_kind dtype_kind(enum dtype dtype)
 	return dtypes[dtype].kind;
 }
 
-static bool is_convertible(enum dtype dtype)
-{
-	return dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16;
-}
-
 bool dtype_converts(enum dtype to, enum dtype from)
 {
-	return to == from || (is_convertible(to) && is_convertible(from));
+	return to == from ||
+	       (dtype_kind(to) != DTYPE_KIND_OPAQUE && dtype_kind(from) != DTYPE_KIND_OPAQUE);
 }

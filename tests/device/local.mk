@@ -7,7 +7,8 @@ TESTS += tests/device/orders.sh
 tests_device_device_test_SOURCES = \
 	tests/device/copy.c \
 	tests/device/fixture.c tests/device/fixture.h \
-	tests/device/sharing.c
+	tests/device/sharing.c \
+	tests/device/values.c
 tests_device_device_test_LDADD = tests/libsupport.la src/libcore.la
 
 # Linked to the stand-in, which is then also the driver that dlopen() finds.

@@ -3,11 +3,10 @@
  * they all wait on one stack, and go on in reverse order once the last has arrived. That needs no
  * context switch, which sanitizers dislike, but allows only one barrier in a kernel.
  */
-#include "tests/standin/kernels.h"
-
 #include "tests/standin/shim.h"
 
 #include "src/device/cuda/kernels.cu" // NOLINT(bugprone-suspicious-include)
+#include "tests/standin/kernels.h"
 
 /* The entry points only pass their argument on, and here would copy it for every thread. */
 #define X(walk, dst, src) { KERNEL_NAME(walk, dst, src), ::walk<DTYPE_##dst, DTYPE_##src> },

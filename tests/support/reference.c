@@ -10,16 +10,41 @@ size_t reference_dtype_size(enum dtype dtype)
 	return sizes[dtype];
 }
 
+unsigned reference_valid_flags(enum dtype dtype)
+{
+	enum dtype_kind kind = scalar_kind(dtype);
+
+	if (kind == DTYPE_KIND_COMPLEX)
+		return LAYOUT_CONJUGATE | LAYOUT_NEGATE;
+	if (kind == DTYPE_KIND_FLOAT)
+		return reference_dtype_size(dtype) > 1 ? LAYOUT_NEGATE : 0;
+	return kind == DTYPE_KIND_SIGNED || kind == DTYPE_KIND_UNSIGNED ? LAYOUT_NEGATE : 0;
+}
+
+static unsigned draw_flags(enum dtype dtype, struct random *random)
+{
+	return (unsigned)random_next(random) & reference_valid_flags(dtype);
+}
+
+/* Copies that keep their bits, and those among the common floats, have paths of their own. */
 static void draw_dtypes(struct sample *sample, struct random *random)
 {
 	static const enum dtype floats[] = { DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16 };
+	int64_t choice = random_between(random, 0, 4);
 
-	if (random_between(random, 0, 1)) {
+	if (choice == 0) {
 		sample->dst.dtype = floats[random_between(random, 0, 2)];
 		sample->src.dtype = floats[random_between(random, 0, 2)];
+	} else if (choice <= 2) {
+		sample->dst.dtype = (enum dtype)random_between(random, 1, REFERENCE_LAST_NUMBER);
+		sample->src.dtype = (enum dtype)random_between(random, 1, REFERENCE_LAST_NUMBER);
 	} else {
 		sample->dst.dtype = (enum dtype)random_between(random, 1, DTYPE_END - 1);
 		sample->src.dtype = sample->dst.dtype;
+	}
+	if (random_between(random, 0, 2) == 0) {
+		sample->dst.flags = draw_flags(sample->dst.dtype, random);
+		sample->src.flags = draw_flags(sample->src.dtype, random);
 	}
 }
 
@@ -96,25 +121,20 @@ void sample_draw(struct sample *sample, struct random *random, int64_t max_eleme
 	sample->src_bytes = draw_strides(&sample->src, random, negative_strides);
 }
 
-static void copy_element(char *dst, enum dtype dst_dtype, const char *src, enum dtype src_dtype)
+static struct scalar_type type_of(const struct layout *layout)
 {
-	uint32_t bits = 0;
+	return scalar_type_of(layout->dtype, layout->flags & LAYOUT_CONJUGATE,
+	                      layout->flags & LAYOUT_NEGATE);
+}
 
-	if (dst_dtype == src_dtype) {
-		memcpy(dst, src, reference_dtype_size(dst_dtype));
-		return;
-	}
+static void copy_element(char *dst, struct scalar_type to, const char *src, struct scalar_type from)
+{
+	uint64_t words[2] = { 0, 0 };
 
-	memcpy(&bits, src, reference_dtype_size(src_dtype));
-	if (src_dtype == DTYPE_FLOAT16)
-		bits = float32_from_float16((uint16_t)bits);
-	if (src_dtype == DTYPE_BFLOAT16)
-		bits = float32_from_bfloat16((uint16_t)bits);
-	if (dst_dtype == DTYPE_FLOAT16)
-		bits = float16_from_float32(bits);
-	if (dst_dtype == DTYPE_BFLOAT16)
-		bits = bfloat16_from_float32(bits);
-	memcpy(dst, &bits, reference_dtype_size(dst_dtype));
+	memcpy(words, src, from.part_bits / 8 << from.is_complex);
+	scalar_pack(to, scalar_convert(to, from, scalar_unpack(from, words[0], words[1])),
+	            &words[0], &words[1]);
+	memcpy(dst, words, to.part_bits / 8 << to.is_complex);
 }
 
 /* Where the element that is @n-th in @shape's row-major order lies in @layout, in bytes. */
@@ -135,11 +155,13 @@ static int64_t locate(const struct layout *layout, const struct layout *shape, i
 void reference_copy(void *dst_buffer, const struct layout *dst, const void *src_buffer,
                     const struct layout *src)
 {
+	struct scalar_type to = type_of(dst);
+	struct scalar_type from = type_of(src);
 	int64_t count = 1;
 
 	for (unsigned i = 0; i < dst->rank; i++)
 		count *= dst->shape[i];
 	for (int64_t n = 0; n < count; n++)
-		copy_element((char *)dst_buffer + locate(dst, dst, n), dst->dtype,
-		             (const char *)src_buffer + locate(src, dst, n), src->dtype);
+		copy_element((char *)dst_buffer + locate(dst, dst, n), to,
+		             (const char *)src_buffer + locate(src, dst, n), from);
 }

@@ -8,13 +8,14 @@
 
 #include "src/device/host/copy.h"
 #include "src/device/host/kernels.h"
+#include "tests/support/edges.h"
 #include "tests/support/reference.h"
 #include "tests/support/runner.h"
 
 /* Enough to be shared among threads and written past the cache. */
 #define LARGE_BYTES (8 * MIB)
 
-static const enum dtype floats[] = { DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16 };
+static const enum dtype halves[] = { DTYPE_FLOAT16, DTYPE_BFLOAT16 };
 
 /* Destination and source: every size of element, and every direction of conversion. */
 static const enum dtype pairs[][2] = {
@@ -22,6 +23,7 @@ static const enum dtype pairs[][2] = {
 	{ DTYPE_FLOAT32, DTYPE_FLOAT32 },       { DTYPE_INT64, DTYPE_INT64 },
 	{ DTYPE_COMPLEX128, DTYPE_COMPLEX128 }, { DTYPE_BFLOAT16, DTYPE_FLOAT32 },
 	{ DTYPE_FLOAT32, DTYPE_FLOAT16 },       { DTYPE_FLOAT16, DTYPE_BFLOAT16 },
+	{ DTYPE_COMPLEX128, DTYPE_INT8 },       { DTYPE_BOOL, DTYPE_COMPLEX64 },
 };
 
 static const struct host_kernels *kernels;
@@ -214,33 +216,58 @@ TEST_LOOP(large_copies_of_rows_match_the_reference, HOST_LEVEL_END)
 	thread_pool_free(pool);
 }
 
-static void check_conversions_from(enum dtype dtype, const void *values, int64_t n_values)
+static void check_pairs_from(enum dtype from)
 {
-	struct layout src = { dtype, 1, 0, { n_values }, { 1 }, 0 };
+	struct edges edges = edges_new(from);
+	struct layout src = { from, 1, 0, { edges.count }, { 1 }, 0 };
 	struct layout dst = src;
 
-	for (size_t i = 0; i < ARRAY_SIZE(floats); i++) {
-		dst.dtype = floats[i];
-		check_copy_from(&dst, &src, values, 0);
+	for (dst.dtype = 1; dst.dtype <= REFERENCE_LAST_NUMBER; dst.dtype++)
+		check_copy_from(&dst, &src, edges.bytes, draw_misalignment());
+	free(edges.bytes);
+}
+
+/* Every pair's edges, and under every top half of a float32 the bits at which rounding turns. */
+static void check_values(void)
+{
+	static const uint16_t turns[] = { 0x0000, 0x0001, 0x0fff, 0x1000, 0x1001, 0x2000, 0x3000,
+		                          0x4000, 0x7fff, 0x8000, 0x8001, 0xefff, 0xf000, 0xffff };
+	static uint32_t singles[ARRAY_SIZE(turns) << 16];
+
+	for (size_t i = 0; i < ARRAY_SIZE(singles); i++)
+		singles[i] = (uint32_t)(i << 16) | turns[i >> 16];
+
+	for (enum dtype from = 1; from <= REFERENCE_LAST_NUMBER; from++)
+		check_pairs_from(from);
+	for (size_t i = 0; i < ARRAY_SIZE(halves); i++)
+		check_copy_from(
+			&(struct layout){ halves[i], 1, 0, { ARRAY_SIZE(singles) }, { 1 }, 0 },
+			&(struct layout){ DTYPE_FLOAT32, 1, 0, { ARRAY_SIZE(singles) }, { 1 }, 0 },
+			(const char *)singles, 0);
+}
+
+static void check_flags(enum dtype to, enum dtype from)
+{
+	for (unsigned flags = 0; flags < 16; flags++) {
+		struct layout dst = { to, 1, 0, { random_between(&seed, 1, 600) }, { 1 }, 0 };
+		struct layout src = dst;
+
+		src.dtype = from;
+		dst.flags = flags % 4 & reference_valid_flags(to);
+		src.flags = flags / 4 & reference_valid_flags(from);
+		if (dst.flags + 4 * src.flags == flags)
+			check_copy(&dst, &src);
 	}
 }
 
-/* Every 16-bit value, and under every top half of a float32 the bits at which rounding turns. */
-static void check_values(void)
+TEST_LOOP(every_pair_applies_the_flags_of_either_side, HOST_LEVEL_END)
 {
-	static const uint16_t edges[] = { 0x0000, 0x0001, 0x0fff, 0x1000, 0x1001, 0x2000, 0x3000,
-		                          0x4000, 0x7fff, 0x8000, 0x8001, 0xefff, 0xf000, 0xffff };
-	static uint32_t singles[ARRAY_SIZE(edges) << 16];
-	static uint16_t halves[1 << 16];
+	bool present = set_up(_i);
 
-	for (size_t i = 0; i < ARRAY_SIZE(halves); i++)
-		halves[i] = (uint16_t)i;
-	for (size_t i = 0; i < ARRAY_SIZE(singles); i++)
-		singles[i] = (uint32_t)(i << 16) | edges[i >> 16];
-
-	check_conversions_from(DTYPE_FLOAT16, halves, ARRAY_SIZE(halves));
-	check_conversions_from(DTYPE_BFLOAT16, halves, ARRAY_SIZE(halves));
-	check_conversions_from(DTYPE_FLOAT32, singles, ARRAY_SIZE(singles));
+	for (enum dtype from = 1; present && from <= REFERENCE_LAST_NUMBER; from++)
+		for (enum dtype to = 1; to <= REFERENCE_LAST_NUMBER; to++)
+			check_flags(to, from);
+	thread_pool_free(pool);
 }
 
 TEST_LOOP(conversions_give_the_bits_of_the_scalar_definition, HOST_LEVEL_END)

@@ -6,15 +6,13 @@
  */
 #include <string.h>
 
-#include "src/device/cuda/kernels.h"
-
 #define SCALAR_FUNCTION static __device__ __forceinline__
-#include "src/tensor/scalar.h"
+#include "src/device/cuda/kernels.h"
 
 #define FUNCTION static __device__ __forceinline__
 
 #define X(id, number, name, size, kind) DTYPE == DTYPE_##id ? (size):
-template <dtype DTYPE> constexpr unsigned size_of = DTYPES(X) 0;
+template <dtype DTYPE> constexpr unsigned size_of = DTYPES(X) KERNEL_VECTOR_BYTES;
 #undef X
 
 template <dtype DST, dtype SRC>
@@ -58,18 +56,81 @@ template <typename Packet> FUNCTION void store(uint64_t address, const Packet &v
 	__stwb(reinterpret_cast<decltype(bits) *>(address), bits);
 }
 
-template <dtype DST, dtype SRC> FUNCTION element<DST> convert(element<SRC> bits)
+FUNCTION uint32_t element_size(const scalar_type &type)
 {
-	if constexpr (DST == SRC)
-		return bits;
-	else if constexpr (SRC == DTYPE_FLOAT16)
-		return convert<DST, DTYPE_FLOAT32>(float32_from_float16(bits));
-	else if constexpr (SRC == DTYPE_BFLOAT16)
-		return convert<DST, DTYPE_FLOAT32>(float32_from_bfloat16(bits));
-	else if constexpr (DST == DTYPE_FLOAT16)
-		return float16_from_float32(bits);
+	return type.part_bits / 8 << type.is_complex;
+}
+
+/* Every thread of a launch takes the same branch, here and in scalar_convert(). */
+FUNCTION uint4 load_any(uint64_t address, uint32_t size)
+{
+	if (size == 16)
+		return load<uint4>(address);
+	if (size == 8) {
+		uint2 halves = load<uint2>(address);
+
+		return { halves.x, halves.y, 0, 0 };
+	}
+	if (size == 4)
+		return { load<unsigned>(address), 0, 0, 0 };
+	if (size == 2)
+		return { load<unsigned short>(address), 0, 0, 0 };
+	return { load<unsigned char>(address), 0, 0, 0 };
+}
+
+FUNCTION void store_any(uint64_t address, uint32_t size, uint4 bits)
+{
+	if (size == 16)
+		store(address, bits);
+	else if (size == 8)
+		store(address, uint2{ bits.x, bits.y });
+	else if (size == 4)
+		store(address, bits.x);
+	else if (size == 2)
+		store(address, static_cast<unsigned short>(bits.x));
 	else
-		return bfloat16_from_float32(bits);
+		store(address, static_cast<unsigned char>(bits.x));
+}
+
+FUNCTION uint4 convert_any(const scalar_type &to, const scalar_type &from, uint4 bits)
+{
+	uint64_t low = uint64_t{ bits.y } << 32 | bits.x;
+	uint64_t high = uint64_t{ bits.w } << 32 | bits.z;
+
+	scalar_pack(to, scalar_convert(to, from, scalar_unpack(from, low, high)), &low, &high);
+	return { static_cast<unsigned>(low), static_cast<unsigned>(low >> 32),
+		 static_cast<unsigned>(high), static_cast<unsigned>(high >> 32) };
+}
+
+template <dtype SRC, unsigned N_LANES>
+FUNCTION packet<SRC, N_LANES> load_packet(const kernel_arguments &arguments, uint64_t address)
+{
+	if constexpr (SRC == DTYPE_ANY)
+		return { { load_any(address, element_size(arguments.src_type)) } };
+	else
+		return load<packet<SRC, N_LANES>>(address);
+}
+
+template <dtype DST, unsigned N_LANES>
+FUNCTION void store_packet(const kernel_arguments &arguments, uint64_t address,
+                           const packet<DST, N_LANES> &value)
+{
+	if constexpr (DST == DTYPE_ANY)
+		store_any(address, element_size(arguments.dst_type), value.lanes[0]);
+	else
+		store(address, value);
+}
+
+template <dtype DST, dtype SRC>
+FUNCTION element<DST> convert(const kernel_arguments &arguments, element<SRC> bits)
+{
+	if constexpr (DST == DTYPE_ANY)
+		return convert_any(arguments.dst_type, arguments.src_type, bits);
+	else if constexpr (DST == SRC)
+		return bits;
+	else
+		return scalar_from_float32(
+			DST, scalar_to_float32(scalar_type_of(SRC, false, false), bits));
 }
 
 FUNCTION uint32_t divide(uint32_t index, const kernel_dimension &dimension)
@@ -115,7 +176,7 @@ FUNCTION void strided(const kernel_arguments &arguments)
 		if (first + step * KERNEL_THREADS < arguments.n_packets) {
 			place at = locate(arguments, first + step * KERNEL_THREADS);
 
-			loaded[step] = load<packet<SRC, N_LANES>>(at.src);
+			loaded[step] = load_packet<SRC, N_LANES>(arguments, at.src);
 			targets[step] = at.dst;
 		}
 	}
@@ -127,8 +188,9 @@ FUNCTION void strided(const kernel_arguments &arguments)
 
 #pragma unroll
 			for (unsigned lane = 0; lane < N_LANES; lane++)
-				converted.lanes[lane] = convert<DST, SRC>(loaded[step].lanes[lane]);
-			store(targets[step], converted);
+				converted.lanes[lane] = convert<DST, SRC>(arguments,
+				                                          loaded[step].lanes[lane]);
+			store_packet(arguments, targets[step], converted);
 		}
 	}
 }
@@ -139,6 +201,7 @@ FUNCTION void strided(const kernel_arguments &arguments)
  */
 template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 {
+	const kernel_arguments &arguments;
 	const kernel_dimension &dst_inner, &src_inner;
 	place corner;
 	uint32_t n_dst_inner, n_src_inner; /* elements from the corner to the tensor's edges */
@@ -152,8 +215,8 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 	/* One more bank in each line spreads a column over the banks of shared memory. */
 	static constexpr unsigned PITCH = EDGE + (size_of<DST> < 4 ? 4 / size_of<DST> : 1);
 
-	__device__ __forceinline__ explicit tile(const kernel_arguments &arguments)
-	    : dst_inner(arguments.dst_inner), src_inner(arguments.src_inner),
+	__device__ __forceinline__ explicit tile(const kernel_arguments &launched)
+	    : arguments(launched), dst_inner(arguments.dst_inner), src_inner(arguments.src_inner),
 	      corner(locate(arguments, blockIdx.x)), first_line(threadIdx.x / PACKETS_PER_LINE),
 	      position(threadIdx.x % PACKETS_PER_LINE * N_LANES)
 	{
@@ -176,15 +239,15 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 			uint32_t line = first_line + step * LINES_PER_STEP;
 
 			if (line < n_dst_inner)
-				loaded[step] = load<packet<SRC, N_LANES>>(
-					advance(start, dst_inner, line).src);
+				loaded[step] = load_packet<SRC, N_LANES>(
+					arguments, advance(start, dst_inner, line).src);
 		}
 #pragma unroll
 		for (unsigned step = 0; step < N_STEPS; step++)
 #pragma unroll
 			for (unsigned lane = 0; lane < N_LANES; lane++)
 				cells[first_line + step * LINES_PER_STEP][position + lane] =
-					convert<DST, SRC>(loaded[step].lanes[lane]);
+					convert<DST, SRC>(arguments, loaded[step].lanes[lane]);
 	}
 
 	__device__ __forceinline__ void write(const element<DST> (*cells)[PITCH]) const
@@ -203,7 +266,7 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 #pragma unroll
 			for (unsigned lane = 0; lane < N_LANES; lane++)
 				column.lanes[lane] = cells[position + lane][line];
-			store(advance(start, src_inner, line).dst, column);
+			store_packet(arguments, advance(start, src_inner, line).dst, column);
 		}
 	}
 };

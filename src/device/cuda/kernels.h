@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "src/tensor/dtype.h"
+#include "src/tensor/scalar.h"
 
 #define KERNEL_MAX_RANK 32
 #define KERNEL_THREADS 256
@@ -29,7 +29,13 @@ enum kernel_walk {
 	KERNEL_WALK_COUNT,
 };
 
-/* X(walk, destination, source). A copy that keeps its dtype runs as the one here of its width. */
+/* Stands for the dtype and flags in a kernel's arguments. In registers it fills a whole packet. */
+#define DTYPE_ANY DTYPE_NONE
+
+/*
+ * X(walk, destination, source). A copy that keeps its bits runs as the one here of its width, and
+ * a conversion that has flags or no kernels of its own as the last.
+ */
 #define KERNELS(X)                              \
 	KERNEL_WALKS(X, UINT8, UINT8)           \
 	KERNEL_WALKS(X, UINT16, UINT16)         \
@@ -41,7 +47,8 @@ enum kernel_walk {
 	KERNEL_WALKS(X, BFLOAT16, FLOAT32)      \
 	KERNEL_WALKS(X, BFLOAT16, FLOAT16)      \
 	KERNEL_WALKS(X, FLOAT32, FLOAT16)       \
-	KERNEL_WALKS(X, FLOAT32, BFLOAT16)
+	KERNEL_WALKS(X, FLOAT32, BFLOAT16)      \
+	KERNEL_WALKS(X, ANY, ANY)
 
 #define KERNEL_SYMBOL(walk, dst, src) tcopy_##walk##_##dst##_from_##src
 #define KERNEL_NAME(walk, dst, src) "tcopy_" #walk "_" #dst "_from_" #src
@@ -64,6 +71,7 @@ struct kernel_arguments {
 	uint64_t dst, src;
 	uint32_t n_packets; /* strided kernels only */
 	uint32_t rank;
+	struct scalar_type dst_type, src_type; /* for DTYPE_ANY */
 	/* Tiled kernels only: the destination's and the source's inner dimension, in elements. */
 	struct kernel_dimension dst_inner, src_inner;
 	/* These count packets; in a tiled kernel, the first two count tiles along those above. */

@@ -18,24 +18,38 @@ static enum dtype dtype_of_width(int64_t n_bytes)
 	return dtypes[n_bytes];
 }
 
-/* The first of the kernels for a pair of dtypes, or KERNEL_COUNT. */
-static unsigned find_kernels(enum dtype dst, enum dtype src)
+/* The first of the kernels for a plan's dtypes and flags. */
+static unsigned find_kernels(const struct plan *plan)
 {
 #define X(walk, dst, src) { DTYPE_##dst, DTYPE_##src },
 	static const enum dtype pairs[KERNEL_COUNT][2] = { KERNELS(X) };
 #undef X
-	unsigned i = 0;
+	enum dtype dst = plan->dst.dtype;
+	enum dtype src = plan->src.dtype;
 
-	if (dst == src)
+	if (!plan_converts(plan))
 		dst = src = dtype_of_width(dtype_size(dst));
-	while (i < KERNEL_COUNT && (pairs[i][0] != dst || pairs[i][1] != src))
-		i += KERNEL_WALK_COUNT;
-	return i;
+	else if (plan->dst.flags != 0 || plan->src.flags != 0)
+		return KERNEL_INDEX_strided_ANY_ANY;
+
+	for (unsigned i = 0; i < KERNEL_INDEX_strided_ANY_ANY; i += KERNEL_WALK_COUNT)
+		if (pairs[i][0] == dst && pairs[i][1] == src)
+			return i;
+	return KERNEL_INDEX_strided_ANY_ANY;
 }
 
+/* Of an element, as the kernel holds it. */
 static int64_t wider_size(const struct plan *plan)
 {
+	if (find_kernels(plan) == KERNEL_INDEX_strided_ANY_ANY)
+		return KERNEL_VECTOR_BYTES;
 	return MAX(dtype_size(plan->dst.dtype), dtype_size(plan->src.dtype));
+}
+
+static struct scalar_type type_of(const struct plan_side *side)
+{
+	return scalar_type_of(side->dtype, side->flags & LAYOUT_CONJUGATE,
+	                      side->flags & LAYOUT_NEGATE);
 }
 
 /* Whether a side is dense along @inner, with every row starting on a packet of @n_lanes. */
@@ -62,7 +76,7 @@ static void widen_elements(struct plan *plan)
 {
 	int64_t size = dtype_size(plan->dst.dtype);
 
-	if (plan->dst.dtype != plan->src.dtype)
+	if (plan_converts(plan))
 		return;
 
 	for (int64_t n_lanes = KERNEL_VECTOR_BYTES / size; n_lanes > 1; n_lanes /= 2) {
@@ -103,9 +117,13 @@ static uint32_t launch_init(struct launch *launch, const struct plan *plan, enum
 	struct kernel_arguments *arguments = &launch->arguments;
 	uint32_t count = 1;
 
-	launch->kernel = find_kernels(plan->dst.dtype, plan->src.dtype) + walk;
-	*arguments = (struct kernel_arguments){ .dst = plan->dst.address,
-		                                .src = plan->src.address };
+	launch->kernel = find_kernels(plan) + walk;
+	*arguments = (struct kernel_arguments){
+		.dst = plan->dst.address,
+		.src = plan->src.address,
+		.dst_type = type_of(&plan->dst),
+		.src_type = type_of(&plan->src),
+	};
 
 	arguments->dimensions[arguments->rank++] = dimension_of(plan, first, step);
 	if (second != first)
@@ -199,9 +217,6 @@ static int check_alignment(const struct plan_side *side, struct error *error)
 
 int launch_check(const struct plan *plan, struct error *error)
 {
-	if (find_kernels(plan->dst.dtype, plan->src.dtype) == KERNEL_COUNT)
-		return error_set(error, ERROR_UNSUPPORTED, "no GPU kernel converts %s to %s",
-		                 dtype_name(plan->src.dtype), dtype_name(plan->dst.dtype));
 	if (check_alignment(&plan->dst, error) < 0)
 		return -1;
 	return check_alignment(&plan->src, error);

@@ -24,7 +24,7 @@ src/device/cuda/module.lo: src/device/cuda/kernels.fatbin
 # Depends on config.status because that holds the list of GPU generations.
 src/device/cuda/kernels.fatbin: src/device/cuda/kernels.cu src/device/cuda/kernels.h \
 		src/device/cuda/small.cu src/device/cuda/small.h \
-		src/tensor/dtype.h src/tensor/scalar.h config.status
+		src/tensor/dtype.h src/tensor/scalar.h src/tensor/scalar_formats.h config.status
 	$(AM_V_GEN)$(MKDIR_P) src/device/cuda && \
 	$(NVCC) --fatbin -std=c++17 --threads 0 -Xfatbin -compress-all \
 		-Xptxas --warn-on-spills,--warn-on-local-memory-usage $(CUDA_GENCODE) $(NVCCFLAGS) \

@@ -17,6 +17,7 @@
 
 struct job {
 	struct recipe recipe;
+	struct conversion conversion;
 	struct chunks chunks;
 };
 
@@ -89,11 +90,14 @@ static void copy_planes(const struct plan *plan, const struct recipe *recipe)
 
 static void copy_on_this_thread(const struct plan *plan, const struct recipe *recipe)
 {
-	unsigned float_mode = recipe->convert ? processor_reset_float_mode() : 0;
+	if (recipe->conversion) {
+		processor_float_mode saved = processor_reset_float_mode();
 
-	copy_planes(plan, recipe);
-	if (recipe->convert)
-		processor_restore_float_mode(float_mode);
+		copy_planes(plan, recipe);
+		processor_restore_float_mode(saved);
+	} else {
+		copy_planes(plan, recipe);
+	}
 	if (recipe->streams)
 		processor_fence();
 }
@@ -117,12 +121,15 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 
 	job.recipe = (struct recipe){
 		.kernels = kernels,
-		.convert = kernels->conversions[plan->dst.dtype][plan->src.dtype],
 		.dst_size = dst_size,
 		.src_size = src_size,
 		.streams = n_bytes >= STREAM_BYTES,
 		.prefetches = n_bytes >= PARALLEL_BYTES,
 	};
+	if (plan_converts(plan)) {
+		conversion_init(&job.conversion, plan, kernels);
+		job.recipe.conversion = &job.conversion;
+	}
 	if (n_bytes >= PARALLEL_BYTES) {
 		chunks_init(&job.chunks, plan,
 		            MIN(CHUNK_BYTES, n_bytes / 4 / thread_pool_size(pool)));

@@ -22,7 +22,8 @@ const struct host_kernels *host_kernels_at(enum host_level level)
 	__builtin_cpu_init();
 	if (level == HOST_AVX2 && __builtin_cpu_supports("avx2") && has_f16c())
 		return &host_kernels_avx2;
-	if (level == HOST_AVX512 && __builtin_cpu_supports("avx512bw"))
+	if (level == HOST_AVX512 && __builtin_cpu_supports("avx512bw") &&
+	    __builtin_cpu_supports("avx512dq"))
 		return &host_kernels_avx512;
 #endif
 	return level == HOST_PORTABLE ? &host_kernels_portable : NULL;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "src/base/util.h"
-#include "src/tensor/dtype.h"
+#include "src/tensor/layout.h"
 
 #define CACHE_LINE_BYTES 64
 
@@ -32,7 +32,10 @@ struct grid {
 	int64_t pitch; /* to the next row */
 };
 
-/* Converts a dense row. */
+/* The words in the widest vector. */
+#define CONVERSION_MIN_ELEMENTS 16
+
+/* Converts a dense row of at least CONVERSION_MIN_ELEMENTS. The two sides share no byte. */
 typedef void host_conversion(char *dst, const char *src, int64_t n_elements);
 
 typedef void host_row_copy(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
@@ -62,8 +65,10 @@ struct host_kernels {
 	host_shuffle *interleave;   /* 2 to MAX_CHANNELS columns, and no gaps in the destination */
 	host_shuffle *deinterleave; /* 2 to MAX_CHANNELS rows, and no gaps in the source */
 
-	/* By destination and source. They need processor_reset_float_mode(). */
+	/* By destination and source, for some pairs. They need processor_reset_float_mode(). */
 	host_conversion *conversions[DTYPE_END][DTYPE_END];
+	/* By dtype and the flags to apply. */
+	host_conversion *flags[DTYPE_END][(LAYOUT_CONJUGATE | LAYOUT_NEGATE) + 1];
 };
 
 enum host_level {

@@ -79,12 +79,13 @@ static void convert(const struct recipe *recipe, const struct plane *shape, cons
                     const struct grid *src)
 {
 	if (is_dense(shape, dst, recipe->dst_size) && is_dense(shape, src, recipe->src_size)) {
-		recipe->convert(dst->start, src->start, shape->n_columns * shape->n_rows);
+		conversion_run(recipe->conversion, dst->start, src->start,
+		               shape->n_columns * shape->n_rows);
 		return;
 	}
 	for (int64_t row = 0; row < shape->n_rows; row++)
-		recipe->convert(dst->start + row * dst->pitch, src->start + row * src->pitch,
-		                shape->n_columns);
+		conversion_run(recipe->conversion, dst->start + row * dst->pitch,
+		               src->start + row * src->pitch, shape->n_columns);
 }
 
 /* Short rows with gaps are better packed, to be converted as one. */
@@ -99,7 +100,7 @@ static bool needs_gathering(const struct plane *piece, const struct recipe *reci
 {
 	int64_t row_bytes = piece->n_columns * recipe->dst_size;
 
-	if (recipe->convert)
+	if (recipe->conversion)
 		return !converts_directly(piece, &piece->src, recipe->src_size);
 	if (!recipe->streams || piece->dst.step != recipe->dst_size)
 		return false;
@@ -120,7 +121,7 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 		move(recipe->kernels, piece, &to, &from, recipe->src_size, false);
 		from = to;
 	}
-	if (recipe->convert) {
+	if (recipe->conversion) {
 		if (!recipe->streams && converts_directly(piece, &piece->dst, recipe->dst_size)) {
 			convert(recipe, piece, &piece->dst, &from);
 			return;
@@ -188,7 +189,7 @@ void plane_copy(const struct plane *plane, const struct recipe *recipe)
 {
 	int64_t capacity = PIECE_BYTES >> __builtin_ctzll(MAX(recipe->dst_size, recipe->src_size));
 	bool has_long_rows = plane->n_columns > capacity;
-	bool is_one_step = !recipe->convert && plane->dst.step == recipe->dst_size &&
+	bool is_one_step = !recipe->conversion && plane->dst.step == recipe->dst_size &&
 	                   plane->src.step == recipe->src_size && !needs_gathering(plane, recipe);
 
 	if (is_one_step && (has_long_rows || !recipe->prefetches))

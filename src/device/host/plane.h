@@ -1,7 +1,7 @@
 /* Two dimensions of a copy, walked row by row. Every host copy is a loop over such planes. */
 #pragma once
 
-#include "src/device/host/kernels.h"
+#include "src/device/host/conversion.h"
 
 struct plane {
 	struct grid dst, src;
@@ -11,7 +11,7 @@ struct plane {
 /* What happens to each element on its way. */
 struct recipe {
 	const struct host_kernels *kernels;
-	host_conversion *convert; /* NULL to keep the bits */
+	const struct conversion *conversion; /* NULL to keep the bits */
 	int64_t dst_size, src_size;
 	bool streams;    /* past the cache, where the destination's rows allow it */
 	bool prefetches; /* the source is unlikely to be in the cache */

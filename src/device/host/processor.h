@@ -1,8 +1,10 @@
-/* What the kernels need from the thread that runs them. The portable ones need nothing. */
+/* What the kernels need from the thread that runs them. */
 #pragma once
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
+
+typedef unsigned processor_float_mode;
 
 /* Orders streaming stores, which no lock or atomic operation of C promises to do. */
 static inline void processor_fence(void)
@@ -14,7 +16,7 @@ static inline void processor_fence(void)
  * A library user's thread may flush subnormals, round another way, or trap on an inexact result.
  * Returns the mode to restore, which includes the exception flags.
  */
-static inline unsigned processor_reset_float_mode(void)
+static inline processor_float_mode processor_reset_float_mode(void)
 {
 	unsigned saved = _mm_getcsr();
 
@@ -22,25 +24,32 @@ static inline unsigned processor_reset_float_mode(void)
 	return saved;
 }
 
-static inline void processor_restore_float_mode(unsigned saved)
+static inline void processor_restore_float_mode(processor_float_mode saved)
 {
 	_mm_setcsr(saved);
 }
 
 #else
+#include <fenv.h>
+
+typedef fenv_t processor_float_mode;
 
 static inline void processor_fence(void)
 {
 }
 
-static inline unsigned processor_reset_float_mode(void)
+static inline processor_float_mode processor_reset_float_mode(void)
 {
-	return 0;
+	fenv_t saved;
+
+	fegetenv(&saved);
+	fesetenv(FE_DFL_ENV);
+	return saved;
 }
 
-static inline void processor_restore_float_mode(unsigned saved)
+static inline void processor_restore_float_mode(processor_float_mode saved)
 {
-	(void)saved;
+	fesetenv(&saved);
 }
 
 #endif

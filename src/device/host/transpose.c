@@ -106,7 +106,7 @@ static void tiling_init(struct tiling *tiling, const struct plane *plane,
 {
 	*tiling = (struct tiling){ plane, *recipe, *recipe, .size = recipe->dst_size };
 	tiling->inward.streams = false;
-	tiling->outward.convert = NULL;
+	tiling->outward.conversion = NULL;
 	tiling->outward.src_size = recipe->dst_size;
 	tiling->outward.prefetches = false;
 	choose_columns(tiling);
@@ -219,7 +219,7 @@ static void transpose_in_tiles(const struct plane *plane, const struct recipe *r
 
 static bool can_stream_directly(const struct plane *plane, const struct recipe *recipe)
 {
-	return recipe->streams && !recipe->convert && plane->dst.step == recipe->dst_size &&
+	return recipe->streams && !recipe->conversion && plane->dst.step == recipe->dst_size &&
 	       plane->src.pitch == recipe->src_size && bytes_to_next_line(plane->dst.start) == 0 &&
 	       plane->dst.pitch % CACHE_LINE_BYTES == 0 &&
 	       MIN(plane->n_columns, plane->n_rows) * recipe->dst_size >= DIRECT_MIN_BYTES;

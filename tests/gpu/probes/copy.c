@@ -133,19 +133,12 @@ static struct element element_at(const void *bytes, enum dtype dtype, int64_t in
 
 static struct element convert(enum dtype to, enum dtype from, struct element element)
 {
-	uint32_t bits = (uint32_t)element.low;
+	struct scalar_type dst = scalar_type_of(to, false, false);
+	struct scalar_type src = scalar_type_of(from, false, false);
 
-	if (to == from)
-		return element;
-	if (from == DTYPE_FLOAT16)
-		bits = float32_from_float16((uint16_t)bits);
-	if (from == DTYPE_BFLOAT16)
-		bits = float32_from_bfloat16((uint16_t)bits);
-	if (to == DTYPE_FLOAT16)
-		bits = float16_from_float32(bits);
-	if (to == DTYPE_BFLOAT16)
-		bits = bfloat16_from_float32(bits);
-	return (struct element){ .low = bits };
+	scalar_pack(dst, scalar_convert(dst, src, scalar_unpack(src, element.low, element.high)),
+	            &element.low, &element.high);
+	return element;
 }
 
 void copy_expect_rows(const struct copy *copy, const void *source, int64_t first, int64_t n_rows)

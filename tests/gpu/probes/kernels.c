@@ -58,7 +58,9 @@ static struct copy bench_prepare(const struct bench *bench, enum dtype dst, enum
 static void check_kernel(const struct bench *bench, unsigned kernel, int64_t n_rows,
                          int64_t n_columns)
 {
-	struct copy copy = bench_prepare(bench, pairs[kernel].dst, pairs[kernel].src,
+	bool any = pairs[kernel].dst == DTYPE_ANY;
+	struct copy copy = bench_prepare(bench, any ? DTYPE_FLOAT8_E4M3FN : pairs[kernel].dst,
+	                                 any ? DTYPE_FLOAT32 : pairs[kernel].src,
 	                                 kernel % KERNEL_WALK_COUNT, n_rows, n_columns);
 
 	copy_queue(&copy);

@@ -62,6 +62,19 @@ INLINE vector vector_unzip(int64_t size, vector a, vector b, bool odd)
 	                          : _mm256_packus_epi32((__m256i)a, (__m256i)b));
 }
 
+INLINE vector vector_load_uint8(const char *src)
+{
+	return (vector)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)src));
+}
+
+INLINE void vector_store_uint8(char *dst, vector value)
+{
+	__m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
+	                                  _mm256_extracti128_si256((__m256i)value, 1));
+
+	_mm_storel_epi64((void *)dst, _mm_packus_epi16(halves, halves));
+}
+
 INLINE vector vector_load_uint16(const char *src)
 {
 	return (vector)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)src));

@@ -1,9 +1,9 @@
-/* The kernels for AVX-512 F and BW. set.h says what each of these functions must do. */
+/* The kernels for AVX-512 F, BW and DQ. set.h says what each of these functions must do. */
 #include <immintrin.h>
 
 #include "src/device/host/kernels.h"
 
-#define KERNEL static __attribute__((target("avx512f,avx512bw")))
+#define KERNEL static __attribute__((target("avx512f,avx512bw,avx512dq")))
 #define INLINE KERNEL ALWAYS_INLINE
 
 typedef uint32_t vector __attribute__((vector_size(64)));
@@ -74,6 +74,16 @@ INLINE vector vector_unzip(int64_t size, vector a, vector b, bool odd)
 	b = (odd ? b >> (size == 1 ? 8 : 16) : b) & mask;
 	return (vector)(size == 1 ? _mm512_packus_epi16((__m512i)a, (__m512i)b)
 	                          : _mm512_packus_epi32((__m512i)a, (__m512i)b));
+}
+
+INLINE vector vector_load_uint8(const char *src)
+{
+	return (vector)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)src));
+}
+
+INLINE void vector_store_uint8(char *dst, vector value)
+{
+	_mm_storeu_si128((void *)dst, _mm512_cvtepi32_epi8((__m512i)value));
 }
 
 INLINE vector vector_load_uint16(const char *src)

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "src/device/host/kernels.h"
+
+#define SCALAR_FUNCTION static ALWAYS_INLINE
 #include "src/tensor/scalar.h"
 
 #define KERNEL static
@@ -74,6 +76,23 @@ INLINE vector vector_unzip(int64_t size, vector a, vector b, bool odd)
 	if (size == 4)
 		return odd ? PICK(vector, a, b, 1, 3, 5, 7) : PICK(vector, a, b, 0, 2, 4, 6);
 	return vector_zip(size, a, b, odd);
+}
+
+INLINE vector vector_load_uint8(const char *src)
+{
+	vector zero = { 0 };
+	uint32_t bytes;
+
+	memcpy(&bytes, src, sizeof(bytes));
+	return vector_zip(2, vector_zip(1, (vector){ bytes }, zero, false), zero, false);
+}
+
+INLINE void vector_store_uint8(char *dst, vector value)
+{
+	vector halves = vector_unzip(1, value, value, false);
+	uint32_t bytes = vector_unzip(1, halves, halves, false)[0];
+
+	memcpy(dst, &bytes, sizeof(bytes));
 }
 
 INLINE vector vector_load_uint16(const char *src)

@@ -10,7 +10,9 @@
  *   vector_transpose_lanes      of as many vectors as one has lanes
  *   vector_zip                  within each lane: a0 b0 a1 b1 ..., from the low or the high halves
  *   vector_unzip                within each lane: the even or the odd elements of a, then of b
- *   vector_load_uint16          a load and a store with 16 bits in memory for each word
+ *   vector_load_uint8           a load and a store with 8 bits in memory for each word, which fits
+ *   vector_store_uint8
+ *   vector_load_uint16          the same with 16 bits
  *   vector_store_uint16
  *   vector_load_float16         the same, with float32 in the words
  *   vector_store_float16
@@ -52,10 +54,10 @@ INLINE void vector_store(char *dst, vector value)
 #include "src/device/host/kernels/rows.h"
 #include "src/device/host/kernels/shuffle.h"
 
-#define KERNEL_SET(set_name)                                                                      \
-	{                                                                                         \
-		.name = (set_name), .copy_rows = copy_rows, .stream_rows = stream_rows,           \
-		.copy_elements = copy_elements, .transpose = transpose, .interleave = interleave, \
-		.deinterleave = deinterleave, .stream_transpose = stream_transpose,               \
-		.conversions = { VECTOR_CONVERSIONS(CONVERSION_ENTRY) },                          \
+#define KERNEL_SET(set_name)                                                                       \
+	{                                                                                          \
+		.name = (set_name), .copy_rows = copy_rows, .stream_rows = stream_rows,            \
+		.copy_elements = copy_elements, .transpose = transpose, .interleave = interleave,  \
+		.deinterleave = deinterleave, .stream_transpose = stream_transpose,                \
+		.conversions = { CONVERSIONS(CONVERSION_ENTRY) }, .flags = { FLAGS(FLAGS_ENTRY) }, \
 	}
