@@ -3,19 +3,25 @@ include_HEADERS = client/include/tcopy.h
 # The library's code, which tcopyctl links statically so that it runs from anywhere.
 noinst_LTLIBRARIES += client/libclient.la
 client_libclient_la_SOURCES = \
+	client/lib/adopt.c \
 	client/lib/api.c client/lib/api.h \
+	client/lib/batch.c client/lib/batch.h \
 	client/lib/bundle.c \
 	client/lib/client.c client/lib/client.h \
 	client/lib/copy.c \
+	client/lib/copy_request.c client/lib/copy_request.h \
 	client/lib/devices.c client/lib/devices.h \
+	client/lib/fence.c client/lib/fence.h \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/import.c client/lib/import.h \
 	client/lib/link.c client/lib/link.h \
 	client/lib/mapping.c \
 	client/lib/publish.c \
+	client/lib/put.c \
 	client/lib/relay.c client/lib/relay.h \
 	client/lib/report.c \
-	client/lib/tensor.c
+	client/lib/run.c client/lib/run.h \
+	client/lib/tensor.c client/lib/tensor.h
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 
 # Its threads and fork handlers must not lose their code, so it is never unloaded.

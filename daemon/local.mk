@@ -13,8 +13,10 @@ bin_tcopyd_SOURCES = \
 	daemon/registry/handles.c daemon/registry/handles.h \
 	daemon/registry/names.c daemon/registry/names.h \
 	daemon/registry/tensor.c daemon/registry/tensor.h \
+	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
 	daemon/requests/copy.c \
+	daemon/requests/create.c \
 	daemon/requests/diagnosis.c \
 	daemon/requests/mappings.c \
 	daemon/requests/names.c \
@@ -30,6 +32,7 @@ bin_tcopyd_SOURCES = \
 	daemon/trial/channel.c daemon/trial/channel.h \
 	daemon/trial/helper.c daemon/trial/helper.h \
 	daemon/trial/trial.c daemon/trial/trial.h \
+	daemon/work/batch.c daemon/work/batch.h \
 	daemon/work/order.c daemon/work/order.h \
 	daemon/work/worker.c daemon/work/worker.h
 bin_tcopyd_LDADD = proto/libproto.la src/libcore.la $(EVENT_LIBS)

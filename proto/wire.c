@@ -27,6 +27,8 @@ Tcopy__Layout wire_from_layout(const struct layout *layout)
 	message.n_strides = layout->rank;
 	message.strides = (int64_t *)layout->strides;
 	message.offset = layout->offset;
+	message.conjugate = (layout->flags & LAYOUT_CONJUGATE) != 0;
+	message.negate = (layout->flags & LAYOUT_NEGATE) != 0;
 	return message;
 }
 
@@ -57,6 +59,15 @@ Tcopy__Export wire_from_export(const struct memory_export *export)
 	return message;
 }
 
+int wire_check_batch(size_t n_entries, struct error *error)
+{
+	if (n_entries > WIRE_BATCH_ENTRIES)
+		return error_set(error, ERROR_LIMIT,
+		                 "a request has %zu entries, but the limit is %d", n_entries,
+		                 WIRE_BATCH_ENTRIES);
+	return 0;
+}
+
 int wire_to_layout(const Tcopy__Layout *message, struct layout *layout, struct error *error)
 {
 	if (!message)
@@ -65,8 +76,10 @@ int wire_to_layout(const Tcopy__Layout *message, struct layout *layout, struct e
 		return error_set(error, ERROR_INVALID_ARGUMENT, "%zu strides for %zu dimensions",
 		                 message->n_strides, message->n_shape);
 
-	return layout_init(layout, message->dtype, (int64_t)message->n_shape, message->shape,
-	                   message->n_strides ? message->strides : NULL, message->offset, error);
+	if (layout_init(layout, message->dtype, (int64_t)message->n_shape, message->shape,
+	                message->n_strides ? message->strides : NULL, message->offset, error) < 0)
+		return -1;
+	return layout_set_flags(layout, message->conjugate, message->negate, error);
 }
 
 int wire_to_device_id(ProtobufCBinaryData bytes, struct device_id *id, struct error *error)

@@ -13,6 +13,10 @@
 #define WIRE_PART_BYTES (768 * KIB)
 #define WIRE_PART_ENTRIES 4096
 
+/* In one Create or Copy. */
+#define WIRE_BATCH_ENTRIES 1024
+#define WIRE_INLINE_BYTES 65536
+
 #define WIRE_MAX_TEXT_BYTES 1024 /* in a name or a key */
 #define WIRE_MAX_METADATA_BYTES 100000000
 
@@ -28,6 +32,7 @@ ProtobufCBinaryData wire_from_device_id(const struct device_id *id);
 Tcopy__Error wire_from_error(const struct error *error);
 Tcopy__Export wire_from_export(const struct memory_export *export);
 
+int wire_check_batch(size_t n_entries, struct error *error);
 int wire_to_layout(const Tcopy__Layout *message, struct layout *layout, struct error *error);
 int wire_to_device_id(ProtobufCBinaryData bytes, struct device_id *id, struct error *error);
 int wire_to_sharing(Tcopy__Sharing number, enum sharing *sharing, struct error *error);

@@ -11,6 +11,7 @@ src_libcore_la_SOURCES = \
 	src/copy/chunks.c src/copy/chunks.h \
 	src/copy/execute.c src/copy/execute.h \
 	src/copy/plan.c src/copy/plan.h \
+	src/copy/schedule.c src/copy/schedule.h \
 	src/device/device.c src/device/device.h \
 	src/device/pattern.c src/device/pattern.h \
 	src/tensor/dtype.c src/tensor/dtype.h \

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/lib/handle.h"
+#include "client/lib/fence.h"
 #include "client/lib/import.h"
 #include "src/base/thread.h"
 #include "src/device/host/host.h"
@@ -89,10 +89,12 @@ static int greet(tcopy_client *client, struct error *error)
 /* The janitor is not running. */
 static void client_free(tcopy_client *client)
 {
+	fences_forget(client);
 	imports_drop_idle(client);
 	link_deinit(&client->link);
 	if (client->host)
 		client->host->ops->free(client->host);
+	pthread_cond_destroy(&client->fences_changed);
 	pthread_cond_destroy(&client->janitor_wanted);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
@@ -115,6 +117,7 @@ static int client_new(const tcopy_connect_options *options, tcopy_client **clien
 	client->daemon_ordinals = options->daemon_ordinals;
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_cond_init(&client->janitor_wanted, NULL);
+	pthread_cond_init(&client->fences_changed, NULL);
 	if (greet(client, error) < 0 ||
 	    host_device_new(MIN(options->n_threads, MAX_THREADS), &client->host, error) < 0 ||
 	    thread_start("tcopy-janitor", janitor_main, client, &client->janitor, error) < 0) {
@@ -177,6 +180,7 @@ void tcopy_disconnect(tcopy_client *client)
 	if (!client || client_is_inherited(client))
 		return;
 
+	fences_drain(client);
 	handles_delete_all(client);
 	client_unref(client);
 }

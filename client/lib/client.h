@@ -1,6 +1,7 @@
 /*
- * A client, inside. It is freed with its last reference: the user's, a mapping's or a bundle's. Its
- * lock may be held while taking the link's, never the other way round, and never while waiting.
+ * A client, inside. It is freed with its last reference: the user's, a mapping's, a bundle's or a
+ * fence's. Its lock may be held while taking the link's, never the other way round, and never while
+ * waiting.
  */
 #pragma once
 
@@ -24,6 +25,13 @@ struct tcopy_client {
 	struct table imports;
 	struct import *idle_imports; /* the oldest first */
 	size_t n_idle_imports;
+
+	/* Asynchronous copies, each list in the order of their calls. */
+	tcopy_fence *sent_fences, *deferred_fences;
+	uint64_t n_fences;
+	pthread_cond_t fences_changed;
+	pthread_t runner;
+	bool has_runner, runner_is_stopping;
 
 	/* The janitor sends deletes that no request follows, and drops idle imports. */
 	pthread_t janitor;

@@ -37,6 +37,8 @@ static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct erro
 {
 	struct handle fields = {
 		.writable = message->writable,
+		.pinned = message->pinned,
+		.borrowed = message->borrowed,
 		.storage = message->storage,
 		.storage_bytes = message->storage_bytes,
 		.segment = message->segment,

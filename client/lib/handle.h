@@ -12,7 +12,7 @@ struct handle {
 	unsigned n_refs;
 	bool is_bundle; /* then nothing below is set */
 
-	bool writable;
+	bool writable, pinned, borrowed;
 	struct device_id device;
 	enum sharing sharing;
 	uint64_t storage, storage_bytes;

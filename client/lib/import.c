@@ -2,12 +2,29 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "client/lib/devices.h"
 
 #define IDLE_MS 2000
 #define MAX_IDLE 128
+
+static uint64_t drawn_mark;
+
+static void draw_mark(void)
+{
+	if (getentropy(&drawn_mark, sizeof(drawn_mark)) < 0)
+		drawn_mark = (uint64_t)now_ns();
+}
+
+uint64_t import_process_mark(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, draw_mark);
+	return drawn_mark + (uint64_t)getpid();
+}
 
 static void return_lease(tcopy_client *client, uint64_t segment)
 {
@@ -23,7 +40,8 @@ static void import_free(tcopy_client *client, struct import *import)
 	if (!import)
 		return;
 
-	import->memory.device->ops->release(&import->memory);
+	if (!import->is_own)
+		import->memory.device->ops->release(&import->memory);
 	return_lease(client, import->key.segment);
 	free(import);
 }
@@ -37,6 +55,12 @@ static int map_export(struct import *import, struct device *device, const struct
 		return error_errno(error, EMFILE, "cannot receive a segment");
 	if (wire_to_export(exchange->reply->exported, exchange->fd, &export, error) < 0)
 		return -1;
+	import->is_own = exchange->reply->exported->own_address != 0;
+	if (import->is_own) {
+		import->memory = (struct memory){ device, exchange->reply->exported->own_address,
+			                          true, export };
+		return 0;
+	}
 	return device->ops->import(device, &export, import->key.writable, &import->memory, error);
 }
 
@@ -58,6 +82,7 @@ static int import_new(tcopy_client *client, const struct handle *handle, struct 
 	import->key = (struct import_key){ handle->segment, handle->writable };
 
 	map.handle = handle->id;
+	map.process = handle->borrowed ? import_process_mark() : 0;
 	WIRE_SET_REQUEST(&request, MAP, map, &map);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_EXPORTED, &exchange, error);
 	if (r >= 0 && (r = map_export(import, device, &exchange, error)) < 0)

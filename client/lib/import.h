@@ -15,6 +15,7 @@ struct import {
 	struct table_link link;
 	struct import_key key;
 	struct memory memory;
+	bool is_own; /* memory that this process lent, and has no need to map */
 	unsigned n_users;
 	int64_t idle_since_ms;
 	struct import *prev, *next; /* among the idle */
@@ -31,6 +32,9 @@ void import_put(tcopy_client *client, struct import *import);
  */
 void import_unify(tcopy_client *client, const struct import *import, const uintptr_t *dst,
                   uintptr_t *src);
+
+/* Tells this process from all others, whatever their namespaces. */
+uint64_t import_process_mark(void);
 
 /* Drops the idle imports that are recalled or old. */
 void imports_tidy(tcopy_client *client);

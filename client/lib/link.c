@@ -168,20 +168,48 @@ static void frame_releases(struct link *link)
 	frame_ids(link, &link->deletes, &request, &delete.n_handles, &delete.handles);
 }
 
-static int start_locked(struct link *link, Tcopy__Request *request, struct exchange *exchange,
-                        struct error *error)
+static int expect_locked(struct link *link, struct exchange *exchange, struct error *error)
 {
 	if (is_broken(link)) {
 		*error = link->failure;
 		return -1;
 	}
 
-	request->id = exchange->id = ++link->last_id;
+	exchange->id = ++link->last_id;
 	if (table_add(&link->exchanges, &exchange->link, &exchange->id, sizeof(exchange->id),
 	              error) < 0)
 		return -1;
 	exchange->pending = true;
+	return 0;
+}
 
+int link_expect(struct link *link, struct exchange *exchange, struct error *error)
+{
+	int r;
+
+	pthread_mutex_lock(&link->lock);
+	r = expect_locked(link, exchange, error);
+	pthread_mutex_unlock(&link->lock);
+	return r;
+}
+
+bool link_has_answered(struct link *link, const struct exchange *exchange)
+{
+	bool answered;
+
+	pthread_mutex_lock(&link->lock);
+	answered = exchange->reply || is_broken(link);
+	pthread_mutex_unlock(&link->lock);
+	return answered;
+}
+
+static int start_locked(struct link *link, Tcopy__Request *request, struct exchange *exchange,
+                        struct error *error)
+{
+	if (expect_locked(link, exchange, error) < 0)
+		return -1;
+
+	request->id = exchange->id;
 	frame_releases(link);
 	if (frame_writer_add(&link->writer, &request->base, FRAME_NO_FD, error) < 0)
 		return -1;

@@ -57,6 +57,10 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 /* Fails if the reply is an error, or not of the @expected kind. The deadline is by now_ms(). */
 int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
               int64_t deadline_ms, struct error *error);
+/* Gives the exchange an id that the daemon will answer, with no request of its own. */
+int link_expect(struct link *link, struct exchange *exchange, struct error *error);
+/* Whether waiting for it would return at once. */
+bool link_has_answered(struct link *link, const struct exchange *exchange);
 /* Starts and waits. */
 int link_call(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase expected,
               struct exchange *exchange, struct error *error);

@@ -1,151 +1,174 @@
-/*
- * The data goes in chunks through the two halves of a host tensor. This process packs or unpacks
- * one half while the daemon copies the other.
- */
 #include "client/lib/relay.h"
+
+#include <utlist.h>
 
 #include "src/copy/chunks.h"
 #include "src/device/host/host.h"
 
-#define N_SLOTS 2
 #define SLOT_BYTES (8 * MIB)
+/* As storages are, so that the daemon can fill those of a put with one transfer. */
+#define PIECE_ALIGNMENT 256
 
-struct slot {
-	struct exchange exchange;
-	bool in_flight;
-	struct plan local; /* this process's half of the chunk's way */
+struct unpacking {
+	struct plan plan;
+	struct unpacking *prev, *next;
 };
 
-struct relay {
-	tcopy_client *client;
-	uint64_t tensor;
-	bool to_gpu;
-	struct chunks chunks;
-	int64_t slot_bytes;
-	tcopy_tensor staging;
-	tcopy_mapping *mapping;
-	struct slot slots[N_SLOTS];
-};
-
-static void layout_of_side(const struct plan *plan, const struct plan_side *side,
-                           struct layout *layout)
+int64_t relay_bytes(int64_t n_elements, enum dtype dst, enum dtype src)
 {
-	int64_t size = dtype_size(side->dtype);
-
-	layout->dtype = side->dtype;
-	layout->rank = plan->rank;
-	layout->offset = (int64_t)side->address / size;
-	for (unsigned i = 0; i < plan->rank; i++) {
-		layout->shape[i] = plan->shape[i];
-		layout->strides[i] = side->strides[i] / size;
-	}
+	return (int64_t)align_up(n_elements * MIN(dtype_size(dst), dtype_size(src)),
+	                         PIECE_ALIGNMENT);
 }
 
-static int ask_daemon(struct relay *relay, struct slot *slot, const struct plan *plan,
-                      struct error *error)
+static int make_staging(struct relay *relay, struct error *error)
 {
-	Tcopy__Copy__Side dst = TCOPY__COPY__SIDE__INIT;
-	Tcopy__Copy__Side src = TCOPY__COPY__SIDE__INIT;
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Copy copy = TCOPY__COPY__INIT;
-	struct layout layouts[2];
-	Tcopy__Layout views[2];
+	tcopy_create_options options = { .size = sizeof(options),
+		                         .uninitialised = true,
+		                         .pinned = true };
+	tcopy_status status;
+	int64_t n_bytes;
 
-	layout_of_side(plan, &plan->dst, &layouts[0]);
-	layout_of_side(plan, &plan->src, &layouts[1]);
-	views[0] = wire_from_layout(&layouts[0]);
-	views[1] = wire_from_layout(&layouts[1]);
-	dst.handle = relay->to_gpu ? relay->tensor : relay->staging.id;
-	dst.view = &views[0];
-	src.handle = relay->to_gpu ? relay->staging.id : relay->tensor;
-	src.view = &views[1];
-	copy.destination = &dst;
-	copy.source = &src;
-	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
+	relay->slot_bytes = MIN(relay->n_bytes_expected, SLOT_BYTES);
+	relay->n_slots = relay->n_bytes_expected > SLOT_BYTES ? 2 : 1;
+	n_bytes = relay->n_slots * relay->slot_bytes;
 
-	slot->in_flight = link_start(&relay->client->link, &request, &slot->exchange, error) == 0;
-	return slot->in_flight ? 0 : -1;
+	/* Pinning only saves the daemon a copy, and some drivers refuse it. */
+	status = tcopy_create(relay->client, TCOPY_UINT8, 1, &n_bytes, &options, &relay->staging);
+	options.pinned = false;
+	if (status != TCOPY_OK)
+		status = tcopy_create(relay->client, TCOPY_UINT8, 1, &n_bytes, &options,
+		                      &relay->staging);
+	if (api_check(status, error) < 0 ||
+	    api_check(tcopy_map(relay->client, relay->staging, &relay->mapping), error) < 0)
+		return error_prefix(error, "no staging for a copy with a GPU");
+	return 0;
 }
 
-static int start_chunk(struct relay *relay, int64_t index, struct error *error)
-{
-	struct slot *slot = &relay->slots[index % N_SLOTS];
-	struct plan_side buffer = { .device = relay->client->host,
-		                    .address = (uintptr_t)(index % N_SLOTS * relay->slot_bytes),
-		                    .dtype = plan_transfer_dtype(relay->chunks.plan) };
-	uintptr_t staging = (uintptr_t)tcopy_mapping_data(relay->mapping);
-	struct plan remote;
-	struct plan chunk;
-
-	chunks_get(&relay->chunks, index, &chunk);
-	if (relay->to_gpu) {
-		plan_through(&chunk, &buffer, &chunk.dst, &slot->local, &remote);
-		slot->local.dst.address += staging;
-		host_copy(&slot->local);
-	} else {
-		plan_through(&chunk, &buffer, &chunk.src, &remote, &slot->local);
-		slot->local.src.address += staging;
-	}
-	return ask_daemon(relay, slot, &remote, error);
-}
-
-static int wait_for_slot(struct relay *relay, struct slot *slot, struct error *error)
+/* Waits for a slot that was sent, unpacks it, and leaves it empty. */
+static int reclaim(struct relay *relay, struct relay_slot *slot, struct error *error)
 {
 	struct link *link = &relay->client->link;
+	const struct unpacking *unpacking;
 	int r = 0;
 
 	if (slot->in_flight)
 		r = link_wait(link, &slot->exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
 		              error);
-	slot->in_flight = false;
+	if (slot->in_flight && r == 0)
+		DL_FOREACH(slot->unpackings, unpacking)
+			host_copy(&unpacking->plan);
+
 	exchange_deinit(link, &slot->exchange);
+	copy_request_deinit(&slot->request);
+	arena_deinit(&slot->arena);
+	*slot = (struct relay_slot){ 0 };
 	return r;
 }
 
-static int relay_run(struct relay *relay, struct error *error)
+/* Sends the current slot, and moves on to the next. */
+static int turn(struct relay *relay, struct error *error)
 {
-	int64_t n_started = 0;
+	struct relay_slot *slot = &relay->slots[relay->current];
 
-	for (int64_t i = 0; i < relay->chunks.count; i++) {
-		struct slot *slot = &relay->slots[i % N_SLOTS];
-
-		for (; n_started < MIN(i + N_SLOTS, relay->chunks.count); n_started++)
-			if (start_chunk(relay, n_started, error) < 0)
-				return -1;
-		if (wait_for_slot(relay, slot, error) < 0)
+	if (slot->request.n_pairs > 0) {
+		if (copy_request_send(&slot->request, &relay->client->link, false, 0,
+		                      &slot->exchange, error) < 0)
 			return -1;
-		if (!relay->to_gpu)
-			host_copy(&slot->local);
+		slot->in_flight = true;
+	}
+	relay->current = (relay->current + 1) % relay->n_slots;
+	return reclaim(relay, &relay->slots[relay->current], error);
+}
+
+static int pack(struct relay *relay, uint64_t tensor, const struct plan *chunk,
+                const struct plan_side *buffer, struct error *error)
+{
+	struct relay_slot *slot = &relay->slots[relay->current];
+	struct plan remote;
+	struct plan local;
+	int64_t n_bytes;
+
+	plan_through(chunk, buffer, &chunk->dst, &local, &remote);
+	local.dst.address += (uintptr_t)tcopy_mapping_data(relay->mapping);
+	host_copy(&local);
+
+	/* The padding may travel too. */
+	n_bytes = local.n_elements * dtype_size(buffer->dtype);
+	memset((char *)local.dst.address + n_bytes, 0, -(uint64_t)n_bytes % PIECE_ALIGNMENT);
+	slot->n_bytes += (int64_t)align_up(n_bytes, PIECE_ALIGNMENT);
+	return copy_request_add(&slot->request, tensor, relay->staging.id, &remote, error);
+}
+
+static int reserve(struct relay *relay, uint64_t tensor, const struct plan *chunk,
+                   const struct plan_side *buffer, struct error *error)
+{
+	struct relay_slot *slot = &relay->slots[relay->current];
+	struct unpacking *unpacking = arena_allocate(&slot->arena, sizeof(*unpacking));
+	struct plan remote;
+
+	if (!unpacking)
+		return error_no_memory(error);
+
+	plan_through(chunk, buffer, &chunk->src, &remote, &unpacking->plan);
+	unpacking->plan.src.address += (uintptr_t)tcopy_mapping_data(relay->mapping);
+	DL_APPEND(slot->unpackings, unpacking);
+	slot->n_bytes += relay_bytes(remote.n_elements, buffer->dtype, buffer->dtype);
+	return copy_request_add(&slot->request, relay->staging.id, tensor, &remote, error);
+}
+
+static int add_chunk(struct relay *relay, uint64_t tensor, const struct plan *chunk,
+                     struct error *error)
+{
+	struct plan_side buffer = { .device = relay->client->host,
+		                    .dtype = plan_transfer_dtype(chunk) };
+	const struct relay_slot *slot = &relay->slots[relay->current];
+	int64_t n_bytes = relay_bytes(chunk->n_elements, chunk->dst.dtype, chunk->src.dtype);
+
+	if ((slot->n_bytes + n_bytes > relay->slot_bytes ||
+	     slot->request.n_pairs == WIRE_BATCH_ENTRIES) &&
+	    turn(relay, error) < 0)
+		return -1;
+
+	buffer.address = (uintptr_t)(relay->current * relay->slot_bytes +
+	                             relay->slots[relay->current].n_bytes);
+	return (relay->to_gpu ? pack : reserve)(relay, tensor, chunk, &buffer, error);
+}
+
+int relay_add(struct relay *relay, uint64_t tensor, const struct plan *plan, struct error *error)
+{
+	bool to_gpu = device_is_host(plan->src.device);
+	struct chunks chunks;
+	struct plan chunk;
+
+	if ((to_gpu != relay->to_gpu && relay_finish(relay, error) < 0) ||
+	    (!relay->mapping && make_staging(relay, error) < 0))
+		return -1;
+
+	relay->to_gpu = to_gpu;
+	chunks_init(&chunks, plan, SLOT_BYTES);
+	for (int64_t i = 0; i < chunks.count; i++) {
+		chunks_get(&chunks, i, &chunk);
+		if (add_chunk(relay, tensor, &chunk, error) < 0)
+			return -1;
 	}
 	return 0;
 }
 
-int relay_copy(tcopy_client *client, const struct handle *tensor, const struct plan *plan,
-               struct error *error)
+int relay_finish(struct relay *relay, struct error *error)
 {
-	tcopy_create_options options = { .size = sizeof(options), .uninitialised = true };
-	struct relay relay = { .client = client,
-		               .tensor = tensor->id,
-		               .to_gpu = !plan->dst.device };
-	struct error later;
-	int64_t n_bytes;
-	int r;
+	for (unsigned i = 0; i < relay->n_slots; i++)
+		if (turn(relay, error) < 0)
+			return -1;
+	return 0;
+}
 
-	chunks_init(&relay.chunks, plan, SLOT_BYTES);
-	relay.slot_bytes = MIN(plan->n_elements * dtype_size(plan_transfer_dtype(plan)),
-	                       SLOT_BYTES);
-	n_bytes = MIN(relay.chunks.count, N_SLOTS) * relay.slot_bytes;
-	if (api_check(tcopy_create(client, TCOPY_UINT8, 1, &n_bytes, &options, &relay.staging),
-	              error) < 0)
-		return error_prefix(error, "no staging for a copy with a GPU");
+void relay_deinit(struct relay *relay)
+{
+	struct error ignored;
 
-	r = api_check(tcopy_map(client, relay.staging, &relay.mapping), error);
-	if (r == 0)
-		r = relay_run(&relay, error);
-
-	for (size_t i = 0; i < N_SLOTS; i++)
-		wait_for_slot(&relay, &relay.slots[i], &later);
-	tcopy_unmap(relay.mapping);
-	handle_delete(client, relay.staging.id, &later);
-	return r;
+	for (unsigned i = 0; i < relay->n_slots; i++)
+		reclaim(relay, &relay->slots[i], &ignored);
+	tcopy_unmap(relay->mapping);
+	if (relay->staging.id != 0)
+		handle_delete(relay->client, relay->staging.id, &ignored);
 }

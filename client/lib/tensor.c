@@ -1,11 +1,12 @@
 /* Making, describing and deleting tensors. */
+#include "client/lib/tensor.h"
+
 #include <stdio.h>
 
 #include "client/lib/devices.h"
-#include "client/lib/handle.h"
 
-static int call_for_tensor(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *tensor,
-                           struct error *error)
+int tensor_request(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *tensor,
+                   struct error *error)
 {
 	struct exchange exchange = { 0 };
 	int r = link_call(&client->link, request, TCOPY__REPLY__KIND_TENSOR, &exchange, error);
@@ -16,10 +17,43 @@ static int call_for_tensor(tcopy_client *client, Tcopy__Request *request, tcopy_
 	return r;
 }
 
+static int add_all(tcopy_client *client, const Tcopy__Tensors *made, tcopy_tensor *tensors,
+                   struct error *error)
+{
+	struct error ignored;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < made->n_tensors; i++)
+		r = handle_add_tensor(client, made->tensors[i], &tensors[i], error);
+	for (size_t i = 0; r < 0 && i < made->n_tensors; i++)
+		if (handle_delete(client, made->tensors[i]->handle, &ignored) < 0)
+			link_queue_delete(&client->link, made->tensors[i]->handle);
+	return r;
+}
+
+int tensors_create(tcopy_client *client, Tcopy__Create *create, tcopy_tensor *tensors,
+                   struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
+	int r;
+
+	WIRE_SET_REQUEST(&request, CREATE, create, create);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TENSORS, &exchange, error);
+	if (r == 0 && exchange.reply->tensors->n_tensors != create->n_items)
+		r = error_set(error, ERROR_SYSTEM, "the daemon made %zu tensors, not %zu",
+		              exchange.reply->tensors->n_tensors, create->n_items);
+	if (r == 0)
+		r = add_all(client, exchange.reply->tensors, tensors, error);
+	exchange_deinit(&client->link, &exchange);
+	return r;
+}
+
 tcopy_status tcopy_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape,
                           const tcopy_create_options *options, tcopy_tensor *tensor)
 {
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Create__Item item = TCOPY__CREATE__ITEM__INIT;
+	Tcopy__Create__Item *items[] = { &item };
 	Tcopy__Create create = TCOPY__CREATE__INIT;
 	tcopy_create_options chosen;
 	Tcopy__Layout wire_layout;
@@ -34,23 +68,51 @@ tcopy_status tcopy_create(tcopy_client *client, tcopy_dtype dtype, int rank, con
 		return api_return(-1, &error);
 
 	wire_layout = wire_from_layout(&layout);
-	create.layout = &wire_layout;
+	item.layout = &wire_layout;
+	create.items = items;
+	create.n_items = 1;
 	create.device = wire_from_device_id(&device);
 	create.mode = chosen.mode;
 	create.sharing = (Tcopy__Sharing)chosen.sharing;
 	create.uninitialised = chosen.uninitialised;
-	WIRE_SET_REQUEST(&request, CREATE, create, &create);
-	return api_return(call_for_tensor(client, &request, tensor, &error), &error);
+	create.pinned = chosen.pinned;
+	return api_return(tensors_create(client, &create, tensor, &error), &error);
+}
+
+int tensor_view(tcopy_client *client, const struct handle *base, const struct layout *layout,
+                tcopy_tensor *view, struct error *error)
+{
+	Tcopy__Reinterpret reinterpret = TCOPY__REINTERPRET__INIT;
+	Tcopy__Layout wire_layout = wire_from_layout(layout);
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+
+	reinterpret.handle = base->id;
+	reinterpret.layout = &wire_layout;
+	WIRE_SET_REQUEST(&request, REINTERPRET, reinterpret, &reinterpret);
+	return tensor_request(client, &request, view, error);
+}
+
+static int reinterpret_layout(const struct packed_layout *base, int rank, const int64_t *shape,
+                              const tcopy_reinterpret_options *options, struct layout *layout,
+                              struct error *error)
+{
+	if (layout_init(layout, options->dtype ? options->dtype : base->dtype, rank, shape,
+	                options->strides, options->offset, error) < 0)
+		return -1;
+	if (base->flags && layout->dtype != base->dtype)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a conjugated or negated %s cannot be read as %s: copy it first",
+		                 dtype_name(base->dtype), dtype_name(layout->dtype));
+	return layout_set_flags(layout,
+	                        options->conjugate != ((base->flags & LAYOUT_CONJUGATE) != 0),
+	                        options->negate != ((base->flags & LAYOUT_NEGATE) != 0), error);
 }
 
 tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank,
                                const int64_t *shape, const tcopy_reinterpret_options *options,
                                tcopy_tensor *view)
 {
-	Tcopy__Reinterpret reinterpret = TCOPY__REINTERPRET__INIT;
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	tcopy_reinterpret_options chosen;
-	Tcopy__Layout wire_layout;
 	struct handle *handle;
 	struct layout layout;
 	struct error error;
@@ -61,15 +123,29 @@ tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank
 	    handle_get(client, base, &handle, &error) < 0)
 		return api_return(-1, &error);
 
-	r = layout_init(&layout, chosen.dtype ? chosen.dtype : handle->layout.dtype, rank, shape,
-	                chosen.strides, chosen.offset, &error);
-	if (r == 0) {
-		wire_layout = wire_from_layout(&layout);
-		reinterpret.handle = handle->id;
-		reinterpret.layout = &wire_layout;
-		WIRE_SET_REQUEST(&request, REINTERPRET, reinterpret, &reinterpret);
-		r = call_for_tensor(client, &request, view, &error);
-	}
+	r = reinterpret_layout(&handle->layout, rank, shape, &chosen, &layout, &error);
+	if (r == 0)
+		r = tensor_view(client, handle, &layout, view, &error);
+	handle_put(client, handle);
+	return api_return(r, &error);
+}
+
+tcopy_status tcopy_slice(tcopy_client *client, tcopy_tensor base, int dimension, int64_t start,
+                         int64_t stop, int64_t step, tcopy_tensor *view)
+{
+	struct handle *handle;
+	struct layout layout;
+	struct error error;
+	int r;
+
+	if (api_require(view, &error) < 0 || handle_get(client, base, &handle, &error) < 0)
+		return api_return(-1, &error);
+
+	handle_get_layout(handle, &layout);
+	layout.offset = 0;
+	r = layout_slice(&layout, dimension, start, stop, step, &error);
+	if (r == 0)
+		r = tensor_view(client, handle, &layout, view, &error);
 	handle_put(client, handle);
 	return api_return(r, &error);
 }
@@ -123,6 +199,10 @@ tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_ten
 	full.mode = handle->mode;
 	full.sharing = (tcopy_sharing)handle->sharing;
 	full.writable = handle->writable;
+	full.conjugate = (layout.flags & LAYOUT_CONJUGATE) != 0;
+	full.negate = (layout.flags & LAYOUT_NEGATE) != 0;
+	full.pinned = handle->pinned;
+	full.borrowed = handle->borrowed;
 	handle_put(client, handle);
 	return api_return(api_write_struct(info, &full, sizeof(full), &error), &error);
 }

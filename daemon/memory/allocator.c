@@ -14,16 +14,12 @@
 /* How long an allocation waits for clients to return recalled leases. */
 #define PATIENCE_MS 1000
 
-static struct allocator *allocator_of(const struct heap *heap)
-{
-	return CONTAINER_OF(heap->segments, struct allocator, segments);
-}
-
 static enum segment_use use_for(const struct allocation *allocation)
 {
 	if (allocation->exclusive)
 		return SEGMENT_EXCLUSIVE;
-	return allocation->n_bytes <= SMALL_MAX_BYTES ? SEGMENT_SLAB : SEGMENT_WHOLE;
+	return allocation->in_parts || allocation->n_bytes <= SMALL_MAX_BYTES ? SEGMENT_SLAB
+	                                                                      : SEGMENT_WHOLE;
 }
 
 static uint64_t min_segment_bytes(const struct allocation *allocation)
@@ -153,13 +149,22 @@ static int grow_step(struct job *job, struct stream *stream, struct error *error
 {
 	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
 	struct segment *segment = allocation->segment;
+	struct device *pinner = allocator_of(segment->heap)->pinner;
 	uint64_t n_bytes = segment->ranges->n_bytes;
+	int r;
 
 	if (!segment->memory.device &&
 	    stream->device->ops->allocate(stream->device, n_bytes, segment->heap->key.sharing,
 	                                  &segment->memory, error) < 0)
 		return -1;
-	return prepare_step(allocation, stream, true, segment->memory.address, n_bytes, error);
+	r = prepare_step(allocation, stream, true, segment->memory.address, n_bytes, error);
+	if (r != 0 || !segment->heap->key.pinned || !pinner)
+		return r;
+
+	if (pinner->ops->pin(pinner, segment->memory.address, n_bytes, error) < 0)
+		return -1;
+	segment->pinned_by = pinner;
+	return 0;
 }
 
 static void grow_finish(struct job *job, struct error *failure)
@@ -215,6 +220,23 @@ void allocation_start(struct allocation *allocation)
 		submit(allocation, grow_step, grow_finish);
 }
 
+int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,
+                         struct error *error)
+{
+	uint64_t n_padded = MIN(align_up(n_bytes, RANGE_ALIGNMENT), allocation->n_bytes);
+	struct range *rest = NULL;
+
+	if (n_padded < allocation->n_bytes &&
+	    heap_split(allocation->range, n_bytes, &rest, error) < 0)
+		return -1;
+
+	*rangep = allocation->range;
+	allocation->range = rest;
+	allocation->n_bytes -= n_padded;
+	allocator_of(allocation->heap)->bytes_used -= n_padded - n_bytes;
+	return 0;
+}
+
 void allocator_release(struct range *range, uint64_t n_bytes)
 {
 	struct segment *segment;
@@ -223,7 +245,8 @@ void allocator_release(struct range *range, uint64_t n_bytes)
 		return;
 
 	segment = range->segment;
-	allocator_of(segment->heap)->bytes_used -= n_bytes;
+	if (!segment->loan)
+		allocator_of(segment->heap)->bytes_used -= n_bytes;
 	if (heap_give_back(range))
 		segment_on_empty(segment);
 }
@@ -245,12 +268,15 @@ static void on_patience(evutil_socket_t fd UNUSED, short events UNUSED, void *se
 	retry_waiting(segments);
 }
 
-int allocator_get_heap(struct allocator *allocator, const struct ownership *ownership,
-                       enum sharing sharing, struct heap **heapp, struct error *error)
+int allocator_get_heap(struct allocator *allocator, struct heap_key key, struct heap **heapp,
+                       struct error *error)
 {
-	struct heap_key key = { *ownership, sharing ? sharing : allocator->sharing };
-	struct heap *heap = table_find(&allocator->heaps, &key, sizeof(key));
+	struct heap *heap;
 
+	key.sharing = key.sharing ? key.sharing : allocator->sharing;
+	heap = table_find(&allocator->heaps, &key, sizeof(key));
+	if (key.pinned && !device_is_host(allocator->device))
+		return error_set(error, ERROR_INVALID_ARGUMENT, "only host memory can be pinned");
 	if (!(allocator->device->sharings & 1U << key.sharing))
 		return error_set(error, ERROR_UNSUPPORTED, "this device cannot share memory by %s",
 		                 sharing_name(key.sharing));

@@ -5,7 +5,8 @@
 
 struct allocator {
 	struct device *device;
-	enum sharing sharing; /* the default */
+	enum sharing sharing;  /* the default */
+	struct device *pinner; /* the GPU that pins host memory for all, if there is one */
 	struct segments segments;
 	struct table heaps;
 	uint64_t bytes_used;
@@ -20,6 +21,7 @@ struct allocation {
 	struct heap *heap;
 	uint64_t n_bytes;
 	bool exclusive;
+	bool in_parts; /* it will be split with allocation_take_part() */
 	bool zeroed;
 	/* Called now or later, with NULL for a success. The range is NULL for no bytes. */
 	void (*done)(struct allocation *allocation, struct error *failure);
@@ -40,9 +42,17 @@ void allocator_stop(struct allocator *allocator);
 void allocator_free(struct allocator *allocator);
 
 /* The heap lives as long as the allocator. */
-int allocator_get_heap(struct allocator *allocator, const struct ownership *ownership,
-                       enum sharing sharing, struct heap **heapp, struct error *error);
+int allocator_get_heap(struct allocator *allocator, struct heap_key key, struct heap **heapp,
+                       struct error *error);
+
+static inline struct allocator *allocator_of(const struct heap *heap)
+{
+	return CONTAINER_OF(heap->segments, struct allocator, segments);
+}
 
 void allocation_start(struct allocation *allocation);
+/* Splits the next storage off a finished allocation, whose range and size become what is left. */
+int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,
+                         struct error *error);
 /* Gives back what an allocation of @n_bytes got. */
 void allocator_release(struct range *range, uint64_t n_bytes);

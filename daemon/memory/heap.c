@@ -73,24 +73,38 @@ struct range *heap_find(struct heap *heap, uint64_t n_bytes)
 	return NULL;
 }
 
-int heap_take(struct range *range, uint64_t n_bytes, struct error *error)
+int heap_split(struct range *range, uint64_t n_bytes, struct range **restp, struct error *error)
 {
-	uint64_t n_taken = align_up(n_bytes, RANGE_ALIGNMENT);
-	struct range *rest = NULL;
+	uint64_t n_kept = align_up(n_bytes, RANGE_ALIGNMENT);
+	struct range *rest = malloc(sizeof(*rest));
 
-	if (n_taken < range->n_bytes && !(rest = malloc(sizeof(*rest))))
+	if (!rest)
 		return error_no_memory(error);
 
+	*rest = (struct range){ .segment = range->segment,
+		                .offset = range->offset + n_kept,
+		                .n_bytes = range->n_bytes - n_kept,
+		                .taken = true };
+	DL_APPEND_ELEM(range->segment->ranges, range, rest);
+	range->n_bytes = n_kept;
+	*restp = rest;
+	return 0;
+}
+
+int heap_take(struct range *range, uint64_t n_bytes, struct error *error)
+{
+	struct range *rest = NULL;
+
 	bin_remove(range);
-	if (rest) {
-		*rest = (struct range){ .segment = range->segment,
-			                .offset = range->offset + n_taken,
-			                .n_bytes = range->n_bytes - n_taken };
-		DL_APPEND_ELEM(range->segment->ranges, range, rest);
-		bin_add(rest);
+	if (align_up(n_bytes, RANGE_ALIGNMENT) < range->n_bytes &&
+	    heap_split(range, n_bytes, &rest, error) < 0) {
+		bin_add(range);
+		return -1;
 	}
-	range->n_bytes = n_taken;
+
 	range->taken = true;
+	if (rest)
+		heap_give_back(rest);
 	return 0;
 }
 

@@ -14,9 +14,12 @@
 #define RANGE_ALIGNMENT 256
 #define HEAP_BINS (4 * 56)
 
+/* Compared as bytes, so it has no padding. */
 struct heap_key {
 	struct ownership ownership;
 	enum sharing sharing;
+	unsigned pinned;
+	unsigned borrowed; /* its segments are clients' own memory, and are not charged */
 };
 
 struct heap {
@@ -38,6 +41,15 @@ enum segment_use {
 	SEGMENT_FREEING, /* with the worker */
 };
 
+/* What a borrowed segment knows of its lender. */
+struct loan {
+	uint64_t origin; /* where in the allocation the storage starts */
+	pid_t lender_pid;
+	uint64_t lender_mark, lender_address;
+	bool lender_is_gone;
+	void (*on_returned)(struct loan *loan); /* once no process has the segment open */
+};
+
 struct segment {
 	uint64_t id;
 	struct heap *heap;
@@ -45,6 +57,8 @@ struct segment {
 	enum segment_use use;
 	struct range *ranges; /* in order of address */
 	bool offered;
+	struct device *pinned_by;
+	struct loan *loan;
 
 	struct lease *leases;
 	unsigned n_suspects; /* leases of clients that are gone, but may be alive */
@@ -74,10 +88,18 @@ struct range *heap_find(struct heap *heap, uint64_t n_bytes);
 
 /* Takes the first @n_bytes of a free range, and shortens it to them. */
 int heap_take(struct range *range, uint64_t n_bytes, struct error *error);
+/* Leaves a taken range its first @n_bytes, and makes another of what follows them. */
+int heap_split(struct range *range, uint64_t n_bytes, struct range **restp, struct error *error);
 /* @range is gone afterwards. Returns whether its segment is now empty. */
 bool heap_give_back(struct range *range);
 
+/* Where its bytes start in its segment's memory. */
+static inline uint64_t range_start(const struct range *range)
+{
+	return range->segment->loan ? range->segment->loan->origin : range->offset;
+}
+
 static inline uintptr_t range_address(const struct range *range)
 {
-	return range->segment->memory.address + range->offset;
+	return range->segment->memory.address + range_start(range);
 }

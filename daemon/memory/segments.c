@@ -24,10 +24,12 @@ static struct owned_segment *owned(struct segment *segment)
 
 static int release_step(struct job *job, struct stream *stream, struct error *error UNUSED)
 {
-	struct memory *memory = &CONTAINER_OF(job, struct owned_segment, release)->segment.memory;
+	struct segment *segment = &CONTAINER_OF(job, struct owned_segment, release)->segment;
 
-	if (memory->device)
-		stream->device->ops->release(memory);
+	if (segment->pinned_by)
+		segment->pinned_by->ops->unpin(segment->pinned_by, segment->memory.address);
+	if (segment->memory.device)
+		stream->device->ops->release(&segment->memory);
 	return 0;
 }
 
@@ -37,6 +39,8 @@ void segment_free(struct segment *segment)
 
 	segments->bytes_reserved -= owned(segment)->charge;
 	segments->count--;
+	if (segment->loan)
+		segment->loan->on_returned(segment->loan);
 	heap_untile(segment);
 	free(owned(segment));
 }
@@ -59,7 +63,8 @@ static void continue_closing(struct segment *segment)
 	if (segment->leases)
 		return;
 
-	if (segments->stopping && segment->retired && segment->heap->key.sharing == SHARING_IPC)
+	if (segments->stopping && segment->retired && segment->heap->key.sharing == SHARING_IPC &&
+	    !segment->loan)
 		segment->memory.device = NULL;
 	segment->use = SEGMENT_FREEING;
 	segments->n_closing--;
@@ -158,9 +163,10 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, 
 {
 	struct segments *segments = heap->segments;
 	uint64_t n_free = segments->bytes_limit - segments->bytes_reserved;
+	uint64_t charge = heap->key.borrowed ? 0 : n_bytes;
 	struct owned_segment *segment;
 
-	if (n_bytes > n_free)
+	if (charge > n_free)
 		return error_set(error, ERROR_OUT_OF_MEMORY,
 		                 "needs %s, but only %s of the %s limit is free",
 		                 text_size(n_bytes).chars, text_size(n_free).chars,
@@ -177,13 +183,21 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, 
 	segment->segment.id = id_next();
 	segment->segment.heap = heap;
 	segment->segment.use = SEGMENT_WHOLE;
-	segment->charge = n_bytes;
+	segment->charge = charge;
 	segment->release.step = release_step;
 	segment->release.finish = release_finish;
-	segments->bytes_reserved += n_bytes;
+	segments->bytes_reserved += charge;
 	segments->count++;
 	*segmentp = &segment->segment;
 	return 0;
+}
+
+struct range *segment_borrow(struct segment *segment, struct loan *loan)
+{
+	segment_set_use(segment, SEGMENT_EXCLUSIVE);
+	segment->loan = loan;
+	segment->ranges->taken = true;
+	return segment->ranges;
 }
 
 void segment_on_empty(struct segment *segment)

@@ -38,6 +38,8 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
                 struct error *error);
 /* Puts a new or cached segment to use. */
 void segment_set_use(struct segment *segment, enum segment_use use);
+/* Puts a new segment, whose memory is imported, to its one use. Returns its range, taken. */
+struct range *segment_borrow(struct segment *segment, struct loan *loan);
 /* Caches or closes a segment in which nothing is taken. */
 void segment_on_empty(struct segment *segment);
 /* Frees a segment that holds no memory. */

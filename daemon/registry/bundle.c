@@ -146,7 +146,8 @@ int bundle_check_access(const struct bundle *bundle, const struct credentials *u
 		const struct bundle_entry *entry = bundle->entries[i];
 
 		if (ownership_check(&entry->tensor->storage->heap->key.ownership, user,
-		                    writable && entry->writable, error) < 0)
+		                    writable && entry->writable, error) < 0 ||
+		    storage_check_lender(entry->tensor->storage, error) < 0)
 			return -1;
 	}
 	return 0;

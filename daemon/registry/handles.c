@@ -63,7 +63,7 @@ int handles_find_tensor(const struct handles *handles, uint64_t id, struct handl
 	if (!(*handlep)->tensor)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "handle %" PRIu64 " is a bundle's, not a tensor's", id);
-	return 0;
+	return storage_check_lender((*handlep)->tensor->storage, error);
 }
 
 int handles_find_bundle(const struct handles *handles, uint64_t id, struct handle **handlep,

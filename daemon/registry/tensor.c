@@ -5,6 +5,28 @@
 #include "daemon/id.h"
 #include "daemon/memory/allocator.h"
 
+int storage_check_lender(const struct storage *storage, struct error *error)
+{
+	const struct loan *loan = storage->range ? storage->range->segment->loan : NULL;
+
+	if (loan && loan->lender_is_gone)
+		return error_set(error, ERROR_NOT_FOUND,
+		                 "the tensor is borrowed, and its lender, pid %d, is gone",
+		                 loan->lender_pid);
+	return 0;
+}
+
+int storage_check_view(const struct storage *storage, const struct layout *view,
+                       struct error *error)
+{
+	if (storage->range &&
+	    range_address(storage->range) % (uint64_t)dtype_size(view->dtype) != 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the borrowed storage is not aligned for %s",
+		                 dtype_name(view->dtype));
+	return layout_check_bounds(view, storage->n_bytes, error);
+}
+
 static int tensor_new_on(struct storage *storage, const struct layout *layout,
                          struct tensor **tensorp, struct error *error)
 {
@@ -58,7 +80,8 @@ int tensor_new_view(const struct tensor *base, const struct layout *layout, stru
 
 	tensor_get_layout(base, &base_layout);
 	if (layout_rebase(&view, &base_layout, error) < 0 ||
-	    layout_check_fits(&view, base->storage->n_bytes, error) < 0)
+	    layout_check_fits(&view, base->storage->n_bytes, error) < 0 ||
+	    storage_check_view(base->storage, &view, error) < 0)
 		return -1;
 	return tensor_new_on(base->storage, &view, tensorp, error);
 }

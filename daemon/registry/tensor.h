@@ -29,6 +29,12 @@ struct tensor {
 	int64_t dims[];
 };
 
+/* Refuses a borrowed storage whose lender has gone. */
+int storage_check_lender(const struct storage *storage, struct error *error);
+/* Refuses elements that are outside the storage, or misaligned, as a borrowed one's may be. */
+int storage_check_view(const struct storage *storage, const struct layout *view,
+                       struct error *error);
+
 /* Makes a storage on @range, which it takes even if it fails, and its first tensor. */
 int tensor_new(struct census *census, struct heap *heap, struct range *range,
                const struct layout *layout, struct tensor **tensorp, struct error *error);

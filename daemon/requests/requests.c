@@ -11,6 +11,7 @@ static const struct request_type {
 } request_types[] = {
 	[TCOPY__REQUEST__KIND_HELLO] = { request_hello, false },
 	[TCOPY__REQUEST__KIND_CREATE] = { request_create, false },
+	[TCOPY__REQUEST__KIND_ADOPT] = { request_adopt, false },
 	[TCOPY__REQUEST__KIND_REINTERPRET] = { request_reinterpret, false },
 	[TCOPY__REQUEST__KIND_COPY] = { request_copy, false },
 	[TCOPY__REQUEST__KIND_DELETE] = { request_delete, true },

@@ -30,11 +30,25 @@ struct tensor_message {
 
 void tensor_message_init(struct tensor_message *message, const struct handle *handle);
 
+/* Gives the caller a handle on @tensor, whose reference it takes. */
+int call_reply_with_tensor(const struct call *call, struct tensor *tensor, bool writable,
+                           struct error *error);
+
+struct served_device;
+
+/* Where the caller's new memory goes, and whose it is. */
+int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mode,
+               struct served_device **servedp, struct ownership *ownership, struct error *error);
+
+/* The lender's connection is closing. */
+void adoptions_orphan(struct connection *lender);
+
 typedef int request_handler(const struct call *call, const Tcopy__Request *request,
                             struct error *error);
 
-request_handler request_create, request_reinterpret, request_delete,
-	request_inspect;                                                /* tensors.c */
+request_handler request_create;                                         /* create.c */
+request_handler request_adopt;                                          /* adopt.c */
+request_handler request_reinterpret, request_delete, request_inspect;   /* tensors.c */
 request_handler request_copy;                                           /* copy.c */
 request_handler request_map, request_unmap;                             /* mappings.c */
 request_handler request_collect, request_open, request_read_bundle;     /* bundles.c */

@@ -1,16 +1,8 @@
-/* Create, reinterpret, delete and inspect. */
-#include <stdlib.h>
-
+/* Reinterpret, delete and inspect, and what all requests that make tensors share. */
 #include "daemon/requests/requests.h"
 #include "daemon/server/server.h"
 
 #define DEFAULT_MODE 0600
-
-struct creation {
-	struct call call;
-	struct layout layout;
-	struct allocation allocation;
-};
 
 void tensor_message_init(struct tensor_message *message, const struct handle *handle)
 {
@@ -25,6 +17,8 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 	message->layout.n_strides = tensor->layout.rank;
 	message->layout.strides = tensor->dims + tensor->layout.rank;
 	message->layout.offset = tensor->layout.offset;
+	message->layout.conjugate = (tensor->layout.flags & LAYOUT_CONJUGATE) != 0;
+	message->layout.negate = (tensor->layout.flags & LAYOUT_NEGATE) != 0;
 
 	tcopy__tensor__init(&message->tensor);
 	message->tensor.handle = handle->id;
@@ -37,20 +31,24 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 	message->tensor.owner = heap->key.ownership.owner;
 	message->tensor.group = heap->key.ownership.group;
 	message->tensor.mode = heap->key.ownership.mode;
+	message->tensor.pinned = heap->key.pinned != 0;
+	message->tensor.borrowed = heap->key.borrowed != 0;
 	if (storage->range) {
 		message->tensor.segment = storage->range->segment->id;
-		message->tensor.segment_offset = storage->range->offset;
+		message->tensor.segment_offset = range_start(storage->range);
 	}
 }
 
-/* Gives the caller a handle on @tensor, whose reference it takes. */
-static int hand_over(const struct call *call, struct tensor *tensor, bool writable,
-                     struct error *error)
+int call_reply_with_tensor(const struct call *call, struct tensor *tensor, bool writable,
+                           struct error *error)
 {
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	struct tensor_message message;
 	struct handle *handle;
-	int r = handles_add_tensor(&call->connection->handles, tensor, writable, &handle, error);
+	int r = connection_is_open(call->connection)
+	                ? handles_add_tensor(&call->connection->handles, tensor, writable, &handle,
+	                                     error)
+	                : error_set(error, ERROR_DISCONNECTED, "the client is gone");
 
 	tensor_unref(tensor);
 	if (r < 0)
@@ -62,92 +60,20 @@ static int hand_over(const struct call *call, struct tensor *tensor, bool writab
 	return 0;
 }
 
-static int cannot_create(const struct layout *layout, const struct device *device,
-                         struct error *error)
+int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mode,
+               struct served_device **servedp, struct ownership *ownership, struct error *error)
 {
-	return error_prefix(error, "cannot create %s on %s", layout_text(layout).chars,
-	                    device_ordinal_text(device->ordinal).chars);
-}
-
-static int finish_creation(struct creation *creation, struct error *error)
-{
-	struct connection *connection = creation->call.connection;
-	struct allocation *allocation = &creation->allocation;
-	struct tensor *tensor;
-
-	if (!connection_is_open(connection)) {
-		allocator_release(allocation->range, allocation->n_bytes);
-		return 0;
-	}
-	if (tensor_new(&connection->server->census, allocation->heap, allocation->range,
-	               &creation->layout, &tensor, error) < 0)
-		return -1;
-	return hand_over(&creation->call, tensor, true, error);
-}
-
-static void on_allocated(struct allocation *allocation, struct error *failure)
-{
-	struct creation *creation = CONTAINER_OF(allocation, struct creation, allocation);
-	struct error error;
-
-	if (!failure && finish_creation(creation, &error) < 0)
-		failure = &error;
-	if (failure) {
-		cannot_create(&creation->layout, allocation->heap->device, failure);
-		call_fail(&creation->call, failure);
-	}
-	connection_release(creation->call.connection);
-	free(creation);
-}
-
-static int prepare_creation(struct creation *creation, const Tcopy__Create *create,
-                            struct error *error)
-{
-	const struct connection *connection = creation->call.connection;
-	struct ownership ownership = { connection->peer.uid, connection->peer.gid,
-		                       create->mode ? create->mode : DEFAULT_MODE };
-	struct allocation *allocation = &creation->allocation;
+	const struct credentials *peer = &call->connection->peer;
 	struct device_name name = { .ordinal = -1 };
-	struct served_device *served;
-	enum sharing sharing;
 
-	if (wire_to_layout(create->layout, &creation->layout, error) < 0 ||
-	    layout_check_fits(&creation->layout, UINT64_MAX, error) < 0 ||
-	    wire_to_sharing(create->sharing, &sharing, error) < 0 ||
-	    wire_to_device_id(create->device, &name.id, error) < 0 ||
-	    devices_find(&connection->server->devices, &name, &served, error) < 0)
-		return -1;
-	if (ownership.mode > 0777)
+	if (mode > 0777)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "the mode 0%o is past 0777: is it written in octal?",
-		                 ownership.mode);
-	if (served_check_sharing(served, sharing, error) < 0 ||
-	    allocator_get_heap(served->allocator, &ownership, sharing, &allocation->heap, error) <
-	            0)
-		return cannot_create(&creation->layout, served->device, error);
-
-	allocation->n_bytes = (uint64_t)layout_span(&creation->layout).end;
-	allocation->exclusive = sharing == SHARING_IPC;
-	allocation->zeroed = !create->uninitialised;
-	allocation->done = on_allocated;
-	return 0;
-}
-
-int request_create(const struct call *call, const Tcopy__Request *request, struct error *error)
-{
-	struct creation *creation = calloc(1, sizeof(*creation));
-
-	if (!creation)
-		return error_no_memory(error);
-
-	creation->call = *call;
-	if (prepare_creation(creation, request->create, error) < 0) {
-		free(creation);
+		                 "the mode 0%o is past 0777: is it written in octal?", mode);
+	if (wire_to_device_id(device, &name.id, error) < 0)
 		return -1;
-	}
-	connection_hold(call->connection);
-	allocation_start(&creation->allocation);
-	return 0;
+
+	*ownership = (struct ownership){ peer->uid, peer->gid, mode ? mode : DEFAULT_MODE };
+	return devices_find(&call->connection->server->devices, &name, servedp, error);
 }
 
 int request_reinterpret(const struct call *call, const Tcopy__Request *request, struct error *error)
@@ -162,7 +88,7 @@ int request_reinterpret(const struct call *call, const Tcopy__Request *request, 
 	    wire_to_layout(reinterpret->layout, &layout, error) < 0 ||
 	    tensor_new_view(base->tensor, &layout, &view, error) < 0)
 		return -1;
-	return hand_over(call, view, base->writable, error);
+	return call_reply_with_tensor(call, view, base->writable, error);
 }
 
 int request_delete(const struct call *call, const Tcopy__Request *request, struct error *error)

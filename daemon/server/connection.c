@@ -97,6 +97,7 @@ static void connection_close(struct connection *connection)
 
 	/* Suspicion comes first, so that no range it may still write to is offered again. */
 	leaseholder_suspect(&connection->leaseholder);
+	adoptions_orphan(connection);
 	handles_deinit(&connection->handles);
 	if (table_count(&connection->leaseholder.leases) > 0)
 		watch_for_death(connection);

@@ -19,7 +19,8 @@ struct connection {
 	struct handles handles;
 	struct leaseholder leaseholder;
 	struct order order;
-	unsigned n_calls; /* that are running on a worker, or waiting */
+	struct adoption *adoptions; /* of memory that it has lent */
+	unsigned n_calls;           /* that are running on a worker, or waiting */
 
 	int fd; /* -1 once closed */
 	struct frame_reader reader;

@@ -145,6 +145,9 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 		return -1;
 	serve_gpus(devices, base, options);
 
+	if (devices->count > 1)
+		devices->list[0].allocator->pinner = devices->list[1].device;
+
 	for (size_t i = 0; i < options->n_memory_limits; i++)
 		if (apply_limit(devices, &options->memory_limits[i], error) < 0)
 			return -1;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void side_init(struct plan_side *side, const struct operand *operand)
+void plan_side_init(struct plan_side *side, const struct operand *operand)
 {
 	const struct layout *layout = operand->layout;
 
@@ -131,25 +131,23 @@ static bool sides_are_the_same_elements(const struct plan *plan)
 	       memcmp(plan->dst.strides, plan->src.strides, plan->rank * sizeof(int64_t)) == 0;
 }
 
-static bool spans_overlap(const struct operand *dst, const struct operand *src)
+bool operands_overlap(const struct operand *a, const struct operand *b)
 {
-	struct span to = layout_span(dst->layout);
-	struct span from = layout_span(src->layout);
+	struct span first = layout_span(a->layout);
+	struct span second = layout_span(b->layout);
 
-	return dst->device == src->device &&
-	       dst->base + (uintptr_t)to.begin < src->base + (uintptr_t)from.end &&
-	       src->base + (uintptr_t)from.begin < dst->base + (uintptr_t)to.end;
+	return a->device == b->device &&
+	       a->base + (uintptr_t)first.begin < b->base + (uintptr_t)second.end &&
+	       b->base + (uintptr_t)second.begin < a->base + (uintptr_t)first.end;
 }
 
 int plan_copy(const struct operand *dst, const struct operand *src, struct plan *plan,
               struct error *error)
 {
-	side_init(&plan->dst, dst);
-	side_init(&plan->src, src);
+	plan_side_init(&plan->dst, dst);
+	plan_side_init(&plan->src, src);
 	if (!dtype_converts(plan->dst.dtype, plan->src.dtype))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "there is no conversion from %s to %s: only float32, float16 and "
-		                 "bfloat16 convert",
+		return error_set(error, ERROR_UNSUPPORTED, "there is no conversion from %s to %s",
 		                 dtype_name(plan->src.dtype), dtype_name(plan->dst.dtype));
 	if (broadcast(dst->layout, src->layout, plan, error) < 0)
 		return -1;
@@ -164,37 +162,9 @@ int plan_copy(const struct operand *dst, const struct operand *src, struct plan 
 		                 "an address");
 	if (sides_are_the_same_elements(plan))
 		make_row(plan, 0);
-	else if (spans_overlap(dst, src))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "source and destination overlap: copy through a third tensor");
+	else if (operands_overlap(dst, src))
+		return PLAN_SIDES_OVERLAP;
 	return 0;
-}
-
-static int plan_reshape(struct operand dst, struct operand src, struct plan *plan,
-                        struct error *error)
-{
-	struct layout dst_layout = *dst.layout;
-	struct layout src_layout = *src.layout;
-
-	if (layout_match_shapes(&dst_layout, &src_layout, error) < 0)
-		return -1;
-
-	dst.layout = &dst_layout;
-	src.layout = &src_layout;
-	return plan_copy(&dst, &src, plan, error);
-}
-
-int plan_request(const struct operand *dst, const struct operand *src, bool writable, bool reshape,
-                 struct plan *plan, struct error *error)
-{
-	if (!writable)
-		error_set(error, ERROR_PERMISSION_DENIED, "the destination is read-only");
-	else if (reshape ? plan_reshape(*dst, *src, plan, error) == 0
-	                 : plan_copy(dst, src, plan, error) == 0)
-		return 0;
-
-	return error_prefix(error, "cannot copy %s to %s", layout_text(src->layout).chars,
-	                    layout_text(dst->layout).chars);
 }
 
 unsigned plan_source_inner(const struct plan *plan)

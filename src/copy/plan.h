@@ -41,12 +41,17 @@ enum plan_kind {
 	PLAN_TRANSPOSE, /* the source's elements lie closest along another dimension */
 };
 
+#define PLAN_SIDES_OVERLAP 1
+
+/* Returns PLAN_SIDES_OVERLAP for a copy that is in order, but whose plan must not run as it is. */
 int plan_copy(const struct operand *dst, const struct operand *src, struct plan *plan,
               struct error *error);
 
-/* As plan_copy(), for a user's request: it takes the options, and an error names both sides. */
-int plan_request(const struct operand *dst, const struct operand *src, bool writable, bool reshape,
-                 struct plan *plan, struct error *error);
+/* Sets all but the strides. */
+void plan_side_init(struct plan_side *side, const struct operand *operand);
+
+/* Whether the spans share a byte. The elements may still be apart. */
+bool operands_overlap(const struct operand *a, const struct operand *b);
 
 /* Restores the rules above, and the count, after a change to the shape or the strides. */
 void plan_simplify(struct plan *plan);

@@ -135,6 +135,33 @@ int layout_rebase(struct layout *view, const struct layout *base, struct error *
 	return 0;
 }
 
+static int64_t clamp_bound(int64_t bound, int64_t size)
+{
+	return bound < 0 ? MAX(bound + size, 0) : MIN(bound, size);
+}
+
+int layout_slice(struct layout *layout, int dimension, int64_t start, int64_t stop, int64_t step,
+                 struct error *error)
+{
+	int i = dimension < 0 ? dimension + (int)layout->rank : dimension;
+
+	if (i < 0 || i >= (int)layout->rank)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s has no dimension %d",
+		                 layout_text(layout).chars, dimension);
+	if (step <= 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a slice's step must be positive, not %" PRId64, step);
+
+	start = clamp_bound(start, layout->shape[i]);
+	stop = clamp_bound(stop, layout->shape[i]);
+	layout->offset += start * layout->strides[i];
+	layout->shape[i] = divide_up(MAX(stop - start, 0), step);
+	/* A step that is never taken may be of any size. */
+	if (layout->shape[i] > 1)
+		layout->strides[i] *= step;
+	return 0;
+}
+
 /* Drops dimensions of size 1, and joins neighbours that walk memory as one would. */
 static void merge_dimensions(struct layout *layout)
 {
@@ -170,18 +197,13 @@ static bool split_dimension(struct layout *layout, unsigned i, int64_t size)
 	return true;
 }
 
-int layout_match_shapes(struct layout *a, struct layout *b, struct error *error)
+bool layout_match_shapes(struct layout *a, struct layout *b)
 {
-	if (layout_count(a) != layout_count(b))
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "a reshape needs equal element counts, not %" PRId64
-		                 " and %" PRId64,
-		                 layout_count(a), layout_count(b));
 	if (layout_count(a) == 0) {
 		a->rank = b->rank = 1;
 		a->shape[0] = b->shape[0] = 0;
 		a->strides[0] = b->strides[0] = 1;
-		return 0;
+		return true;
 	}
 
 	merge_dimensions(a);
@@ -189,10 +211,8 @@ int layout_match_shapes(struct layout *a, struct layout *b, struct error *error)
 	for (unsigned i = 0; i < a->rank; i++)
 		if (a->shape[i] != b->shape[i] && !split_dimension(a, i, b->shape[i]) &&
 		    !split_dimension(b, i, a->shape[i]))
-			return error_set(error, ERROR_UNSUPPORTED,
-			                 "these strides allow no direct reshape: copy through a "
-			                 "contiguous tensor");
-	return 0;
+			return false;
+	return true;
 }
 
 int64_t layout_count(const struct layout *layout)

@@ -46,8 +46,15 @@ int layout_check_fits(const struct layout *layout, uint64_t storage_bytes, struc
 /* Makes @view's offset, given in its own elements past @base's first, count from the storage. */
 int layout_rebase(struct layout *view, const struct layout *base, struct error *error);
 
-/* Gives two layouts of equal element count one shape, keeping the row-major order of each. */
-int layout_match_shapes(struct layout *a, struct layout *b, struct error *error);
+/* Narrows one dimension, as start:stop:step does in Python. */
+int layout_slice(struct layout *layout, int dimension, int64_t start, int64_t stop, int64_t step,
+                 struct error *error);
+
+/*
+ * Gives two layouts of equal element count one shape, keeping the row-major order of each. Returns
+ * false if their strides allow none.
+ */
+bool layout_match_shapes(struct layout *a, struct layout *b);
 
 int64_t layout_count(const struct layout *layout);
 struct span layout_span(const struct layout *layout);

@@ -87,6 +87,8 @@ static void raw_send_create(int64_t n_bytes, int dtype)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Create create = TCOPY__CREATE__INIT;
+	Tcopy__Create__Item item = TCOPY__CREATE__ITEM__INIT;
+	Tcopy__Create__Item *items[] = { &item };
 	Tcopy__Layout layout = TCOPY__LAYOUT__INIT;
 	struct device_name device;
 
@@ -94,7 +96,9 @@ static void raw_send_create(int64_t n_bytes, int dtype)
 	layout.dtype = dtype;
 	layout.n_shape = 1;
 	layout.shape = &n_bytes;
-	create.layout = &layout;
+	item.layout = &layout;
+	create.items = items;
+	create.n_items = 1;
 	create.device = wire_from_device_id(&device.id);
 	WIRE_SET_REQUEST(&request, CREATE, create, &create);
 	raw_send(&request);
@@ -103,13 +107,15 @@ static void raw_send_create(int64_t n_bytes, int dtype)
 static uint64_t raw_create(int64_t n_bytes)
 {
 	raw_send_create(n_bytes, DTYPE_UINT8);
-	return raw_receive()->tensor->handle;
+	return raw_receive()->tensors->tensors[0]->handle;
 }
 
 static void raw_send_copy(uint64_t to, uint64_t from, const struct layout *view)
 {
 	Tcopy__Copy__Side sides[2] = { TCOPY__COPY__SIDE__INIT, TCOPY__COPY__SIDE__INIT };
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Copy__Pair pair = TCOPY__COPY__PAIR__INIT;
+	Tcopy__Copy__Pair *pairs[] = { &pair };
 	Tcopy__Copy copy = TCOPY__COPY__INIT;
 	Tcopy__Layout layout;
 
@@ -119,8 +125,10 @@ static void raw_send_copy(uint64_t to, uint64_t from, const struct layout *view)
 	}
 	sides[0].handle = to;
 	sides[1].handle = from;
-	copy.destination = &sides[0];
-	copy.source = &sides[1];
+	pair.destination = &sides[0];
+	pair.source = &sides[1];
+	copy.pairs = pairs;
+	copy.n_pairs = 1;
 	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
 	raw_send(&request);
 }
@@ -253,8 +261,8 @@ HOST_TEST(half_a_frame_and_a_client_that_never_reads_hold_nobody_up)
 HOST_TEST(damaged_requests_never_harm_the_daemon)
 {
 	/* A Create of uint8[2,3] with strides [3,1]. */
-	static const uint8_t create[] = { 16,   0,  0, 0, 0,    0, 0, 0, 8,    1, 0x1a, 12,
-		                          0x0a, 10, 8, 2, 0x12, 2, 2, 3, 0x1a, 2, 3,    1 };
+	static const uint8_t create[] = { 18, 0,    0,  0, 0, 0,    0, 0, 8, 1,    0x1a, 14, 0x0a,
+		                          12, 0x0a, 10, 8, 2, 0x12, 2, 2, 3, 0x1a, 2,    3,  1 };
 	struct random random = { 3 };
 	int n_accepted = 0;
 
@@ -271,7 +279,7 @@ HOST_TEST(damaged_requests_never_harm_the_daemon)
 		ck_assert_int_eq(write(raw.fd, bytes, sizeof(bytes)), sizeof(bytes));
 		shutdown(raw.fd, SHUT_WR);
 		while ((reply = raw_receive()))
-			n_accepted += reply->kind_case == TCOPY__REPLY__KIND_TENSOR;
+			n_accepted += reply->kind_case == TCOPY__REPLY__KIND_TENSORS;
 	}
 	ck_assert_int_gt(n_accepted, 0);
 	raw_close();

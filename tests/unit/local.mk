@@ -6,5 +6,6 @@ tests_unit_unit_test_SOURCES = \
 	tests/unit/plan.c \
 	tests/unit/safetensors.c \
 	tests/unit/scalar.c \
+	tests/unit/schedule.c \
 	tests/unit/text.c
 tests_unit_unit_test_LDADD = tests/libsupport.la client/libclient.la

@@ -66,12 +66,13 @@ TEST(a_copy_onto_the_same_elements_is_nothing)
 	ck_assert_int_eq(plan.n_elements, 0);
 }
 
-TEST(overlap_is_refused_but_touching_is_not)
+TEST(overlap_is_told_apart_from_touching)
 {
-	ck_assert_done(plan_at(GIB, matrix(2, 2, 2, 1), GIB + 16, matrix(2, 2, 2, 1)), error);
-	ck_assert_int_lt(plan_at(GIB, matrix(2, 2, 2, 1), GIB + 12, matrix(2, 2, 2, 1)), 0);
-	ck_assert_contains(error.message, "overlap");
-	ck_assert_int_lt(plan_at(GIB, matrix(2, 2, 2, 1), GIB, matrix(2, 2, 1, 2)), 0);
+	ck_assert_int_eq(plan_at(GIB, matrix(2, 2, 2, 1), GIB + 16, matrix(2, 2, 2, 1)), 0);
+	ck_assert_int_eq(plan_at(GIB, matrix(2, 2, 2, 1), GIB + 12, matrix(2, 2, 2, 1)),
+	                 PLAN_SIDES_OVERLAP);
+	ck_assert_int_eq(plan_at(GIB, matrix(2, 2, 2, 1), GIB, matrix(2, 2, 1, 2)),
+	                 PLAN_SIDES_OVERLAP);
 }
 
 TEST(chunks_of_a_transpose_are_square)

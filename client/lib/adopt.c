@@ -1,0 +1,92 @@
+/* Lends the caller's own GPU memory to the daemon. */
+#include "client/lib/fence.h"
+#include "client/lib/import.h"
+#include "client/lib/tensor.h"
+
+/* Others may read the memory as soon as the tensor exists. */
+static int wait_for_stream(struct device *gpu, void *stream, struct error *error)
+{
+	struct marker *marker;
+	int r;
+
+	if (cuda_marker_new(gpu, stream ? stream : CUDA_STREAM_LEGACY, &marker, error) < 0)
+		return -1;
+	r = cuda_marker_wait(marker, error);
+	cuda_marker_free(marker);
+	return r;
+}
+
+static int check_array(const struct end *array, const struct layout *layout, struct error *error)
+{
+	if (device_is_host(array->device))
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "it is host memory, which cannot be shared in place: copy it with "
+		                 "tcopy_put");
+	if (layout_count(layout) == 0)
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "it has no memory to share: use tcopy_put");
+	if (layout_check_fits(layout, UINT64_MAX, error) < 0)
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "a tensor cannot have a negative stride: copy it with tcopy_put");
+	return 0;
+}
+
+static int adopt(tcopy_client *client, const struct end *array, const struct layout *layout,
+                 const tcopy_adopt_options *options, tcopy_tensor *tensor, tcopy_fence **returned,
+                 struct error *error)
+{
+	Tcopy__Layout wire_layout = wire_from_layout(layout);
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Adopt message = TCOPY__ADOPT__INIT;
+	struct memory_export export;
+	Tcopy__Export allocation;
+	tcopy_fence *fence;
+	uintptr_t base;
+
+	if (check_array(array, layout, error) < 0 ||
+	    cuda_lend(array->device, array->address, &export, &base, error) < 0 ||
+	    wait_for_stream(array->device, options->stream, error) < 0 ||
+	    fence_expect(client, &message.return_id, &fence, error) < 0)
+		return -1;
+
+	allocation = wire_from_export(&export);
+	message.layout = &wire_layout;
+	message.device = wire_from_device_id(&array->device->id);
+	message.mode = options->mode;
+	message.allocation = &allocation;
+	message.offset = array->address - base;
+	message.process = import_process_mark();
+	message.address = base;
+	WIRE_SET_REQUEST(&request, ADOPT, adopt, &message);
+	if (tensor_request(client, &request, tensor, error) < 0) {
+		tcopy_fence_free(fence);
+		return -1;
+	}
+
+	*returned = fence;
+	return 0;
+}
+
+tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
+                         const tcopy_adopt_options *options, tcopy_tensor *tensor,
+                         tcopy_fence **returned)
+{
+	tcopy_adopt_options chosen;
+	struct layout layout;
+	struct error error;
+	struct end end;
+	int r;
+
+	if (client_check(client, &error) < 0 || api_require(array, &error) < 0 ||
+	    api_require(tensor, &error) < 0 || api_require(returned, &error) < 0 ||
+	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    end_init(&end, client, &(tcopy_operand){ .array = array }, &error) < 0)
+		return api_return(-1, &error);
+
+	end_get_layout(&end, &layout);
+	r = adopt(client, &end, &layout, &chosen, tensor, returned, &error);
+	if (r < 0)
+		error_prefix(&error, "cannot adopt %s", layout_text(&layout).chars);
+	end_deinit(&end, client);
+	return api_return(r, &error);
+}

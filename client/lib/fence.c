@@ -1,0 +1,287 @@
+#include "client/lib/fence.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "client/lib/run.h"
+#include "src/base/thread.h"
+
+/* The client's lock covers the count, the lists and a deferred fence's result. */
+struct tcopy_fence {
+	tcopy_client *client;
+	unsigned n_refs; /* the user's, its list's, and those of threads that wait for it */
+	uint64_t serial;
+	struct batch batch;
+	struct exchange exchange; /* if it is not deferred */
+	bool is_deferred;
+	bool is_done;
+	struct error failure; /* its code is set if it failed */
+	tcopy_fence *prev, *next;
+};
+
+static void unref_locked(tcopy_fence *fence)
+{
+	if (--fence->n_refs > 0)
+		return;
+
+	exchange_deinit(&fence->client->link, &fence->exchange);
+	batch_deinit(&fence->batch);
+	free(fence);
+}
+
+static void forget_sent_locked(tcopy_client *client, tcopy_fence *fence)
+{
+	DL_DELETE(client->sent_fences, fence);
+	unref_locked(fence);
+}
+
+static tcopy_fence *last_conflicting(tcopy_fence *list, const struct batch *batch, uint64_t before)
+{
+	tcopy_fence *fence = list ? list->prev : NULL;
+
+	while (fence && (fence->serial >= before || !batches_conflict(&fence->batch, batch)))
+		fence = fence == list ? NULL : fence->prev;
+	return fence;
+}
+
+static void wait_for_sent_locked(tcopy_client *client, const struct batch *batch, uint64_t before)
+{
+	struct error its_own_to_report;
+	tcopy_fence *fence;
+
+	while ((fence = last_conflicting(client->sent_fences, batch, before))) {
+		fence->n_refs++;
+		pthread_mutex_unlock(&client->lock);
+		link_wait(&client->link, &fence->exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
+		          &its_own_to_report);
+		pthread_mutex_lock(&client->lock);
+		if (!fence->is_done) {
+			fence->is_done = true;
+			DL_DELETE(client->sent_fences, fence);
+			fence->n_refs--;
+		}
+		unref_locked(fence);
+	}
+}
+
+int fence_run_in_order(const struct batch *batch, struct error *error)
+{
+	tcopy_client *client = batch->client;
+	uint64_t before;
+
+	pthread_mutex_lock(&client->lock);
+	before = client->n_fences + 1;
+	while (last_conflicting(client->deferred_fences, batch, before))
+		pthread_cond_wait(&client->fences_changed, &client->lock);
+	if (batch->has_arrays)
+		wait_for_sent_locked(client, batch, before);
+	pthread_mutex_unlock(&client->lock);
+	return batch_run(batch, error);
+}
+
+static void *runner_main(void *argument)
+{
+	tcopy_client *client = argument;
+
+	pthread_mutex_lock(&client->lock);
+	while (client->deferred_fences || !client->runner_is_stopping) {
+		tcopy_fence *fence = client->deferred_fences;
+		struct error error;
+		int r;
+
+		if (!fence) {
+			pthread_cond_wait(&client->fences_changed, &client->lock);
+			continue;
+		}
+		if (fence->batch.has_arrays)
+			wait_for_sent_locked(client, &fence->batch, fence->serial);
+		pthread_mutex_unlock(&client->lock);
+		r = batch_run(&fence->batch, &error);
+		batch_release(&fence->batch);
+		pthread_mutex_lock(&client->lock);
+
+		if (r < 0)
+			fence->failure = error;
+		fence->is_done = true;
+		DL_DELETE(client->deferred_fences, fence);
+		unref_locked(fence);
+		pthread_cond_broadcast(&client->fences_changed);
+	}
+	pthread_mutex_unlock(&client->lock);
+	return NULL;
+}
+
+/* Returns 1 if the fence is deferred, and 0 if it may be sent. */
+static int defer_if_needed(tcopy_fence *fence, struct error *error)
+{
+	tcopy_client *client = fence->client;
+	int r = 0;
+
+	pthread_mutex_lock(&client->lock);
+	fence->serial = ++client->n_fences;
+	if (!batch_is_one_request(&fence->batch) ||
+	    last_conflicting(client->deferred_fences, &fence->batch, fence->serial)) {
+		if (!client->has_runner)
+			r = thread_start("tcopy-runner", runner_main, client, &client->runner,
+			                 error);
+		client->has_runner = r == 0;
+		r = r == 0 ? 1 : r;
+	}
+	if (r > 0) {
+		fence->is_deferred = true;
+		fence->n_refs++;
+		DL_APPEND(client->deferred_fences, fence);
+		pthread_cond_broadcast(&client->fences_changed);
+	}
+	pthread_mutex_unlock(&client->lock);
+	return r;
+}
+
+static int send_now(tcopy_fence *fence, struct error *error)
+{
+	tcopy_client *client = fence->client;
+
+	if (batch_send(&fence->batch, &fence->exchange, error) < 0)
+		return -1;
+
+	/* A delete reaches the daemon after the request, and there the copy holds its tensors. */
+	batch_release(&fence->batch);
+	pthread_mutex_lock(&client->lock);
+	while (client->sent_fences &&
+	       link_has_answered(&client->link, &client->sent_fences->exchange)) {
+		client->sent_fences->is_done = true;
+		forget_sent_locked(client, client->sent_fences);
+	}
+	fence->n_refs++;
+	DL_APPEND(client->sent_fences, fence);
+	client_wake_janitor(client);
+	pthread_mutex_unlock(&client->lock);
+	return 0;
+}
+
+static tcopy_fence *fence_new(tcopy_client *client, struct error *error)
+{
+	tcopy_fence *fence = calloc(1, sizeof(*fence));
+
+	if (!fence) {
+		error_no_memory(error);
+		return NULL;
+	}
+	fence->client = client_ref(client);
+	fence->n_refs = 1;
+	return fence;
+}
+
+/* Drops the user's reference, which alone holds the client. */
+static void fence_free(tcopy_fence *fence)
+{
+	tcopy_client *client = fence->client;
+
+	pthread_mutex_lock(&client->lock);
+	unref_locked(fence);
+	pthread_mutex_unlock(&client->lock);
+	client_unref(client);
+}
+
+int fence_start(struct batch *batch, tcopy_fence **fencep, struct error *error)
+{
+	tcopy_fence *fence = fence_new(batch->client, error);
+	int r;
+
+	if (!fence) {
+		batch_deinit(batch);
+		return -1;
+	}
+
+	fence->batch = *batch;
+	r = defer_if_needed(fence, error);
+	if (r == 0)
+		r = send_now(fence, error);
+	if (r < 0) {
+		batch_release(&fence->batch);
+		fence_free(fence);
+		return r;
+	}
+
+	*fencep = fence;
+	return 0;
+}
+
+int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struct error *error)
+{
+	tcopy_fence *fence = fence_new(client, error);
+
+	if (!fence)
+		return -1;
+	if (link_expect(&client->link, &fence->exchange, error) < 0) {
+		fence_free(fence);
+		return -1;
+	}
+
+	*id = fence->exchange.id;
+	*fencep = fence;
+	return 0;
+}
+
+void fences_drain(tcopy_client *client)
+{
+	pthread_mutex_lock(&client->lock);
+	client->runner_is_stopping = true;
+	pthread_cond_broadcast(&client->fences_changed);
+	pthread_mutex_unlock(&client->lock);
+	if (client->has_runner)
+		pthread_join(client->runner, NULL);
+}
+
+void fences_forget(tcopy_client *client)
+{
+	while (client->sent_fences)
+		forget_sent_locked(client, client->sent_fences);
+}
+
+static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct error *error)
+{
+	struct timespec deadline = { deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
+	tcopy_client *client = fence->client;
+	int r = 0;
+
+	pthread_mutex_lock(&client->lock);
+	while (!fence->is_done && now_ms() < deadline_ms)
+		pthread_cond_clockwait(&client->fences_changed, &client->lock, CLOCK_MONOTONIC,
+		                       &deadline);
+	if (!fence->is_done || fence->failure.code) {
+		*error = fence->failure;
+		error->code = fence->is_done ? error->code : ERROR_TIMEOUT;
+		r = -1;
+	}
+	pthread_mutex_unlock(&client->lock);
+	return r;
+}
+
+tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
+{
+	/* The clock is read in whole milliseconds, so one more makes sure of the time asked for. */
+	int64_t deadline_ms = timeout_ms < 0 || timeout_ms > INT64_MAX / 2
+	                              ? NO_DEADLINE
+	                              : now_ms() + timeout_ms + (timeout_ms > 0);
+	struct error error;
+	int r;
+
+	if (api_require(fence, &error) < 0 || client_check(fence->client, &error) < 0)
+		return api_return(-1, &error);
+
+	r = fence->is_deferred ? wait_for_deferred(fence, deadline_ms, &error)
+	                       : link_wait(&fence->client->link, &fence->exchange,
+	                                   TCOPY__REPLY__KIND__NOT_SET, deadline_ms, &error);
+	if (r < 0 && error.code == ERROR_TIMEOUT)
+		error_set(&error, ERROR_TIMEOUT, "the fence is not done after %" PRId64 " ms",
+		          timeout_ms);
+	return api_return(r, &error);
+}
+
+void tcopy_fence_free(tcopy_fence *fence)
+{
+	if (fence && !client_is_inherited(fence->client))
+		fence_free(fence);
+}

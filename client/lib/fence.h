@@ -1,0 +1,22 @@
+/*
+ * Copies in flight, and their order. A batch that is one request goes to the daemon at once, which
+ * orders it among the others there. Any other is deferred to the client's runner thread, and so is
+ * every later one that shares a storage with a deferred one.
+ */
+#pragma once
+
+#include "client/lib/batch.h"
+
+/* Runs a batch on this thread, after the earlier ones that share a storage with it. */
+int fence_run_in_order(const struct batch *batch, struct error *error);
+
+/* Takes the batch, even if it fails. */
+int fence_start(struct batch *batch, tcopy_fence **fencep, struct error *error);
+
+/* A fence that is done when the daemon answers the request id that it gives. */
+int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struct error *error);
+
+/* Runs what is deferred, and ends the runner. */
+void fences_drain(tcopy_client *client);
+/* With the client's last reference. */
+void fences_forget(tcopy_client *client);

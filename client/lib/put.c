@@ -1,0 +1,292 @@
+/*
+ * A put has three phases. It decides what becomes of each input; creates the copies, together for
+ * each device, with the values of the small ones inside the request; and fills the rest as one
+ * batch.
+ */
+#include <stdlib.h>
+
+#include "client/lib/devices.h"
+#include "client/lib/fence.h"
+#include "client/lib/tensor.h"
+#include "src/device/host/host.h"
+
+_Static_assert(TCOPY_INLINE_INPUT_BYTES == SMALL_WRITE_MAX_BYTES &&
+                       TCOPY_INLINE_BUDGET_BYTES == WIRE_INLINE_BYTES,
+               "what rides in a request");
+
+enum fate {
+	FATE_INLINE, /* first, so that those that need a transfer lie next to each other */
+	FATE_COPIED,
+	FATE_SHARED,
+};
+
+struct input {
+	size_t index;
+	struct end end;
+	struct device_id device;
+	enum dtype dtype;
+	enum fate fate;
+	tcopy_tensor result;
+};
+
+struct put {
+	tcopy_client *client;
+	tcopy_put_options options;
+	struct device_id device; /* if the options name one */
+	struct input *inputs;
+	size_t n_inputs;
+	int64_t n_inline_bytes;
+};
+
+struct item_message {
+	Tcopy__Create__Item item;
+	Tcopy__Layout message;
+	struct layout layout;
+};
+
+static int result_layout(const struct input *input, struct layout *result, struct error *error)
+{
+	struct layout source;
+
+	end_get_layout(&input->end, &source);
+	return layout_init(result, input->dtype, source.rank, source.shape, NULL, 0, error);
+}
+
+static bool is_as_wanted(const tcopy_put_options *options, const struct input *input)
+{
+	const struct handle *handle = input->end.handle;
+
+	return handle && handle->layout.dtype == input->dtype &&
+	       device_id_equal(&handle->device, &input->device) &&
+	       (!options->mode || options->mode == handle->mode) &&
+	       (!options->sharing || (enum sharing)options->sharing == handle->sharing) &&
+	       (!options->pinned || handle->pinned);
+}
+
+/* A stream may still be writing a host array, so with one nothing is read this early. */
+static bool take_inline_room(struct put *put, const struct input *input,
+                             const struct layout *result)
+{
+	int64_t n_bytes = (int64_t)align_up(layout_span(result).end, 4);
+
+	if (input->end.handle || !device_is_host(input->end.device) ||
+	    device_id_is_host(&input->device) || put->options.stream ||
+	    n_bytes > TCOPY_INLINE_INPUT_BYTES ||
+	    put->n_inline_bytes + n_bytes > TCOPY_INLINE_BUDGET_BYTES)
+		return false;
+
+	put->n_inline_bytes += n_bytes;
+	return true;
+}
+
+static int decide(struct put *put, struct input *input, const tcopy_operand *operand,
+                  struct error *error)
+{
+	const tcopy_put_options *options = &put->options;
+	struct layout source;
+	struct layout result;
+
+	if (end_init(&input->end, put->client, operand, error) < 0)
+		return -1;
+
+	end_get_layout(&input->end, &source);
+	input->device = options->device ? put->device : *end_device_id(&input->end);
+	input->dtype = options->dtype && (!options->floating_only ||
+	                                  dtype_kind(source.dtype) == DTYPE_KIND_FLOAT)
+	                       ? (enum dtype)options->dtype
+	                       : source.dtype;
+	if (result_layout(input, &result, error) < 0)
+		return -1;
+	if (!dtype_converts(input->dtype, source.dtype))
+		return error_set(error, ERROR_UNSUPPORTED, "there is no conversion from %s to %s",
+		                 layout_text(&source).chars, dtype_name(input->dtype));
+
+	if (options->copying != TCOPY_COPY_ALWAYS && is_as_wanted(options, input))
+		input->fate = FATE_SHARED;
+	else if (options->copying == TCOPY_COPY_NEVER)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s needs a copy: %s",
+		                 layout_text(&source).chars,
+		                 input->end.handle
+		                         ? "its dtype or its memory is not as the options ask"
+		                         : "it is the caller's own memory");
+	else
+		input->fate = take_inline_room(put, input, &result) ? FATE_INLINE : FATE_COPIED;
+	return 0;
+}
+
+static int compare_inputs(const void *left, const void *right)
+{
+	const struct input *a = left;
+	const struct input *b = right;
+	int by_device = memcmp(&a->device, &b->device, sizeof(a->device));
+
+	if (by_device != 0)
+		return by_device;
+	if (a->fate != b->fate)
+		return a->fate < b->fate ? -1 : 1;
+	return a->index < b->index ? -1 : 1;
+}
+
+static int pack_values(const struct input *input, struct item_message *message, struct arena *arena,
+                       struct error *error)
+{
+	ProtobufCBinaryData *values = &message->item.values;
+	struct layout source;
+	struct plan plan;
+
+	values->len = (size_t)layout_span(&message->layout).end;
+	values->data = arena_allocate(arena, values->len);
+	if (!values->data)
+		return error_no_memory(error);
+
+	end_get_layout(&input->end, &source);
+	if (plan_copy(&(struct operand){ input->end.device, (uintptr_t)values->data,
+	                                 &message->layout },
+	              &(struct operand){ input->end.device, input->end.address, &source }, &plan,
+	              error) < 0)
+		return -1;
+	if (plan.n_elements > 0)
+		host_copy(&plan);
+	return 0;
+}
+
+static int add_item(Tcopy__Create *create, const struct input *input, struct arena *arena,
+                    struct error *error)
+{
+	struct item_message *message = arena_allocate(arena, sizeof(*message));
+
+	if (!message)
+		return error_no_memory(error);
+	if (result_layout(input, &message->layout, error) < 0)
+		return -1;
+
+	tcopy__create__item__init(&message->item);
+	message->message = wire_from_layout(&message->layout);
+	message->item.layout = &message->message;
+	create->items[create->n_items++] = &message->item;
+	return input->fate == FATE_INLINE ? pack_values(input, message, arena, error) : 0;
+}
+
+/* Creates the copies from @next on that one request can make, and moves @next past them. */
+static int create_some(struct put *put, size_t *next, struct error *error)
+{
+	size_t most = put->options.sharing == TCOPY_SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
+	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
+	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
+	struct input *first = &put->inputs[*next];
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	struct arena arena = { 0 };
+	int r = 0;
+
+	create.items = items;
+	create.device = wire_from_device_id(&first->device);
+	create.mode = put->options.mode;
+	create.sharing = (Tcopy__Sharing)put->options.sharing;
+	create.pinned = put->options.pinned;
+	create.uninitialised = true;
+	for (; r == 0 && *next < put->n_inputs && create.n_items < most &&
+	       put->inputs[*next].fate != FATE_SHARED &&
+	       device_id_equal(&put->inputs[*next].device, &first->device);
+	     ++*next)
+		r = add_item(&create, &put->inputs[*next], &arena, error);
+
+	if (r == 0)
+		r = tensors_create(put->client, &create, tensors, error);
+	for (size_t i = 0; r == 0 && i < create.n_items; i++)
+		first[i].result = tensors[i];
+	arena_deinit(&arena);
+	return r;
+}
+
+static int share(struct put *put, struct input *input, struct error *error)
+{
+	struct layout layout;
+
+	end_get_layout(&input->end, &layout);
+	layout.offset = 0;
+	if (tensor_view(put->client, input->end.handle, &layout, &input->result, error) < 0)
+		return error_prefix(error, "input %zu", input->index);
+	return 0;
+}
+
+static int make_results(struct put *put, struct error *error)
+{
+	qsort(put->inputs, put->n_inputs, sizeof(*put->inputs), compare_inputs);
+	for (size_t next = 0; next < put->n_inputs;)
+		if ((put->inputs[next].fate == FATE_SHARED ? share(put, &put->inputs[next++], error)
+		                                           : create_some(put, &next, error)) < 0)
+			return -1;
+	return 0;
+}
+
+static int fill_results(struct put *put, struct error *error)
+{
+	struct batch batch;
+	int r = batch_init(&batch, put->client, put->n_inputs, false, error);
+
+	for (size_t i = 0; r == 0 && i < put->n_inputs; i++) {
+		struct input *input = &put->inputs[i];
+		struct pair pair = { .src = input->end };
+
+		if (input->fate != FATE_COPIED)
+			continue;
+		r = handle_get(put->client, input->result, &pair.dst.handle, error);
+		if (r == 0) {
+			input->end = (struct end){ 0 };
+			r = batch_add(&batch, &pair, error);
+		}
+	}
+	if (r == 0)
+		r = batch_close(&batch, put->options.stream, error);
+	if (r == 0)
+		r = fence_run_in_order(&batch, error);
+	batch_deinit(&batch);
+	return r;
+}
+
+static int put_run(struct put *put, const tcopy_operand *operands, struct error *error)
+{
+	if ((unsigned)put->options.copying > TCOPY_COPY_NEVER)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "unknown way of copying, number %d",
+		                 (int)put->options.copying);
+	if (devices_resolve(put->client, put->options.device, &put->device, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < put->n_inputs; i++) {
+		put->inputs[i].index = i;
+		if (decide(put, &put->inputs[i], &operands[i], error) < 0)
+			return error_prefix(error, "input %zu", i);
+	}
+	return make_results(put, error) < 0 ? -1 : fill_results(put, error);
+}
+
+tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
+                       const tcopy_put_options *options, tcopy_tensor *tensors)
+{
+	struct put put = { .client = client, .n_inputs = n_inputs };
+	struct error ignored;
+	struct error error;
+	int r;
+
+	if (client_check(client, &error) < 0 ||
+	    (n_inputs > 0 &&
+	     (api_require(inputs, &error) < 0 || api_require(tensors, &error) < 0)) ||
+	    api_read_struct(&put.options, sizeof(put.options), options, &error) < 0)
+		return api_return(-1, &error);
+	put.inputs = calloc(MAX(n_inputs, 1), sizeof(*put.inputs));
+	if (!put.inputs)
+		return api_return(error_no_memory(&error), &error);
+
+	r = put_run(&put, inputs, &error);
+	for (size_t i = 0; i < n_inputs; i++) {
+		struct input *input = &put.inputs[i];
+
+		end_deinit(&input->end, client);
+		if (r == 0)
+			tensors[input->index] = input->result;
+		else if (input->result.id != 0)
+			handle_delete(client, input->result.id, &ignored);
+	}
+	free(put.inputs);
+	return api_return(r, &error);
+}

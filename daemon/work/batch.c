@@ -1,0 +1,333 @@
+#include "daemon/work/batch.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "src/copy/execute.h"
+#include "src/device/host/host.h"
+
+#define SMALL_BYTES (64 * KIB)
+/* Steps are queued together, and waited for once, until they make up a turn. */
+#define TURN_BYTES (32 * MIB)
+#define TURN_STEPS 256
+
+/* Buffers see every user's data, so they come from a heap that no client ever maps. */
+static const struct ownership daemon_only = { (uid_t)-1, (gid_t)-1, 0 };
+
+struct buffer {
+	struct allocation allocation;
+	struct batch *batch;
+	bool allocated;
+	struct buffer *next;
+};
+
+static struct heap *heap_of(const struct pair_side *side)
+{
+	return side->tensor->storage->heap;
+}
+
+/* The heap, of the pair's two, that is on @device. */
+static struct heap *heap_on(const struct pair *pair, const struct device *device)
+{
+	return heap_of(heap_of(&pair->dst)->device == device ? &pair->dst : &pair->src);
+}
+
+static struct operand operand_of(const struct pair_side *side, struct layout *layout)
+{
+	const struct range *range = side->tensor->storage->range;
+
+	if (!side->view)
+		tensor_get_layout(side->tensor, layout);
+	return (struct operand){ heap_of(side)->device, range ? range_address(range) : 0,
+		                 side->view ? side->view : layout };
+}
+
+static int schedule_pair(struct batch *batch, const struct pair *pair, bool writable,
+                         struct error *error)
+{
+	struct layout layouts[2];
+	struct operand dst = operand_of(&pair->dst, &layouts[0]);
+	struct operand src = operand_of(&pair->src, &layouts[1]);
+
+	return schedule_init(&batch->schedule, &dst, &src, writable, batch->reshape, error);
+}
+
+static struct buffer *find_buffer(const struct batch *batch, const struct device *device)
+{
+	struct buffer *buffer = batch->buffers;
+
+	while (buffer && buffer->allocation.heap->device != device)
+		buffer = buffer->next;
+	return buffer;
+}
+
+static int want_buffer(struct batch *batch, const struct pair *pair, struct error *error)
+{
+	const struct device *device = batch->schedule.buffer.device;
+	struct buffer *buffer = find_buffer(batch, device);
+	struct heap *heap;
+
+	if (!buffer) {
+		if (allocator_get_heap(allocator_of(heap_on(pair, device)),
+		                       (struct heap_key){ .ownership = daemon_only }, &heap,
+		                       error) < 0)
+			return -1;
+		buffer = calloc(1, sizeof(*buffer));
+		if (!buffer)
+			return error_no_memory(error);
+		buffer->batch = batch;
+		buffer->allocation.heap = heap;
+		LL_PREPEND(batch->buffers, buffer);
+	}
+	buffer->allocation.n_bytes = MAX(buffer->allocation.n_bytes, batch->schedule.buffer_bytes);
+	return 0;
+}
+
+static int set_view(struct pair_side *side, const struct layout *view, struct error *error)
+{
+	if (!view)
+		return 0;
+	if (!side->view && !(side->view = malloc(sizeof(*view))))
+		return error_no_memory(error);
+	*side->view = *view;
+	return 0;
+}
+
+static int view_bytes(struct pair_side *side, uintptr_t address, int64_t n_bytes,
+                      struct error *error)
+{
+	int64_t offset = (int64_t)(address - range_address(side->tensor->storage->range));
+
+	return set_view(side, &(struct layout){ DTYPE_UINT8, 1, offset, { n_bytes }, { 1 }, 0 },
+	                error);
+}
+
+/* Whether nothing but padding lies between the run so far and this dense pair, on both sides. */
+static bool continues_run(const struct batch *batch, const struct pair *pair,
+                          const struct plan *plan)
+{
+	const struct storage *last = pair[-1].dst.tensor->storage;
+	const struct plan *run = &batch->run_plan;
+
+	return pair->src.tensor->storage == batch->run->src.tensor->storage &&
+	       pair->dst.tensor->storage->range->segment == last->range->segment &&
+	       run->dst.address + (uint64_t)run->n_elements ==
+	               range_address(last->range) + last->n_bytes &&
+	       plan->dst.address == range_address(last->range) + last->range->n_bytes &&
+	       plan->src.address - run->src.address == plan->dst.address - run->dst.address;
+}
+
+/* A put packs its inputs as their storages lie, so that one transfer can fill them all. */
+static int join_run(struct batch *batch, struct pair *pair, struct error *error)
+{
+	const struct plan *plan = &batch->schedule.plan;
+	struct plan *run = &batch->run_plan;
+	int64_t n_bytes = plan->n_elements * dtype_size(plan->dst.dtype);
+
+	if (batch->schedule.buffer_bytes > 0 || n_bytes == 0 ||
+	    plan->dst.device == plan->src.device || plan_kind(plan) != PLAN_DENSE) {
+		batch->run = NULL;
+		return 0;
+	}
+	if (!batch->run || !continues_run(batch, pair, plan)) {
+		batch->run = pair;
+		*run = *plan;
+		run->n_elements = n_bytes;
+		return 0;
+	}
+
+	run->n_elements = (int64_t)(plan->dst.address - run->dst.address) + n_bytes;
+	pair->absorbed = true;
+	if (view_bytes(&batch->run->dst, run->dst.address, run->n_elements, error) < 0)
+		return -1;
+	return view_bytes(&batch->run->src, run->src.address, run->n_elements, error);
+}
+
+int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_view,
+              struct tensor *src, const struct layout *src_view, bool writable, struct error *error)
+{
+	const struct schedule *schedule = &batch->schedule;
+	struct pair *pair = &batch->pairs[batch->n_pairs++];
+
+	*pair = (struct pair){ .dst.tensor = tensor_ref(dst), .src.tensor = tensor_ref(src) };
+	if (set_view(&pair->dst, dst_view, error) < 0 ||
+	    set_view(&pair->src, src_view, error) < 0 ||
+	    schedule_pair(batch, pair, writable, error) < 0 ||
+	    (schedule->buffer_bytes > 0 && want_buffer(batch, pair, error) < 0))
+		return -1;
+
+	if (schedule->n_elements > 0 && batch->n_bytes <= SMALL_BYTES) {
+		if (schedule->buffer_bytes > 0 ||
+		    !device_is_host(execute_choose_device(&schedule->plan)))
+			batch->n_bytes = INT64_MAX;
+		else
+			batch->n_bytes += schedule->n_elements *
+			                  dtype_size(schedule->plan.dst.dtype);
+	}
+	return join_run(batch, pair, error);
+}
+
+/* Sets the next step, if there is one. */
+static void advance(struct batch *batch)
+{
+	struct schedule *schedule = &batch->schedule;
+	struct error checked_before;
+
+	batch->has_step = batch->n_pairs_begun > 0 && schedule_next(schedule, &batch->step);
+	while (!batch->has_step && batch->n_pairs_begun < batch->n_pairs) {
+		const struct pair *pair = &batch->pairs[batch->n_pairs_begun++];
+
+		if (pair->absorbed)
+			continue;
+		schedule_pair(batch, pair, true, &checked_before);
+		if (schedule->buffer_bytes > 0)
+			schedule->buffer.address = range_address(
+				find_buffer(batch, schedule->buffer.device)->allocation.range);
+		batch->has_step = schedule_next(schedule, &batch->step);
+	}
+}
+
+bool batch_is_small(const struct batch *batch)
+{
+	return batch->n_bytes <= SMALL_BYTES;
+}
+
+void batch_run_small(struct batch *batch)
+{
+	for (advance(batch); batch->has_step; advance(batch))
+		host_copy(&batch->step);
+}
+
+static bool has_step_for(const struct batch *batch, const struct stream *stream)
+{
+	return batch->has_step && execute_choose_device(&batch->step) == stream->device;
+}
+
+static int take_turn(struct job *job, struct stream *stream, struct error *error)
+{
+	struct batch *batch = CONTAINER_OF(job, struct batch, job);
+	struct error later;
+	int64_t n_bytes = 0;
+
+	for (int i = 0; i < TURN_STEPS && n_bytes < TURN_BYTES && has_step_for(batch, stream);
+	     i++) {
+		if (execute_queue(&batch->step, stream, error) < 0) {
+			stream->device->ops->synchronise(stream, &later);
+			return -1;
+		}
+		n_bytes += batch->step.n_elements * MAX(dtype_size(batch->step.dst.dtype),
+		                                        dtype_size(batch->step.src.dtype));
+		advance(batch);
+	}
+	if (n_bytes > 0 && stream->device->ops->synchronise(stream, error) < 0)
+		return -1;
+	return has_step_for(batch, stream);
+}
+
+/* Once a lender has gone, nobody can vouch for what was read from its memory, or written there. */
+static int check_lenders(const struct batch *batch, struct error *error)
+{
+	for (size_t i = 0; i < batch->n_pairs; i++)
+		if (storage_check_lender(batch->pairs[i].dst.tensor->storage, error) < 0 ||
+		    storage_check_lender(batch->pairs[i].src.tensor->storage, error) < 0)
+			return -1;
+	return 0;
+}
+
+/* With no step to take, any worker will do: it just hands the job back. */
+static void submit(struct batch *batch)
+{
+	struct heap *heap = batch->has_step ? heap_on(&batch->pairs[batch->n_pairs_begun - 1],
+	                                              execute_choose_device(&batch->step))
+	                                    : heap_of(&batch->pairs[0].dst);
+
+	worker_submit(heap->segments->worker, &batch->job);
+}
+
+static void on_turns_taken(struct job *job, struct error *failure)
+{
+	struct batch *batch = CONTAINER_OF(job, struct batch, job);
+
+	if (batch->refused || (!failure && check_lenders(batch, &job->error) < 0))
+		failure = &job->error;
+	if (failure || !batch->has_step)
+		batch->done(batch, failure);
+	else
+		submit(batch);
+}
+
+static void allocate_or_submit(struct batch *batch);
+
+static void on_allocated(struct allocation *allocation, struct error *failure)
+{
+	struct buffer *buffer = CONTAINER_OF(allocation, struct buffer, allocation);
+
+	buffer->allocated = !failure;
+	if (!failure) {
+		allocate_or_submit(buffer->batch);
+		return;
+	}
+	error_prefix(failure, "no buffer on %s for an overlap or a reshape",
+	             device_ordinal_text(allocation->heap->device->ordinal).chars);
+	buffer->batch->job.error = *failure;
+	buffer->batch->refused = true;
+	submit(buffer->batch);
+}
+
+static void allocate_or_submit(struct batch *batch)
+{
+	struct buffer *buffer = batch->buffers;
+
+	while (buffer && buffer->allocated)
+		buffer = buffer->next;
+	if (!buffer) {
+		batch->refused = check_lenders(batch, &batch->job.error) < 0;
+		if (!batch->refused)
+			advance(batch);
+		submit(batch);
+		return;
+	}
+	buffer->allocation.done = on_allocated;
+	allocation_start(&buffer->allocation);
+}
+
+void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure))
+{
+	batch->done = done;
+	batch->has_step = false;
+	batch->job.step = take_turn;
+	batch->job.finish = on_turns_taken;
+	allocate_or_submit(batch);
+}
+
+int batch_init(struct batch *batch, size_t max_pairs, bool reshape, struct error *error)
+{
+	batch->n_pairs = 0;
+	batch->reshape = reshape;
+	batch->buffers = NULL;
+	batch->n_bytes = 0;
+	batch->run = NULL;
+	batch->n_pairs_begun = 0;
+	batch->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*batch->pairs));
+	return batch->pairs ? 0 : error_no_memory(error);
+}
+
+void batch_deinit(struct batch *batch)
+{
+	for (size_t i = 0; i < batch->n_pairs; i++) {
+		tensor_unref(batch->pairs[i].dst.tensor);
+		tensor_unref(batch->pairs[i].src.tensor);
+		free(batch->pairs[i].dst.view);
+		free(batch->pairs[i].src.view);
+	}
+	free(batch->pairs);
+
+	while (batch->buffers) {
+		struct buffer *buffer = batch->buffers;
+
+		batch->buffers = buffer->next;
+		if (buffer->allocated)
+			allocator_release(buffer->allocation.range, buffer->allocation.n_bytes);
+		free(buffer);
+	}
+}
