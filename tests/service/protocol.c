@@ -208,6 +208,91 @@ TEST(a_bad_request_is_refused_and_the_connection_goes_on)
 	raw_close();
 }
 
+static void raw_send_values(size_t n_items, int64_t n_bytes, size_t n_values)
+{
+	static Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES + 1];
+	static uint8_t values[2 * KIB];
+	Tcopy__Create__Item item = TCOPY__CREATE__ITEM__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	struct layout layout = {
+		.dtype = DTYPE_UINT8, .rank = 1, .shape = { n_bytes }, .strides = { 1 }
+	};
+	Tcopy__Layout message = wire_from_layout(&layout);
+	struct device_name device;
+
+	ck_assert_done(device_name_parse(rig.device, &device, &error), error);
+	item.layout = &message;
+	item.values = (ProtobufCBinaryData){ n_values, values };
+	for (size_t i = 0; i < n_items; i++)
+		items[i] = &item;
+	create.items = items;
+	create.n_items = n_items;
+	create.device = wire_from_device_id(&device.id);
+	WIRE_SET_REQUEST(&request, CREATE, create, &create);
+	raw_send(&request);
+}
+
+TEST(a_create_past_its_limits_makes_nothing)
+{
+	raw_connect(true);
+	raw_send_values(1025, 1, 0);
+	raw_expect_error(ERROR_LIMIT, "1025 entries, but the limit is 1024");
+	raw_send_values(0, 1, 0);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "at least one");
+	raw_send_values(2, INT64_C(1) << 60, 0);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "together overflow");
+	raw_send_values(1, 4, 8);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "8 bytes of values for uint8[4]");
+	raw_send_values(1, 1025, 1025);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "1025 bytes of values");
+	raw_send_values(65, 1024, 1024);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "total at most 65536");
+	ck_assert_int_eq(rig_bytes_reserved(), 0);
+
+	raw_send_values(1024, 3, 0);
+	ck_assert_uint_eq(raw_receive()->tensors->n_tensors, 1024);
+	ck_assert_int_eq(rig_bytes_used(), 3 * 1024);
+	raw_close();
+}
+
+GPU_TEST(an_adoption_that_does_not_add_up_is_refused)
+{
+	struct layout layout = {
+		.dtype = DTYPE_INT32, .rank = 1, .shape = { 4 }, .strides = { 1 }
+	};
+	struct memory_export export = { .sharing = SHARING_IPC, .n_bytes = 32 };
+	Tcopy__Export allocation = wire_from_export(&export);
+	Tcopy__Layout message = wire_from_layout(&layout);
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Adopt adopt = TCOPY__ADOPT__INIT;
+	static const struct {
+		uint64_t offset;
+		enum error_code code;
+		const char *cause;
+	} cases[] = {
+		{ UINT64_MAX - 3, ERROR_INVALID_ARGUMENT, "inside its allocation" },
+		{ 20, ERROR_INVALID_ARGUMENT, "out of bounds" },
+		{ 2, ERROR_INVALID_ARGUMENT, "not aligned" },
+		{ 16, ERROR_DEVICE, "cannot open the memory to adopt" },
+	};
+	struct device_name device;
+
+	ck_assert_done(device_name_parse(rig.device, &device, &error), error);
+	adopt.layout = &message;
+	adopt.allocation = &allocation;
+	adopt.device = wire_from_device_id(&device.id);
+	WIRE_SET_REQUEST(&request, ADOPT, adopt, &adopt);
+	raw_connect(true);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		adopt.offset = cases[i].offset;
+		raw_send(&request);
+		raw_expect_error(cases[i].code, cases[i].cause);
+	}
+	ck_assert_int_eq(rig_device_status("cuda:0", "segments"), 0);
+	raw_close();
+}
+
 TEST(copies_on_one_storage_keep_their_order_and_their_deleted_tensors)
 {
 	struct layout one_byte = { .dtype = DTYPE_UINT8 };
