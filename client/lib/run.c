@@ -69,23 +69,29 @@ static int run_in_daemon(const struct batch *batch, size_t *next, struct error *
 	return r;
 }
 
+static int run_step(const struct plan *step, struct relay *relay, uint64_t tensor,
+                    struct error *error)
+{
+	if (step->dst.device == &remote_gpu || step->src.device == &remote_gpu)
+		return relay_add(relay, tensor, step, error);
+
+	/* This step may read what the relay has yet to write. */
+	if (relay_finish(relay, error) < 0)
+		return -1;
+	if (!device_is_host(execute_choose_device(step)))
+		return execute_on_shared_streams(step, error);
+	host_copy(step);
+	return 0;
+}
+
 static int run_steps(struct schedule *schedule, struct relay *relay, uint64_t tensor,
                      struct error *error)
 {
 	struct plan step;
 
-	while (schedule_next(schedule, &step)) {
-		if (step.dst.device == &remote_gpu || step.src.device == &remote_gpu) {
-			if (relay_add(relay, tensor, &step, error) < 0)
-				return -1;
-		} else if (relay_finish(relay, error) < 0) {
+	while (schedule_next(schedule, &step))
+		if (run_step(&step, relay, tensor, error) < 0)
 			return -1;
-		} else if (device_is_host(execute_choose_device(&step))) {
-			host_copy(&step);
-		} else if (execute_on_shared_streams(&step, error) < 0) {
-			return -1;
-		}
-	}
 	return 0;
 }
 
