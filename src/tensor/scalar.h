@@ -25,15 +25,15 @@ struct scalar_type {
 
 SCALAR_FUNCTION uint32_t scalar_size(enum dtype dtype)
 {
-#define X(id, number, name, size, kind) +(dtype == DTYPE_##id) * (size)
-	return 0 DTYPES(X);
+#define X(id, number, name, size, kind) dtype == DTYPE_##id ? (size):
+	return DTYPES(X) 1; // NOLINT(bugprone-branch-clone)
 #undef X
 }
 
 SCALAR_FUNCTION enum dtype_kind scalar_kind(enum dtype dtype)
 {
-#define X(id, number, name, size, kind) +(dtype == DTYPE_##id) * DTYPE_KIND_##kind
-	return (enum dtype_kind)(0 DTYPES(X));
+#define X(id, number, name, size, kind) dtype == DTYPE_##id ? DTYPE_KIND_##kind:
+	return DTYPES(X) DTYPE_KIND_OPAQUE; // NOLINT(bugprone-branch-clone)
 #undef X
 }
 
@@ -58,7 +58,7 @@ SCALAR_FUNCTION struct scalar_type scalar_type_of(enum dtype dtype, bool conjuga
 
 SCALAR_FUNCTION uint64_t scalar_part_mask(struct scalar_type type)
 {
-	return UINT64_MAX >> (64 - type.part_bits);
+	return type.part_bits == 64 ? UINT64_MAX : (UINT64_C(1) << type.part_bits) - 1;
 }
 
 SCALAR_FUNCTION uint64_t scalar_sign_bit(struct scalar_type type)

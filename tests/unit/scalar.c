@@ -91,14 +91,14 @@ static uint64_t wide_bits_of(double value)
 
 static const struct {
 	enum dtype dtype;
+	float largest;
 	struct format format;
-	double largest;
 	uint32_t minus_zero, overflow, nan;
 } float8s[] = {
-	{ DTYPE_FLOAT8_E4M3FN, { .n_mantissa_bits = 3, .bias = 7 }, 448, 0x80, 0x7e, 0x7f },
-	{ DTYPE_FLOAT8_E5M2, { .n_mantissa_bits = 2, .bias = 15 }, 57344, 0x80, 0x7c, 0x7f },
-	{ DTYPE_FLOAT8_E4M3FNUZ, { .n_mantissa_bits = 3, .bias = 8 }, 240, 0, 0x80, 0x80 },
-	{ DTYPE_FLOAT8_E5M2FNUZ, { .n_mantissa_bits = 2, .bias = 16 }, 57344, 0, 0x80, 0x80 },
+	{ DTYPE_FLOAT8_E4M3FN, 448, { .n_mantissa_bits = 3, .bias = 7 }, 0x80, 0x7e, 0x7f },
+	{ DTYPE_FLOAT8_E5M2, 57344, { .n_mantissa_bits = 2, .bias = 15 }, 0x80, 0x7c, 0x7f },
+	{ DTYPE_FLOAT8_E4M3FNUZ, 240, { .n_mantissa_bits = 3, .bias = 8 }, 0, 0x80, 0x80 },
+	{ DTYPE_FLOAT8_E5M2FNUZ, 57344, { .n_mantissa_bits = 2, .bias = 16 }, 0, 0x80, 0x80 },
 };
 
 TEST_LOOP(signed_8_bit_floats_round_to_nearest_even_until_they_overflow, ARRAY_SIZE(float8s))
