@@ -16,7 +16,7 @@ src_libcore_la_SOURCES = \
 	src/device/pattern.c src/device/pattern.h \
 	src/tensor/dtype.c src/tensor/dtype.h \
 	src/tensor/layout.c src/tensor/layout.h \
-	src/tensor/scalar.h
+	src/tensor/scalar.h src/tensor/scalar_formats.h
 src_libcore_la_LIBADD =
 
 include src/device/host/local.mk
