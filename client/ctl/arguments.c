@@ -16,13 +16,17 @@ static const struct {
 	const char *help;
 } options[N_OPTIONS] = {
 	[OPTION_SHAPE] = { "--shape", "SIZES", "as in 2,3 or 2x3; [] for rank 0" },
+	[OPTION_SLICE] = { "--slice", "SLICES", "in place of --shape, as in Python: 1:,::2" },
 	[OPTION_STRIDES] = { "--strides", "STEPS", "in elements; by default row-major" },
 	[OPTION_OFFSET] = { "--offset", "N", "in the new elements, past REF's first" },
 	[OPTION_DTYPE] = { "--dtype", "DTYPE",
 	                   "under PyTorch's name, such as float32 or bfloat16" },
+	[OPTION_CONJUGATE] = { "--conjugate", NULL, "its values are REF's, conjugated" },
+	[OPTION_NEGATE] = { "--negate", NULL, "its values are REF's, negated" },
 	[OPTION_DEVICE] = { "--device", "DEVICE", "cpu (the default), cuda, cuda:N or GPU-<uuid>" },
 	[OPTION_MODE] = { "--mode", "MODE", "who may open it, as for a file; by default 0600" },
 	[OPTION_SHARING] = { "--sharing", "HOW", "on a GPU: vmm, or ipc for a cudaIpcMemHandle_t" },
+	[OPTION_PINNED] = { "--pinned", NULL, "host memory that the GPUs reach directly" },
 	[OPTION_RESHAPE] = { "--reshape", NULL, "copy in row-major order between any two shapes" },
 	[OPTION_ALL] = { "--all", NULL, "every name" },
 	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "for each check; by default 30" },
@@ -51,6 +55,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 	switch (id) {
 	case OPTION_SHAPE:
 		return parse_dims(value, &arguments->shape);
+	case OPTION_SLICE:
+		return parse_slices(value, &arguments->slices);
 	case OPTION_STRIDES:
 		return parse_dims(value, &arguments->strides);
 	case OPTION_OFFSET:
@@ -142,6 +148,25 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 	return r;
 }
 
+/* A slice decides the whole layout, so it stands in for --shape and all that goes with it. */
+static int check_layout(const struct arguments *arguments)
+{
+	const struct command *command = arguments->command;
+	unsigned layout = arguments->given &
+	                  (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(OFFSET) | OPTION(DTYPE));
+
+	if (arguments->given & OPTION(SLICE) && layout)
+		return command_misused(command, "--slice does not go with %s",
+		                       options[__builtin_ctz(layout)].flag);
+	if (command->options & OPTION(SLICE) &&
+	    !(arguments->given & (OPTION(SHAPE) | OPTION(SLICE))))
+		return command_misused(command, "it needs --shape or --slice");
+	if (arguments->given & OPTION(STRIDES) && arguments->strides.rank != arguments->shape.rank)
+		return command_misused(command, "--shape has rank %d, but --strides has %d",
+		                       arguments->shape.rank, arguments->strides.rank);
+	return 0;
+}
+
 static int check_against_command(const struct arguments *arguments)
 {
 	const struct command *command = arguments->command;
@@ -161,10 +186,7 @@ static int check_against_command(const struct arguments *arguments)
 	if (missing)
 		return command_misused(command, "it needs %s",
 		                       options[__builtin_ctz(missing)].flag);
-	if (arguments->given & OPTION(STRIDES) && arguments->strides.rank != arguments->shape.rank)
-		return command_misused(command, "--shape has rank %d, but --strides has %d",
-		                       arguments->shape.rank, arguments->strides.rank);
-	return 0;
+	return check_layout(arguments);
 }
 
 int arguments_init(struct arguments *arguments, int argc, char **argv)

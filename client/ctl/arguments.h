@@ -5,12 +5,16 @@
 
 enum option_id {
 	OPTION_SHAPE,
+	OPTION_SLICE,
 	OPTION_STRIDES,
 	OPTION_OFFSET,
 	OPTION_DTYPE,
+	OPTION_CONJUGATE,
+	OPTION_NEGATE,
 	OPTION_DEVICE,
 	OPTION_MODE,
 	OPTION_SHARING,
+	OPTION_PINNED,
 	OPTION_RESHAPE,
 	OPTION_ALL,
 	OPTION_TIMEOUT,
@@ -41,6 +45,7 @@ struct arguments {
 
 	unsigned given;
 	struct dims shape;
+	struct slices slices;
 	struct dims strides;
 	int64_t offset;
 	tcopy_dtype dtype;

@@ -2,6 +2,7 @@
 #include "client/ctl/commands.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
+#include "client/ctl/slice.h"
 
 static const int64_t *strides_of(const struct arguments *arguments)
 {
@@ -30,6 +31,7 @@ int command_create(tcopy_client *client, const struct arguments *arguments)
 		.mode = arguments->mode,
 		.sharing = arguments->sharing,
 		.strides = strides_of(arguments),
+		.pinned = arguments->given & OPTION(PINNED),
 	};
 	tcopy_dtype dtype = arguments->dtype ? arguments->dtype : TCOPY_FLOAT32;
 	const char *name = arguments->operands[0];
@@ -41,18 +43,39 @@ int command_create(tcopy_client *client, const struct arguments *arguments)
 	return publish_alone(client, arguments, name, tensor);
 }
 
-int command_reinterpret(tcopy_client *client, const struct arguments *arguments)
+static int publish_view(tcopy_client *client, const struct arguments *arguments,
+                        tcopy_tensor tensor)
 {
 	tcopy_reinterpret_options options = {
 		.size = sizeof(options),
 		.strides = strides_of(arguments),
 		.offset = arguments->offset,
 		.dtype = arguments->dtype,
+		.conjugate = arguments->given & OPTION(CONJUGATE),
+		.negate = arguments->given & OPTION(NEGATE),
 	};
 	const char *base_text = arguments->operands[0];
+	struct dims shape = arguments->shape;
+	struct dims strides;
+
+	if (arguments->given & OPTION(SLICE)) {
+		if (slices_apply(&arguments->slices, client, base_text, &tensor, &shape,
+		                 &strides) != 0)
+			return EXIT_FAILURE;
+		options.strides = strides.values;
+	}
+	if (tcopy_reinterpret(client, tensor, shape.rank, shape.values, &options, &tensor) !=
+	    TCOPY_OK)
+		return fail_to("reinterpret '%s'", base_text);
+	return publish_alone(client, arguments, arguments->operands[1], tensor);
+}
+
+int command_reinterpret(tcopy_client *client, const struct arguments *arguments)
+{
+	const char *base_text = arguments->operands[0];
 	tcopy_status status;
-	tcopy_tensor view;
 	struct ref base;
+	int r;
 
 	/* The view is writable if this user may write its base. */
 	status = ref_open(client, base_text, true, &base);
@@ -60,14 +83,10 @@ int command_reinterpret(tcopy_client *client, const struct arguments *arguments)
 		ref_close(&base);
 		status = ref_open(client, base_text, false, &base);
 	}
-	if (status == TCOPY_OK)
-		status = tcopy_reinterpret(client, base.entry.tensor, arguments->shape.rank,
-		                           arguments->shape.values, &options, &view);
+	r = status == TCOPY_OK ? publish_view(client, arguments, base.entry.tensor)
+	                       : fail_to("reinterpret '%s'", base_text);
 	ref_close(&base);
-
-	if (status != TCOPY_OK)
-		return fail_to("reinterpret '%s'", base_text);
-	return publish_alone(client, arguments, arguments->operands[1], view);
+	return r;
 }
 
 int command_copy(tcopy_client *client, const struct arguments *arguments)

@@ -17,7 +17,7 @@ static const struct command commands[] = {
 		.function = command_create,
 		.min_operands = 1,
 		.max_operands = 1,
-		.options = LAYOUT_OPTIONS | MEMORY_OPTIONS,
+		.options = LAYOUT_OPTIONS | MEMORY_OPTIONS | OPTION(PINNED),
 		.required_options = OPTION(SHAPE),
 	},
 	{
@@ -27,8 +27,8 @@ static const struct command commands[] = {
 		.function = command_reinterpret,
 		.min_operands = 2,
 		.max_operands = 2,
-		.options = LAYOUT_OPTIONS | OPTION(OFFSET),
-		.required_options = OPTION(SHAPE),
+		.options = LAYOUT_OPTIONS | OPTION(OFFSET) | OPTION(SLICE) | OPTION(CONJUGATE) |
+	                   OPTION(NEGATE),
 	},
 	{
 		.name = "copy",

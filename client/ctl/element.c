@@ -48,9 +48,20 @@ static enum kind kind_of(tcopy_dtype dtype)
 
 tcopy_dtype element_readable_dtype(tcopy_dtype dtype)
 {
-	if (kind_of(dtype) != KIND_BITS)
+	switch (dtype) {
+	case TCOPY_FLOAT16:
+	case TCOPY_BFLOAT16:
+	case TCOPY_FLOAT8_E4M3FN:
+	case TCOPY_FLOAT8_E5M2:
+	case TCOPY_FLOAT8_E4M3FNUZ:
+	case TCOPY_FLOAT8_E5M2FNUZ:
+	case TCOPY_FLOAT8_E8M0FNU:
+		return TCOPY_FLOAT32;
+	case TCOPY_COMPLEX32:
+		return TCOPY_COMPLEX64;
+	default:
 		return dtype;
-	return dtype == TCOPY_COMPLEX32 ? TCOPY_COMPLEX64 : TCOPY_FLOAT32;
+	}
 }
 
 static double read_real(const void *bytes, size_t size)

@@ -7,11 +7,11 @@ struct element_text {
 	char chars[80];
 };
 
-/* The dtype to read a tensor of @dtype as, so that element_format() gives numbers. */
+/* The dtype to read a tensor of @dtype as, which C has a type for if it is a number. */
 tcopy_dtype element_readable_dtype(tcopy_dtype dtype);
 
 /*
- * A dtype that is not readable comes out as its bits in hexadecimal. JSON has no number for those,
+ * A dtype that does not convert comes out as its bits in hexadecimal. JSON has no number for those,
  * for NaN or for the infinities, so there they are strings.
  */
 struct element_text element_format(tcopy_dtype dtype, const void *bytes, bool json);

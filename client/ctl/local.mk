@@ -16,5 +16,6 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/report.c client/ctl/report.h \
 	client/ctl/run.c \
 	client/ctl/show.c \
+	client/ctl/slice.c client/ctl/slice.h \
 	client/ctl/values.c client/ctl/values.h
 bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)

@@ -76,6 +76,72 @@ const char *parse_dims(const char *text, struct dims *dims)
 	return NULL;
 }
 
+#define EXPECTED_SLICES "expected slices and indices as in Python, such as 1:,::2 or ...,0"
+
+/* Steps over a number, if that is what comes next. Sets errno if it overflows. */
+static bool skip_number(const char **text, int64_t *number)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)(*text)[**text == '-']))
+		return false;
+
+	*number = strtoll(*text, &end, 10);
+	*text = skip_space(end);
+	return true;
+}
+
+static const char *read_slice(const char **text, struct slice *slice)
+{
+	bool has_start;
+
+	*slice = (struct slice){ .stop = INT64_MAX, .step = 1 };
+	errno = 0;
+	has_start = skip_number(text, &slice->start);
+	slice->is_index = !skip_word(text, ":");
+	if (!slice->is_index) {
+		skip_number(text, &slice->stop);
+		if (skip_word(text, ":"))
+			skip_number(text, &slice->step);
+	}
+
+	if (slice->is_index && !has_start)
+		return EXPECTED_SLICES;
+	if (errno == ERANGE)
+		return "a number overflows 64 bits";
+	return slice->step > 0 ? NULL : "a step must be positive";
+}
+
+const char *parse_slices(const char *text, struct slices *slices)
+{
+	struct slices parsed = { .n_leading = TCOPY_MAX_RANK };
+	bool has_ellipsis = false;
+	const char *problem = NULL;
+	const char *closer;
+
+	text = skip_space(text);
+	closer = skip_word(&text, "[") ? "]" : "";
+	do {
+		if (skip_word(&text, "...")) {
+			problem = has_ellipsis ? "there may be only one ..." : NULL;
+			has_ellipsis = true;
+			parsed.n_leading = parsed.count;
+		} else if (parsed.count == TCOPY_MAX_RANK) {
+			problem = "the rank is over the limit of 32";
+		} else {
+			problem = read_slice(&text, &parsed.items[parsed.count++]);
+		}
+	} while (!problem && skip_word(&text, ",") && *text != *closer);
+
+	if (problem)
+		return problem;
+	if (!skip_word(&text, closer) || *text != '\0')
+		return EXPECTED_SLICES;
+
+	*slices = parsed;
+	return NULL;
+}
+
 const char *parse_offset(const char *text, int64_t *offset)
 {
 	int64_t value;

@@ -9,6 +9,19 @@ struct dims {
 	int64_t values[TCOPY_MAX_RANK];
 };
 
+/* start:stop:step, or the index @start. */
+struct slice {
+	bool is_index;
+	int64_t start, stop, step;
+};
+
+struct slices {
+	int count;
+	int n_leading; /* those before the "...", if any; the rest are of the last dimensions */
+	struct slice items[TCOPY_MAX_RANK];
+};
+
+const char *parse_slices(const char *text, struct slices *slices);
 const char *parse_dims(const char *text, struct dims *dims);
 const char *parse_offset(const char *text, int64_t *offset);
 const char *parse_seconds(const char *text, double *seconds);

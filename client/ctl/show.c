@@ -30,6 +30,8 @@ static void add_storage(const tcopy_tensor_info *info, json_t *description)
 	json_object_set_new(description, "owner", json_integer(info->owner));
 	json_object_set_new(description, "group", json_integer(info->group));
 	json_object_set_new(description, "mode", json_sprintf("%04o", info->mode));
+	json_object_set_new(description, "pinned", json_boolean(info->pinned));
+	json_object_set_new(description, "borrowed", json_boolean(info->borrowed));
 }
 
 static void add_ipc_handle(tcopy_client *client, tcopy_tensor tensor, json_t *description)
@@ -47,18 +49,31 @@ static void add_ipc_handle(tcopy_client *client, tcopy_tensor tensor, json_t *de
 	json_object_set_new(description, "ipc_offset", json_integer((json_int_t)byte_offset));
 }
 
+static bool is_set(const json_t *tensor, const char *key)
+{
+	return json_is_true(json_object_get(tensor, key));
+}
+
 static void print_description(const json_t *tensor)
 {
+	bool conjugate = is_set(tensor, "conjugate");
+	bool negate = is_set(tensor, "negate");
+
 	printf("key         %s\n", printable(string_at(tensor, "key")).chars);
 	printf("version     %lld\n", integer_at(tensor, "version"));
 	printf("dtype       %s\n", string_at(tensor, "dtype"));
 	printf("shape       %s\n", list_phrase(json_object_get(tensor, "shape")).chars);
 	printf("strides     %s\n", list_phrase(json_object_get(tensor, "strides")).chars);
 	printf("offset      %lld\n", integer_at(tensor, "offset"));
+	if (conjugate || negate)
+		printf("flags       %s\n", !negate     ? "conjugate"
+		                           : conjugate ? "conjugate, negate"
+		                                       : "negate");
 	printf("device      %s\n", string_at(tensor, "device"));
-	printf("storage     %s, shared by %s\n",
-	       size_phrase(integer_at(tensor, "storage_bytes")).chars,
-	       string_at(tensor, "sharing"));
+	printf("storage     %s, shared by %s%s%s\n",
+	       size_phrase(integer_at(tensor, "storage_bytes")).chars, string_at(tensor, "sharing"),
+	       is_set(tensor, "pinned") ? ", pinned" : "",
+	       is_set(tensor, "borrowed") ? ", borrowed" : "");
 	printf("access      mode %s, owner %lld, group %lld\n", string_at(tensor, "mode"),
 	       integer_at(tensor, "owner"), integer_at(tensor, "group"));
 	printf("refcount    %lld\n", integer_at(tensor, "refcount"));
@@ -100,6 +115,8 @@ int command_show(tcopy_client *client, const struct arguments *arguments)
 	} else {
 		json_object_set_new(description, "version",
 		                    json_integer((json_int_t)tcopy_bundle_version(ref.bundle)));
+		json_object_set_new(description, "conjugate", json_boolean(info.conjugate));
+		json_object_set_new(description, "negate", json_boolean(info.negate));
 		add_storage(&info, description);
 		add_ipc_handle(client, ref.entry.tensor, description);
 		print_tensor(description, &values, arguments->given & OPTION(JSON));

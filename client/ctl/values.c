@@ -84,7 +84,6 @@ static tcopy_status read_as(struct values *values, tcopy_dtype dtype, tcopy_clie
 		.shape = window->shape,
 	};
 
-	free(values->data);
 	values->data = array.data;
 	values->dtype = dtype;
 	return tcopy_read(client, &array, view, NULL);
@@ -110,8 +109,6 @@ tcopy_status values_init(struct values *values, tcopy_client *client, tcopy_tens
 		return status;
 
 	status = read_as(values, element_readable_dtype(info->dtype), client, view, &window);
-	if (status == TCOPY_ERROR_UNSUPPORTED)
-		status = read_as(values, info->dtype, client, view, &window);
 	tcopy_delete(client, view);
 	return status;
 }
