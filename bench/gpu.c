@@ -17,6 +17,8 @@
 #define MIN_RUNS 3
 #define CASE_MS 400
 #define N_FRESH 5
+#define N_INPUTS 1000
+#define INPUT_BYTES 64
 
 #define CUDA(name, ...) check_cuda(#name, driver.name(__VA_ARGS__))
 
@@ -138,6 +140,21 @@ static void measure_within(const char *name, tcopy_tensor source, tcopy_dtype dt
 	check(tcopy_delete(client, result));
 }
 
+static void measure_pinned(tcopy_tensor source)
+{
+	tcopy_create_options options = { .size = sizeof(options), .pinned = true };
+	tcopy_tensor result = create("cuda", TCOPY_FLOAT32, side, side);
+	int64_t n_bytes = side * side * 4;
+	tcopy_tensor pinned;
+
+	check(tcopy_create(client, TCOPY_FLOAT32, 2, (int64_t[]){ side, side }, &options, &pinned));
+	MEASURE("from-gpu-pinned.tcopy", n_bytes, check(tcopy_copy(client, pinned, source, NULL)));
+	MEASURE("to-gpu-pinned.tcopy", n_bytes, check(tcopy_copy(client, result, pinned, NULL)));
+	verify("the round trip through a pinned tensor", result, TCOPY_FLOAT32, false);
+	check(tcopy_delete(client, pinned));
+	check(tcopy_delete(client, result));
+}
+
 static void measure_tcopy_copies(void)
 {
 	const int64_t shape[] = { side, side };
@@ -165,7 +182,9 @@ static void measure_tcopy_copies(void)
 			errx(EXIT_FAILURE, "element %ld changed on its way to the GPU and back",
 			     (long)i);
 	free(values);
+	check(tcopy_delete(client, host));
 
+	measure_pinned(gpu);
 	measure_within("dense.tcopy", gpu, TCOPY_FLOAT32, false);
 	measure_within("transpose.tcopy", gpu, TCOPY_FLOAT32, true);
 	measure_within("to-bfloat16.tcopy", gpu, TCOPY_BFLOAT16, false);
@@ -207,6 +226,44 @@ static void measure_requests(void)
 	check(tcopy_delete_all(client));
 }
 
+/* Dropping the last run's tensors is part of each run, as it is for PyTorch. */
+static void put_again(const tcopy_operand *inputs, tcopy_tensor *tensors)
+{
+	tcopy_put_options options = { .size = sizeof(options), .device = "cuda" };
+
+	for (int i = 0; i < N_INPUTS && tensors[i].id; i++)
+		check(tcopy_delete(client, tensors[i]));
+	check(tcopy_put(client, inputs, N_INPUTS, &options, tensors));
+}
+
+static void measure_put(void)
+{
+	static const int64_t count = INPUT_BYTES / sizeof(int32_t);
+	static int32_t values[N_INPUTS][INPUT_BYTES / sizeof(int32_t)];
+	static tcopy_array arrays[N_INPUTS];
+	static tcopy_operand inputs[N_INPUTS];
+	static tcopy_tensor tensors[N_INPUTS];
+
+	for (int i = 0; i < N_INPUTS; i++) {
+		values[i][count - 1] = i + 1;
+		arrays[i] = (tcopy_array){ .size = sizeof(tcopy_array),
+			                   .data = values[i],
+			                   .dtype = TCOPY_INT32,
+			                   .rank = 1,
+			                   .shape = &count };
+		inputs[i].array = &arrays[i];
+	}
+	MEASURE("put-1000x64B.tcopy", 0, put_again(inputs, tensors));
+
+	memset(values, 0, sizeof(values));
+	for (int i = 0; i < N_INPUTS; i++) {
+		check(tcopy_read(client, &arrays[i], tensors[i], NULL));
+		if (values[i][count - 1] != i + 1)
+			errx(EXIT_FAILURE, "input %d of a put changed on its way to the GPU", i);
+	}
+	check(tcopy_delete_all(client));
+}
+
 static void wait_for(CUresult queued)
 {
 	check_cuda("a copy", queued);
@@ -244,9 +301,9 @@ static void measure_cuda_copies(void)
 	        wait_for(driver.cuMemcpyDtoDAsync(first, second, n_bytes, NULL)));
 	MEASURE("copy-4KiB.CUDA", 0,
 	        wait_for(driver.cuMemcpyDtoDAsync(first, second, 4 * KIB, NULL)));
-	MEASURE("from-gpu.CUDA", n_bytes,
+	MEASURE("from-gpu-pinned.CUDA", n_bytes,
 	        wait_for(driver.cuMemcpyDtoHAsync(pinned, first, n_bytes, NULL)));
-	MEASURE("to-gpu.CUDA", n_bytes,
+	MEASURE("to-gpu-pinned.CUDA", n_bytes,
 	        wait_for(driver.cuMemcpyHtoDAsync(first, pinned, n_bytes, NULL)));
 	MEASURE("from-gpu-private.CUDA", n_bytes,
 	        wait_for(driver.cuMemcpyDtoHAsync(pageable, first, n_bytes, NULL)));
@@ -280,6 +337,7 @@ int main(void)
 	measure_new_segments();
 	measure_cuda_allocations();
 	measure_requests();
+	measure_put();
 	measure_cuda_copies();
 	measure_tcopy_copies();
 	tcopy_disconnect(client);

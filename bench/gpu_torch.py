@@ -44,17 +44,19 @@ def measure_all(device: str, side: int) -> None:
     same = torch.empty_like(source)
     narrow = torch.empty_like(source, dtype=torch.bfloat16)
     small = torch.zeros(2, 4096, dtype=torch.uint8, device=device).unbind()
+    inputs = [torch.full((16,), i, dtype=torch.int32) for i in range(1000)]
 
     measure_copy("dense", same, source)
     measure_copy("transpose", same, source.t())
     measure_copy("to-bfloat16", narrow, source)
     measure_copy("transpose-to-bfloat16", narrow, source.t())
-    measure_copy("to-gpu", same, pinned)
-    measure_copy("from-gpu", pinned, source)
+    measure_copy("to-gpu-pinned", same, pinned)
+    measure_copy("from-gpu-pinned", pinned, source)
     measure_copy("to-gpu-private", same, pageable)
     measure_copy("from-gpu-private", pageable, source)
     measure("copy-4KiB", 0, lambda: small[0].copy_(small[1]))
     measure("create-4KiB", 0, lambda: torch.zeros(4096, dtype=torch.uint8, device=device))
+    measure("put-1000x64B", 0, lambda: [tensor.to(device) for tensor in inputs])
 
 
 def main() -> int:
