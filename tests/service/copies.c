@@ -3,34 +3,10 @@
 #include <stdlib.h>
 
 #include "tests/service/rig.h"
-#include "tests/support/reference.h"
-
-/* Bit 0 of a route puts the source on the device under test, and bit 1 the destination. */
-#define N_ROUTES (rig_has_gpu() ? 4 : 1)
-#define SOURCE_DEVICE(route) ((route)&1 ? rig.device : "cpu")
-#define DESTINATION_DEVICE(route) ((route)&2 ? rig.device : "cpu")
-
-static const float counting[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 };
-
-static tcopy_tensor count_on(const char *device, int64_t count)
-{
-	tcopy_tensor tensor = rig_create_on(rig.client, device, TCOPY_FLOAT32, 1, &count, NULL);
-
-	rig_write(rig.client, tensor, counting);
-	return tensor;
-}
-
-#define ck_assert_floats(tensor, ...)                               \
-	do {                                                        \
-		const float expected[] = { __VA_ARGS__ };           \
-		float found[ARRAY_SIZE(expected)];                  \
-		rig_read(rig.client, tensor, found);                \
-		ck_assert_bytes(found, expected, sizeof(expected)); \
-	} while (0)
 
 TEST_LOOP(channels_last_copies_to_row_major, N_ROUTES)
 {
-	tcopy_tensor source = rig_view(rig.client, count_on(SOURCE_DEVICE(_i), 12),
+	tcopy_tensor source = rig_view(rig.client, rig_count_on(SOURCE_DEVICE(_i), 12),
 	                               SHAPE(1, 2, 2, 3), LIST(12, 1, 6, 2), 0);
 	tcopy_tensor copy = rig_create_on(rig.client, DESTINATION_DEVICE(_i), TCOPY_FLOAT32,
 	                                  SHAPE(1, 2, 2, 3), NULL);
@@ -41,8 +17,8 @@ TEST_LOOP(channels_last_copies_to_row_major, N_ROUTES)
 
 TEST_LOOP(equal_strides_with_gaps_leave_the_gaps_alone, N_ROUTES)
 {
-	tcopy_tensor source = count_on(SOURCE_DEVICE(_i), 12);
-	tcopy_tensor copy = count_on(DESTINATION_DEVICE(_i), 6);
+	tcopy_tensor source = rig_count_on(SOURCE_DEVICE(_i), 12);
+	tcopy_tensor copy = rig_count_on(DESTINATION_DEVICE(_i), 6);
 
 	ck_assert_ok(tcopy_copy(rig.client, rig_view(rig.client, copy, SHAPE(2, 2), LIST(4, 1), 0),
 	                        rig_view(rig.client, source, SHAPE(2, 2), LIST(4, 1), 6), NULL));
@@ -51,8 +27,9 @@ TEST_LOOP(equal_strides_with_gaps_leave_the_gaps_alone, N_ROUTES)
 
 TEST(a_destination_that_overlaps_itself_is_refused_unchanged)
 {
-	tcopy_tensor source = rig_view(rig.client, count_on(rig.device, 12), SHAPE(1, 2), NULL, 10);
-	tcopy_tensor base = count_on(rig.device, 4);
+	tcopy_tensor source = rig_view(rig.client, rig_count_on(rig.device, 12), SHAPE(1, 2), NULL,
+	                               10);
+	tcopy_tensor base = rig_count_on(rig.device, 4);
 
 	for (int64_t stride = 0; stride <= 1; stride++)
 		ck_assert_refused(
@@ -68,49 +45,18 @@ TEST(a_destination_that_overlaps_itself_is_refused_unchanged)
 	ck_assert_floats(base, 10, 11, 2, 3);
 }
 
-TEST(overlap_and_other_conversions_are_refused_unchanged)
-{
-	tcopy_tensor base = count_on(rig.device, 4);
-
-	ck_assert_refused(tcopy_copy(rig.client, rig_view(rig.client, base, SHAPE(3), NULL, 1),
-	                             rig_view(rig.client, base, SHAPE(3), NULL, 0), NULL),
-	                  TCOPY_ERROR_UNSUPPORTED, "overlap");
-	ck_assert_refused(
-		tcopy_copy(rig.client, base, rig_create(rig.client, TCOPY_INT32, SHAPE(4)), NULL),
-		TCOPY_ERROR_UNSUPPORTED, "no conversion from int32 to float32");
-	ck_assert_ok(tcopy_copy(rig.client, base, base, NULL));
-	ck_assert_floats(base, 0, 1, 2, 3);
-}
-
-HOST_TEST(overlap_is_seen_through_a_second_mapping)
-{
-	tcopy_tensor base = count_on("cpu", 4);
-	tcopy_array array = {
-		.size = sizeof(array), .dtype = TCOPY_FLOAT32, .rank = 1, .shape = LIST(3)
-	};
-	tcopy_mapping *read_only;
-
-	rig_publish(rig.client, "a", base);
-	ck_assert_ok(tcopy_map(rig.client, rig_open(rig.client, "a", false), &read_only));
-	array.data = tcopy_mapping_data(read_only);
-	ck_assert_refused(tcopy_write(rig.client, rig_view(rig.client, base, SHAPE(3), NULL, 1),
-	                              &array, NULL),
-	                  TCOPY_ERROR_UNSUPPORTED, "overlap");
-	tcopy_unmap(read_only);
-}
-
 TEST(a_reshape_copies_in_row_major_order)
 {
 	tcopy_copy_options options = { .size = sizeof(options), .reshape = true };
-	tcopy_tensor source = rig_view(rig.client, count_on(rig.device, 6), SHAPE(3, 2), LIST(1, 3),
-	                               0);
+	tcopy_tensor source = rig_view(rig.client, rig_count_on(rig.device, 6), SHAPE(3, 2),
+	                               LIST(1, 3), 0);
 	tcopy_tensor copy = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2, 1, 3));
 
 	ck_assert_refused(tcopy_copy(rig.client, copy, source, NULL), TCOPY_ERROR_INVALID_ARGUMENT,
 	                  "[3,2] does not broadcast to [2,1,3]");
 	ck_assert_ok(tcopy_copy(rig.client, copy, source, &options));
 	ck_assert_floats(copy, 0, 3, 1, 4, 2, 5);
-	ck_assert_refused(tcopy_copy(rig.client, copy, count_on(rig.device, 5), &options),
+	ck_assert_refused(tcopy_copy(rig.client, copy, rig_count_on(rig.device, 5), &options),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "not 6 and 5");
 }
 
@@ -169,91 +115,29 @@ TEST_LOOP(a_transpose_of_nine_million_rows_is_right_to_the_end, N_ROUTES)
 	free(values);
 }
 
-/* One side of a random copy: a whole buffer, as a tensor or in this process, and a view of it. */
-struct buffer {
-	char *bytes;
-	tcopy_tensor whole, view;
-	tcopy_array array;
-};
-
-static struct buffer buffer_new(const struct layout *layout, size_t n_bytes, const char *device,
-                                struct random *random)
+/* The stand-in would take minutes over this many. */
+TEST_LOOP(more_than_2_to_the_32_elements_are_all_written, !rig_has_standin())
 {
-	tcopy_reinterpret_options options = { .size = sizeof(options),
-		                              .strides = layout->strides,
-		                              .offset = layout->offset,
-		                              .dtype = (tcopy_dtype)layout->dtype };
-	struct buffer buffer = { .bytes = malloc(n_bytes) };
+	const int64_t n_rows = 4 * GIB / 4099 + 2;
+	tcopy_tensor row;
+	tcopy_tensor all;
+	uint8_t values[4099];
 
-	random_fill(random, buffer.bytes, n_bytes);
-	buffer.array = (tcopy_array){
-		.size = sizeof(tcopy_array),
-		.data = buffer.bytes + layout->offset * dtype_size(layout->dtype),
-		.dtype = options.dtype,
-		.rank = (int)layout->rank,
-		.shape = layout->shape,
-		.strides = layout->strides,
-	};
-	if (device) {
-		buffer.whole = rig_create_on(rig.client, device, TCOPY_UINT8,
-		                             SHAPE((int64_t)n_bytes), NULL);
-		rig_write(rig.client, buffer.whole, buffer.bytes);
-		ck_assert_ok(tcopy_reinterpret(rig.client, buffer.whole, (int)layout->rank,
-		                               layout->shape, &options, &buffer.view));
+	rig_restart(rig.on_gpu ? NULL : ARGUMENTS("--memory-limit", "cpu=5G"));
+	row = rig_create(rig.client, TCOPY_UINT8, SHAPE(4099));
+	all = rig_create(rig.client, TCOPY_UINT8, SHAPE(n_rows, 4099));
+	for (size_t i = 0; i < sizeof(values); i++)
+		values[i] = (uint8_t)(1 + i % 251);
+	rig_write(rig.client, row, values);
+	ck_assert_ok(tcopy_copy(rig.client, all, row, NULL));
+
+	for (int i = 0; i < 4; i++) {
+		int64_t index = LIST(0, n_rows / 2, n_rows - 2, n_rows - 1)[i];
+
+		rig_check_mapped(rig.client,
+		                 rig_view(rig.client, all, SHAPE(4099), NULL, index * 4099), values,
+		                 sizeof(values));
 	}
-	return buffer;
-}
-
-/* A tensor's strides are never negative. */
-static void straighten(struct layout *layout)
-{
-	for (unsigned i = 0; i < layout->rank; i++) {
-		if (layout->strides[i] < 0) {
-			layout->offset += MAX(layout->shape[i] - 1, 0) * layout->strides[i];
-			layout->strides[i] *= -1;
-		}
-	}
-}
-
-static void check_random_copy(struct random *random, int64_t max_elements)
-{
-	const char *places[] = { NULL, "cpu", rig.device, rig.device };
-	const char *to = places[random_between(random, 0, 3)];
-	const char *from = places[random_between(random, !to, 3)];
-	struct sample sample;
-
-	sample_draw(&sample, random, max_elements, true);
-	if (to)
-		straighten(&sample.dst);
-	if (from)
-		straighten(&sample.src);
-
-	struct buffer dst = buffer_new(&sample.dst, sample.dst_bytes, to, random);
-	struct buffer src = buffer_new(&sample.src, sample.src_bytes, from, random);
-	char *expected = memcpy(malloc(sample.dst_bytes), dst.bytes, sample.dst_bytes);
-
-	reference_copy(expected, &sample.dst, src.bytes, &sample.src);
-	ck_assert_ok(!to     ? tcopy_read(rig.client, &dst.array, src.view, NULL)
-	             : !from ? tcopy_write(rig.client, dst.view, &src.array, NULL)
-	                     : tcopy_copy(rig.client, dst.view, src.view, NULL));
-	if (to)
-		rig_read(rig.client, dst.whole, dst.bytes);
-	ck_assert_msg(memcmp(dst.bytes, expected, sample.dst_bytes) == 0, "%s on %s from %s on %s",
-	              layout_text(&sample.dst).chars, to ? to : "private memory",
-	              layout_text(&sample.src).chars, from ? from : "private memory");
-
-	ck_assert_ok(tcopy_delete_all(rig.client));
-	free(expected);
-	free(dst.bytes);
-	free(src.bytes);
-}
-
-TEST(random_copies_on_every_route_equal_the_reference)
-{
-	struct random random = { 2 };
-
-	for (int round = 0; round < 600; round++)
-		check_random_copy(&random, round % 50 == 0 ? 6000000 : 5000);
 }
 
 static void *work_on_one_client(void *argument)

@@ -1,24 +1,39 @@
 # One suite, through real processes and sockets, run once for each way to share.
 check_PROGRAMS += tests/service/service.test
 tests_service_service_test_SOURCES = \
+	tests/service/adopt.c \
 	tests/service/arguments.c \
+	tests/service/batches.c \
 	tests/service/copies.c \
+	tests/service/counters.c \
 	tests/service/ctl.c \
 	tests/service/ctl_run.c \
 	tests/service/ctl_support.c tests/service/ctl_support.h \
 	tests/service/ctl_usage.c \
+	tests/service/ctl_views.c \
 	tests/service/daemon.c \
 	tests/service/doctor.c \
 	tests/service/examples.c \
+	tests/service/fences.c \
 	tests/service/files.c \
+	tests/service/flags.c \
 	tests/service/gpu.c \
+	tests/service/gpu_arrays.c \
 	tests/service/lifetime.c \
 	tests/service/names.c \
+	tests/service/overlap.c \
 	tests/service/protocol.c \
+	tests/service/put.c \
+	tests/service/random_copies.c \
+	tests/service/refusals.c \
 	tests/service/rig.c tests/service/rig.h \
+	tests/service/rig_driver.c \
 	tests/service/rig_process.c \
 	tests/service/rig_tensor.c \
-	tests/service/sharing.c
+	tests/service/routes.c \
+	tests/service/sharing.c \
+	tests/service/slices.c \
+	tests/service/streams.c
 tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
 	src/libcore.la $(JANSSON_LIBS)
 tests_service_service_test_LDFLAGS = -no-install

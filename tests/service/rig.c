@@ -150,6 +150,9 @@ static void start_daemon(const char *const *arguments)
 	uuid = json_object_get(device_row(status, rig.device_name), "uuid");
 	snprintf(rig.device, sizeof(rig.device), "%s",
 	         rig.on_gpu ? json_string_value(uuid) : "cpu");
+	/* The rows are cpu, cuda:0, cuda:1 and so on. */
+	uuid = json_object_get(json_array_get(json_object_get(status, "devices"), 2), "uuid");
+	snprintf(rig.second_gpu, sizeof(rig.second_gpu), "%s", uuid ? json_string_value(uuid) : "");
 	json_decref(status);
 }
 

@@ -20,8 +20,9 @@ struct rig {
 	pid_t daemon;
 	tcopy_client *client;
 	bool on_gpu;
-	char device[TCOPY_DEVICE_NAME_SIZE]; /* "cpu", or the UUID of the daemon's cuda:0 */
-	const char *device_name;             /* "cpu" or "cuda:0" */
+	char device[TCOPY_DEVICE_NAME_SIZE];     /* "cpu", or the UUID of the daemon's cuda:0 */
+	char second_gpu[TCOPY_DEVICE_NAME_SIZE]; /* the UUID of its cuda:1, or empty */
+	const char *device_name;                 /* "cpu" or "cuda:0" */
 };
 
 extern struct rig rig;
@@ -32,6 +33,11 @@ extern struct rig rig;
 #define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
 bool rig_has_gpu(void);
 bool rig_has_standin(void);
+
+/* Bit 0 of a route puts the source on the device under test, and bit 1 the destination. */
+#define N_ROUTES (rig_has_gpu() ? 4 : 1)
+#define SOURCE_DEVICE(route) ((route)&1 ? rig.device : "cpu")
+#define DESTINATION_DEVICE(route) ((route)&2 ? rig.device : "cpu")
 
 #define ck_assert_ok(call) ck_assert_msg((call) == TCOPY_OK, "%s: %s", #call, tcopy_last_error())
 #define ck_assert_refused(call, status, part) \
@@ -88,6 +94,7 @@ tcopy_tensor rig_create_on(tcopy_client *client, const char *device, tcopy_dtype
                            const int64_t *shape, const int64_t *strides);
 /* Row-major, on the device under test. */
 tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape);
+tcopy_tensor rig_create_pinned(tcopy_dtype dtype, int rank, const int64_t *shape);
 tcopy_tensor rig_view(tcopy_client *client, tcopy_tensor base, int rank, const int64_t *shape,
                       const int64_t *strides, int64_t offset);
 tcopy_tensor_info rig_describe(tcopy_client *client, tcopy_tensor tensor);
@@ -95,6 +102,23 @@ tcopy_tensor_info rig_describe(tcopy_client *client, tcopy_tensor tensor);
 /* All the elements, in the tensor's dtype and in row-major order. */
 void rig_write(tcopy_client *client, tcopy_tensor tensor, const void *values);
 void rig_read(tcopy_client *client, tcopy_tensor tensor, void *values);
+
+#define ck_assert_floats(tensor, ...)                               \
+	do {                                                        \
+		const float expected[] = { __VA_ARGS__ };           \
+		float found[ARRAY_SIZE(expected)];                  \
+		rig_read(rig.client, tensor, found);                \
+		ck_assert_bytes(found, expected, sizeof(expected)); \
+	} while (0)
+
+/* A vector of float32 that holds 0, 1, 2 and so on. */
+tcopy_tensor rig_count_on(const char *device, int64_t count);
+/* A row-major array on the host. It points at @shape. */
+tcopy_array rig_array(const void *data, tcopy_dtype dtype, int rank, const int64_t *shape);
+
+tcopy_fence *rig_copy_async(tcopy_pair pair, void *stream);
+/* Waits for the fence, which must succeed, and frees it. */
+void rig_finish(tcopy_fence *fence);
 
 void rig_publish(tcopy_client *client, const char *name, tcopy_tensor tensor);
 /* The only tensor under a name, on a handle of its own. */
@@ -107,7 +131,21 @@ void rig_poke(void *mapped, const void *bytes, size_t n_bytes);
 void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *expected,
                       size_t n_bytes);
 
-/* The driver, used directly: a function by its exported name, with GPU 0's context current. */
+/* The driver, used directly */
+
+/* A function by its exported name, with GPU 0's context current. */
 int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c);
 void *rig_cuda_symbol(const char *name);
 bool rig_driver_is_loaded(void);
+
+/* This process's own memory on GPU 0, filled from @bytes. */
+void *rig_gpu_memory_new(const void *bytes, size_t n_bytes);
+void rig_gpu_memory_free(void *memory);
+
+/* A stream that is not ordered with the default one. */
+void *rig_stream_new(void);
+void rig_stream_free(void *stream);
+void rig_stream_fill(void *stream, void *memory, uint8_t value, size_t n_bytes);
+/* Work that is queued after the hold cannot finish until the release. One hold at a time. */
+void rig_stream_hold(void *stream);
+void rig_stream_release(void *stream);

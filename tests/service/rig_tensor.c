@@ -1,5 +1,4 @@
 /* The rig's short forms for tensors. Each fails the test if it cannot do its job. */
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "tests/service/rig.h"
@@ -19,6 +18,15 @@ tcopy_tensor rig_create_on(tcopy_client *client, const char *device, tcopy_dtype
 tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape)
 {
 	return rig_create_on(client, rig.device, dtype, rank, shape, NULL);
+}
+
+tcopy_tensor rig_create_pinned(tcopy_dtype dtype, int rank, const int64_t *shape)
+{
+	tcopy_create_options options = { .size = sizeof(options), .pinned = true };
+	tcopy_tensor tensor;
+
+	ck_assert_ok(tcopy_create(rig.client, dtype, rank, shape, &options, &tensor));
+	return tensor;
 }
 
 tcopy_tensor rig_view(tcopy_client *client, tcopy_tensor base, int rank, const int64_t *shape,
@@ -41,19 +49,19 @@ tcopy_tensor_info rig_describe(tcopy_client *client, tcopy_tensor tensor)
 	return info;
 }
 
-static tcopy_array array_like(const tcopy_tensor_info *info, const void *values)
+tcopy_array rig_array(const void *data, tcopy_dtype dtype, int rank, const int64_t *shape)
 {
 	return (tcopy_array){ .size = sizeof(tcopy_array),
-		              .data = (void *)values,
-		              .dtype = info->dtype,
-		              .rank = info->rank,
-		              .shape = info->shape };
+		              .data = (void *)data,
+		              .dtype = dtype,
+		              .rank = rank,
+		              .shape = shape };
 }
 
 void rig_write(tcopy_client *client, tcopy_tensor tensor, const void *values)
 {
 	tcopy_tensor_info info = rig_describe(client, tensor);
-	tcopy_array array = array_like(&info, values);
+	tcopy_array array = rig_array(values, info.dtype, info.rank, info.shape);
 
 	ck_assert_ok(tcopy_write(client, tensor, &array, NULL));
 }
@@ -61,9 +69,36 @@ void rig_write(tcopy_client *client, tcopy_tensor tensor, const void *values)
 void rig_read(tcopy_client *client, tcopy_tensor tensor, void *values)
 {
 	tcopy_tensor_info info = rig_describe(client, tensor);
-	tcopy_array array = array_like(&info, values);
+	tcopy_array array = rig_array(values, info.dtype, info.rank, info.shape);
 
 	ck_assert_ok(tcopy_read(client, &array, tensor, NULL));
+}
+
+tcopy_tensor rig_count_on(const char *device, int64_t count)
+{
+	tcopy_tensor tensor = rig_create_on(rig.client, device, TCOPY_FLOAT32, 1, &count, NULL);
+	float *values = malloc(count * sizeof(*values));
+
+	for (int64_t i = 0; i < count; i++)
+		values[i] = (float)i;
+	rig_write(rig.client, tensor, values);
+	free(values);
+	return tensor;
+}
+
+tcopy_fence *rig_copy_async(tcopy_pair pair, void *stream)
+{
+	tcopy_copy_options options = { .size = sizeof(options), .stream = stream };
+	tcopy_fence *fence;
+
+	ck_assert_ok(tcopy_copy_async(rig.client, &pair, 1, &options, &fence));
+	return fence;
+}
+
+void rig_finish(tcopy_fence *fence)
+{
+	ck_assert_ok(tcopy_fence_wait(fence, TCOPY_FOREVER));
+	tcopy_fence_free(fence);
 }
 
 void rig_publish(tcopy_client *client, const char *name, tcopy_tensor tensor)
@@ -86,39 +121,6 @@ tcopy_tensor rig_open(tcopy_client *client, const char *name, bool writable)
 	tensor = rig_view(client, tensor, info.rank, info.shape, info.strides, 0);
 	tcopy_bundle_close(bundle);
 	return tensor;
-}
-
-bool rig_driver_is_loaded(void)
-{
-	return dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL;
-}
-
-void *rig_cuda_symbol(const char *name)
-{
-	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-	void *symbol = driver ? dlsym(driver, name) : NULL;
-
-	ck_assert_msg(symbol, "no %s: %s", name, dlerror());
-	return symbol;
-}
-
-/* Integers and pointers travel in registers, so one prototype serves all these functions. */
-static int call_driver(const char *function, uintptr_t a, uintptr_t b, uintptr_t c)
-{
-	return ((int (*)(uintptr_t, uintptr_t, uintptr_t))rig_cuda_symbol(function))(a, b, c);
-}
-
-int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c)
-{
-	static void *context;
-
-	if (!context) {
-		ck_assert_int_eq(call_driver("cuInit", 0, 0, 0), 0);
-		ck_assert_int_eq(call_driver("cuDevicePrimaryCtxRetain", (uintptr_t)&context, 0, 0),
-		                 0);
-	}
-	ck_assert_int_eq(call_driver("cuCtxSetCurrent", (uintptr_t)context, 0, 0), 0);
-	return call_driver(function, a, b, c);
 }
 
 void rig_peek(const void *mapped, void *bytes, size_t n_bytes)

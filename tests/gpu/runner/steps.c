@@ -64,8 +64,8 @@ const struct step steps[] = {
 	  "racecheck device.test",
 	  60, true, "compute-sanitizer" },
 
-	{ "service", "service-vmm", CHECK "RIG=vmm service.test", 150, false, NULL },
-	{ "service", "service-ipc", CHECK "RIG=ipc service.test", 150, false, NULL },
+	{ "service", "service-vmm", CHECK "RIG=vmm service.test", 200, false, NULL },
+	{ "service", "service-ipc", CHECK "RIG=ipc service.test", 200, false, NULL },
 };
 
 const size_t n_steps = ARRAY_SIZE(steps);
