@@ -45,6 +45,9 @@ int end_init(struct end *end, tcopy_client *client, const tcopy_operand *operand
              struct error *error)
 {
 	*end = (struct end){ 0 };
+	if (!operand->array && operand->tensor.id == 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "an operand has neither a tensor nor an array");
 	if (!operand->array)
 		return handle_get(client, operand->tensor, &end->handle, error);
 	if (operand->tensor.id != 0)
