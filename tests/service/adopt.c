@@ -160,7 +160,7 @@ GPU_TEST(an_array_that_is_reversed_or_leaves_its_allocation_is_not_adopted)
 	array.device = rig.device;
 	array.strides = LIST(-1);
 	ck_assert_refused(tcopy_adopt(rig.client, &array, NULL, &tensor, &returned),
-	                  TCOPY_ERROR_INVALID_ARGUMENT, "negative");
+	                  TCOPY_ERROR_UNSUPPORTED, "negative stride");
 	array.strides = LIST(GIB);
 	ck_assert_refused(tcopy_adopt(rig.client, &array, NULL, &tensor, &returned),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "allocation");
