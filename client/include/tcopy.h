@@ -119,7 +119,7 @@ typedef struct tcopy_connect_options {
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
 
 /*
- * Waits for the asynchronous copies that this process runs, deletes the client's tensors and frees
+ * Waits for the client's asynchronous copies, deletes its tensors and frees
  * it. Mappings, bundles and fences stay valid, and keep the connection open until the last is
  * freed. Accepts NULL.
  */
@@ -308,7 +308,11 @@ typedef struct tcopy_pair {
 	tcopy_operand source;
 } tcopy_pair;
 
-/* Checks every pair, and then copies them, in order. An error says which pair, counting from 0. */
+/*
+ * Checks every pair, and then copies them, in order. An error says which pair, counting from 0. A
+ * batch with arrays, or of over 1,024 pairs, can stop part way if memory for a mapping or for an
+ * overlap's buffer runs out.
+ */
 tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options);
 

@@ -89,7 +89,6 @@ static int greet(tcopy_client *client, struct error *error)
 /* The janitor is not running. */
 static void client_free(tcopy_client *client)
 {
-	fences_forget(client);
 	imports_drop_idle(client);
 	link_deinit(&client->link);
 	if (client->host)

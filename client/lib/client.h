@@ -9,6 +9,9 @@
 #include "client/lib/link.h"
 #include "src/device/cuda/probe.h"
 
+/* So many asynchronous copies can wait for streams without holding up the others. */
+#define CLIENT_MAX_RUNNERS 16
+
 struct tcopy_client {
 	pid_t pid; /* of the process that connected */
 	atomic_uint n_refs;
@@ -30,8 +33,9 @@ struct tcopy_client {
 	tcopy_fence *sent_fences, *deferred_fences;
 	uint64_t n_fences;
 	pthread_cond_t fences_changed;
-	pthread_t runner;
-	bool has_runner, runner_is_stopping;
+	pthread_t runners[CLIENT_MAX_RUNNERS];
+	unsigned n_runners, n_idle_runners;
+	bool runners_are_stopping;
 
 	/* The janitor sends deletes that no request follows, and drops idle imports. */
 	pthread_t janitor;

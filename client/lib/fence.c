@@ -15,6 +15,7 @@ struct tcopy_fence {
 	struct batch batch;
 	struct exchange exchange; /* if it is not deferred */
 	bool is_deferred;
+	bool is_running;
 	bool is_done;
 	struct error failure; /* its code is set if it failed */
 	tcopy_fence *prev, *next;
@@ -36,11 +37,13 @@ static void forget_sent_locked(tcopy_client *client, tcopy_fence *fence)
 	unref_locked(fence);
 }
 
+/* Every fence conflicts with a NULL @batch. */
 static tcopy_fence *last_conflicting(tcopy_fence *list, const struct batch *batch, uint64_t before)
 {
 	tcopy_fence *fence = list ? list->prev : NULL;
 
-	while (fence && (fence->serial >= before || !batches_conflict(&fence->batch, batch)))
+	while (fence &&
+	       (fence->serial >= before || (batch && !batches_conflict(&fence->batch, batch))))
 		fence = fence == list ? NULL : fence->prev;
 	return fence;
 }
@@ -80,33 +83,79 @@ int fence_run_in_order(const struct batch *batch, struct error *error)
 	return batch_run(batch, error);
 }
 
+static bool is_ready(const tcopy_fence *fence)
+{
+	for (const tcopy_fence *other = fence; other != fence->client->deferred_fences;) {
+		other = other->prev;
+		if (batches_conflict(&other->batch, &fence->batch))
+			return false;
+	}
+	return true;
+}
+
+static tcopy_fence *first_ready(const tcopy_client *client)
+{
+	tcopy_fence *fence = client->deferred_fences;
+
+	while (fence && (fence->is_running || !is_ready(fence)))
+		fence = fence->next;
+	return fence;
+}
+
+static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
+{
+	struct error error;
+	int r;
+
+	if (fence->batch.has_arrays)
+		wait_for_sent_locked(client, &fence->batch, fence->serial);
+	pthread_mutex_unlock(&client->lock);
+	r = batch_run(&fence->batch, &error);
+	batch_release(&fence->batch);
+	pthread_mutex_lock(&client->lock);
+
+	if (r < 0)
+		fence->failure = error;
+	fence->is_done = true;
+	DL_DELETE(client->deferred_fences, fence);
+	unref_locked(fence);
+	pthread_cond_broadcast(&client->fences_changed);
+}
+
+static void *runner_main(void *argument);
+
+/* Fails only if there is no runner at all. */
+static int have_idle_runner_locked(tcopy_client *client, struct error *error)
+{
+	if (client->n_idle_runners == 0 && client->n_runners < CLIENT_MAX_RUNNERS &&
+	    thread_start("tcopy-runner", runner_main, client, &client->runners[client->n_runners],
+	                 error) == 0) {
+		client->n_runners++;
+		client->n_idle_runners++;
+	}
+	return client->n_runners > 0 ? 0 : -1;
+}
+
 static void *runner_main(void *argument)
 {
 	tcopy_client *client = argument;
+	struct error ignored;
 
 	pthread_mutex_lock(&client->lock);
-	while (client->deferred_fences || !client->runner_is_stopping) {
-		tcopy_fence *fence = client->deferred_fences;
-		struct error error;
-		int r;
+	while (!client->runners_are_stopping) {
+		tcopy_fence *fence = first_ready(client);
 
 		if (!fence) {
 			pthread_cond_wait(&client->fences_changed, &client->lock);
 			continue;
 		}
-		if (fence->batch.has_arrays)
-			wait_for_sent_locked(client, &fence->batch, fence->serial);
-		pthread_mutex_unlock(&client->lock);
-		r = batch_run(&fence->batch, &error);
-		batch_release(&fence->batch);
-		pthread_mutex_lock(&client->lock);
-
-		if (r < 0)
-			fence->failure = error;
-		fence->is_done = true;
-		DL_DELETE(client->deferred_fences, fence);
-		unref_locked(fence);
-		pthread_cond_broadcast(&client->fences_changed);
+		fence->is_running = true;
+		client->n_idle_runners--;
+		/* This one may wait long for its stream. */
+		if (first_ready(client))
+			have_idle_runner_locked(client, &ignored);
+		run_deferred_locked(client, fence);
+		client->n_idle_runners++;
 	}
 	pthread_mutex_unlock(&client->lock);
 	return NULL;
@@ -116,24 +165,25 @@ static void *runner_main(void *argument)
 static int defer_if_needed(tcopy_fence *fence, struct error *error)
 {
 	tcopy_client *client = fence->client;
+	bool is_blocked;
 	int r = 0;
 
 	pthread_mutex_lock(&client->lock);
 	fence->serial = ++client->n_fences;
-	if (!batch_is_one_request(&fence->batch) ||
-	    last_conflicting(client->deferred_fences, &fence->batch, fence->serial)) {
-		if (!client->has_runner)
-			r = thread_start("tcopy-runner", runner_main, client, &client->runner,
-			                 error);
-		client->has_runner = r == 0;
-		r = r == 0 ? 1 : r;
-	}
+	is_blocked = last_conflicting(client->deferred_fences, &fence->batch, fence->serial) !=
+	             NULL;
+	if (is_blocked)
+		r = 1;
+	else if (!batch_is_one_request(&fence->batch))
+		r = have_idle_runner_locked(client, error) < 0 ? -1 : 1;
+
 	if (r > 0) {
 		fence->is_deferred = true;
 		fence->n_refs++;
 		DL_APPEND(client->deferred_fences, fence);
-		pthread_cond_broadcast(&client->fences_changed);
 	}
+	if (r > 0 && !is_blocked)
+		pthread_cond_broadcast(&client->fences_changed);
 	pthread_mutex_unlock(&client->lock);
 	return r;
 }
@@ -227,17 +277,16 @@ int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struc
 void fences_drain(tcopy_client *client)
 {
 	pthread_mutex_lock(&client->lock);
-	client->runner_is_stopping = true;
+	while (client->deferred_fences)
+		pthread_cond_wait(&client->fences_changed, &client->lock);
+	/* The daemon drops the requests that it has not read when the connection closes. */
+	wait_for_sent_locked(client, NULL, UINT64_MAX);
+	client->runners_are_stopping = true;
 	pthread_cond_broadcast(&client->fences_changed);
 	pthread_mutex_unlock(&client->lock);
-	if (client->has_runner)
-		pthread_join(client->runner, NULL);
-}
 
-void fences_forget(tcopy_client *client)
-{
-	while (client->sent_fences)
-		forget_sent_locked(client, client->sent_fences);
+	for (unsigned i = 0; i < client->n_runners; i++)
+		pthread_join(client->runners[i], NULL);
 }
 
 static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct error *error)

@@ -1,6 +1,6 @@
 /*
  * Copies in flight, and their order. A batch that is one request goes to the daemon at once, which
- * orders it among the others there. Any other is deferred to the client's runner thread, and so is
+ * orders it among the others there. Any other is deferred to the client's runner threads, and so is
  * every later one that shares a storage with a deferred one.
  */
 #pragma once
@@ -16,7 +16,5 @@ int fence_start(struct batch *batch, tcopy_fence **fencep, struct error *error);
 /* A fence that is done when the daemon answers the request id that it gives. */
 int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struct error *error);
 
-/* Runs what is deferred, and ends the runner. */
+/* Waits for all copies in flight, and ends the runners. */
 void fences_drain(tcopy_client *client);
-/* With the client's last reference. */
-void fences_forget(tcopy_client *client);

@@ -86,6 +86,44 @@ int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error)
 	return add(client, id, handle, error);
 }
 
+int handle_new_hidden(tcopy_client *client, const Tcopy__Tensor *message, struct handle **handlep,
+                      struct error *error)
+{
+	struct handle *handle = handle_from_wire(message, error);
+
+	if (!handle)
+		return add(client, message->handle, NULL, error);
+
+	handle->id = message->handle;
+	handle->n_refs = 1;
+	*handlep = handle;
+	return 0;
+}
+
+int handle_inspect(tcopy_client *client, const struct handle *handle, struct exchange *exchange,
+                   struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Inspect message = TCOPY__INSPECT__INIT;
+
+	message.handle = handle->id;
+	WIRE_SET_REQUEST(&request, INSPECT, inspect, &message);
+	return link_call(&client->link, &request, TCOPY__REPLY__KIND_INSPECTION, exchange, error);
+}
+
+int handle_check_lender(tcopy_client *client, const struct handle *handle, struct error *error)
+{
+	struct exchange exchange = { 0 };
+	int r;
+
+	if (!handle || !handle->borrowed)
+		return 0;
+
+	r = handle_inspect(client, handle, &exchange, error);
+	exchange_deinit(&client->link, &exchange);
+	return r;
+}
+
 static int unknown(uint64_t id, struct error *error)
 {
 	return error_set(error, ERROR_NOT_FOUND,

@@ -27,6 +27,16 @@ int handle_add_tensor(tcopy_client *client, const Tcopy__Tensor *message, tcopy_
                       struct error *error);
 int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error);
 
+/* For the library's own use: a handle that is in no table, so that the user cannot delete it. */
+int handle_new_hidden(tcopy_client *client, const Tcopy__Tensor *message, struct handle **handlep,
+                      struct error *error);
+
+/* Asks the daemon whether a borrowed tensor's lender is still there. Others need no asking. */
+int handle_check_lender(tcopy_client *client, const struct handle *handle, struct error *error);
+/* Leaves the Inspection in the exchange. */
+int handle_inspect(tcopy_client *client, const struct handle *handle, struct exchange *exchange,
+                   struct error *error);
+
 /* Checks the client too. Give the reference back with handle_put(). */
 int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
                struct error *error);

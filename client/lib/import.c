@@ -119,6 +119,10 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 	struct import *import;
 	struct import *fresh;
 
+	/* A cached import would hide that the memory is no longer there. */
+	if (handle_check_lender(client, handle, error) < 0)
+		return -1;
+
 	pthread_mutex_lock(&client->lock);
 	import = use_locked(client, &key);
 	pthread_mutex_unlock(&client->lock);

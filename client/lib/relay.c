@@ -20,28 +20,52 @@ int64_t relay_bytes(int64_t n_elements, enum dtype dst, enum dtype src)
 	                         PIECE_ALIGNMENT);
 }
 
-static int make_staging(struct relay *relay, struct error *error)
+static int create_staging(struct relay *relay, bool pinned, struct error *error)
 {
-	tcopy_create_options options = { .size = sizeof(options),
-		                         .uninitialised = true,
-		                         .pinned = true };
-	tcopy_status status;
-	int64_t n_bytes;
+	struct layout layout = {
+		DTYPE_UINT8, 1, 0, { relay->n_slots * relay->slot_bytes }, { 1 }, 0
+	};
+	Tcopy__Layout wire_layout = wire_from_layout(&layout);
+	Tcopy__Create__Item item = TCOPY__CREATE__ITEM__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	Tcopy__Create__Item *items[] = { &item };
+	struct link *link = &relay->client->link;
+	struct exchange exchange = { 0 };
+	int r;
+
+	item.layout = &wire_layout;
+	create.items = items;
+	create.n_items = 1;
+	create.uninitialised = true;
+	create.pinned = pinned;
+	WIRE_SET_REQUEST(&request, CREATE, create, &create);
+	r = link_call(link, &request, TCOPY__REPLY__KIND_TENSORS, &exchange, error);
+	if (r == 0)
+		r = handle_new_hidden(relay->client, exchange.reply->tensors->tensors[0],
+		                      &relay->staging, error);
+	exchange_deinit(link, &exchange);
+	return r;
+}
+
+int relay_start(struct relay *relay, struct error *error)
+{
+	if (relay->n_bytes_expected == 0)
+		return 0;
 
 	relay->slot_bytes = MIN(relay->n_bytes_expected, SLOT_BYTES);
 	relay->n_slots = relay->n_bytes_expected > SLOT_BYTES ? 2 : 1;
-	n_bytes = relay->n_slots * relay->slot_bytes;
 
 	/* Pinning only saves the daemon a copy, and some drivers refuse it. */
-	status = tcopy_create(relay->client, TCOPY_UINT8, 1, &n_bytes, &options, &relay->staging);
-	options.pinned = false;
-	if (status != TCOPY_OK)
-		status = tcopy_create(relay->client, TCOPY_UINT8, 1, &n_bytes, &options,
-		                      &relay->staging);
-	if (api_check(status, error) < 0 ||
-	    api_check(tcopy_map(relay->client, relay->staging, &relay->mapping), error) < 0)
+	if ((create_staging(relay, true, error) < 0 && create_staging(relay, false, error) < 0) ||
+	    import_get(relay->client, relay->staging, &relay->import, error) < 0)
 		return error_prefix(error, "no staging for a copy with a GPU");
 	return 0;
+}
+
+static uintptr_t staging_address(const struct relay *relay)
+{
+	return relay->import->memory.address + relay->staging->segment_offset;
 }
 
 /* Waits for a slot that was sent, unpacks it, and leaves it empty. */
@@ -89,14 +113,14 @@ static int pack(struct relay *relay, uint64_t tensor, const struct plan *chunk,
 	int64_t n_bytes;
 
 	plan_through(chunk, buffer, &chunk->dst, &local, &remote);
-	local.dst.address += (uintptr_t)tcopy_mapping_data(relay->mapping);
+	local.dst.address += staging_address(relay);
 	host_copy(&local);
 
 	/* The padding may travel too. */
 	n_bytes = local.n_elements * dtype_size(buffer->dtype);
 	memset((char *)local.dst.address + n_bytes, 0, -(uint64_t)n_bytes % PIECE_ALIGNMENT);
 	slot->n_bytes += (int64_t)align_up(n_bytes, PIECE_ALIGNMENT);
-	return copy_request_add(&slot->request, tensor, relay->staging.id, &remote, error);
+	return copy_request_add(&slot->request, tensor, relay->staging->id, &remote, error);
 }
 
 static int reserve(struct relay *relay, uint64_t tensor, const struct plan *chunk,
@@ -110,10 +134,10 @@ static int reserve(struct relay *relay, uint64_t tensor, const struct plan *chun
 		return error_no_memory(error);
 
 	plan_through(chunk, buffer, &chunk->src, &remote, &unpacking->plan);
-	unpacking->plan.src.address += (uintptr_t)tcopy_mapping_data(relay->mapping);
+	unpacking->plan.src.address += staging_address(relay);
 	DL_APPEND(slot->unpackings, unpacking);
 	slot->n_bytes += relay_bytes(remote.n_elements, buffer->dtype, buffer->dtype);
-	return copy_request_add(&slot->request, relay->staging.id, tensor, &remote, error);
+	return copy_request_add(&slot->request, relay->staging->id, tensor, &remote, error);
 }
 
 static int add_chunk(struct relay *relay, uint64_t tensor, const struct plan *chunk,
@@ -140,8 +164,7 @@ int relay_add(struct relay *relay, uint64_t tensor, const struct plan *plan, str
 	struct chunks chunks;
 	struct plan chunk;
 
-	if ((to_gpu != relay->to_gpu && relay_finish(relay, error) < 0) ||
-	    (!relay->mapping && make_staging(relay, error) < 0))
+	if (to_gpu != relay->to_gpu && relay_finish(relay, error) < 0)
 		return -1;
 
 	relay->to_gpu = to_gpu;
@@ -166,9 +189,10 @@ void relay_deinit(struct relay *relay)
 {
 	struct error ignored;
 
-	for (unsigned i = 0; i < relay->n_slots; i++)
+	for (unsigned i = 0; i < relay->n_slots; i++) {
+		relay->slots[i].unpackings = NULL;
 		reclaim(relay, &relay->slots[i], &ignored);
-	tcopy_unmap(relay->mapping);
-	if (relay->staging.id != 0)
-		handle_delete(relay->client, relay->staging.id, &ignored);
+	}
+	import_put(relay->client, relay->import);
+	handle_put(relay->client, relay->staging);
 }

@@ -145,6 +145,8 @@ static int run_mapped(const struct batch *batch, struct pair pair, struct relay 
 	r = pair_schedule(&pair, batch->reshape, import->memory.device, base, &schedule, error);
 	if (r == 0)
 		r = run_schedule(&schedule, relay, tensor->id, error);
+	if (r == 0)
+		r = handle_check_lender(batch->client, tensor, error);
 	import_put(batch->client, import);
 	return r;
 }
@@ -194,6 +196,19 @@ static int run_pairs(const struct batch *batch, struct relay *relay, struct erro
 	return relay_finish(relay, error);
 }
 
+/* The daemon sees one request at a time, which is too late for the ones before it. */
+static int check_lenders(const struct batch *batch, struct error *error)
+{
+	if (batch->n_pairs == 1 || (!batch->has_arrays && batch->n_pairs <= WIRE_BATCH_ENTRIES))
+		return 0;
+
+	for (size_t i = 0; i < batch->n_pairs; i++)
+		if (handle_check_lender(batch->client, batch->pairs[i].dst.handle, error) < 0 ||
+		    handle_check_lender(batch->client, batch->pairs[i].src.handle, error) < 0)
+			return error_prefix(error, "pair %zu", i);
+	return 0;
+}
+
 int batch_run(const struct batch *batch, struct error *error)
 {
 	struct relay relay = { .client = batch->client,
@@ -205,7 +220,11 @@ int batch_run(const struct batch *batch, struct error *error)
 		if (cuda_marker_wait(batch->markers[i], error) < 0)
 			return -1;
 
-	r = run_pairs(batch, &relay, error);
+	r = check_lenders(batch, error);
+	if (r == 0)
+		r = relay_start(&relay, error);
+	if (r == 0)
+		r = run_pairs(batch, &relay, error);
 	relay_deinit(&relay);
 	return r;
 }

@@ -207,17 +207,6 @@ tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_ten
 	return api_return(api_write_struct(info, &full, sizeof(full), &error), &error);
 }
 
-static int inspect(tcopy_client *client, const struct handle *handle, struct exchange *exchange,
-                   struct error *error)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Inspect message = TCOPY__INSPECT__INIT;
-
-	message.handle = handle->id;
-	WIRE_SET_REQUEST(&request, INSPECT, inspect, &message);
-	return link_call(&client->link, &request, TCOPY__REPLY__KIND_INSPECTION, exchange, error);
-}
-
 tcopy_status tcopy_refcount(tcopy_client *client, tcopy_tensor tensor, uint64_t *refcount)
 {
 	struct exchange exchange = { 0 };
@@ -228,7 +217,7 @@ tcopy_status tcopy_refcount(tcopy_client *client, tcopy_tensor tensor, uint64_t 
 	if (api_require(refcount, &error) < 0 || handle_get(client, tensor, &handle, &error) < 0)
 		return api_return(-1, &error);
 
-	r = inspect(client, handle, &exchange, &error);
+	r = handle_inspect(client, handle, &exchange, &error);
 	if (r == 0)
 		*refcount = exchange.reply->inspection->refcount;
 	exchange_deinit(&client->link, &exchange);
@@ -248,7 +237,7 @@ tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
 	    handle_get(client, tensor, &held, &error) < 0)
 		return api_return(-1, &error);
 
-	r = inspect(client, held, &exchange, &error);
+	r = handle_inspect(client, held, &exchange, &error);
 	if (r == 0 && exchange.reply->inspection->ipc_handle.len != TCOPY_IPC_HANDLE_SIZE)
 		r = error_set(&error, ERROR_UNSUPPORTED, "the tensor has no IPC handle: %s",
 		              held->segment ? "create it on a GPU, with sharing ipc"

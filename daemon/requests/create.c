@@ -162,7 +162,8 @@ static int read_layouts(struct creation *creation, const Tcopy__Create *create, 
 }
 
 /* The request's memory is gone by the time they are written. */
-static int keep_values(struct creation *creation, const Tcopy__Create *create, struct error *error)
+static int keep_values(struct creation *creation, const Tcopy__Create *create,
+                       const struct device *device, struct error *error)
 {
 	size_t n_kept = 0;
 
@@ -173,7 +174,7 @@ static int keep_values(struct creation *creation, const Tcopy__Create *create, s
 
 		if (values.len == 0)
 			continue;
-		if (create->device.len == 0 || values.len != item->n_bytes ||
+		if (device_is_host(device) || values.len != item->n_bytes ||
 		    n_bytes > SMALL_WRITE_MAX_BYTES || n_kept + n_bytes > WIRE_INLINE_BYTES)
 			return error_set(error, ERROR_INVALID_ARGUMENT,
 			                 "%zu bytes of values for %s: they must fill a GPU tensor "
@@ -200,10 +201,11 @@ static int prepare(struct creation *creation, const Tcopy__Create *create, struc
 	struct heap_key key = { .pinned = create->pinned };
 	struct served_device *served;
 
-	if (read_layouts(creation, create, error) < 0 || keep_values(creation, create, error) < 0 ||
+	if (read_layouts(creation, create, error) < 0 ||
 	    wire_to_sharing(create->sharing, &key.sharing, error) < 0 ||
 	    call_place(&creation->call, create->device, create->mode, &served, &key.ownership,
-	               error) < 0)
+	               error) < 0 ||
+	    keep_values(creation, create, served->device, error) < 0)
 		return -1;
 	if (key.sharing == SHARING_IPC && creation->n_items > 1)
 		return error_set(error, ERROR_INVALID_ARGUMENT,

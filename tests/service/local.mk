@@ -19,6 +19,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/flags.c \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
+	tests/service/in_flight.c \
 	tests/service/lifetime.c \
 	tests/service/names.c \
 	tests/service/overlap.c \

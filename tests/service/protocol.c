@@ -228,7 +228,8 @@ static void raw_send_values(size_t n_items, int64_t n_bytes, size_t n_values)
 		items[i] = &item;
 	create.items = items;
 	create.n_items = n_items;
-	create.device = wire_from_device_id(&device.id);
+	/* The host may be spelled out too. */
+	create.device = (ProtobufCBinaryData){ sizeof(device.id.bytes), device.id.bytes };
 	WIRE_SET_REQUEST(&request, CREATE, create, &create);
 	raw_send(&request);
 }
@@ -244,6 +245,10 @@ TEST(a_create_past_its_limits_makes_nothing)
 	raw_expect_error(ERROR_INVALID_ARGUMENT, "together overflow");
 	raw_send_values(1, 4, 8);
 	raw_expect_error(ERROR_INVALID_ARGUMENT, "8 bytes of values for uint8[4]");
+	if (!rig.on_gpu) {
+		raw_send_values(1, 4, 4);
+		raw_expect_error(ERROR_INVALID_ARGUMENT, "must fill a GPU tensor");
+	}
 	raw_send_values(1, 1025, 1025);
 	raw_expect_error(ERROR_INVALID_ARGUMENT, "1025 bytes of values");
 	raw_send_values(65, 1024, 1024);
