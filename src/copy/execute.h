@@ -12,6 +12,8 @@ int execute(const struct plan *plan, struct stream *stream, struct error *error)
 /*
  * The same, except that the copy may be done only after the stream's synchronise, which the caller
  * owes even after a failure. Plans queued on one stream see each other's results, in order.
+ * Work on other streams, of either device, is not waited for: synchronise those first. A copy
+ * between GPUs may borrow the destination's shared stream, so the caller must hold none.
  */
 int execute_queue(const struct plan *plan, struct stream *stream, struct error *error);
 

@@ -41,7 +41,7 @@ void fixture_start(void)
 void runner_tear_down(void)
 {
 	if (stream)
-		ops->stream_free(stream);
+		stream->device->ops->stream_free(stream);
 	for (size_t i = 0; i < n_gpus; i++)
 		ops->free(gpus[i]);
 	if (host)

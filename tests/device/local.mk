@@ -5,8 +5,10 @@ if WITH_CUDA
 check_PROGRAMS += tests/device/device.test
 TESTS += tests/device/orders.sh
 tests_device_device_test_SOURCES = \
+	tests/device/buffer.c tests/device/buffer.h \
 	tests/device/copy.c \
 	tests/device/fixture.c tests/device/fixture.h \
+	tests/device/routes.c \
 	tests/device/sharing.c \
 	tests/device/values.c
 tests_device_device_test_LDADD = tests/libsupport.la src/libcore.la
@@ -15,9 +17,12 @@ tests_device_device_test_LDADD = tests/libsupport.la src/libcore.la
 check_PROGRAMS += tests/device/standin.test
 TESTS += tests/device/standin.test
 tests_device_standin_test_SOURCES = \
+	tests/device/buffer.c tests/device/buffer.h \
 	tests/device/faults.c \
 	tests/device/fixture.c tests/device/fixture.h \
 	tests/device/kernels.c \
-	tests/device/strictness.c
+	tests/device/private.c \
+	tests/device/strictness.c \
+	tests/device/traffic.c
 tests_device_standin_test_LDADD = tests/libsupport.la src/libcore.la tests/standin/libcuda.la
 endif

@@ -266,3 +266,57 @@ TEST_LOOP(ipc_memory_may_be_freed_only_after_the_last_close, 2)
 	ck_assert(cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) !=
 	          CUDA_SUCCESS);
 }
+
+TEST(the_counts_file_is_current_between_calls)
+{
+	char path[] = "/tmp/tcopy-counts-XXXXXX";
+	int fd = mkstemp(path);
+	char text[1024] = "";
+	CUdeviceptr address;
+
+	ck_assert_int_ge(fd, 0);
+	setenv("STANDIN_COUNTS", path, 1);
+	for (int i = 0; i < 12; i++) {
+		address = enter_and_allocate();
+		ck_assert_cuda(cuMemFree(address));
+	}
+	ck_assert_int_gt(read(fd, text, sizeof(text) - 1), 0);
+	unlink(path);
+	close(fd);
+	ck_assert_contains(text, "\ncuMemAlloc 12\n");
+	ck_assert_contains(text, "\ndevice_bytes_peak 2097152\n");
+}
+
+TEST(memory_registered_without_the_portable_flag_serves_one_gpu)
+{
+	static char bytes[64];
+	CUdeviceptr address;
+
+	enter(1);
+	ck_assert_cuda(cuMemHostRegister(bytes, sizeof(bytes), 0));
+	address = enter_and_allocate();
+	ck_assert_int_eq(cuMemcpyHtoD(address, bytes, sizeof(bytes)), CUDA_ERROR_INVALID_VALUE);
+	ck_assert_cuda(cuMemHostUnregister(bytes));
+	ck_assert_cuda(cuMemFree(address));
+}
+
+TEST_LOOP(a_hold_stops_its_own_stream_only_in_every_order, 3)
+{
+	static const char *const orders[] = { "eager", "late", "random" };
+	CUdeviceptr address;
+	CUstream held;
+
+	setenv("STANDIN_ORDER", orders[_i], 1);
+	address = enter_and_allocate();
+	ck_assert_cuda(cuStreamCreate(&held, CU_STREAM_NON_BLOCKING));
+	standin_hold(held);
+	ck_assert_cuda(cuMemsetD8Async(address, 7, 1, held));
+	for (int i = 0; i < 100; i++)
+		ck_assert_uint_eq(first_byte(address), POISON);
+
+	standin_release(held);
+	ck_assert_cuda(cuStreamSynchronize(held));
+	ck_assert_uint_eq(first_byte(address), 7);
+	ck_assert_cuda(cuStreamDestroy(held));
+	ck_assert_cuda(cuMemFree(address));
+}
