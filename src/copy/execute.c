@@ -30,25 +30,18 @@ static void crossing_init(struct crossing *crossing, const struct plan *plan, en
 	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(dtype));
 }
 
-/* Waits for the chunk's slot in @from and in @to, either of which is NULL for the host. */
-static int crossing_stage(struct crossing *crossing, const struct chunks *chunks, int64_t index,
-                          struct stream *from, struct stream *to, struct error *error)
+/* Places a chunk in its slot of @from and of @to, either of which is NULL for the host. */
+static void crossing_init_staged(struct crossing *crossing, const struct chunks *chunks,
+                                 int64_t index, const struct stream *from, const struct stream *to)
 {
 	unsigned slot = index % STAGING_COUNT;
-	struct staging near = { 0 };
-	struct staging far = { 0 };
 	struct plan chunk;
-
-	if ((from && from->device->ops->staging_get(from, slot, &near, error) < 0) ||
-	    (to && to->device->ops->staging_get(to, slot, &far, error) < 0))
-		return -1;
 
 	chunks_get(chunks, index, &chunk);
 	crossing_init(crossing, &chunk, plan_transfer_dtype(&chunk), to ? &chunk.dst : &chunk.src);
-	crossing->host = from ? near.host : far.host;
-	crossing->fill.dst.address = from ? near.scratch : crossing->host;
-	crossing->drain.src.address = to ? far.scratch : crossing->host;
-	return 0;
+	crossing->host = (from ? from : to)->staging[slot].host;
+	crossing->fill.dst.address = from ? from->staging[slot].scratch : crossing->host;
+	crossing->drain.src.address = to ? to->staging[slot].scratch : crossing->host;
 }
 
 static int upload(const struct crossing *crossing, struct stream *stream, struct error *error)
@@ -75,9 +68,14 @@ static int download(const struct crossing *crossing, struct stream *stream, stru
 	                     crossing->n_bytes, error);
 }
 
-static int put_slot(struct stream *stream, int64_t index, struct error *error)
+static int mark_slot(struct stream *stream, int64_t index, struct error *error)
 {
-	return stream->device->ops->staging_put(stream, index % STAGING_COUNT, error);
+	return stream->device->ops->staging_mark(stream, index % STAGING_COUNT, error);
+}
+
+static int wait_for_slot(struct stream *stream, int64_t index, struct error *error)
+{
+	return stream->device->ops->staging_wait(stream, index % STAGING_COUNT, error);
 }
 
 static int stage_from_host(const struct plan *plan, struct stream *to, struct error *error)
@@ -91,10 +89,11 @@ static int stage_from_host(const struct plan *plan, struct stream *to, struct er
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
 	for (int64_t i = 0; i < chunks.count; i++) {
-		if (crossing_stage(&crossing, &chunks, i, NULL, to, error) < 0)
+		if (wait_for_slot(to, i, error) < 0)
 			return -1;
+		crossing_init_staged(&crossing, &chunks, i, NULL, to);
 		host_copy(&crossing.fill);
-		if (upload(&crossing, to, error) < 0 || put_slot(to, i, error) < 0)
+		if (upload(&crossing, to, error) < 0 || mark_slot(to, i, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -110,16 +109,20 @@ static int stage_from_gpu(const struct plan *plan, struct stream *from, struct s
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
 	for (int64_t i = 0; i < chunks.count; i++) {
-		for (; next < MIN(i + STAGING_COUNT, chunks.count); next++)
-			if (crossing_stage(&crossing, &chunks, next, from, to, error) < 0 ||
-			    download(&crossing, from, error) < 0 || put_slot(from, next, error) < 0)
+		for (; next < MIN(i + STAGING_COUNT, chunks.count); next++) {
+			crossing_init_staged(&crossing, &chunks, next, from, to);
+			if ((to && wait_for_slot(to, next, error) < 0) ||
+			    download(&crossing, from, error) < 0 ||
+			    mark_slot(from, next, error) < 0)
 				return -1;
+		}
 
-		if (crossing_stage(&crossing, &chunks, i, from, to, error) < 0)
+		if (wait_for_slot(from, i, error) < 0)
 			return -1;
+		crossing_init_staged(&crossing, &chunks, i, from, to);
 		if (!to)
 			host_copy(&crossing.drain);
-		else if (upload(&crossing, to, error) < 0 || put_slot(to, i, error) < 0)
+		else if (upload(&crossing, to, error) < 0 || mark_slot(to, i, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -194,7 +197,7 @@ static int copy_pinned(const struct plan *plan, struct stream *stream, struct er
 	for (int64_t i = 0; i < chunks.count; i++) {
 		chunks_get(&chunks, i, &chunk);
 		crossing_init_direct(&crossing, &chunk);
-		crossing.fill.dst.address = crossing.drain.src.address = stream->scratch;
+		crossing.fill.dst.address = crossing.drain.src.address = stream->staging[0].scratch;
 		if ((to_gpu ? upload : download)(&crossing, stream, error) < 0)
 			return -1;
 	}

@@ -66,7 +66,7 @@ struct stream {
 	struct device *device;
 
 	/* GPUs only. */
-	uintptr_t scratch; /* a slot's, which work on this stream may use without waiting */
+	struct staging staging[STAGING_COUNT];
 	bool writes_host; /* queued work may still write to a tensor there; synchronise clears it */
 };
 
@@ -95,6 +95,7 @@ struct device_ops {
 	int (*quiesce)(struct device *device, struct error *error);
 
 	int (*stream_new)(struct device *device, struct stream **streamp, struct error *error);
+	/* It must be idle. */
 	void (*stream_free)(struct stream *stream);
 	int (*synchronise)(struct stream *stream, struct error *error);
 
@@ -127,12 +128,9 @@ struct device_ops {
 	int (*stream_borrow)(struct device *device, struct stream **streamp, struct error *error);
 	void (*stream_return)(struct stream *stream);
 
-	/* GPUs only. A stream has STAGING_COUNT staging slots. */
-
-	/* Waits for the work queued before the slot's last staging_put, and hands the slot over. */
-	int (*staging_get)(struct stream *stream, unsigned slot, struct staging *staging,
-	                   struct error *error);
-	int (*staging_put)(struct stream *stream, unsigned slot, struct error *error);
+	/* GPUs only. Waits for the work that was queued before a staging slot was last marked. */
+	int (*staging_wait)(struct stream *stream, unsigned slot, struct error *error);
+	int (*staging_mark)(struct stream *stream, unsigned slot, struct error *error);
 	/* Between the GPU and pinned host memory. */
 	int (*upload)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
 	              struct error *error);

@@ -45,14 +45,12 @@ int pattern_compare(const void *bytes, uint64_t seed, struct error *error)
 int pattern_write(struct stream *stream, uintptr_t address, uint64_t seed, struct error *error)
 {
 	const struct device_ops *ops = stream->device->ops;
-	struct staging staging;
+	struct staging staging = stream->staging[0];
 
 	if (device_is_host(stream->device)) {
 		pattern_fill((void *)address, seed);
 		return 0;
 	}
-	if (ops->staging_get(stream, 0, &staging, error) < 0)
-		return -1;
 	pattern_fill((void *)staging.host, seed);
 	if (ops->upload(stream, address, staging.host, PATTERN_BYTES, error) < 0)
 		return -1;
@@ -62,12 +60,11 @@ int pattern_write(struct stream *stream, uintptr_t address, uint64_t seed, struc
 int pattern_check(struct stream *stream, uintptr_t address, uint64_t seed, struct error *error)
 {
 	const struct device_ops *ops = stream->device->ops;
-	struct staging staging;
+	struct staging staging = stream->staging[0];
 
 	if (device_is_host(stream->device))
 		return pattern_compare((const void *)address, seed, error);
-	if (ops->staging_get(stream, 0, &staging, error) < 0 ||
-	    ops->download(stream, staging.host, address, PATTERN_BYTES, error) < 0 ||
+	if (ops->download(stream, staging.host, address, PATTERN_BYTES, error) < 0 ||
 	    ops->synchronise(stream, error) < 0)
 		return -1;
 	return pattern_compare((const void *)staging.host, seed, error);

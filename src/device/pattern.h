@@ -12,6 +12,6 @@ uint64_t pattern_choose_seed(void);
 void pattern_fill(void *bytes, uint64_t seed);
 int pattern_compare(const void *bytes, uint64_t seed, struct error *error);
 
-/* The same, in memory of the stream's device. They are done on return. */
+/* The same, in memory of the device of an idle stream. They are done on return. */
 int pattern_write(struct stream *stream, uintptr_t address, uint64_t seed, struct error *error);
 int pattern_check(struct stream *stream, uintptr_t address, uint64_t seed, struct error *error);

@@ -81,9 +81,15 @@ static void wait_for_release(void *unused UNUSED)
 		;
 }
 
+/* The GPU bundle leaves the stand-in's own tests out, but may still be tried on it. */
+static bool driver_can_hold(void)
+{
+	return dlsym(dlopen("libcuda.so.1", RTLD_NOW), "standin_hold") != NULL;
+}
+
 void rig_stream_hold(void *stream)
 {
-	if (rig_has_standin()) {
+	if (driver_can_hold()) {
 		((void (*)(void *))rig_cuda_symbol("standin_hold"))(stream);
 		return;
 	}
@@ -94,7 +100,7 @@ void rig_stream_hold(void *stream)
 
 void rig_stream_release(void *stream)
 {
-	if (rig_has_standin())
+	if (driver_can_hold())
 		((void (*)(void *))rig_cuda_symbol("standin_release"))(stream);
 	else
 		sem_post(&released);

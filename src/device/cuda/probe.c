@@ -44,8 +44,8 @@ static const struct device_ops gpu_ops = {
 	.reach = gpu_reach,
 	.stream_borrow = gpu_stream_borrow,
 	.stream_return = gpu_stream_return,
-	.staging_put = gpu_staging_put,
-	.staging_get = gpu_staging_get,
+	.staging_mark = gpu_staging_mark,
+	.staging_wait = gpu_staging_wait,
 	.upload = gpu_upload,
 	.download = gpu_download,
 };

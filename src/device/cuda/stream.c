@@ -21,8 +21,7 @@ struct gpu_stream {
 	struct gpu *gpu;
 	CUstream handle;
 	CUevent drained;
-	struct staging staging[STAGING_COUNT];
-	CUevent marks[STAGING_COUNT]; /* recorded by each slot's last staging_put */
+	CUevent marks[STAGING_COUNT]; /* one for each staging slot */
 };
 
 static struct gpu_stream *stream_of(struct stream *base)
@@ -71,14 +70,10 @@ static void staging_deinit(struct gpu *gpu, struct staging *staging)
 
 static void stream_deinit(struct gpu_stream *stream)
 {
-	struct error ignored;
-
-	if (stream->handle) {
-		drain(stream, &ignored);
+	if (stream->handle)
 		gpu_call_freeing(stream->gpu, cuStreamDestroy, stream->handle);
-	}
 	for (size_t i = 0; i < STAGING_COUNT; i++) {
-		staging_deinit(stream->gpu, &stream->staging[i]);
+		staging_deinit(stream->gpu, &stream->base.staging[i]);
 		if (stream->marks[i])
 			gpu_call_freeing(stream->gpu, cuEventDestroy, stream->marks[i]);
 	}
@@ -93,7 +88,7 @@ static int stream_init(struct gpu_stream *stream, struct error *error)
 	int r = gpu_load_module(gpu, error);
 
 	for (size_t i = 0; r == 0 && i < STAGING_COUNT; i++) {
-		r = staging_init(gpu, &stream->staging[i], error);
+		r = staging_init(gpu, &stream->base.staging[i], error);
 		if (r == 0)
 			r = gpu_event_new(gpu, &stream->marks[i], error);
 	}
@@ -119,7 +114,6 @@ int gpu_stream_new(struct device *device, struct stream **streamp, struct error 
 		return -1;
 	}
 
-	stream->base.scratch = stream->staging[0].scratch;
 	*streamp = &stream->base;
 	return 0;
 }
@@ -272,7 +266,7 @@ int gpu_write_small(struct stream *base, const struct small_write *writes, size_
 	return gpu_leave(r);
 }
 
-int gpu_staging_put(struct stream *base, unsigned slot, struct error *error)
+int gpu_staging_mark(struct stream *base, unsigned slot, struct error *error)
 {
 	struct gpu_stream *stream = stream_of(base);
 
@@ -282,17 +276,13 @@ int gpu_staging_put(struct stream *base, unsigned slot, struct error *error)
 		gpu_call(stream->gpu, error, cuEventRecord, stream->marks[slot], stream->handle));
 }
 
-int gpu_staging_get(struct stream *base, unsigned slot, struct staging *staging,
-                    struct error *error)
+int gpu_staging_wait(struct stream *base, unsigned slot, struct error *error)
 {
 	struct gpu_stream *stream = stream_of(base);
 
-	if (gpu_enter(stream->gpu, error) < 0 ||
-	    gpu_leave(gpu_call(stream->gpu, error, cuEventSynchronize, stream->marks[slot])) < 0)
+	if (gpu_enter(stream->gpu, error) < 0)
 		return -1;
-
-	*staging = stream->staging[slot];
-	return 0;
+	return gpu_leave(gpu_call(stream->gpu, error, cuEventSynchronize, stream->marks[slot]));
 }
 
 int gpu_upload(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_bytes,

@@ -14,9 +14,8 @@ int gpu_copy(struct stream *base, const struct plan *plan, struct error *error);
 int gpu_write_small(struct stream *base, const struct small_write *writes, size_t n_writes,
                     struct error *error);
 
-int gpu_staging_put(struct stream *base, unsigned slot, struct error *error);
-int gpu_staging_get(struct stream *base, unsigned slot, struct staging *staging,
-                    struct error *error);
+int gpu_staging_mark(struct stream *base, unsigned slot, struct error *error);
+int gpu_staging_wait(struct stream *base, unsigned slot, struct error *error);
 int gpu_upload(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
                struct error *error);
 int gpu_download(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
