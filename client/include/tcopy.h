@@ -31,6 +31,8 @@ extern "C" {
 #define TCOPY_MAX_RANK 32
 #define TCOPY_DEVICE_NAME_SIZE 48
 #define TCOPY_IPC_HANDLE_SIZE 64
+#define TCOPY_TOKEN_SIZE 64
+#define TCOPY_FOREVER (-1) /* as a time */
 
 /* Errors */
 
@@ -47,6 +49,7 @@ typedef enum tcopy_status {
 	TCOPY_ERROR_DISCONNECTED = 9, /* there is no daemon, or it went away */
 	TCOPY_ERROR_LIMIT = 10,       /* on anything but memory: descriptors, for one */
 	TCOPY_ERROR_SYSTEM = 11,      /* a system call failed */
+	TCOPY_ERROR_CANCELLED = 12,   /* by the caller's tcopy_progress */
 } tcopy_status;
 
 /* This thread's last failure: one line of UTF-8, safe to print. Valid until its next failure. */
@@ -54,6 +57,12 @@ const char *tcopy_last_error(void);
 
 /* The library's version, such as "0.1.0". */
 const char *tcopy_version(void);
+
+/*
+ * A long call makes this one about every 100 ms, on the caller's thread, and is cancelled if it
+ * returns false. A wait has no bytes to count.
+ */
+typedef bool tcopy_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);
 
 /* Dtypes, under PyTorch's names */
 
@@ -119,9 +128,9 @@ typedef struct tcopy_connect_options {
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
 
 /*
- * Waits for the client's asynchronous copies, deletes its tensors and frees
- * it. Mappings, bundles and fences stay valid, and keep the connection open until the last is
- * freed. Accepts NULL.
+ * Waits for the client's asynchronous copies, ends its locks and ephemeral names, deletes its
+ * tensors and frees it. Mappings, bundles and fences stay valid, and keep the connection open until
+ * the last is freed. Accepts NULL.
  */
 void tcopy_disconnect(tcopy_client *client);
 
@@ -325,8 +334,6 @@ typedef struct tcopy_fence tcopy_fence;
 tcopy_status tcopy_copy_async(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                               const tcopy_copy_options *options, tcopy_fence **fence);
 
-#define TCOPY_FOREVER (-1)
-
 /*
  * Gives the result of the fence's work, as often as it is asked, or TCOPY_ERROR_TIMEOUT if that is
  * not done within @timeout_ms. 0 polls.
@@ -365,7 +372,8 @@ typedef struct tcopy_put_options {
 
 /*
  * Gives a new handle for each input, with its values. The copies are row-major, and are allocated
- * and filled together. After a failure nothing is left of them.
+ * and filled together. After a failure nothing is left of them. Inputs that are the very same
+ * elements stay tied: they are copied once, onto one storage.
  */
 tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
                        const tcopy_put_options *options, tcopy_tensor *tensors);
@@ -407,11 +415,15 @@ typedef struct tcopy_publish_options {
 	size_t size;
 	const tcopy_metadatum *metadata;
 	size_t n_metadata;
+	/* Fail with TCOPY_ERROR_CONFLICT unless the name has this version, or for 0, is absent. */
+	const uint64_t *if_version;
+	bool ephemeral; /* the name goes when this client does, unless it is published again */
 } tcopy_publish_options;
 
 /*
  * Points @name at a bundle of these tensors, in one step, and raises its version. The name keeps
- * them after this client has gone. @version may be NULL.
+ * them after this client has gone. Versions never go back: a new name starts above every deleted
+ * one. @version may be NULL.
  */
 tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
                            size_t n_entries, const tcopy_publish_options *options,
@@ -423,22 +435,91 @@ typedef struct tcopy_bundle tcopy_bundle;
 typedef struct tcopy_open_options {
 	size_t size;
 	bool writable;
+	uint64_t newer_than; /* take only a later version */
+	int64_t timeout_ms;  /* how long to wait for one; by default not at all */
+	tcopy_progress *progress;
+	void *context;
 } tcopy_open_options;
 
-/* Takes @name's current bundle. It stays whole, whatever is published later. */
+/*
+ * Takes @name's current bundle. It stays whole, whatever is published later. When the time is up,
+ * an absent name is TCOPY_ERROR_NOT_FOUND, and one that is not newer TCOPY_ERROR_TIMEOUT.
+ */
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle);
+
+typedef struct tcopy_bundle_options {
+	size_t size;
+	const tcopy_metadatum *metadata;
+	size_t n_metadata;
+} tcopy_bundle_options;
+
+/* Makes a bundle with no name and the version 0, for sharing. It has handles of its own. */
+tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
+                                 const tcopy_bundle_options *options, tcopy_bundle **bundle);
 
 /* Deletes the bundle's tensors and frees it. Views and mappings of them stay. Accepts NULL. */
 void tcopy_bundle_close(tcopy_bundle *bundle);
 
 /* What these return belongs to the bundle, and is in the publisher's order. */
+const char *tcopy_bundle_name(const tcopy_bundle *bundle); /* NULL if it has none */
 uint64_t tcopy_bundle_version(const tcopy_bundle *bundle);
 const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
 const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t *n_metadata);
 
 /* A NULL @key asks for the bundle's only tensor. */
 tcopy_status tcopy_bundle_find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor);
+
+/* Whether its name still points at it. One with no name is always current. */
+tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current);
+
+/* Locks */
+
+typedef struct tcopy_lock tcopy_lock;
+
+typedef struct tcopy_lock_options {
+	size_t size;
+	int64_t timeout_ms; /* how long to wait for it; by default not at all */
+	tcopy_progress *progress;
+	void *context;
+} tcopy_lock_options;
+
+/*
+ * Takes the advisory lock on @name, which need not be published, or fails with
+ * TCOPY_ERROR_TIMEOUT. It has one holder at a time, even within a client, and passes to those who
+ * wait in the order of their calls. A holder's death releases it.
+ */
+tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
+                                const tcopy_lock_options *options, tcopy_lock **lock);
+
+/* Releases and frees it. Accepts NULL. */
+void tcopy_lock_release(tcopy_lock *lock);
+
+/* Tokens */
+
+typedef struct tcopy_share_options {
+	size_t size;
+	int64_t ttl_ms; /* by default 10 minutes */
+	bool read_only; /* even if the handle is writable */
+} tcopy_share_options;
+
+/*
+ * Makes an unguessable string with which any number of processes can attach, until it is revoked
+ * or expires. It keeps its tensor or bundle alive until the first does, even if this process dies,
+ * and from then on works as long as something else holds that. It starts with "tensor-" or
+ * "bundle-".
+ */
+tcopy_status tcopy_share(tcopy_client *client, tcopy_tensor tensor,
+                         const tcopy_share_options *options, char token[TCOPY_TOKEN_SIZE]);
+tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_options *options,
+                                char token[TCOPY_TOKEN_SIZE]);
+
+/* What these give is writable if both the token and the memory's mode allow it. */
+tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor);
+tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle);
+
+/* For the user who made it, and root. Those who have attached keep what they have. */
+tcopy_status tcopy_revoke(tcopy_client *client, const char *token);
 
 /* Files */
 
@@ -447,10 +528,16 @@ typedef struct tcopy_load_options {
 	const char *device; /* these three as in tcopy_create_options */
 	unsigned mode;
 	tcopy_sharing sharing;
-	tcopy_dtype dtype; /* for the floating tensors only */
+	tcopy_dtype dtype;          /* for the floating tensors only */
+	const uint64_t *if_version; /* as in tcopy_publish_options */
+	tcopy_progress *progress;
+	void *context;
 } tcopy_load_options;
 
-/* Reads a safetensors file and publishes it as @name, whole or not at all. @version may be NULL. */
+/*
+ * Reads a safetensors file, a Hugging Face folder or a .npy file, and publishes it as @name, whole
+ * or not at all. @version may be NULL.
+ */
 tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
                         const tcopy_load_options *options, uint64_t *version);
 
@@ -458,9 +545,14 @@ typedef struct tcopy_save_options {
 	size_t size;
 	const tcopy_metadatum *metadata;
 	size_t n_metadata;
+	tcopy_progress *progress;
+	void *context;
 } tcopy_save_options;
 
-/* Writes the tensors' values as a .safetensors file, which replaces @path once it is complete. */
+/*
+ * Writes the tensors' values as a .safetensors file, or one tensor's as a .npy file, which replaces
+ * @path once it is complete.
+ */
 tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entry *entries,
                         size_t n_entries, const tcopy_save_options *options);
 

@@ -19,7 +19,8 @@
 	X(DEVICE, 8)            \
 	X(DISCONNECTED, 9)      \
 	X(LIMIT, 10)            \
-	X(SYSTEM, 11)
+	X(SYSTEM, 11)           \
+	X(CANCELLED, 12)
 
 enum error_code {
 	ERROR_NONE,
