@@ -107,7 +107,7 @@ int wire_to_sharing(Tcopy__Sharing number, enum sharing *sharing, struct error *
 
 int wire_to_error(const Tcopy__Error *message, struct error *error)
 {
-	bool known = message->code > 0 && message->code <= TCOPY__ERROR__CODE__SYSTEM;
+	bool known = message->code > 0 && message->code <= TCOPY__ERROR__CODE__CANCELLED;
 
 	return error_set(error, known ? (enum error_code)message->code : ERROR_SYSTEM, "%.*s",
 	                 (int)message->message.len, wire_chars(message->message));

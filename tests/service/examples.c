@@ -1,5 +1,5 @@
 /* The examples do what they say. */
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 HOST_TEST(the_consumer_prints_what_the_producer_left)

@@ -1,5 +1,5 @@
 /* The lazy conjugate and negate flags, on tensors and on arrays. */
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 static tcopy_tensor flagged(tcopy_tensor base, bool conjugate, bool negate)

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 #define N_SMALL 5000

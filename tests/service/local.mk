@@ -6,16 +6,9 @@ tests_service_service_test_SOURCES = \
 	tests/service/batches.c \
 	tests/service/copies.c \
 	tests/service/counters.c \
-	tests/service/ctl.c \
-	tests/service/ctl_run.c \
-	tests/service/ctl_support.c tests/service/ctl_support.h \
-	tests/service/ctl_usage.c \
-	tests/service/ctl_views.c \
 	tests/service/daemon.c \
-	tests/service/doctor.c \
 	tests/service/examples.c \
 	tests/service/fences.c \
-	tests/service/files.c \
 	tests/service/flags.c \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
@@ -38,6 +31,9 @@ tests_service_service_test_SOURCES = \
 tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
 	src/libcore.la $(JANSSON_LIBS)
 tests_service_service_test_LDFLAGS = -no-install
+
+include tests/service/ctl/local.mk
+include tests/service/formats/local.mk
 
 TESTS += tests/service/host.sh
 if WITH_CUDA

@@ -1,7 +1,7 @@
 /* tcopyctl's slices, flags and kinds of memory. */
 #include <stdio.h>
 
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 static void publish_matrix(void)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "src/base/util.h"
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 /* Publishes @count elements as @name:@key. */

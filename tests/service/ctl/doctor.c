@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 #define DOCTOR "tcopyctl doctor --json"

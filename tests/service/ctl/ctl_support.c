@@ -1,4 +1,4 @@
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 
 #include <dirent.h>
 #include <stdarg.h>

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "src/base/util.h"
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 #define ENTRY(key, dtype, shape, offsets) \

@@ -1,6 +1,6 @@
 /* tcopyctl's command line, as people type it. */
 #include "src/base/util.h"
-#include "tests/service/ctl_support.h"
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 HOST_TEST(shapes_and_modes_are_read_in_their_usual_spellings)

@@ -1,0 +1,2 @@
+tests_service_service_test_SOURCES += \
+	tests/service/formats/files.c
