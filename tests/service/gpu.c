@@ -214,3 +214,57 @@ STANDIN_TEST(a_gpu_that_does_not_start_leaves_the_others_working)
 	ck_assert_str_ne(rig.device, first);
 	rig_write(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(1)), "x");
 }
+
+static void fail_second_launch(void)
+{
+	setenv("STANDIN_FAIL", "cuLaunchKernel:2", 1);
+	rig_restart(NULL);
+	unsetenv("STANDIN_FAIL");
+}
+
+/* Work that was left in the daemon's stream would run with its next, over what is poked here. */
+static void check_nothing_is_running(tcopy_tensor floats)
+{
+	tcopy_mapping *mapping;
+
+	ck_assert_ok(tcopy_map(rig.client, floats, &mapping));
+	rig_poke(tcopy_mapping_data(mapping), (float[]){ 7, 7, 7, 7 }, 16);
+	tcopy_unmap(mapping);
+	ck_assert_floats(floats, 7, 7, 7, 7);
+}
+
+STANDIN_TEST(a_batch_that_fails_part_way_leaves_nothing_running)
+{
+	tcopy_pair pairs[2] = { 0 };
+
+	fail_second_launch();
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		pairs[i].destination.tensor = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(4));
+		pairs[i].source.tensor = rig_create(rig.client, TCOPY_INT8, SHAPE(4));
+	}
+	ck_assert_refused(tcopy_copy_many(rig.client, pairs, 2, NULL), TCOPY_ERROR_DEVICE,
+	                  "cuLaunchKernel");
+	check_nothing_is_running(pairs[0].destination.tensor);
+}
+
+STANDIN_TEST(a_put_that_fails_part_way_leaves_nothing_running)
+{
+	tcopy_create_options reuse = { .size = sizeof(reuse), .uninitialised = true };
+	tcopy_put_options options = { .size = sizeof(options), .device = rig.device };
+	static char bytes[64][TCOPY_INLINE_INPUT_BYTES];
+	const int64_t n_bytes = sizeof(*bytes);
+	tcopy_operand inputs[ARRAY_SIZE(bytes)] = { 0 };
+	tcopy_tensor tensors[ARRAY_SIZE(bytes)];
+	tcopy_array arrays[ARRAY_SIZE(bytes)];
+
+	fail_second_launch();
+	for (size_t i = 0; i < ARRAY_SIZE(bytes); i++) {
+		arrays[i] = rig_array(bytes[i], TCOPY_UINT8, 1, &n_bytes);
+		inputs[i].array = &arrays[i];
+	}
+	ck_assert_refused(tcopy_put(rig.client, inputs, ARRAY_SIZE(inputs), &options, tensors),
+	                  TCOPY_ERROR_DEVICE, "cuLaunchKernel");
+	reuse.device = rig.device;
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_FLOAT32, SHAPE(4), &reuse, tensors));
+	check_nothing_is_running(*tensors);
+}
