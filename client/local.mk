@@ -6,7 +6,7 @@ client_libclient_la_SOURCES = \
 	client/lib/adopt.c \
 	client/lib/api.c client/lib/api.h \
 	client/lib/batch.c client/lib/batch.h \
-	client/lib/bundle.c \
+	client/lib/bundle.c client/lib/bundle.h \
 	client/lib/client.c client/lib/client.h \
 	client/lib/copy.c \
 	client/lib/copy_request.c client/lib/copy_request.h \
@@ -21,7 +21,9 @@ client_libclient_la_SOURCES = \
 	client/lib/relay.c client/lib/relay.h \
 	client/lib/report.c \
 	client/lib/run.c client/lib/run.h \
-	client/lib/tensor.c client/lib/tensor.h
+	client/lib/tensor.c client/lib/tensor.h \
+	client/lib/token.c \
+	client/lib/wait.c client/lib/wait.h
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 
 # Its threads and fork handlers must not lose their code, so it is never unloaded.

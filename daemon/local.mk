@@ -9,10 +9,13 @@ bin_tcopyd_SOURCES = \
 	daemon/memory/lease.c daemon/memory/lease.h \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
 	daemon/memory/segments.c daemon/memory/segments.h \
+	daemon/registry/account.c daemon/registry/account.h \
 	daemon/registry/bundle.c daemon/registry/bundle.h \
+	daemon/registry/edition.c daemon/registry/edition.h \
 	daemon/registry/handles.c daemon/registry/handles.h \
 	daemon/registry/names.c daemon/registry/names.h \
 	daemon/registry/tensor.c daemon/registry/tensor.h \
+	daemon/registry/tokens.c daemon/registry/tokens.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
 	daemon/requests/copy.c \
@@ -23,6 +26,8 @@ bin_tcopyd_SOURCES = \
 	daemon/requests/requests.c daemon/requests/requests.h \
 	daemon/requests/status.c \
 	daemon/requests/tensors.c \
+	daemon/requests/tokens.c \
+	daemon/requests/waits.c \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/devices.c daemon/server/devices.h \
 	daemon/server/listener.c daemon/server/listener.h \

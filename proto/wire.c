@@ -165,3 +165,26 @@ int wire_to_key(ProtobufCBinaryData bytes, struct wire_text *key, struct error *
 {
 	return to_text("key", bytes, key, error);
 }
+
+int wire_to_token(ProtobufCBinaryData bytes, struct wire_text *token, struct error *error)
+{
+	size_t n_prefix = strlen(WIRE_TENSOR_TOKEN);
+	struct text text = { "" };
+
+	text_append(&text, "%.*s", (int)MIN(bytes.len, sizeof(text)), wire_chars(bytes));
+	text = text_trim(text.chars);
+	for (char *c = text.chars; *c; c++)
+		*c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+
+	if ((strncmp(text.chars, WIRE_TENSOR_TOKEN, n_prefix) != 0 &&
+	     strncmp(text.chars, WIRE_BUNDLE_TOKEN, n_prefix) != 0) ||
+	    strlen(text.chars) != n_prefix + WIRE_TOKEN_DIGITS ||
+	    strspn(text.chars + n_prefix, "0123456789abcdef") != WIRE_TOKEN_DIGITS)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "these %zu bytes are no token: one is '%s' or '%s', and %d "
+		                 "hexadecimal digits",
+		                 bytes.len, WIRE_TENSOR_TOKEN, WIRE_BUNDLE_TOKEN,
+		                 WIRE_TOKEN_DIGITS);
+	memcpy(token->chars, text.chars, sizeof(text.chars));
+	return 0;
+}

@@ -49,6 +49,14 @@ struct wire_text {
 int wire_to_name(ProtobufCBinaryData bytes, struct wire_text *name, struct error *error);
 int wire_to_key(ProtobufCBinaryData bytes, struct wire_text *key, struct error *error);
 
+#define WIRE_TENSOR_TOKEN "tensor-"
+#define WIRE_BUNDLE_TOKEN "bundle-"
+#define WIRE_TOKEN_DIGITS 32
+
+/* Takes any letter case, and white space around it. An error never repeats the text: it is secret.
+ */
+int wire_to_token(ProtobufCBinaryData bytes, struct wire_text *token, struct error *error);
+
 /* Sets the oneof of a request or a reply: WIRE_SET_REPLY(&reply, TENSOR, tensor, &message). */
 #define WIRE_SET_REQUEST(request, KIND, field, message) \
 	((request)->kind_case = TCOPY__REQUEST__KIND_##KIND, (request)->field = (message))

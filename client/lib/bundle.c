@@ -1,28 +1,13 @@
-/* An opened bundle: a handle on it, one on each of its tensors, and a copy of its text. */
+#include "client/lib/bundle.h"
+
 #include <stdlib.h>
 
-#include "client/lib/handle.h"
+#include "client/lib/wait.h"
 
 struct key {
 	struct table_link link;
 	tcopy_tensor tensor;
 	char chars[];
-};
-
-struct tcopy_bundle {
-	tcopy_client *client;
-	struct text name; /* quoted */
-	uint64_t handle;
-	uint64_t version;
-
-	tcopy_entry *entries;
-	size_t n_entries, total_entries;
-	struct table keys;
-
-	char *text; /* of the metadata */
-	size_t text_bytes, total_text_bytes;
-	tcopy_metadatum *metadata;
-	size_t n_metadata;
 };
 
 static int add_entry(tcopy_bundle *bundle, const Tcopy__Bundle__Entry *entry, struct error *error)
@@ -48,10 +33,12 @@ static int add_entry(tcopy_bundle *bundle, const Tcopy__Bundle__Entry *entry, st
 
 static int start_bundle(tcopy_bundle *bundle, const Tcopy__Bundle *part, struct error *error)
 {
-	if (handle_add_bundle(bundle->client, part->handle, error) < 0)
+	if (!bundle->handle && handle_add_bundle(bundle->client, part->handle, error) < 0)
 		return -1;
 
 	bundle->handle = part->handle;
+	if (part->name.len > 0 && !(bundle->name = strndup(wire_chars(part->name), part->name.len)))
+		return error_no_memory(error);
 	bundle->version = part->version;
 	bundle->total_entries = part->total_entries;
 	bundle->total_text_bytes = part->total_metadata_bytes;
@@ -113,15 +100,10 @@ static int split_metadata(tcopy_bundle *bundle, struct error *error)
 	return 0;
 }
 
-static int fetch(tcopy_bundle *bundle, const char *name, bool writable, struct error *error)
+static int fetch(tcopy_bundle *bundle, Tcopy__Request request, struct error *error)
 {
 	Tcopy__ReadBundle read = TCOPY__READ_BUNDLE__INIT;
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Open open = TCOPY__OPEN__INIT;
 
-	open.name = wire_from_string(name);
-	open.writable = writable;
-	WIRE_SET_REQUEST(&request, OPEN, open, &open);
 	do {
 		if (fetch_part(bundle, &request, error) < 0)
 			return -1;
@@ -146,35 +128,100 @@ static void bundle_free(tcopy_bundle *bundle)
 	}
 	handle_delete(bundle->client, bundle->handle, &already_deleted);
 	client_unref(bundle->client);
+	free(bundle->name);
 	free(bundle->entries);
 	free(bundle->text);
 	free(bundle->metadata);
 	free(bundle);
 }
 
+int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
+                 tcopy_bundle **bundlep, struct error *error)
+{
+	tcopy_bundle *bundle = calloc(1, sizeof(*bundle));
+
+	if (!bundle) {
+		handle_delete(client, handle, error);
+		return error_no_memory(error);
+	}
+
+	bundle->client = client_ref(client);
+	bundle->handle = handle;
+	if (fetch(bundle, *request, error) < 0) {
+		bundle_free(bundle);
+		return -1;
+	}
+	*bundlep = bundle;
+	return 0;
+}
+
+/* A version that ends a wait may be deleted again, or have lost its lender. Then the wait goes on.
+ */
+static int open_patiently(tcopy_client *client, const char *name, const tcopy_open_options *options,
+                          tcopy_bundle **bundlep, struct error *error)
+{
+	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
+		                     options->context };
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Open open = TCOPY__OPEN__INIT;
+	uint64_t seen = options->newer_than;
+
+	open.name = wire_from_string(name);
+	open.writable = options->writable;
+	open.newer_than = options->newer_than;
+	WIRE_SET_REQUEST(&request, OPEN, open, &open);
+	while (bundle_fetch(client, 0, &request, bundlep, error) < 0) {
+		if ((error->code != ERROR_NOT_FOUND && error->code != ERROR_TIMEOUT) ||
+		    now_ms() >= patience.deadline_ms)
+			return -1;
+		if (wait_for_version(client, name, &seen, &patience, error) < 0 &&
+		    error->code != ERROR_TIMEOUT)
+			return -1;
+	}
+	return 0;
+}
+
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle)
 {
 	tcopy_open_options chosen;
-	tcopy_bundle *opened;
 	struct error error;
 
 	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(bundle, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
 		return api_return(-1, &error);
+	return api_return(open_patiently(client, name, &chosen, bundle, &error), &error);
+}
 
-	opened = calloc(1, sizeof(*opened));
-	if (!opened)
-		return api_return(error_no_memory(&error), &error);
-	opened->client = client_ref(client);
-	opened->name = text_quote(name);
-	if (fetch(opened, name, chosen.writable, &error) < 0) {
-		bundle_free(opened);
+int name_get_version(tcopy_client *client, const char *name, uint64_t *version, struct error *error)
+{
+	Tcopy__ListNames message = TCOPY__LIST_NAMES__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
+	int r;
+
+	message.only = wire_from_string(name);
+	WIRE_SET_REQUEST(&request, LIST_NAMES, list_names, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_NAMES, &exchange, error);
+	if (r == 0)
+		*version = exchange.reply->names->n_names ? exchange.reply->names->names[0]->version
+		                                          : 0;
+	exchange_deinit(&client->link, &exchange);
+	return r;
+}
+
+tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current)
+{
+	uint64_t version = 0;
+	struct error error;
+
+	if (api_require(bundle, &error) < 0 || api_require(current, &error) < 0 ||
+	    client_check(bundle->client, &error) < 0 ||
+	    (bundle->name && name_get_version(bundle->client, bundle->name, &version, &error) < 0))
 		return api_return(-1, &error);
-	}
 
-	*bundle = opened;
+	*current = version == bundle->version;
 	return TCOPY_OK;
 }
 
@@ -182,6 +229,11 @@ void tcopy_bundle_close(tcopy_bundle *bundle)
 {
 	if (bundle && !client_is_inherited(bundle->client))
 		bundle_free(bundle);
+}
+
+const char *tcopy_bundle_name(const tcopy_bundle *bundle)
+{
+	return bundle ? bundle->name : NULL;
 }
 
 uint64_t tcopy_bundle_version(const tcopy_bundle *bundle)
@@ -203,6 +255,11 @@ const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t 
 	return bundle ? bundle->metadata : NULL;
 }
 
+static struct text title(const tcopy_bundle *bundle)
+{
+	return bundle->name ? text_quote(bundle->name) : (struct text){ "the bundle" };
+}
+
 static int find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor,
                 struct error *error)
 {
@@ -211,10 +268,10 @@ static int find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tenso
 
 	if (!key && bundle->n_entries != 1)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "%s has %zu tensors, so a key must say which", bundle->name.chars,
+		                 "%s has %zu tensors, so a key must say which", title(bundle).chars,
 		                 bundle->n_entries);
 	if (!found)
-		return error_set(error, ERROR_NOT_FOUND, "%s has no key %s", bundle->name.chars,
+		return error_set(error, ERROR_NOT_FOUND, "%s has no key %s", title(bundle).chars,
 		                 text_quote(key).chars);
 
 	*tensor = found->tensor;

@@ -11,6 +11,7 @@
 #define JANITOR_TICK_MS 20
 /* A daemon answers only once it has started its GPUs. */
 #define HELLO_TIMEOUT_MS 60000
+#define LEAVE_TIMEOUT_MS 1000
 #define MAX_THREADS 1024
 
 /* It ticks while there are chores, and otherwise costs nothing. */
@@ -174,6 +175,21 @@ tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **
 	return api_return(client_new(&chosen, client, &error), &error);
 }
 
+/* The connection may outlast the client, and even its closing would reach the daemon only later. */
+static void leave(tcopy_client *client)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Leave message = TCOPY__LEAVE__INIT;
+	struct exchange exchange = { 0 };
+	struct error ignored;
+
+	WIRE_SET_REQUEST(&request, LEAVE, leave, &message);
+	if (link_start(&client->link, &request, &exchange, &ignored) == 0)
+		link_wait(&client->link, &exchange, TCOPY__REPLY__KIND__NOT_SET,
+		          now_ms() + LEAVE_TIMEOUT_MS, &ignored);
+	exchange_deinit(&client->link, &exchange);
+}
+
 void tcopy_disconnect(tcopy_client *client)
 {
 	if (!client || client_is_inherited(client))
@@ -181,5 +197,7 @@ void tcopy_disconnect(tcopy_client *client)
 
 	fences_drain(client);
 	handles_delete_all(client);
+	if (client->has_presence)
+		leave(client);
 	client_unref(client);
 }

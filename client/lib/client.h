@@ -17,6 +17,7 @@ struct tcopy_client {
 	atomic_uint n_refs;
 	struct link link;
 	struct device *host;
+	atomic_bool has_presence; /* it may have locks or ephemeral names */
 
 	bool daemon_ordinals;
 	struct device_id daemon_gpus[CUDA_MAX_DEVICES];

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "client/lib/run.h"
+#include "client/lib/wait.h"
 #include "src/base/thread.h"
 
 /* The client's lock covers the count, the lists and a deferred fence's result. */
@@ -310,10 +311,7 @@ static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct err
 
 tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 {
-	/* The clock is read in whole milliseconds, so one more makes sure of the time asked for. */
-	int64_t deadline_ms = timeout_ms < 0 || timeout_ms > INT64_MAX / 2
-	                              ? NO_DEADLINE
-	                              : now_ms() + timeout_ms + (timeout_ms > 0);
+	int64_t deadline_ms = deadline_after(timeout_ms);
 	struct error error;
 	int r;
 

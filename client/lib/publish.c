@@ -1,7 +1,7 @@
-/* A bundle is sent to the daemon in parts, and becomes visible in one step. */
+/* A bundle is sent to the daemon in parts, and is then published in one step, or read back. */
 #include <stdlib.h>
 
-#include "client/lib/handle.h"
+#include "client/lib/bundle.h"
 
 /* More than the bytes that an entry takes beside its key. */
 #define ENTRY_OVERHEAD_BYTES 32
@@ -105,26 +105,29 @@ static int send_part(struct draft *draft, struct error *error)
 	return r;
 }
 
-static int publish(struct draft *draft, const char *name, uint64_t *version, struct error *error)
+/* Gives the table's handle on a new bundle. */
+static int collect(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
+                   const tcopy_metadatum *metadata, size_t n_metadata, uint64_t *bundle,
+                   struct error *error)
 {
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
-	struct link *link = &draft->client->link;
-	struct exchange exchange = { 0 };
+	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
+	struct error ignored;
 	int r;
 
-	do {
-		if (send_part(draft, error) < 0)
-			return -1;
-	} while (draft->n_entries > 0 || draft->n_metadata_sent < draft->metadata_bytes);
+	if ((n_entries > 0 && api_require(entries, error) < 0) ||
+	    check_entries(client, entries, n_entries, error) < 0 ||
+	    join_metadata(&draft, metadata, n_metadata, error) < 0)
+		return -1;
 
-	message.name = wire_from_string(name);
-	message.bundle = draft->bundle;
-	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
-	r = link_call(link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
-	if (r == 0 && version)
-		*version = exchange.reply->bundle->version;
-	exchange_deinit(link, &exchange);
+	do
+		r = send_part(&draft, error);
+	while (r == 0 && (draft.n_entries > 0 || draft.n_metadata_sent < draft.metadata_bytes));
+	free(draft.metadata);
+
+	if (r < 0)
+		handle_delete(client, draft.bundle, &ignored);
+	else
+		*bundle = draft.bundle;
 	return r;
 }
 
@@ -132,23 +135,51 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
                            size_t n_entries, const tcopy_publish_options *options,
                            uint64_t *version)
 {
-	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
+	struct exchange exchange = { 0 };
 	tcopy_publish_options chosen;
 	struct error ignored;
 	struct error error;
 	int r;
 
 	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    (n_entries > 0 && api_require(entries, &error) < 0) ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
-	    check_entries(client, entries, n_entries, &error) < 0 ||
-	    join_metadata(&draft, chosen.metadata, chosen.n_metadata, &error) < 0)
+	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &message.bundle,
+	            &error) < 0)
 		return api_return(-1, &error);
 
-	r = publish(&draft, name, version, &error);
-	handle_delete(client, draft.bundle, &ignored);
-	free(draft.metadata);
+	if (chosen.ephemeral)
+		client->has_presence = true;
+	message.name = wire_from_string(name);
+	message.conditional = chosen.if_version != NULL;
+	message.if_version = chosen.if_version ? *chosen.if_version : 0;
+	message.ephemeral = chosen.ephemeral;
+	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, &error);
+	if (r == 0 && version)
+		*version = exchange.reply->bundle->version;
+	exchange_deinit(&client->link, &exchange);
+	handle_delete(client, message.bundle, &ignored);
 	return api_return(r, &error);
+}
+
+tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
+                                 const tcopy_bundle_options *options, tcopy_bundle **bundle)
+{
+	Tcopy__ReadBundle read = TCOPY__READ_BUNDLE__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	tcopy_bundle_options chosen;
+	struct error error;
+
+	if (client_check(client, &error) < 0 || api_require(bundle, &error) < 0 ||
+	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &read.bundle,
+	            &error) < 0)
+		return api_return(-1, &error);
+
+	WIRE_SET_REQUEST(&request, READ_BUNDLE, read_bundle, &read);
+	return api_return(bundle_fetch(client, read.bundle, &request, bundle, &error), &error);
 }
 
 tcopy_status tcopy_unpublish(tcopy_client *client, const char *name)

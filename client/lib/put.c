@@ -18,6 +18,7 @@ enum fate {
 	FATE_INLINE, /* first, so that those that need a transfer lie next to each other */
 	FATE_COPIED,
 	FATE_SHARED,
+	FATE_TIED, /* to the copy of an earlier input */
 };
 
 struct input {
@@ -26,7 +27,7 @@ struct input {
 	struct device_id device;
 	enum dtype dtype;
 	enum fate fate;
-	tcopy_tensor result;
+	size_t twin; /* the first input with the same elements: this one, usually */
 };
 
 struct put {
@@ -34,6 +35,7 @@ struct put {
 	tcopy_put_options options;
 	struct device_id device; /* if the options name one */
 	struct input *inputs;
+	tcopy_tensor *results; /* in the caller's order */
 	size_t n_inputs;
 	int64_t n_inline_bytes;
 };
@@ -79,15 +81,61 @@ static bool take_inline_room(struct put *put, const struct input *input,
 	return true;
 }
 
-static int decide(struct put *put, struct input *input, const tcopy_operand *operand,
-                  struct error *error)
+/* Equal only for the very same elements. */
+static int compare_ends(const struct end *a, const struct end *b)
+{
+	const struct end *ends[] = { a, b };
+	const int64_t *dims[2];
+	uint64_t keys[2][6];
+	int order;
+
+	for (size_t i = 0; i < 2; i++) {
+		const struct handle *handle = ends[i]->handle;
+		const struct packed_layout *layout = handle ? &handle->layout : &ends[i]->layout;
+
+		keys[i][0] = layout->rank;
+		keys[i][1] = layout->dtype;
+		keys[i][2] = layout->flags;
+		keys[i][3] = (uint64_t)layout->offset;
+		keys[i][4] = handle ? handle->storage : ends[i]->address;
+		keys[i][5] = (uintptr_t)ends[i]->device;
+		dims[i] = handle ? handle->dims : ends[i]->dims;
+	}
+	order = memcmp(keys[0], keys[1], sizeof(keys[0]));
+	return order ? order : memcmp(dims[0], dims[1], 2 * keys[0][0] * sizeof(int64_t));
+}
+
+static int compare_elements(const void *left, const void *right)
+{
+	const struct input *a = *(const struct input *const *)left;
+	const struct input *b = *(const struct input *const *)right;
+	int order = compare_ends(&a->end, &b->end);
+
+	return order ? order : a->index < b->index ? -1 : 1;
+}
+
+static int find_twins(struct put *put, struct error *error)
+{
+	struct input **sorted = calloc(MAX(put->n_inputs, 1), sizeof(struct input *));
+
+	if (!sorted)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < put->n_inputs; i++)
+		sorted[i] = &put->inputs[i];
+	qsort(sorted, put->n_inputs, sizeof(struct input *), compare_elements);
+	for (size_t i = 1; i < put->n_inputs; i++)
+		if (compare_ends(&sorted[i]->end, &sorted[i - 1]->end) == 0)
+			sorted[i]->twin = sorted[i - 1]->twin;
+	free(sorted);
+	return 0;
+}
+
+static int decide(struct put *put, struct input *input, struct error *error)
 {
 	const tcopy_put_options *options = &put->options;
 	struct layout source;
 	struct layout result;
-
-	if (end_init(&input->end, put->client, operand, error) < 0)
-		return -1;
 
 	end_get_layout(&input->end, &source);
 	input->device = options->device ? put->device : *end_device_id(&input->end);
@@ -109,6 +157,8 @@ static int decide(struct put *put, struct input *input, const tcopy_operand *ope
 		                 input->end.handle
 		                         ? "its dtype or its memory is not as the options ask"
 		                         : "it is the caller's own memory");
+	else if (input->twin != input->index && layout_count(&source) > 0)
+		input->fate = FATE_TIED;
 	else
 		input->fate = take_inline_room(put, input, &result) ? FATE_INLINE : FATE_COPIED;
 	return 0;
@@ -185,7 +235,7 @@ static int create_some(struct put *put, size_t *next, struct error *error)
 	create.pinned = put->options.pinned;
 	create.uninitialised = true;
 	for (; r == 0 && *next < put->n_inputs && create.n_items < most &&
-	       put->inputs[*next].fate != FATE_SHARED &&
+	       put->inputs[*next].fate <= FATE_COPIED &&
 	       device_id_equal(&put->inputs[*next].device, &first->device);
 	     ++*next)
 		r = add_item(&create, &put->inputs[*next], &arena, error);
@@ -193,28 +243,37 @@ static int create_some(struct put *put, size_t *next, struct error *error)
 	if (r == 0)
 		r = tensors_create(put->client, &create, tensors, error);
 	for (size_t i = 0; r == 0 && i < create.n_items; i++)
-		first[i].result = tensors[i];
+		put->results[first[i].index] = tensors[i];
 	arena_deinit(&arena);
 	return r;
 }
 
-static int share(struct put *put, struct input *input, struct error *error)
+/* Another handle on the input itself, or on its twin's copy, which sorts before it. */
+static int share(struct put *put, const struct input *input, struct error *error)
 {
+	struct handle *copy = NULL;
+	const struct handle *base;
 	struct layout layout;
+	int r;
 
-	end_get_layout(&input->end, &layout);
+	if (input->fate == FATE_TIED &&
+	    handle_get(put->client, put->results[input->twin], &copy, error) < 0)
+		return -1;
+
+	base = copy ? copy : input->end.handle;
+	handle_get_layout(base, &layout);
 	layout.offset = 0;
-	if (tensor_view(put->client, input->end.handle, &layout, &input->result, error) < 0)
-		return error_prefix(error, "input %zu", input->index);
-	return 0;
+	r = tensor_view(put->client, base, &layout, &put->results[input->index], error);
+	handle_put(put->client, copy);
+	return r < 0 ? error_prefix(error, "input %zu", input->index) : 0;
 }
 
 static int make_results(struct put *put, struct error *error)
 {
 	qsort(put->inputs, put->n_inputs, sizeof(*put->inputs), compare_inputs);
 	for (size_t next = 0; next < put->n_inputs;)
-		if ((put->inputs[next].fate == FATE_SHARED ? share(put, &put->inputs[next++], error)
-		                                           : create_some(put, &next, error)) < 0)
+		if ((put->inputs[next].fate > FATE_COPIED ? share(put, &put->inputs[next++], error)
+		                                          : create_some(put, &next, error)) < 0)
 			return -1;
 	return 0;
 }
@@ -230,7 +289,7 @@ static int fill_results(struct put *put, struct error *error)
 
 		if (input->fate != FATE_COPIED)
 			continue;
-		r = handle_get(put->client, input->result, &pair.dst.handle, error);
+		r = handle_get(put->client, put->results[input->index], &pair.dst.handle, error);
 		if (r == 0) {
 			input->end = (struct end){ 0 };
 			r = batch_add(&batch, &pair, error);
@@ -253,10 +312,15 @@ static int put_run(struct put *put, const tcopy_operand *operands, struct error 
 		return -1;
 
 	for (size_t i = 0; i < put->n_inputs; i++) {
-		put->inputs[i].index = i;
-		if (decide(put, &put->inputs[i], &operands[i], error) < 0)
+		put->inputs[i].index = put->inputs[i].twin = i;
+		if (end_init(&put->inputs[i].end, put->client, &operands[i], error) < 0)
 			return error_prefix(error, "input %zu", i);
 	}
+	if (find_twins(put, error) < 0)
+		return -1;
+	for (size_t i = 0; i < put->n_inputs; i++)
+		if (decide(put, &put->inputs[i], error) < 0)
+			return error_prefix(error, "input %zu", i);
 	return make_results(put, error) < 0 ? -1 : fill_results(put, error);
 }
 
@@ -274,19 +338,17 @@ tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t
 	    api_read_struct(&put.options, sizeof(put.options), options, &error) < 0)
 		return api_return(-1, &error);
 	put.inputs = calloc(MAX(n_inputs, 1), sizeof(*put.inputs));
-	if (!put.inputs)
-		return api_return(error_no_memory(&error), &error);
+	put.results = calloc(MAX(n_inputs, 1), sizeof(*put.results));
 
-	r = put_run(&put, inputs, &error);
-	for (size_t i = 0; i < n_inputs; i++) {
-		struct input *input = &put.inputs[i];
-
-		end_deinit(&input->end, client);
+	r = put.inputs && put.results ? put_run(&put, inputs, &error) : error_no_memory(&error);
+	for (size_t i = 0; put.inputs && put.results && i < n_inputs; i++) {
+		end_deinit(&put.inputs[i].end, client);
 		if (r == 0)
-			tensors[input->index] = input->result;
-		else if (input->result.id != 0)
-			handle_delete(client, input->result.id, &ignored);
+			tensors[i] = put.results[i];
+		else if (put.results[i].id != 0)
+			handle_delete(client, put.results[i].id, &ignored);
 	}
+	free(put.results);
 	free(put.inputs);
 	return api_return(r, &error);
 }

@@ -27,6 +27,8 @@ void bundle_unref(struct bundle *bundle)
 	if (!bundle || --bundle->n_refs > 0)
 		return;
 
+	while (bundle->weak_refs)
+		bundle->weak_refs->on_gone(bundle->weak_refs);
 	for (size_t i = 0; i < bundle->n_entries; i++) {
 		table_remove(&bundle->keys, &bundle->entries[i]->link);
 		tensor_unref(bundle->entries[i]->tensor);
@@ -145,9 +147,8 @@ int bundle_check_access(const struct bundle *bundle, const struct credentials *u
 	for (size_t i = 0; i < bundle->n_entries; i++) {
 		const struct bundle_entry *entry = bundle->entries[i];
 
-		if (ownership_check(&entry->tensor->storage->heap->key.ownership, user,
-		                    writable && entry->writable, error) < 0 ||
-		    storage_check_lender(entry->tensor->storage, error) < 0)
+		if (storage_check_access(entry->tensor->storage, user, writable && entry->writable,
+		                         error) < 0)
 			return -1;
 	}
 	return 0;

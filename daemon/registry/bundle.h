@@ -15,6 +15,7 @@ struct bundle_entry {
 
 struct bundle {
 	uint64_t n_refs;
+	struct weak_ref *weak_refs;
 	bool sealed;
 	struct table keys;
 	struct bundle_entry **entries;

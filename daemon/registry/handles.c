@@ -5,39 +5,38 @@
 
 #include "daemon/id.h"
 
-static int add(struct handles *handles, bool writable, struct handle **handlep, struct error *error)
+struct grant grant_ref(const struct grant *grant)
+{
+	if (grant->tensor)
+		tensor_ref(grant->tensor);
+	else
+		bundle_ref(grant->bundle);
+	edition_ref(grant->edition);
+	return *grant;
+}
+
+void grant_unref(const struct grant *grant)
+{
+	tensor_unref(grant->tensor);
+	bundle_unref(grant->bundle);
+	edition_unref(grant->edition);
+}
+
+int handles_add(struct handles *handles, const struct grant *grant, struct handle **handlep,
+                struct error *error)
 {
 	struct handle *handle = malloc(sizeof(*handle));
 
 	if (!handle)
 		return error_no_memory(error);
 
-	*handle = (struct handle){ .id = id_next(), .writable = writable };
+	*handle = (struct handle){ .id = id_next() };
 	if (table_add(&handles->table, &handle->link, &handle->id, sizeof(handle->id), error) < 0) {
 		free(handle);
 		return -1;
 	}
+	handle->grant = grant_ref(grant);
 	*handlep = handle;
-	return 0;
-}
-
-int handles_add_tensor(struct handles *handles, struct tensor *tensor, bool writable,
-                       struct handle **handlep, struct error *error)
-{
-	if (add(handles, writable, handlep, error) < 0)
-		return -1;
-
-	(*handlep)->tensor = tensor_ref(tensor);
-	return 0;
-}
-
-int handles_add_bundle(struct handles *handles, struct bundle *bundle, bool writable,
-                       struct handle **handlep, struct error *error)
-{
-	if (add(handles, writable, handlep, error) < 0)
-		return -1;
-
-	(*handlep)->bundle = bundle_ref(bundle);
 	return 0;
 }
 
@@ -60,10 +59,10 @@ int handles_find_tensor(const struct handles *handles, uint64_t id, struct handl
 {
 	if (handles_find(handles, id, handlep, error) < 0)
 		return -1;
-	if (!(*handlep)->tensor)
+	if (!(*handlep)->grant.tensor)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "handle %" PRIu64 " is a bundle's, not a tensor's", id);
-	return storage_check_lender((*handlep)->tensor->storage, error);
+	return storage_check_lender((*handlep)->grant.tensor->storage, error);
 }
 
 int handles_find_bundle(const struct handles *handles, uint64_t id, struct handle **handlep,
@@ -71,7 +70,7 @@ int handles_find_bundle(const struct handles *handles, uint64_t id, struct handl
 {
 	if (handles_find(handles, id, handlep, error) < 0)
 		return -1;
-	if (!(*handlep)->bundle)
+	if (!(*handlep)->grant.bundle)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "handle %" PRIu64 " is a tensor's, not a bundle's", id);
 	return 0;
@@ -80,8 +79,7 @@ int handles_find_bundle(const struct handles *handles, uint64_t id, struct handl
 static void handle_free(struct handles *handles, struct handle *handle)
 {
 	table_remove(&handles->table, &handle->link);
-	tensor_unref(handle->tensor);
-	bundle_unref(handle->bundle);
+	grant_unref(&handle->grant);
 	free(handle);
 }
 

@@ -2,24 +2,32 @@
 #pragma once
 
 #include "daemon/registry/bundle.h"
+#include "daemon/registry/edition.h"
+
+/* What a handle or a token gives its holder. */
+struct grant {
+	struct tensor *tensor; /* one of these two */
+	struct bundle *bundle;
+	struct edition *edition; /* through which it was reached, or NULL */
+	bool writable;
+};
+
+struct grant grant_ref(const struct grant *grant);
+void grant_unref(const struct grant *grant);
 
 struct handle {
 	struct table_link link;
 	uint64_t id;
-	struct tensor *tensor; /* one of these two */
-	struct bundle *bundle;
-	bool writable;
+	struct grant grant;
 };
 
 struct handles {
 	struct table table;
 };
 
-/* The new handle holds a reference of its own. */
-int handles_add_tensor(struct handles *handles, struct tensor *tensor, bool writable,
-                       struct handle **handlep, struct error *error);
-int handles_add_bundle(struct handles *handles, struct bundle *bundle, bool writable,
-                       struct handle **handlep, struct error *error);
+/* The new handle holds references of its own. */
+int handles_add(struct handles *handles, const struct grant *grant, struct handle **handlep,
+                struct error *error);
 
 int handles_find(const struct handles *handles, uint64_t id, struct handle **handlep,
                  struct error *error);

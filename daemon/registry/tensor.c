@@ -16,6 +16,14 @@ int storage_check_lender(const struct storage *storage, struct error *error)
 	return 0;
 }
 
+int storage_check_access(const struct storage *storage, const struct credentials *user,
+                         bool writable, struct error *error)
+{
+	if (ownership_check(&storage->heap->key.ownership, user, writable, error) < 0)
+		return -1;
+	return storage_check_lender(storage, error);
+}
+
 int storage_check_view(const struct storage *storage, const struct layout *view,
                        struct error *error)
 {
@@ -36,6 +44,7 @@ static int tensor_new_on(struct storage *storage, const struct layout *layout,
 		return error_no_memory(error);
 
 	tensor->n_refs = 0;
+	tensor->weak_refs = NULL;
 	tensor->storage = storage;
 	tensor->layout = layout_pack(layout, tensor->dims);
 	storage->census->n_tensors++;
@@ -102,6 +111,8 @@ void tensor_unref(struct tensor *tensor)
 
 	storage = tensor->storage;
 	if (--tensor->n_refs == 0) {
+		while (tensor->weak_refs)
+			tensor->weak_refs->on_gone(tensor->weak_refs);
 		storage->census->n_tensors--;
 		free(tensor);
 	}

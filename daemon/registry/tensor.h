@@ -22,8 +22,15 @@ struct storage {
 	uint64_t mark; /* for a walk that must count each storage once */
 };
 
+/* A reference that does not keep its object. The callback takes it off its list. */
+struct weak_ref {
+	void (*on_gone)(struct weak_ref *ref);
+	struct weak_ref *prev, *next;
+};
+
 struct tensor {
 	uint64_t n_refs;
+	struct weak_ref *weak_refs;
 	struct storage *storage;
 	struct packed_layout layout;
 	int64_t dims[];
@@ -31,6 +38,9 @@ struct tensor {
 
 /* Refuses a borrowed storage whose lender has gone. */
 int storage_check_lender(const struct storage *storage, struct error *error);
+/* The same, and one whose mode does not let @user in. */
+int storage_check_access(const struct storage *storage, const struct credentials *user,
+                         bool writable, struct error *error);
 /* Refuses elements that are outside the storage, or misaligned, as a borrowed one's may be. */
 int storage_check_view(const struct storage *storage, const struct layout *view,
                        struct error *error);

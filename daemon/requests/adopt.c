@@ -54,16 +54,19 @@ static int make_tensor(struct adoption *adoption, struct error *error)
 {
 	struct connection *lender = adoption->call.connection;
 	struct segment *segment = adoption->segment;
-	struct tensor *tensor;
+	struct grant grant = { .writable = true };
+	int r;
 
 	adoption->loan.lender_is_gone = !connection_is_open(lender);
 	if (!adoption->loan.lender_is_gone)
 		DL_APPEND(lender->adoptions, adoption);
 	if (tensor_new(&lender->server->census, segment->heap,
-	               segment_borrow(segment, &adoption->loan), &adoption->layout, &tensor,
+	               segment_borrow(segment, &adoption->loan), &adoption->layout, &grant.tensor,
 	               error) < 0)
 		return -1;
-	return call_reply_with_tensor(&adoption->call, tensor, true, error);
+	r = call_reply_with_tensor(&adoption->call, &grant, error);
+	tensor_unref(grant.tensor);
+	return r;
 }
 
 static void on_imported(struct job *job, struct error *failure)

@@ -20,7 +20,7 @@ static int add_entry(struct bundle *bundle, const struct handles *handles,
 		return -1;
 	if (handles_find_tensor(handles, entry->handle, &handle, error) < 0)
 		return error_prefix(error, "the key %s", text_quote(key.chars).chars);
-	return bundle_add(bundle, key.chars, handle->tensor, handle->writable, error);
+	return bundle_add(bundle, key.chars, handle->grant.tensor, handle->grant.writable, error);
 }
 
 static int add_part(struct bundle *bundle, const struct handles *handles,
@@ -49,15 +49,16 @@ static int find_or_start(struct handles *handles, uint64_t id, struct handle **h
 	if (id != 0) {
 		if (handles_find_bundle(handles, id, handlep, error) < 0)
 			return -1;
-		if ((*handlep)->bundle->sealed)
+		if ((*handlep)->grant.bundle->sealed)
 			return error_set(error, ERROR_CONFLICT,
-			                 "bundle %" PRIu64 " is published, and cannot change", id);
+			                 "bundle %" PRIu64 " is in use, and cannot change", id);
 		return 0;
 	}
 
 	if (bundle_new(&bundle, error) < 0)
 		return -1;
-	r = handles_add_bundle(handles, bundle, true, handlep, error);
+	r = handles_add(handles, &(struct grant){ .bundle = bundle, .writable = true }, handlep,
+	                error);
 	bundle_unref(bundle);
 	return r;
 }
@@ -71,7 +72,7 @@ int request_collect(const struct call *call, const Tcopy__Request *request, stru
 
 	if (find_or_start(handles, request->collect->bundle, &handle, error) < 0)
 		return -1;
-	if (add_part(handle->bundle, handles, request->collect, error) < 0) {
+	if (add_part(handle->grant.bundle, handles, request->collect, error) < 0) {
 		handles_delete(handles, handle->id);
 		return -1;
 	}
@@ -86,7 +87,7 @@ int request_collect(const struct call *call, const Tcopy__Request *request, stru
 static int fill_entries(Tcopy__Bundle *part, struct arena *arena, struct handles *handles,
                         const struct handle *from, size_t first, int64_t *room, struct error *error)
 {
-	size_t count = MIN(from->bundle->n_entries - first, WIRE_PART_ENTRIES);
+	size_t count = MIN(from->grant.bundle->n_entries - first, WIRE_PART_ENTRIES);
 	struct entry_message *messages = arena_allocate(arena, count * sizeof(*messages));
 
 	part->entries = arena_allocate(arena, count * sizeof(Tcopy__Bundle__Entry *));
@@ -94,11 +95,13 @@ static int fill_entries(Tcopy__Bundle *part, struct arena *arena, struct handles
 		return error_no_memory(error);
 
 	for (size_t i = 0; i<count && * room> 0; i++) {
-		const struct bundle_entry *entry = from->bundle->entries[first + i];
+		const struct bundle_entry *entry = from->grant.bundle->entries[first + i];
+		struct grant grant = { .tensor = entry->tensor,
+			               .edition = from->grant.edition,
+			               .writable = from->grant.writable && entry->writable };
 		struct handle *handle;
 
-		if (handles_add_tensor(handles, entry->tensor, from->writable && entry->writable,
-		                       &handle, error) < 0)
+		if (handles_add(handles, &grant, &handle, error) < 0)
 			return -1;
 		tensor_message_init(&messages[i].tensor, handle);
 		tcopy__bundle__entry__init(&messages[i].entry);
@@ -110,11 +113,11 @@ static int fill_entries(Tcopy__Bundle *part, struct arena *arena, struct handles
 	return 0;
 }
 
-static int reply_with_part(const struct call *call, const struct handle *from, uint64_t version,
-                           size_t first_entry, size_t first_byte, struct error *error)
+static int reply_with_part(const struct call *call, const struct handle *from, size_t first_entry,
+                           size_t first_byte, struct error *error)
 {
 	struct handles *handles = &call->connection->handles;
-	const struct bundle *bundle = from->bundle;
+	const struct bundle *bundle = from->grant.bundle;
 	Tcopy__Bundle part = TCOPY__BUNDLE__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	int64_t room = WIRE_PART_BYTES;
@@ -126,7 +129,10 @@ static int reply_with_part(const struct call *call, const struct handle *from, u
 			handles_delete(handles, part.entries[i]->tensor->handle);
 	} else {
 		part.handle = from->id;
-		part.version = version;
+		if (from->grant.edition) {
+			part.name = wire_from_string(from->grant.edition->name);
+			part.version = from->grant.edition->version;
+		}
 		part.total_entries = bundle->n_entries;
 		part.total_metadata_bytes = bundle->metadata_bytes;
 		part.metadata.len = MIN(bundle->metadata_bytes - first_byte, (size_t)MAX(room, 0));
@@ -139,27 +145,40 @@ static int reply_with_part(const struct call *call, const struct handle *from, u
 	return r;
 }
 
-int request_open(const struct call *call, const Tcopy__Request *request, struct error *error)
+int call_reply_with_bundle(const struct call *call, const struct grant *grant, struct error *error)
 {
-	struct connection *connection = call->connection;
-	bool writable = request->open->writable;
+	struct handles *handles = &call->connection->handles;
 	struct handle *handle;
-	struct wire_text text;
-	struct name *name;
 
-	if (wire_to_name(request->open->name, &text, error) < 0 ||
-	    names_find(&connection->server->names, text.chars, &name, error) < 0)
+	if (handles_add(handles, grant, &handle, error) < 0)
 		return -1;
-	if (bundle_check_access(name->bundle, &connection->peer, writable, error) < 0)
-		return error_prefix(error, "cannot open %s", text_quote(text.chars).chars);
-
-	if (handles_add_bundle(&connection->handles, name->bundle, writable, &handle, error) < 0)
-		return -1;
-	if (reply_with_part(call, handle, name->version, 0, 0, error) < 0) {
-		handles_delete(&connection->handles, handle->id);
+	if (reply_with_part(call, handle, 0, 0, error) < 0) {
+		handles_delete(handles, handle->id);
 		return -1;
 	}
 	return 0;
+}
+
+int request_open(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	struct connection *connection = call->connection;
+	const Tcopy__Open *open = request->open;
+	struct wire_text text;
+	struct name *name;
+
+	if (wire_to_name(open->name, &text, error) < 0 ||
+	    names_find(&connection->server->names, text.chars, &name, error) < 0)
+		return -1;
+	if (name->edition->version <= open->newer_than)
+		return error_set(error, ERROR_TIMEOUT,
+		                 "%s is at version %" PRIu64 ", which is not newer than %" PRIu64,
+		                 text_quote(text.chars).chars, name->edition->version,
+		                 open->newer_than);
+	if (bundle_check_access(name->bundle, &connection->peer, open->writable, error) < 0)
+		return error_prefix(error, "cannot open %s", text_quote(text.chars).chars);
+
+	return call_reply_with_bundle(
+		call, &(struct grant){ NULL, name->bundle, name->edition, open->writable }, error);
 }
 
 int request_read_bundle(const struct call *call, const Tcopy__Request *request, struct error *error)
@@ -167,15 +186,16 @@ int request_read_bundle(const struct call *call, const Tcopy__Request *request, 
 	const Tcopy__ReadBundle *read = request->read_bundle;
 	struct handle *handle;
 
-	if (handles_find_bundle(&call->connection->handles, read->bundle, &handle, error) < 0)
+	if (handles_find_bundle(&call->connection->handles, read->bundle, &handle, error) < 0 ||
+	    bundle_seal(handle->grant.bundle, error) < 0)
 		return -1;
-	if (read->first_entry > handle->bundle->n_entries ||
-	    read->first_metadata_byte > handle->bundle->metadata_bytes)
+	if (read->first_entry > handle->grant.bundle->n_entries ||
+	    read->first_metadata_byte > handle->grant.bundle->metadata_bytes)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "entry %" PRIu64 " and metadata byte %" PRIu64
 		                 " are past the bundle's %zu and %zu",
 		                 read->first_entry, read->first_metadata_byte,
-		                 handle->bundle->n_entries, handle->bundle->metadata_bytes);
-	return reply_with_part(call, handle, 0, read->first_entry, read->first_metadata_byte,
-	                       error);
+		                 handle->grant.bundle->n_entries,
+		                 handle->grant.bundle->metadata_bytes);
+	return reply_with_part(call, handle, read->first_entry, read->first_metadata_byte, error);
 }

@@ -27,7 +27,7 @@ static int read_side(const struct connection *connection, const Tcopy__Copy__Sid
 		return 0;
 	if (wire_to_layout(message->view, view, error) < 0)
 		return -1;
-	return storage_check_view((*handlep)->tensor->storage, view, error);
+	return storage_check_view((*handlep)->grant.tensor->storage, view, error);
 }
 
 static int add_pair(struct copy *copy, const Tcopy__Copy__Pair *pair, struct error *error)
@@ -40,8 +40,9 @@ static int add_pair(struct copy *copy, const Tcopy__Copy__Pair *pair, struct err
 	if (read_side(copy->call.connection, pair->destination, &dst, &dst_view, error) < 0 ||
 	    read_side(copy->call.connection, pair->source, &src, &src_view, error) < 0)
 		return -1;
-	return batch_add(&copy->batch, dst->tensor, pair->destination->view ? &dst_view : NULL,
-	                 src->tensor, pair->source->view ? &src_view : NULL, dst->writable, error);
+	return batch_add(&copy->batch, dst->grant.tensor,
+	                 pair->destination->view ? &dst_view : NULL, src->grant.tensor,
+	                 pair->source->view ? &src_view : NULL, dst->grant.writable, error);
 }
 
 static int add_pairs(struct copy *copy, const Tcopy__Copy *message, struct error *error)

@@ -54,9 +54,10 @@ static int reply_with_handles(const struct creation *creation, struct error *err
 
 	tensors.tensors = pointers;
 	for (size_t i = 0; r == 0 && i < creation->n_items; i++) {
+		struct grant grant = { .tensor = creation->items[i].tensor, .writable = true };
 		struct handle *handle;
 
-		r = handles_add_tensor(handles, creation->items[i].tensor, true, &handle, error);
+		r = handles_add(handles, &grant, &handle, error);
 		if (r == 0) {
 			tensor_message_init(&messages[i], handle);
 			pointers[tensors.n_tensors++] = &messages[i].tensor;

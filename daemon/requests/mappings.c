@@ -15,13 +15,13 @@ int request_map(const struct call *call, const Tcopy__Request *request, struct e
 
 	if (handles_find_tensor(&connection->handles, request->map->handle, &handle, error) < 0)
 		return -1;
-	if (!handle->tensor->storage->range)
+	if (!handle->grant.tensor->storage->range)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the storage of handle %" PRIu64 " has no bytes to map",
 		                 handle->id);
 
-	segment = handle->tensor->storage->range->segment;
-	if (segment->memory.device->ops->export(&segment->memory, handle->writable, &export,
+	segment = handle->grant.tensor->storage->range->segment;
+	if (segment->memory.device->ops->export(&segment->memory, handle->grant.writable, &export,
 	                                        error) < 0)
 		return -1;
 	if (lease_take(&connection->leaseholder, segment, error) < 0) {

@@ -30,9 +30,11 @@ struct tensor_message {
 
 void tensor_message_init(struct tensor_message *message, const struct handle *handle);
 
-/* Gives the caller a handle on @tensor, whose reference it takes. */
-int call_reply_with_tensor(const struct call *call, struct tensor *tensor, bool writable,
-                           struct error *error);
+void call_reply_with_version(const struct call *call, uint64_t version);
+
+/* These give the caller a new handle, with references of its own. */
+int call_reply_with_tensor(const struct call *call, const struct grant *grant, struct error *error);
+int call_reply_with_bundle(const struct call *call, const struct grant *grant, struct error *error);
 
 struct served_device;
 
@@ -43,15 +45,22 @@ int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mod
 /* The lender's connection is closing. */
 void adoptions_orphan(struct connection *lender);
 
+/* Answers the watches that the name's new version satisfies. */
+void waits_announce(struct server *server, const char *name, uint64_t version);
+/* Ends the connection's watches, locks and ephemeral names. */
+void presence_end(struct connection *connection);
+
 typedef int request_handler(const struct call *call, const Tcopy__Request *request,
                             struct error *error);
 
-request_handler request_create;                                         /* create.c */
-request_handler request_adopt;                                          /* adopt.c */
-request_handler request_reinterpret, request_delete, request_inspect;   /* tensors.c */
-request_handler request_copy;                                           /* copy.c */
-request_handler request_map, request_unmap;                             /* mappings.c */
-request_handler request_collect, request_open, request_read_bundle;     /* bundles.c */
-request_handler request_publish, request_unpublish, request_list_names; /* names.c */
-request_handler request_hello, request_get_status;                      /* status.c */
-request_handler request_diagnose;                                       /* diagnosis.c */
+request_handler request_create;                                              /* create.c */
+request_handler request_adopt;                                               /* adopt.c */
+request_handler request_reinterpret, request_delete, request_inspect;        /* tensors.c */
+request_handler request_copy;                                                /* copy.c */
+request_handler request_map, request_unmap;                                  /* mappings.c */
+request_handler request_collect, request_open, request_read_bundle;          /* bundles.c */
+request_handler request_publish, request_unpublish, request_list_names;      /* names.c */
+request_handler request_watch, request_lock, request_release, request_leave; /* waits.c */
+request_handler request_share, request_attach, request_revoke;               /* tokens.c */
+request_handler request_hello, request_get_status;                           /* status.c */
+request_handler request_diagnose;                                            /* diagnosis.c */

@@ -6,7 +6,7 @@
 
 void tensor_message_init(struct tensor_message *message, const struct handle *handle)
 {
-	struct tensor *tensor = handle->tensor;
+	struct tensor *tensor = handle->grant.tensor;
 	const struct storage *storage = tensor->storage;
 	const struct heap *heap = storage->heap;
 
@@ -22,7 +22,7 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 
 	tcopy__tensor__init(&message->tensor);
 	message->tensor.handle = handle->id;
-	message->tensor.writable = handle->writable;
+	message->tensor.writable = handle->grant.writable;
 	message->tensor.layout = &message->layout;
 	message->tensor.device = wire_from_device_id(&heap->device->id);
 	message->tensor.storage = storage->id;
@@ -39,20 +39,16 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 	}
 }
 
-int call_reply_with_tensor(const struct call *call, struct tensor *tensor, bool writable,
-                           struct error *error)
+int call_reply_with_tensor(const struct call *call, const struct grant *grant, struct error *error)
 {
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	struct tensor_message message;
 	struct handle *handle;
-	int r = connection_is_open(call->connection)
-	                ? handles_add_tensor(&call->connection->handles, tensor, writable, &handle,
-	                                     error)
-	                : error_set(error, ERROR_DISCONNECTED, "the client is gone");
 
-	tensor_unref(tensor);
-	if (r < 0)
-		return r;
+	if (!connection_is_open(call->connection))
+		return error_set(error, ERROR_DISCONNECTED, "the client is gone");
+	if (handles_add(&call->connection->handles, grant, &handle, error) < 0)
+		return -1;
 
 	tensor_message_init(&message, handle);
 	WIRE_SET_REPLY(&reply, TENSOR, tensor, &message.tensor);
@@ -81,14 +77,20 @@ int request_reinterpret(const struct call *call, const Tcopy__Request *request, 
 	const Tcopy__Reinterpret *reinterpret = request->reinterpret;
 	struct layout layout;
 	struct handle *base;
-	struct tensor *view;
+	struct grant view;
+	int r;
 
 	if (handles_find_tensor(&call->connection->handles, reinterpret->handle, &base, error) <
 	            0 ||
-	    wire_to_layout(reinterpret->layout, &layout, error) < 0 ||
-	    tensor_new_view(base->tensor, &layout, &view, error) < 0)
+	    wire_to_layout(reinterpret->layout, &layout, error) < 0)
 		return -1;
-	return call_reply_with_tensor(call, view, base->writable, error);
+
+	view = base->grant;
+	if (tensor_new_view(base->grant.tensor, &layout, &view.tensor, error) < 0)
+		return -1;
+	r = call_reply_with_tensor(call, &view, error);
+	tensor_unref(view.tensor);
+	return r;
 }
 
 int request_delete(const struct call *call, const Tcopy__Request *request, struct error *error)
@@ -118,7 +120,7 @@ int request_inspect(const struct call *call, const Tcopy__Request *request, stru
 	                        error) < 0)
 		return -1;
 
-	storage = handle->tensor->storage;
+	storage = handle->grant.tensor->storage;
 	inspection.refcount = storage->n_refs;
 	if (storage->range)
 		inspection.ipc_handle =

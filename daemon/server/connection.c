@@ -98,6 +98,7 @@ static void connection_close(struct connection *connection)
 	/* Suspicion comes first, so that no range it may still write to is offered again. */
 	leaseholder_suspect(&connection->leaseholder);
 	adoptions_orphan(connection);
+	presence_end(connection);
 	handles_deinit(&connection->handles);
 	if (table_count(&connection->leaseholder.leases) > 0)
 		watch_for_death(connection);
@@ -203,7 +204,9 @@ static int connection_start(struct connection *connection, struct error *error)
 	struct event_base *base = connection->server->base;
 	int fd = connection->fd;
 
-	if (peer_get_credentials(fd, &connection->peer, error) < 0)
+	if (peer_get_credentials(fd, &connection->peer, error) < 0 ||
+	    accounts_get(&connection->server->accounts, connection->peer.uid, &connection->account,
+	                 error) < 0)
 		return -1;
 
 	connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, serve, connection);

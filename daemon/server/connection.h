@@ -15,10 +15,13 @@
 struct connection {
 	struct server *server;
 	struct credentials peer;
+	struct account *account;
 	bool greeted;
 	struct handles handles;
 	struct leaseholder leaseholder;
 	struct order order;
+	struct table waits; /* its watches and locks */
+	struct name *ephemeral_names;
 	struct adoption *adoptions; /* of memory that it has lent */
 	unsigned n_calls;           /* that are running on a worker, or waiting */
 

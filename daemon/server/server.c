@@ -30,6 +30,7 @@ static int server_start(struct server *server, const struct options *options, st
 	server->base = event_base_new();
 	if (!server->base)
 		return error_set(error, ERROR_SYSTEM, "cannot make an event loop");
+	server->tokens.base = server->base;
 
 	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
 		server->stop_signals[i] = evsignal_new(server->base, stop_signals[i],
@@ -85,8 +86,10 @@ void server_free(struct server *server)
 	listener_free(server->listener);
 	DL_FOREACH_SAFE(server->connections, connection, next)
 		connection_drop(connection);
+	tokens_deinit(&server->tokens);
 	names_deinit(&server->names);
 	devices_deinit(&server->devices, server->base);
+	accounts_deinit(&server->accounts);
 
 	for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)
 		if (server->stop_signals[i])

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/registry/names.h"
+#include "daemon/registry/tokens.h"
 #include "daemon/server/devices.h"
 
 struct server {
@@ -10,7 +11,10 @@ struct server {
 	struct listener *listener;
 	struct connection *connections;
 	struct devices devices;
+	struct accounts accounts;
 	struct names names;
+	struct table watches, locks; /* queues, by name */
+	struct tokens tokens;
 	struct census census;
 };
 

@@ -1,0 +1,31 @@
+/* An opened bundle: a handle on it, one on each of its tensors, and a copy of its text. */
+#pragma once
+
+#include "client/lib/handle.h"
+
+struct tcopy_bundle {
+	tcopy_client *client;
+	uint64_t handle;
+	char *name; /* NULL if it has none */
+	uint64_t version;
+
+	tcopy_entry *entries;
+	size_t n_entries, total_entries;
+	struct table keys;
+
+	char *text; /* of the metadata */
+	size_t text_bytes, total_text_bytes;
+	tcopy_metadatum *metadata;
+	size_t n_metadata;
+};
+
+/*
+ * Sends a request that is answered by a bundle's first part, and fetches the others. It takes
+ * @handle, even if it fails: the table's handle on that bundle, or 0 if the reply brings a new one.
+ */
+int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
+                 tcopy_bundle **bundlep, struct error *error);
+
+/* The daemon's version of @name, or 0 if it is absent. */
+int name_get_version(tcopy_client *client, const char *name, uint64_t *version,
+                     struct error *error);

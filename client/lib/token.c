@@ -1,0 +1,121 @@
+/* Share, attach and revoke. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client/lib/bundle.h"
+#include "client/lib/tensor.h"
+
+#define DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)
+
+static int share(tcopy_client *client, uint64_t handle, const tcopy_share_options *options,
+                 char token[TCOPY_TOKEN_SIZE], struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Share message = TCOPY__SHARE__INIT;
+	struct exchange exchange = { 0 };
+	tcopy_share_options chosen;
+	int r;
+
+	if (api_require(token, error) < 0 ||
+	    api_read_struct(&chosen, sizeof(chosen), options, error) < 0)
+		return -1;
+	if (chosen.ttl_ms < TCOPY_FOREVER)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a token cannot last %" PRId64 " ms", chosen.ttl_ms);
+
+	message.handle = handle;
+	message.ttl_ms = (uint64_t)(chosen.ttl_ms ? MAX(chosen.ttl_ms, 0) : DEFAULT_TTL_MS);
+	message.read_only = chosen.read_only;
+	WIRE_SET_REQUEST(&request, SHARE, share, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TOKEN, &exchange, error);
+	if (r == 0)
+		snprintf(token, TCOPY_TOKEN_SIZE, "%.*s", (int)exchange.reply->token->text.len,
+		         wire_chars(exchange.reply->token->text));
+	exchange_deinit(&client->link, &exchange);
+	return r;
+}
+
+tcopy_status tcopy_share(tcopy_client *client, tcopy_tensor tensor,
+                         const tcopy_share_options *options, char token[TCOPY_TOKEN_SIZE])
+{
+	struct handle *handle;
+	struct error error;
+	int r;
+
+	if (handle_get(client, tensor, &handle, &error) < 0)
+		return api_return(-1, &error);
+
+	r = share(client, handle->id, options, token, &error);
+	handle_put(client, handle);
+	return api_return(r, &error);
+}
+
+tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_options *options,
+                                char token[TCOPY_TOKEN_SIZE])
+{
+	struct error error;
+
+	if (api_require(bundle, &error) < 0 || client_check(bundle->client, &error) < 0)
+		return api_return(-1, &error);
+	return api_return(share(bundle->client, bundle->handle, options, token, &error), &error);
+}
+
+/* Attaching the wrong kind would use up the token's hold on its object. */
+static int read_token(tcopy_client *client, const char *token, const char *prefix,
+                      struct wire_text *text, struct error *error)
+{
+	if (client_check(client, error) < 0 || api_require(token, error) < 0 ||
+	    wire_to_token(wire_from_string(token), text, error) < 0)
+		return -1;
+	if (strncmp(text->chars, prefix, strlen(prefix)) != 0)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the token is a %.6s's, not a %.6s's", text->chars, prefix);
+	return 0;
+}
+
+tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Attach message = TCOPY__ATTACH__INIT;
+	struct wire_text text;
+	struct error error;
+
+	if (read_token(client, token, WIRE_TENSOR_TOKEN, &text, &error) < 0 ||
+	    api_require(tensor, &error) < 0)
+		return api_return(-1, &error);
+
+	message.token = wire_from_string(text.chars);
+	WIRE_SET_REQUEST(&request, ATTACH, attach, &message);
+	return api_return(tensor_request(client, &request, tensor, &error), &error);
+}
+
+tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Attach message = TCOPY__ATTACH__INIT;
+	struct wire_text text;
+	struct error error;
+
+	if (read_token(client, token, WIRE_BUNDLE_TOKEN, &text, &error) < 0 ||
+	    api_require(bundle, &error) < 0)
+		return api_return(-1, &error);
+
+	message.token = wire_from_string(text.chars);
+	WIRE_SET_REQUEST(&request, ATTACH, attach, &message);
+	return api_return(bundle_fetch(client, 0, &request, bundle, &error), &error);
+}
+
+tcopy_status tcopy_revoke(tcopy_client *client, const char *token)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Revoke message = TCOPY__REVOKE__INIT;
+	struct wire_text text;
+	struct error error;
+
+	if (read_token(client, token, "", &text, &error) < 0)
+		return api_return(-1, &error);
+
+	message.token = wire_from_string(text.chars);
+	WIRE_SET_REQUEST(&request, REVOKE, revoke, &message);
+	return api_return(link_command(&client->link, &request, &error), &error);
+}

@@ -1,0 +1,150 @@
+#include "daemon/registry/tokens.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <utlist.h>
+
+/* A century, which is as good as for ever and overflows no clock. */
+#define MAX_TTL_MS (UINT64_C(100) * 365 * 24 * 3600 * 1000)
+
+static struct weak_ref **weak_refs_of(const struct grant *grant)
+{
+	return grant->tensor ? &grant->tensor->weak_refs : &grant->bundle->weak_refs;
+}
+
+void token_free(struct token *token)
+{
+	table_remove(&token->tokens->table, &token->link);
+	token->maker->n_tokens--;
+	if (token->expiry)
+		event_free(token->expiry);
+
+	if (token->attached) {
+		DL_DELETE(*weak_refs_of(&token->grant), &token->weak);
+		DL_DELETE(token->maker->attached_tokens, token);
+		edition_unref(token->grant.edition);
+	} else {
+		grant_unref(&token->grant);
+	}
+	free(token);
+}
+
+static void on_expiry(evutil_socket_t fd UNUSED, short events UNUSED, void *token)
+{
+	token_free(token);
+}
+
+static void on_object_gone(struct weak_ref *weak)
+{
+	token_free(CONTAINER_OF(weak, struct token, weak));
+}
+
+static int start_clock(struct token *token, uint64_t ttl_ms, struct error *error)
+{
+	struct timeval ttl = { (time_t)(ttl_ms / 1000), (suseconds_t)(ttl_ms % 1000 * 1000) };
+
+	if (ttl_ms == 0 || ttl_ms > MAX_TTL_MS)
+		return 0;
+
+	token->expiry = evtimer_new(token->tokens->base, on_expiry, token);
+	return token->expiry && evtimer_add(token->expiry, &ttl) == 0 ? 0 : error_no_memory(error);
+}
+
+int token_new(struct tokens *tokens, struct account *maker, const struct grant *grant,
+              const char *prefix, uint64_t ttl_ms, struct token **tokenp, struct error *error)
+{
+	size_t length = strlen(prefix) + (size_t)2 * TOKEN_SECRET_BYTES;
+	uint64_t secret[TOKEN_SECRET_BYTES / sizeof(uint64_t)];
+	struct token *token;
+
+	if (maker->n_tokens >= TOKENS_PER_USER && !maker->attached_tokens)
+		return error_set(
+			error, ERROR_LIMIT,
+			"uid %u has %d tokens that nobody has attached, which is the limit",
+			maker->uid, TOKENS_PER_USER);
+	if (getentropy(secret, sizeof(secret)) < 0)
+		return error_errno(error, errno, "cannot draw a token");
+
+	token = calloc(1, sizeof(*token) + length + 1);
+	if (!token)
+		return error_no_memory(error);
+	snprintf(token->text, length + 1, "%s%016" PRIx64 "%016" PRIx64, prefix, secret[0],
+	         secret[1]);
+	if (table_add(&tokens->table, &token->link, token->text, length, error) < 0) {
+		free(token);
+		return -1;
+	}
+
+	token->tokens = tokens;
+	token->maker = maker;
+	token->grant = grant_ref(grant);
+	maker->n_tokens++;
+	if (start_clock(token, ttl_ms, error) < 0) {
+		token_free(token);
+		return -1;
+	}
+	if (maker->n_tokens > TOKENS_PER_USER)
+		token_free(maker->attached_tokens);
+	*tokenp = token;
+	return 0;
+}
+
+static int check_access(const struct grant *grant, const struct credentials *user, bool writable,
+                        struct error *error)
+{
+	return grant->tensor ? storage_check_access(grant->tensor->storage, user, writable, error)
+	                     : bundle_check_access(grant->bundle, user, writable, error);
+}
+
+int token_grant(const struct token *token, const struct credentials *user, struct grant *grant,
+                struct error *error)
+{
+	bool writable = token->grant.writable &&
+	                check_access(&token->grant, user, true, error) == 0;
+
+	if (!writable && check_access(&token->grant, user, false, error) < 0)
+		return error_prefix(error, "cannot attach");
+
+	*grant = token->grant;
+	grant->writable = writable;
+	return 0;
+}
+
+void token_mark_attached(struct token *token)
+{
+	if (token->attached)
+		return;
+
+	token->attached = true;
+	token->weak.on_gone = on_object_gone;
+	DL_APPEND(*weak_refs_of(&token->grant), &token->weak);
+	DL_APPEND(token->maker->attached_tokens, token);
+	tensor_unref(token->grant.tensor);
+	bundle_unref(token->grant.bundle);
+}
+
+int tokens_find(const struct tokens *tokens, const char *text, struct token **tokenp,
+                struct error *error)
+{
+	struct token *token = table_find(&tokens->table, text, strlen(text));
+
+	if (!token)
+		return error_set(
+			error, ERROR_NOT_FOUND,
+			"unknown token: it has expired or was revoked, all who attached have "
+			"let go, or it is another daemon's");
+	*tokenp = token;
+	return 0;
+}
+
+void tokens_deinit(struct tokens *tokens)
+{
+	struct token *token;
+
+	while ((token = table_first(&tokens->table)))
+		token_free(token);
+}

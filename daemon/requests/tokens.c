@@ -1,0 +1,75 @@
+/* Share, attach and revoke. */
+#include "daemon/requests/requests.h"
+#include "daemon/server/server.h"
+
+_Static_assert(WIRE_TOKEN_DIGITS == 2 * TOKEN_SECRET_BYTES, "a token's text");
+
+int request_share(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	struct connection *connection = call->connection;
+	const Tcopy__Share *share = request->share;
+	Tcopy__Token message = TCOPY__TOKEN__INIT;
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct handle *handle;
+	struct token *token;
+	struct grant grant;
+
+	if (handles_find(&connection->handles, share->handle, &handle, error) < 0)
+		return -1;
+
+	grant = handle->grant;
+	grant.writable &= !share->read_only;
+	if ((grant.tensor ? storage_check_lender(grant.tensor->storage, error)
+	                  : bundle_seal(grant.bundle, error)) < 0 ||
+	    token_new(&connection->server->tokens, connection->account, &grant,
+	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN, share->ttl_ms, &token,
+	              error) < 0)
+		return -1;
+
+	message.text = wire_from_string(token->text);
+	WIRE_SET_REPLY(&reply, TOKEN, token, &message);
+	call_reply(call, &reply);
+	return 0;
+}
+
+static int find_token(const struct call *call, ProtobufCBinaryData bytes, struct token **tokenp,
+                      struct error *error)
+{
+	struct wire_text text;
+
+	if (wire_to_token(bytes, &text, error) < 0)
+		return -1;
+	return tokens_find(&call->connection->server->tokens, text.chars, tokenp, error);
+}
+
+int request_attach(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	struct token *token;
+	struct grant grant;
+
+	if (find_token(call, request->attach->token, &token, error) < 0 ||
+	    token_grant(token, &call->connection->peer, &grant, error) < 0 ||
+	    (grant.tensor ? call_reply_with_tensor : call_reply_with_bundle)(call, &grant, error) <
+	            0)
+		return -1;
+
+	token_mark_attached(token);
+	return 0;
+}
+
+int request_revoke(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	uid_t uid = call->connection->peer.uid;
+	struct token *token;
+
+	if (find_token(call, request->revoke->token, &token, error) < 0)
+		return -1;
+	if (uid != token->maker->uid && uid != 0)
+		return error_set(error, ERROR_PERMISSION_DENIED,
+		                 "the token was made by uid %u, not by uid %u", token->maker->uid,
+		                 uid);
+
+	token_free(token);
+	call_succeed(call);
+	return 0;
+}
