@@ -94,7 +94,7 @@ static int fill_entries(Tcopy__Bundle *part, struct arena *arena, struct handles
 	if (!messages || !part->entries)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i<count && * room> 0; i++) {
+	for (size_t i = 0; *room > 0 && i < count; i++) {
 		const struct bundle_entry *entry = from->grant.bundle->entries[first + i];
 		struct grant grant = { .tensor = entry->tensor,
 			               .edition = from->grant.edition,

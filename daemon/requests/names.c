@@ -92,9 +92,7 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 
 	part.names = pointers;
-	for (; name && part.n_names<NAMES_PER_PART; name = list->only.len> 0
-	               ? NULL
-	               : table_next(&name->link)) {
+	while (name && part.n_names < NAMES_PER_PART) {
 		Tcopy__Names__Name *row = &rows[part.n_names];
 
 		tcopy__names__name__init(row);
@@ -103,6 +101,7 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 		row->tensors = name->bundle->n_entries;
 		row->bytes = name->bundle->n_bytes;
 		pointers[part.n_names++] = row;
+		name = list->only.len ? NULL : table_next(&name->link);
 	}
 	part.cursor = name ? name->id : 0;
 

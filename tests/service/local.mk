@@ -27,7 +27,10 @@ tests_service_service_test_SOURCES = \
 	tests/service/routes.c \
 	tests/service/sharing.c \
 	tests/service/slices.c \
-	tests/service/streams.c
+	tests/service/streams.c \
+	tests/service/swapping.c \
+	tests/service/tokens.c \
+	tests/service/waits.c
 tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
 	src/libcore.la $(JANSSON_LIBS)
 tests_service_service_test_LDFLAGS = -no-install

@@ -1,9 +1,6 @@
 /* Names, their versions, and who may use them. */
-#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "tests/service/rig.h"
 
@@ -45,6 +42,93 @@ HOST_TEST(a_version_never_goes_back)
 	ck_assert_ok(tcopy_unpublish(rig.client, "m"));
 	ck_assert_refused(tcopy_unpublish(rig.client, "m"), TCOPY_ERROR_NOT_FOUND, "no name 'm'");
 	ck_assert_uint_eq(publish_text("m", "new"), 3);
+}
+
+static tcopy_status publish_if(uint64_t version)
+{
+	tcopy_publish_options options = { .size = sizeof(options), .if_version = &version };
+
+	return tcopy_publish(rig.client, "m", NULL, 0, &options, NULL);
+}
+
+HOST_TEST(a_conditional_publish_needs_the_version_that_it_names)
+{
+	ck_assert_refused(publish_if(1), TCOPY_ERROR_CONFLICT, "'m' is absent, not at version 1");
+	ck_assert_ok(publish_if(0));
+	ck_assert_refused(publish_if(0), TCOPY_ERROR_CONFLICT, "'m' exists already, at version 1");
+	ck_assert_ok(publish_if(1));
+	ck_assert_refused(publish_if(1), TCOPY_ERROR_CONFLICT, "'m' is at version 2, not 1");
+	ck_assert_uint_eq(publish_text("m", "new"), 3);
+}
+
+static bool is_current(const tcopy_bundle *bundle)
+{
+	bool current;
+
+	ck_assert_ok(tcopy_bundle_is_current(bundle, &current));
+	return current;
+}
+
+HOST_TEST(a_bundle_is_current_until_its_name_moves_on_or_goes)
+{
+	tcopy_bundle *bundles[2];
+
+	publish_text("m", "one");
+	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundles[0]));
+	publish_text("other", "one");
+	ck_assert(is_current(bundles[0]));
+	publish_text("m", "two");
+	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundles[1]));
+	ck_assert(!is_current(bundles[0]) && is_current(bundles[1]));
+	ck_assert_ok(tcopy_unpublish(rig.client, "m"));
+	ck_assert(!is_current(bundles[1]));
+	publish_text("m", "new");
+	ck_assert(!is_current(bundles[0]) && !is_current(bundles[1]));
+	tcopy_bundle_close(bundles[0]);
+	tcopy_bundle_close(bundles[1]);
+}
+
+static void publish_ephemeral(tcopy_client *client, const char *name)
+{
+	tcopy_publish_options options = { .size = sizeof(options), .ephemeral = true };
+	tcopy_entry entry = { "w", rig_create(client, TCOPY_UINT8, SHAPE(3)) };
+
+	ck_assert_ok(tcopy_publish(client, name, &entry, 1, &options, NULL));
+}
+
+static void publish_three_ephemerals(tcopy_client *client)
+{
+	publish_ephemeral(client, "goes");
+	publish_ephemeral(client, "goes");
+	publish_ephemeral(client, "replaced");
+	publish_ephemeral(client, "deleted");
+	rig_checkpoint();
+}
+
+TEST(an_ephemeral_name_goes_with_its_publisher_unless_it_was_replaced)
+{
+	pid_t publisher = rig_spawn(publish_three_ephemerals);
+
+	rig_await_checkpoint();
+	publish_text("replaced", "new");
+	ck_assert_ok(tcopy_unpublish(rig.client, "deleted"));
+	ck_assert_int_eq(rig_status("names"), 2);
+	rig_kill(publisher);
+	ck_assert_soon(rig_status("names") == 1 && rig_bytes_used() == 3);
+	rig_check_mapped(rig.client, rig_open(rig.client, "replaced", false), "new", 3);
+	ck_assert_uint_eq(publish_text("goes", "new"), 3);
+}
+
+HOST_TEST(an_ephemeral_name_goes_at_disconnect_though_a_bundle_keeps_the_connection)
+{
+	tcopy_client *publisher = rig_connect();
+	tcopy_bundle *bundle;
+
+	publish_ephemeral(publisher, "m");
+	ck_assert_ok(tcopy_open(publisher, "m", NULL, &bundle));
+	tcopy_disconnect(publisher);
+	ck_assert_int_eq(rig_status("names"), 0);
+	tcopy_bundle_close(bundle);
 }
 
 HOST_TEST(a_bundle_larger_than_a_frame_arrives_whole_and_in_order)
@@ -158,16 +242,9 @@ static void publish_with_mode(tcopy_client *client, const char *name, unsigned m
 	rig_publish(client, name, tensor);
 }
 
-static tcopy_client *become(uid_t uid, const gid_t *extra_group)
-{
-	ck_assert(setgroups(extra_group != NULL, extra_group) == 0 && setgid(uid) == 0 &&
-	          setuid(uid) == 0);
-	return rig_connect();
-}
-
 static void publish_as_owner(tcopy_client *client)
 {
-	client = become(1001, NULL);
+	client = rig_become(1001, NULL);
 	publish_with_mode(client, "private", 0);
 	publish_with_mode(client, "group", 0640);
 }
@@ -176,7 +253,7 @@ static void try_as_stranger(tcopy_client *client)
 {
 	tcopy_bundle *bundle;
 
-	client = become(1002, NULL);
+	client = rig_become(1002, NULL);
 	ck_assert_refused(tcopy_open(client, "group", NULL, &bundle), TCOPY_ERROR_PERMISSION_DENIED,
 	                  "uid 1002 may not read memory with owner 1001, group 1001 and mode 0640");
 	ck_assert_refused(tcopy_unpublish(client, "group"), TCOPY_ERROR_PERMISSION_DENIED,
@@ -190,7 +267,7 @@ static void try_as_member(tcopy_client *client)
 	tcopy_open_options writable = { .size = sizeof(writable), .writable = true };
 	tcopy_bundle *bundle;
 
-	client = become(1003, &(gid_t){ 1001 });
+	client = rig_become(1003, &(gid_t){ 1001 });
 	rig_check_mapped(client, rig_open(client, "group", false), "", 1);
 	ck_assert_refused(tcopy_open(client, "group", &writable, &bundle),
 	                  TCOPY_ERROR_PERMISSION_DENIED, "may not write");
@@ -198,11 +275,9 @@ static void try_as_member(tcopy_client *client)
 	                  TCOPY_ERROR_PERMISSION_DENIED, "mode 0600");
 }
 
-/* Only root can become other users. */
-TEST_LOOP(owner_group_and_mode_decide_who_may_open, !rig_has_gpu() && geteuid() == 0)
+ROOT_TEST(owner_group_and_mode_decide_who_may_open)
 {
-	ck_assert_int_eq(chmod(rig.folder, 0755), 0);
-	rig_restart(ARGUMENTS("--socket-mode", "0666"));
+	rig_admit_all_users();
 	rig_join(rig_spawn(publish_as_owner));
 	ck_assert_int_eq(rig_device_status("cpu", "segments"), 2);
 	rig_join(rig_spawn(try_as_stranger));

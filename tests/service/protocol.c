@@ -20,14 +20,23 @@ static struct {
 } raw = { .fd = -1 };
 static struct error error;
 
-static void raw_send(Tcopy__Request *request)
+static void raw_send_many(Tcopy__Request *request, int n_times)
 {
 	struct frame_writer writer = { 0 };
+	int r = 0;
 
-	request->id = ++raw.last_id;
-	ck_assert_done(frame_writer_add(&writer, &request->base, FRAME_NO_FD, &error), error);
+	for (int i = 0; i < n_times && r == 0; i++) {
+		request->id = ++raw.last_id;
+		r = frame_writer_add(&writer, &request->base, FRAME_NO_FD, &error);
+	}
+	ck_assert_done(r, error);
 	ck_assert_done(frame_writer_flush(&writer, raw.fd, &error), error);
 	ck_assert_uint_eq(writer.n_bytes, 0);
+}
+
+static void raw_send(Tcopy__Request *request)
+{
+	raw_send_many(request, 1);
 }
 
 /* NULL once the daemon has closed the connection. Valid until the next. */
@@ -323,6 +332,72 @@ TEST(copies_on_one_storage_keep_their_order_and_their_deleted_tensors)
 	}
 	ck_assert_int_eq(rig_bytes_used(), 0);
 	raw_close();
+}
+
+HOST_TEST(a_release_cancels_its_watch_and_an_id_serves_one_wait)
+{
+	Tcopy__Release release = TCOPY__RELEASE__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Watch watch = TCOPY__WATCH__INIT;
+
+	raw_connect(true);
+	WIRE_SET_REQUEST(&request, WATCH, watch, &watch);
+	raw_send(&request);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "name");
+
+	watch.name = wire_from_string("model");
+	raw_send(&request);
+	release.request = raw.last_id--;
+	raw_send(&request);
+	raw_expect_error(ERROR_INVALID_ARGUMENT, "is in use");
+
+	WIRE_SET_REQUEST(&request, RELEASE, release, &release);
+	raw_send(&request);
+	raw_expect_error(ERROR_CANCELLED, "called off");
+	ck_assert_uint_eq(raw_receive()->id, raw.last_id);
+	raw_close();
+}
+
+/* Many at a time, which the library cannot do. */
+static void raw_make_tokens(int n_tokens)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Share share = TCOPY__SHARE__INIT;
+
+	share.handle = raw_create(1);
+	WIRE_SET_REQUEST(&request, SHARE, share, &share);
+	for (; n_tokens > 0; n_tokens -= 100) {
+		raw_send_many(&request, MIN(n_tokens, 100));
+		for (int i = 0; i < MIN(n_tokens, 100); i++)
+			if (raw_receive()->kind_case != TCOPY__REPLY__KIND_TOKEN)
+				ck_abort_msg("refused with %d tokens to go", n_tokens - i);
+	}
+}
+
+HOST_TEST(at_the_limit_on_tokens_the_one_attached_first_makes_room)
+{
+	tcopy_tensor tensor = rig_count_on(rig.device, 1);
+	char tokens[3][TCOPY_TOKEN_SIZE];
+	tcopy_tensor taken;
+
+	for (int i = 0; i < 2; i++) {
+		ck_assert_ok(tcopy_share(rig.client, tensor, NULL, tokens[i]));
+		ck_assert_ok(tcopy_attach(rig.client, tokens[i], &taken));
+	}
+	raw_connect(true);
+	raw_make_tokens(250000 - 2);
+	raw_close();
+
+	ck_assert_ok(tcopy_share(rig.client, tensor, NULL, tokens[2]));
+	ck_assert_refused(tcopy_attach(rig.client, tokens[0], &taken), TCOPY_ERROR_NOT_FOUND,
+	                  "unknown token");
+	ck_assert_ok(tcopy_attach(rig.client, tokens[1], &taken));
+	ck_assert_ok(tcopy_share(rig.client, tensor, NULL, tokens[0]));
+	ck_assert_refused(tcopy_share(rig.client, tensor, NULL, tokens[1]), TCOPY_ERROR_LIMIT,
+	                  "250000 tokens that nobody has attached");
+	ck_assert_ok(tcopy_revoke(rig.client, tokens[2]));
+	ck_assert_ok(tcopy_share(rig.client, tensor, NULL, tokens[2]));
+	rig_restart(NULL);
 }
 
 HOST_TEST(half_a_frame_and_a_client_that_never_reads_hold_nobody_up)

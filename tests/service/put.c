@@ -1,4 +1,7 @@
 /* Putting: new handles for many inputs, copied only where that is needed. */
+#include <stdlib.h>
+#include <sys/resource.h>
+
 #include "tests/service/rig.h"
 
 static tcopy_put_options on(const char *device)
@@ -230,4 +233,57 @@ TEST(nothing_is_left_after_the_last_allocation_fails)
 	                  TCOPY_ERROR_OUT_OF_MEMORY, "4.0 GiB");
 	ck_assert_uint_eq(many_tensors[0].id, 0);
 	ck_assert_soon(rig_status("tensors") == 1 && rig_bytes_used() == 12);
+}
+
+TEST_LOOP(inputs_that_are_the_same_elements_stay_tied, 2)
+{
+	const float values[] = { 0, 1, 2, 3 };
+	tcopy_array arrays[] = { rig_array(values, TCOPY_FLOAT32, SHAPE(2, 2)),
+		                 rig_array(values, TCOPY_FLOAT32, SHAPE(2, 2)),
+		                 rig_array(values, TCOPY_FLOAT32, SHAPE(2, 2)) };
+	tcopy_tensor base = rig_count_on(rig.device, 4);
+	tcopy_put_options options = on(rig.device);
+	tcopy_operand inputs[3] = { 0 };
+	tcopy_tensor tensors[3];
+
+	arrays[1].strides = LIST(1, 2);
+	for (size_t i = 0; i < 3; i++) {
+		if (_i)
+			inputs[i].tensor = rig_view(rig.client, base, SHAPE(2, 2),
+			                            arrays[i].strides, 0);
+		else
+			inputs[i].array = &arrays[i];
+	}
+	options.copying = TCOPY_COPY_ALWAYS;
+	ck_assert_ok(tcopy_put(rig.client, inputs, 3, &options, tensors));
+	ck_assert_int_eq(rig_bytes_used(), 3 * sizeof(values));
+	ck_assert_floats(tensors[2], 0, 1, 2, 3);
+
+	rig_write(rig.client, tensors[0], (float[]){ 4, 5, 6, 7 });
+	ck_assert_ok(tcopy_delete(rig.client, tensors[0]));
+	ck_assert_floats(tensors[1], 0, 2, 1, 3);
+	ck_assert_floats(tensors[2], 4, 5, 6, 7);
+	ck_assert_floats(base, 0, 1, 2, 3);
+}
+
+TEST(a_thousand_large_inputs_need_few_descriptors)
+{
+	const size_t n_inputs = 1000;
+	const int64_t count = MIB;
+	int32_t *values = malloc((count + n_inputs) * sizeof(*values));
+	tcopy_put_options options = on(rig.device);
+
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 256, 256 }), 0);
+	rig_restart(NULL);
+	for (size_t i = 0; i < count + n_inputs; i++)
+		values[i] = (int32_t)i;
+	for (size_t i = 0; i < n_inputs; i++) {
+		many_arrays[i] = rig_array(values + i, TCOPY_INT32, 1, &count);
+		many_inputs[i].array = &many_arrays[i];
+	}
+
+	ck_assert_ok(tcopy_put(rig.client, many_inputs, n_inputs, &options, many_tensors));
+	for (size_t i = 0; i < n_inputs; i += 37)
+		rig_check_mapped(rig.client, many_tensors[i], values + i, count * sizeof(*values));
+	free(values);
 }

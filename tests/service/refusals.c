@@ -107,3 +107,24 @@ TEST(batches_fences_and_put_refuse_null_pointers)
 	ck_assert_null_refused(tcopy_slice(rig.client, tensor, 0, 0, 1, 1, NULL));
 	tcopy_fence_free(NULL);
 }
+
+HOST_TEST(names_locks_and_tokens_refuse_null_pointers)
+{
+	tcopy_tensor tensor = rig_count_on(rig.device, 1);
+	char token[TCOPY_TOKEN_SIZE];
+	tcopy_bundle *bundle;
+	tcopy_lock *lock;
+	bool current;
+
+	ck_assert_null_refused(tcopy_share(rig.client, tensor, NULL, NULL));
+	ck_assert_null_refused(tcopy_bundle_share(NULL, NULL, token));
+	ck_assert_null_refused(tcopy_attach(rig.client, NULL, &tensor));
+	ck_assert_null_refused(tcopy_bundle_attach(rig.client, NULL, &bundle));
+	ck_assert_null_refused(tcopy_revoke(rig.client, NULL));
+	ck_assert_null_refused(tcopy_bundle_create(rig.client, NULL, 1, NULL, &bundle));
+	ck_assert_null_refused(tcopy_bundle_create(rig.client, NULL, 0, NULL, NULL));
+	ck_assert_null_refused(tcopy_bundle_is_current(NULL, &current));
+	ck_assert_null_refused(tcopy_lock_acquire(rig.client, NULL, NULL, &lock));
+	ck_assert_null_refused(tcopy_lock_acquire(rig.client, "a", NULL, NULL));
+	tcopy_lock_release(NULL);
+}

@@ -10,6 +10,7 @@
 #include <jansson.h>
 #include <sys/types.h>
 #include <tcopy.h>
+#include <unistd.h>
 
 #include "src/base/util.h"
 #include "tests/support/runner.h"
@@ -31,6 +32,8 @@ extern struct rig rig;
 #define HOST_TEST(name) TEST_LOOP(name, !rig_has_gpu())
 #define GPU_TEST(name) TEST_LOOP(name, rig_has_gpu())
 #define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
+/* Only root can become other users. */
+#define ROOT_TEST(name) TEST_LOOP(name, !rig_has_gpu() && geteuid() == 0)
 bool rig_has_gpu(void);
 bool rig_has_standin(void);
 
@@ -87,6 +90,11 @@ void rig_await_checkpoint(void);
 void rig_resume(void);
 void rig_join(pid_t child);
 void rig_kill(pid_t child);
+
+/* Restarts the daemon on a socket that every user can reach. */
+void rig_admit_all_users(void);
+/* In a child: takes @uid as user and group, and connects as that. */
+tcopy_client *rig_become(uid_t uid, const gid_t *extra_group);
 
 /* Tensors */
 

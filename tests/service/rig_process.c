@@ -1,10 +1,12 @@
 /* The rig's other processes. */
 #include <dirent.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,6 +77,19 @@ void rig_kill(pid_t child)
 {
 	kill(child, SIGKILL);
 	ck_assert_int_eq(wait_for(child), 128 + SIGKILL);
+}
+
+void rig_admit_all_users(void)
+{
+	ck_assert_int_eq(chmod(rig.folder, 0755), 0);
+	rig_restart(ARGUMENTS("--socket-mode", "0666"));
+}
+
+tcopy_client *rig_become(uid_t uid, const gid_t *extra_group)
+{
+	ck_assert(setgroups(extra_group != NULL, extra_group) == 0 && setgid(uid) == 0 &&
+	          setuid(uid) == 0);
+	return rig_connect();
 }
 
 int rig_count_descriptors(pid_t pid)
