@@ -29,7 +29,11 @@ static const struct {
 	[OPTION_PINNED] = { "--pinned", NULL, "host memory that the GPUs reach directly" },
 	[OPTION_RESHAPE] = { "--reshape", NULL, "copy in row-major order between any two shapes" },
 	[OPTION_ALL] = { "--all", NULL, "every name" },
-	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "for each check; by default 30" },
+	[OPTION_IF_VERSION] = { "--if-version", "V",
+	                        "fail unless NAME has this version; 0: is absent" },
+	[OPTION_ONCE] = { "--once", NULL, "take NAME's lock, and load only if it is absent" },
+	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
+	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
 	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
 	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "HOW", "auto, vmm or ipc" },
 	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
@@ -67,6 +71,10 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_mode(value, &arguments->mode);
 	case OPTION_SHARING:
 		return parse_sharing(value, &arguments->sharing);
+	case OPTION_IF_VERSION:
+		return parse_version(value, &arguments->if_version);
+	case OPTION_NEWER_THAN:
+		return parse_version(value, &arguments->newer_than);
 	case OPTION_TIMEOUT:
 		return parse_seconds(value, &arguments->timeout_s);
 	case OPTION_DEVICE:
@@ -186,6 +194,8 @@ static int check_against_command(const struct arguments *arguments)
 	if (missing)
 		return command_misused(command, "it needs %s",
 		                       options[__builtin_ctz(missing)].flag);
+	if (arguments->given & OPTION(ONCE) && arguments->given & OPTION(IF_VERSION))
+		return command_misused(command, "--once does not go with --if-version");
 	return check_layout(arguments);
 }
 

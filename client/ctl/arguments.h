@@ -17,6 +17,9 @@ enum option_id {
 	OPTION_PINNED,
 	OPTION_RESHAPE,
 	OPTION_ALL,
+	OPTION_IF_VERSION,
+	OPTION_ONCE,
+	OPTION_NEWER_THAN,
 	OPTION_TIMEOUT,
 	OPTION_THREADS,
 	OPTION_CUDA_SHARING,
@@ -52,6 +55,8 @@ struct arguments {
 	const char *device;
 	unsigned mode;
 	tcopy_sharing sharing;
+	uint64_t if_version;
+	uint64_t newer_than;
 	double timeout_s;
 	const char *socket;
 };

@@ -8,6 +8,7 @@
 #include <wchar.h>
 
 #define MAX_COLUMNS 16
+#define MAX_ALIGNED_WIDTH 120
 
 struct columns columns_start(const char *alignments, const char *const *headings)
 {
@@ -45,12 +46,17 @@ void columns_finish(struct columns *columns)
 	size_t i;
 
 	assert(n_columns > 0 && n_columns <= MAX_COLUMNS);
-	json_array_foreach(columns->cells, i, cell)
-		widths[i % n_columns] = MAX(widths[i % n_columns], width_of(cell));
+	json_array_foreach(columns->cells, i, cell) {
+		int width = width_of(cell);
+
+		if (width <= MAX_ALIGNED_WIDTH)
+			widths[i % n_columns] = MAX(widths[i % n_columns], width);
+	}
 
 	json_array_foreach(columns->cells, i, cell) {
 		size_t column = i % n_columns;
-		int padding = widths[column] - width_of(cell);
+		int width = width_of(cell);
+		int padding = MAX(widths[column] - width, 0);
 		int before = columns->alignments[column] == 'r' ? padding : 0;
 
 		printf("%*s%s", before, "", json_string_value(cell));

@@ -1,4 +1,4 @@
-/* Columns of text, each as wide as its widest cell. */
+/* Columns of text, each as wide as its widest cell. An outsize cell shifts only its own row. */
 #pragma once
 
 #include "client/ctl/output.h"

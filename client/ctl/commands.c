@@ -50,17 +50,22 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "load",
-		.synopsis = "load FILE NAME",
-		.summary = "Publish a safetensors file's tensors",
+		.synopsis = "load FILE|FOLDER NAME",
+		.summary = "Publish a model, whole or not at all",
+		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
+			   "or a .npy file. --dtype casts floating tensors only.",
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,
-		.options = OPTION(DTYPE) | MEMORY_OPTIONS,
+		.options = OPTION(DTYPE) | MEMORY_OPTIONS | OPTION(IF_VERSION) | OPTION(ONCE),
 	},
 	{
 		.name = "save",
 		.synopsis = "save NAME|REF FILE",
-		.summary = "Write tensors to a .safetensors file",
+		.summary = "Write a .safetensors or .npy file",
+		.details =
+			"FILE's extension says which. A .safetensors file keeps the metadata;\n"
+			"a .npy file holds one tensor. An old FILE stays until the new is whole.",
 		.function = command_save,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -81,6 +86,16 @@ static const struct command commands[] = {
 		.max_operands = 1,
 	},
 	{
+		.name = "wait",
+		.synopsis = "wait NAME",
+		.summary = "Wait for a name, or a newer version",
+		.details = "It prints the version. Without --timeout it waits for ever.",
+		.function = command_wait,
+		.min_operands = 1,
+		.max_operands = 1,
+		.options = OPTION(NEWER_THAN) | OPTION(TIMEOUT),
+	},
+	{
 		.name = "status",
 		.synopsis = "status",
 		.summary = "Say what the daemon holds",
@@ -96,6 +111,7 @@ static const struct command commands[] = {
 		.name = "doctor",
 		.synopsis = "doctor",
 		.summary = "Try everything out, and say what to fix",
+		.details = "--timeout is for each check, and by default 30.",
 		.function = command_doctor,
 		.options = OPTION(TIMEOUT),
 		.needs_no_client = true,
@@ -147,6 +163,8 @@ void command_print_help(const struct command *command)
 {
 	if (command) {
 		printf("Usage: tcopyctl %s\n\n%s.\n", command->synopsis, command->summary);
+		if (command->details)
+			puts(command->details);
 		if (strstr(command->synopsis, "REF"))
 			puts(REF_HELP);
 	} else {

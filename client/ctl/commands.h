@@ -13,6 +13,7 @@ struct command {
 	const char *name;
 	const char *synopsis;
 	const char *summary;
+	const char *details; /* for the command's own help; may be NULL */
 	command_function *function;
 	int min_operands, max_operands;
 	unsigned options, required_options;
@@ -21,7 +22,7 @@ struct command {
 };
 
 command_function command_create, command_reinterpret, command_copy, command_delete;
-command_function command_load, command_save;
+command_function command_load, command_save, command_wait;
 command_function command_show, command_ls, command_status, command_devices;
 command_function command_doctor, command_run;
 

@@ -111,9 +111,13 @@ static void take_step(struct doctor *doctor, const struct step *step)
 
 int command_doctor(tcopy_client *client __attribute__((unused)), const struct arguments *arguments)
 {
-	struct doctor doctor = { arguments, json_array(), json_object() };
+	struct doctor doctor;
 	bool ok;
 
+	if (arguments->given & OPTION(TIMEOUT) && arguments->timeout_s == 0)
+		return command_misused(arguments->command, "a check needs a --timeout above 0");
+
+	doctor = (struct doctor){ arguments, json_array(), json_object() };
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		take_step(&doctor, &steps[i]);
 

@@ -1,31 +1,82 @@
-/* The commands load and save. They print only with --json. */
+/* The commands load and save. They print only with --json, and an interrupt needs no message. */
 #include "client/ctl/commands.h"
+#include "client/ctl/interrupt.h"
+#include "client/ctl/progress.h"
 #include "client/ctl/ref.h"
 
-int command_load(tcopy_client *client, const struct arguments *arguments)
+static tcopy_status load(tcopy_client *client, const struct arguments *arguments, uint64_t *version)
 {
+	struct progress progress = { .label = "Loading" };
 	tcopy_load_options options = {
 		.size = sizeof(options),
 		.device = arguments->device,
 		.mode = arguments->mode,
 		.sharing = arguments->sharing,
 		.dtype = arguments->dtype,
+		.progress = progress_update,
+		.context = &progress,
 	};
-	const char *path = arguments->operands[0];
-	const char *name = arguments->operands[1];
-	uint64_t version;
+	tcopy_status status;
 
-	if (tcopy_load(client, path, name, &options, &version) != TCOPY_OK)
-		return fail_to("load '%s'", path);
+	/* With --once it is 0, so that not even a publisher who takes no lock is overwritten. */
+	if (arguments->given & (OPTION(IF_VERSION) | OPTION(ONCE)))
+		options.if_version = &arguments->if_version;
+
+	interrupt_defer();
+	status = tcopy_load(client, arguments->operands[0], arguments->operands[1], &options,
+	                    version);
+	progress_clear(&progress);
+	return status;
+}
+
+static tcopy_status load_once(tcopy_client *client, const struct arguments *arguments,
+                              uint64_t *version, bool *loaded)
+{
+	tcopy_lock_options options = { .size = sizeof(options), .timeout_ms = TCOPY_FOREVER };
+	const char *name = arguments->operands[1];
+	tcopy_bundle *bundle = NULL;
+	tcopy_lock *lock;
+	tcopy_status status = tcopy_lock_acquire(client, name, &options, &lock);
+
+	if (status != TCOPY_OK)
+		return status;
+
+	status = tcopy_open(client, name, NULL, &bundle);
+	*version = tcopy_bundle_version(bundle);
+	*loaded = status == TCOPY_ERROR_NOT_FOUND;
+	if (*loaded)
+		status = load(client, arguments, version);
+	tcopy_bundle_close(bundle);
+	tcopy_lock_release(lock);
+	return status;
+}
+
+int command_load(tcopy_client *client, const struct arguments *arguments)
+{
+	bool once = arguments->given & OPTION(ONCE);
+	bool loaded = true;
+	uint64_t version;
+	tcopy_status status = once ? load_once(client, arguments, &version, &loaded)
+	                           : load(client, arguments, &version);
+
+	if (status == TCOPY_ERROR_CANCELLED)
+		return EXIT_FAILURE;
+	if (status != TCOPY_OK)
+		return fail_to("load '%s'", arguments->operands[0]);
 
 	if (arguments->given & OPTION(JSON))
-		print_json(json_pack("{s:s, s:I}", "name", name, "version", (json_int_t)version));
+		print_json(json_pack("{s:s, s:I, s:o*}", "name", arguments->operands[1], "version",
+		                     (json_int_t)version, "loaded",
+		                     once ? json_boolean(loaded) : NULL));
 	return 0;
 }
 
 int command_save(tcopy_client *client, const struct arguments *arguments)
 {
-	tcopy_save_options options = { .size = sizeof(options) };
+	struct progress progress = { .label = "Saving" };
+	tcopy_save_options options = { .size = sizeof(options),
+		                       .progress = progress_update,
+		                       .context = &progress };
 	const char *text = arguments->operands[0];
 	bool whole_bundle = !ref_key(text);
 	struct ref ref = { 0 };
@@ -39,7 +90,9 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 		if (whole_bundle)
 			entries = tcopy_bundle_entries(ref.bundle, &n_entries);
 		options.metadata = tcopy_bundle_metadata(ref.bundle, &options.n_metadata);
+		interrupt_defer();
 		status = tcopy_save(client, arguments->operands[1], entries, n_entries, &options);
+		progress_clear(&progress);
 	}
 	if (status == TCOPY_OK && arguments->given & OPTION(JSON))
 		print_json(json_pack("{s:I, s:I}", "version",
@@ -47,5 +100,7 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 		                     (json_int_t)n_entries));
 
 	ref_close(&ref);
+	if (status == TCOPY_ERROR_CANCELLED)
+		return EXIT_FAILURE;
 	return status == TCOPY_OK ? 0 : fail_to("save '%s'", text);
 }

@@ -9,21 +9,14 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <tcopy.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "client/ctl/clock.h"
 
 #define REPORT_BYTES 65536
 #define WAIT_INTERVAL_US 1000
 /* Even SIGKILL may not end a process that is stuck inside the kernel's driver. */
 #define REAP_TIMEOUT_S 2
-
-static double now_s(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static bool reap(pid_t child, double timeout_s, int *wait_status)
 {

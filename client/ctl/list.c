@@ -4,6 +4,9 @@
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
 
+/* A model's whole configuration can be one value. */
+#define MAX_METADATUM_BYTES 200
+
 /* Takes @report. */
 static int present(const struct arguments *arguments, json_t *report, void (*print)(const json_t *))
 {
@@ -37,6 +40,33 @@ static void print_names(const json_t *names)
 		add_size(&columns, name, "bytes");
 	}
 	columns_finish(&columns);
+}
+
+/* Takes @bundle. */
+static void print_heading(json_t *bundle)
+{
+	json_t *metadata = json_object_get(bundle, "metadata");
+	long long n_tensors = integer_at(bundle, "tensors");
+
+	printf("%s: version %lld, %lld tensor%s\n\n", printable(string_at(bundle, "name")).chars,
+	       integer_at(bundle, "version"), n_tensors, n_tensors == 1 ? "" : "s");
+	if (json_object_size(metadata) > 0) {
+		struct columns columns = columns_start("ll",
+		                                       (const char *[]){ "METADATA", "VALUE" });
+		const json_t *value;
+		const char *key;
+
+		json_object_foreach(metadata, key, value) {
+			columns_add(&columns, "%s",
+			            printable_start(key, MAX_METADATUM_BYTES).chars);
+			columns_add(&columns, "%s",
+			            printable_start(json_string_value(value), MAX_METADATUM_BYTES)
+			                    .chars);
+		}
+		columns_finish(&columns);
+		putchar('\n');
+	}
+	json_decref(bundle);
 }
 
 static void print_tensors(const json_t *tensors)
@@ -114,6 +144,8 @@ static int list_bundle(tcopy_client *client, const struct arguments *arguments, 
 		if (status == TCOPY_OK)
 			json_array_append_new(tensors, tensor);
 	}
+	if (status == TCOPY_OK && !(arguments->given & OPTION(JSON)))
+		print_heading(bundle_describe(bundle));
 	tcopy_bundle_close(bundle);
 
 	if (status != TCOPY_OK) {

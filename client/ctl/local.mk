@@ -2,20 +2,24 @@ bin_PROGRAMS += bin/tcopyctl
 bin_tcopyctl_SOURCES = \
 	client/ctl/arguments.c client/ctl/arguments.h \
 	client/ctl/change.c \
+	client/ctl/clock.h \
 	client/ctl/columns.c client/ctl/columns.h \
 	client/ctl/commands.c client/ctl/commands.h \
 	client/ctl/doctor.c \
 	client/ctl/element.c client/ctl/element.h \
 	client/ctl/files.c \
+	client/ctl/interrupt.c client/ctl/interrupt.h \
 	client/ctl/isolation.c client/ctl/isolation.h \
 	client/ctl/list.c \
 	client/ctl/main.c \
 	client/ctl/output.c client/ctl/output.h \
 	client/ctl/parse.c client/ctl/parse.h \
+	client/ctl/progress.c client/ctl/progress.h \
 	client/ctl/ref.c client/ctl/ref.h \
 	client/ctl/report.c client/ctl/report.h \
 	client/ctl/run.c \
 	client/ctl/show.c \
 	client/ctl/slice.c client/ctl/slice.h \
-	client/ctl/values.c client/ctl/values.h
+	client/ctl/values.c client/ctl/values.h \
+	client/ctl/wait.c
 bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)

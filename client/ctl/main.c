@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "client/ctl/commands.h"
+#include "client/ctl/interrupt.h"
 
 static int connect_and_run(const struct arguments *arguments)
 {
@@ -50,5 +51,7 @@ int main(int argc, char **argv)
 	if (status == 0)
 		status = dispatch(&arguments);
 	arguments_deinit(&arguments);
-	return output_finish(status);
+	status = output_finish(status);
+	interrupt_deliver();
+	return status;
 }

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <tcopy.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -35,18 +36,30 @@ int output_finish(int status)
 	return status;
 }
 
+/* The C library calls these printable, but they make a terminal reorder the rest of the line. */
+static bool sets_direction(wchar_t character)
+{
+	return (character >= 0x202a && character <= 0x202e) ||
+	       (character >= 0x2066 && character <= 0x2069);
+}
+
 struct phrase printable(const char *string)
+{
+	return printable_start(string, SIZE_MAX);
+}
+
+struct phrase printable_start(const char *string, size_t max_bytes)
 {
 	const char *end = string + strlen(string);
 	struct phrase phrase;
 	size_t length = 0;
 
-	while (string < end && length < sizeof(phrase.chars) - 16) {
+	while (string < end && length < MIN(max_bytes, sizeof(phrase.chars) - 16)) {
 		mbstate_t state = { 0 };
 		wchar_t character;
 		ssize_t n_bytes = (ssize_t)mbrtowc(&character, string, end - string, &state);
 
-		if (n_bytes > 0 && iswprint(character)) {
+		if (n_bytes > 0 && iswprint(character) && !sets_direction(character)) {
 			memcpy(phrase.chars + length, string, n_bytes);
 			length += n_bytes;
 			string += n_bytes;
@@ -89,12 +102,18 @@ static void dump(json_t *value, size_t flags)
 
 	/* JSON lets DEL and the C1 controls stand raw in a string, and so does Jansson. */
 	for (const uint8_t *c = (const uint8_t *)text; c && *c; c++) {
-		if (*c == 0x7f)
+		wchar_t wide = c[0] == 0xe2 ? 0x2000 | (c[1] & 0x3f) << 6 | (c[2] & 0x3f) : 0;
+
+		if (*c == 0x7f) {
 			fputs("\\u007f", stdout);
-		else if (c[0] == 0xc2 && c[1] < 0xa0)
+		} else if (c[0] == 0xc2 && c[1] < 0xa0) {
 			printf("\\u%04x", *++c);
-		else
+		} else if (sets_direction(wide)) {
+			printf("\\u%04x", (unsigned)wide);
+			c += 2;
+		} else {
 			putchar_unlocked(*c);
+		}
 	}
 	free(text);
 	json_decref(value);

@@ -29,6 +29,9 @@ void *allocate(size_t n_bytes);
 /* With control characters and invalid UTF-8 escaped, and abridged if there is no room. */
 struct phrase printable(const char *string);
 
+/* The same, abridged after about @max_bytes. */
+struct phrase printable_start(const char *string, size_t max_bytes);
+
 /* "52 B", "1.5 GiB". */
 struct phrase size_phrase(uint64_t n_bytes);
 

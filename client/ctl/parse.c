@@ -158,13 +158,30 @@ const char *parse_offset(const char *text, int64_t *offset)
 	return NULL;
 }
 
+const char *parse_version(const char *text, uint64_t *version)
+{
+	uint64_t value;
+	char *end;
+
+	text = skip_space(text);
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *skip_space(end) != '\0')
+		return "expected a version as ls prints it: a whole number, 0 or more";
+	if (errno == ERANGE)
+		return "it overflows 64 bits";
+
+	*version = value;
+	return NULL;
+}
+
 const char *parse_seconds(const char *text, double *seconds)
 {
 	char *end;
 	double value = strtod(text, &end);
 
-	if (end == text || *skip_space(end) != '\0' || !(value > 0))
-		return "expected a number of seconds above 0";
+	if (end == text || *skip_space(end) != '\0' || !(value >= 0))
+		return "expected a number of seconds, such as 30 or 0.5";
 
 	*seconds = value;
 	return NULL;

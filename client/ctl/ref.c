@@ -36,6 +36,21 @@ void ref_close(struct ref *ref)
 	ref->bundle = NULL;
 }
 
+json_t *bundle_describe(const tcopy_bundle *bundle)
+{
+	size_t n_metadata;
+	const tcopy_metadatum *metadata = tcopy_bundle_metadata(bundle, &n_metadata);
+	json_t *object = json_object();
+	size_t n_entries;
+
+	for (size_t i = 0; i < n_metadata; i++)
+		json_object_set_new(object, metadata[i].key, json_string(metadata[i].value));
+	tcopy_bundle_entries(bundle, &n_entries);
+	return json_pack("{s:s, s:I, s:I, s:o}", "name", tcopy_bundle_name(bundle), "version",
+	                 (json_int_t)tcopy_bundle_version(bundle), "tensors", (json_int_t)n_entries,
+	                 "metadata", object);
+}
+
 static json_t *list_new(const int64_t *values, int n_values)
 {
 	json_t *list = json_array();

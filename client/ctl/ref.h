@@ -1,4 +1,4 @@
-/* A REF, which is NAME:KEY or NAME, and how the tensor behind one is described. */
+/* A REF, which is NAME:KEY or NAME, and how the bundle and tensor behind one are described. */
 #pragma once
 
 #include <tcopy.h>
@@ -16,6 +16,9 @@ const char *ref_key(const char *text);
 /* Leaves the cause of a failure in tcopy_last_error(). Close @ref whatever the result. */
 tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, struct ref *ref);
 void ref_close(struct ref *ref);
+
+/* A new JSON object with the name, the version, the number of tensors and the metadata. */
+json_t *bundle_describe(const tcopy_bundle *bundle);
 
 /* Fills @info, and gives a new JSON object with what `ls NAME` says of the entry. */
 tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcopy_tensor_info *info,

@@ -59,12 +59,14 @@ static void print_description(const json_t *tensor)
 	bool conjugate = is_set(tensor, "conjugate");
 	bool negate = is_set(tensor, "negate");
 
+	printf("name        %s\n", printable(string_at(tensor, "name")).chars);
 	printf("key         %s\n", printable(string_at(tensor, "key")).chars);
 	printf("version     %lld\n", integer_at(tensor, "version"));
 	printf("dtype       %s\n", string_at(tensor, "dtype"));
 	printf("shape       %s\n", list_phrase(json_object_get(tensor, "shape")).chars);
 	printf("strides     %s\n", list_phrase(json_object_get(tensor, "strides")).chars);
 	printf("offset      %lld\n", integer_at(tensor, "offset"));
+	printf("size        %s\n", size_phrase(integer_at(tensor, "bytes")).chars);
 	if (conjugate || negate)
 		printf("flags       %s\n", !negate     ? "conjugate"
 		                           : conjugate ? "conjugate, negate"
@@ -113,6 +115,8 @@ int command_show(tcopy_client *client, const struct arguments *arguments)
 	    values_init(&values, client, ref.entry.tensor, &info) != TCOPY_OK) {
 		r = fail_to("show '%s'", text);
 	} else {
+		json_object_set_new(description, "name",
+		                    json_string(tcopy_bundle_name(ref.bundle)));
 		json_object_set_new(description, "version",
 		                    json_integer((json_int_t)tcopy_bundle_version(ref.bundle)));
 		json_object_set_new(description, "conjugate", json_boolean(info.conjugate));

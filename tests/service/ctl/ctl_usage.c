@@ -58,6 +58,14 @@ HOST_TEST(wrong_usage_exits_2_and_names_the_cause)
 		{ "create a --shape 1 --dtype float", "unknown dtype" },
 		{ "create a --shape 1 --sharing ipcx", "expected ipc" },
 		{ "reinterpret a b --shape 1 --offset 1k", "whole number" },
+		{ "wait a --newer-than -1", "expected a version" },
+		{ "wait a --newer-than 1.5", "expected a version" },
+		{ "wait a --newer-than ''", "expected a version" },
+		{ "wait a --timeout -1", "expected a number of seconds" },
+		{ "wait a --timeout nan", "expected a number of seconds" },
+		{ "wait a --timeout 5m", "expected a number of seconds" },
+		{ "load f a --if-version 18446744073709551616", "overflows 64 bits" },
+		{ "load f a --if-version 0 --once", "does not go with" },
 		{ "run", "missing" },
 	};
 

@@ -1,0 +1,156 @@
+/* tcopyctl on resident models: waiting for them, loading them once, and listing them. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "tests/service/ctl/ctl_support.h"
+#include "tests/service/ctl/ctl_terminal.h"
+#include "tests/service/rig.h"
+
+static void publish_with(const char *key, const tcopy_metadatum *metadata, size_t n_metadata)
+{
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .metadata = metadata,
+		                          .n_metadata = n_metadata };
+	tcopy_entry entries[] = { { key, rig_count_on("cpu", 2) },
+		                  { "b", rig_count_on("cpu", 300) } };
+
+	ck_assert_ok(tcopy_publish(rig.client, "m", entries, 2, &options, NULL));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+}
+
+static struct job *start_connected(const char *arguments)
+{
+	struct job *job = job_start(80, "", arguments);
+
+	ck_assert_soon(rig_status("clients") == 2);
+	return job;
+}
+
+HOST_TEST(wait_ends_when_the_name_or_a_newer_version_comes)
+{
+	struct job *job = start_connected("wait m >out");
+
+	publish_with("a", NULL, 0);
+	ck_assert_int_eq(job_finish(job), 0);
+	ck_assert_str_eq(shell_ok("cat out"), "1\n");
+	ck_assert_soon(rig_status("clients") == 1);
+
+	job = start_connected("wait m --newer-than ' 2 ' --timeout inf --json >out");
+	publish_with("a", NULL, 0);
+	ck_assert_ok(tcopy_unpublish(rig.client, "m"));
+	publish_with("a", &(tcopy_metadatum){ "step", "70" }, 1);
+	ck_assert_int_eq(job_finish(job), 0);
+	assert_json(shell_ok("cat out"), NULL,
+	            "{\"name\":\"m\",\"version\":3,\"tensors\":2,\"metadata\":{\"step\":\"70\"}}");
+}
+
+HOST_TEST(wait_says_what_was_missing_when_the_time_is_up)
+{
+	ctl_assert_fails("wait m --timeout 0", 1, "timed out after 0 s");
+	ctl_assert_fails("wait m --timeout 0.01 --json", 1, "timed out after 0.01 s");
+	ctl_assert_fails("wait m:a", 1, "'m:a'");
+
+	publish_with("a", NULL, 0);
+	ck_assert_str_eq(shell_ok("tcopyctl wait m --timeout 0"), "1\n");
+	ctl_assert_fails("wait m --newer-than 1 --timeout 0.01", 1, "version 1");
+}
+
+HOST_TEST(a_signal_ends_a_wait)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct job *job = start_connected("wait m");
+
+		kill(job->pid, numbers[i]);
+		ck_assert_int_eq(job_finish(job), W_EXITCODE(0, numbers[i]));
+		ck_assert_str_eq(job->screen, "");
+		ck_assert_soon(rig_status("clients") == 1);
+	}
+}
+
+static void write_model(void)
+{
+	file_write("m.safetensors",
+	           "{\"__metadata__\":{\"step\":\"7\"},"
+	           "\"w\":{\"dtype\":\"F32\",\"shape\":[2],\"data_offsets\":[0,8]}}",
+	           (float[]){ 1.5F, -2 }, 8);
+}
+
+TEST(of_many_who_load_once_one_loads)
+{
+	write_model();
+	shell_ok("for i in 1 2 3 4 5 6; do tcopyctl load m.safetensors m --once --device %s --json "
+	         ">$i.out & done; wait",
+	         rig.device);
+	ck_assert_str_eq(shell_ok("cat *.out | sort | uniq -c | tr -s ' '"),
+	                 " 5 {\"name\": \"m\", \"version\": 1, \"loaded\": false}\n"
+	                 " 1 {\"name\": \"m\", \"version\": 1, \"loaded\": true}\n");
+}
+
+HOST_TEST(load_once_leaves_the_name_to_the_holder_of_its_lock)
+{
+	tcopy_lock *lock;
+	struct job *job;
+
+	ctl_assert_fails("load absent.safetensors m --once", 1, "absent.safetensors");
+	ck_assert_ok(tcopy_lock_acquire(rig.client, "m", NULL, &lock));
+	ck_assert_soon(rig_status("clients") == 1);
+	job = start_connected("load absent.safetensors m --once");
+	publish_with("a", NULL, 0);
+	tcopy_lock_release(lock);
+	ck_assert_int_eq(job_finish(job), 0);
+}
+
+HOST_TEST(ls_shows_a_bundle_with_its_version_and_metadata)
+{
+	publish_with("a", NULL, 0);
+	ck_assert_contains(shell_ok("tcopyctl ls m"), "m: version 1, 2 tensors\n\nKEY ");
+
+	publish_with("embed", (tcopy_metadatum[]){ { "format", "pt" }, { "trained on", "日本" } },
+	             2);
+	ck_assert_str_eq(shell_ok("tcopyctl ls m"),
+	                 "m: version 2, 2 tensors\n"
+	                 "\n"
+	                 "METADATA    VALUE\n"
+	                 "format      pt\n"
+	                 "trained on  日本\n"
+	                 "\n"
+	                 "KEY    DTYPE    SHAPE  STRIDES  DEVICE     SIZE\n"
+	                 "embed  float32  [2]    [1]      cpu         8 B\n"
+	                 "b      float32  [300]  [1]      cpu     1.2 KiB\n");
+}
+
+HOST_TEST(long_text_does_not_stretch_a_table)
+{
+	char text[1025] = "";
+	const char *out;
+
+	memset(text, 'x', sizeof(text) - 1);
+	publish_with(text, &(tcopy_metadatum){ "config", text }, 1);
+	out = shell_ok("tcopyctl ls m");
+	ck_assert_contains(out, text);
+	ck_assert_contains(out, "xx...\n\nKEY  DTYPE");
+	ck_assert_contains(out, "\nb    float32");
+	ck_assert_contains(shell_ok("tcopyctl wait m --json"), text);
+}
+
+HOST_TEST(metadata_never_reaches_a_terminal_raw)
+{
+	/* With U+009B, which is a CSI, and U+202E, which reverses the text up to U+202C. */
+	const tcopy_metadatum metadatum = { "\x1b]0;k\a",
+		                            "a\r\nb\xc2\x9b\xe2\x80\xaez\xe2\x80\xac" };
+	const char *out;
+
+	publish_with("a", &metadatum, 1);
+	ck_assert_contains(
+		shell_ok("LC_ALL=C tcopyctl ls m"),
+		"\\x1b]0;k\\x07  a\\x0d\\x0ab\\xc2\\x9b\\xe2\\x80\\xaez\\xe2\\x80\\xac\n");
+
+	out = shell_ok("tcopyctl wait m --json");
+	ck_assert_msg(!strpbrk(out, "\x1b\a\r\x9b\xae"), "%s", out);
+	assert_json(out, "metadata",
+	            "{\"\\u001B]0;k\\u0007\":\"a\\r\\nb\xc2\x9b\xe2\x80\xaez\xe2\x80\xac\"}");
+}
