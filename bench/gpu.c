@@ -9,77 +9,16 @@
 #include <string.h>
 #include <tcopy.h>
 
-#include "src/device/cuda/driver.h"
+#include "bench/gpu_support.h"
 #include "src/tensor/scalar.h"
 
 #define MAX_SIDE 16384 /* 1 GiB of float32 */
-#define MAX_RUNS 2000
-#define MIN_RUNS 3
-#define CASE_MS 400
 #define N_FRESH 5
 #define N_INPUTS 1000
 #define INPUT_BYTES 64
 
-#define CUDA(name, ...) check_cuda(#name, driver.name(__VA_ARGS__))
-
-/* Prints the median time of @statement as microseconds, or as a rate if it moves @n_bytes. */
-#define MEASURE(name, n_bytes, statement)                                            \
-	do {                                                                         \
-		struct samples samples = { .end_ns = now_ns() + CASE_MS * 1000000 }; \
-		statement;                                                           \
-		do {                                                                 \
-			samples.start_ns = now_ns();                                 \
-			statement;                                                   \
-		} while (samples_add(&samples));                                     \
-		samples_print(&samples, name, n_bytes);                              \
-	} while (0)
-
-struct samples {
-	int64_t start_ns, end_ns;
-	size_t count;
-	int64_t ns[MAX_RUNS];
-};
-
 static tcopy_client *client;
 static int64_t side = MAX_SIDE;
-
-static void check(tcopy_status status)
-{
-	if (status != TCOPY_OK)
-		errx(EXIT_FAILURE, "%s", tcopy_last_error());
-}
-
-static void check_cuda(const char *name, CUresult result)
-{
-	if (result != CUDA_SUCCESS)
-		errx(EXIT_FAILURE, "%s: %s", name, driver_result_text(result).chars);
-}
-
-/* Returns whether more are wanted. */
-static bool samples_add(struct samples *samples)
-{
-	int64_t now = now_ns();
-
-	samples->ns[samples->count++] = now - samples->start_ns;
-	return samples->count < MIN_RUNS || (samples->count < MAX_RUNS && now < samples->end_ns);
-}
-
-static int compare(const void *a, const void *b)
-{
-	return (*(const int64_t *)a > *(const int64_t *)b) -
-	       (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-static void samples_print(struct samples *samples, const char *name, int64_t n_bytes)
-{
-	size_t middle = samples->count / 2;
-	double ns;
-
-	qsort(samples->ns, samples->count, sizeof(int64_t), compare);
-	ns = (double)samples->ns[middle];
-	printf("figure %s %.1f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
-	       n_bytes ? "GB/s" : "us");
-}
 
 static tcopy_tensor create(const char *device, tcopy_dtype dtype, int64_t n_rows, int64_t n_columns)
 {
@@ -317,19 +256,12 @@ static void measure_cuda_copies(void)
 
 int main(void)
 {
-	struct error error;
-	CUcontext context;
-	CUdevice device;
 	size_t n_total;
 	size_t n_free;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	check(tcopy_connect(NULL, &client));
-	if (driver_start(&error) < 0)
-		errx(EXIT_FAILURE, "%s", error.message);
-	CUDA(cuDeviceGet, &device, 0);
-	CUDA(cuDevicePrimaryCtxRetain, &context, device);
-	CUDA(cuCtxPushCurrent, context);
+	start_cuda();
 	CUDA(cuMemGetInfo, &n_free, &n_total);
 	while (side > 256 && side * side * 4 > (int64_t)n_free / 16)
 		side /= 2;

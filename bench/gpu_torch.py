@@ -1,12 +1,16 @@
-"""PyTorch's side of gpu.c: the same cases, sizes and method, printed the same way."""
+"""PyTorch's side of gpu.c and gpu_model.c: the same cases, sizes, method and output."""
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 
 EXIT_SKIP = 77
 MAX_SIDE = 16384
+MAX_MODEL_ROWS = 1024
+MODEL_COLUMNS = 2048
+MODEL_LAYERS = 64
 MIN_RUNS = 3
 CASE_SECONDS = 0.4
 
@@ -59,6 +63,29 @@ def measure_all(device: str, side: int) -> None:
     measure("put-1000x64B", 0, lambda: [tensor.to(device) for tensor in inputs])
 
 
+def measure_loads(device: str, n_rows: int) -> None:
+    try:
+        from safetensors.torch import load_file, save_file
+    except ImportError as missing:
+        print(f"no figures for loading: {missing}")
+        return
+
+    model = {}
+    for layer in range(MODEL_LAYERS):
+        model[f"layers.{layer}.weight"] = torch.rand(n_rows, MODEL_COLUMNS)
+        model[f"layers.{layer}.bias"] = torch.rand(MODEL_COLUMNS)
+    n_bytes = sum(tensor.nbytes for tensor in model.values())
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        path = f"{folder}/model.safetensors"
+        save_file(model, path)
+        measure("load", n_bytes, lambda: load_file(path, device))
+        measure(
+            "load-to-bfloat16",
+            n_bytes,
+            lambda: [tensor.bfloat16() for tensor in load_file(path, device).values()],
+        )
+
+
 def main() -> int:
     if not torch.cuda.is_available():
         print(f"PyTorch {torch.__version__} sees no GPU")
@@ -68,6 +95,11 @@ def main() -> int:
     while side > 256 and side * side * 4 > torch.cuda.mem_get_info()[0] // 16:
         side //= 2
     measure_all("cuda", side)
+
+    n_rows = MAX_MODEL_ROWS
+    while n_rows > 1 and n_rows * MODEL_COLUMNS * MODEL_LAYERS * 4 > torch.cuda.mem_get_info()[1] // 16:
+        n_rows //= 2
+    measure_loads("cuda", n_rows)
     print(f"PyTorch {torch.__version__}, copies of {side * side * 4 >> 20} MiB")
     return 0
 

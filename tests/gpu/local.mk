@@ -22,14 +22,15 @@ BUNDLE_LIBS = client/.libs/libclient.a \
 BUNDLE_TEST_LIBS = tests/.libs/libsupport.a $(BUNDLE_LIBS)
 
 gpu-bundle: all
-	$(MAKE) $(AM_MAKEFLAGS) bin/gpu-run bin/gpu-bench bin/gpu-probe bin/ipc-exchange \
-		bin/runtime-ipc tests/device/device.test tests/service/service.test
+	$(MAKE) $(AM_MAKEFLAGS) bin/gpu-run bin/gpu-bench bin/gpu-model bin/gpu-probe \
+		bin/ipc-exchange bin/runtime-ipc tests/device/device.test tests/service/service.test
 	rm -rf $@ && $(MKDIR_P) $@/bin $@/python
 	$(BUNDLE_LINK) $@/run $(bin_gpu_run_OBJECTS) $(BUNDLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/tcopyd $(bin_tcopyd_OBJECTS) tests/gpu/old_glibc.o $(BUNDLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/tcopyctl $(bin_tcopyctl_OBJECTS) $(BUNDLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/demo $(bin_demo_OBJECTS) $(BUNDLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/gpu-bench $(bin_gpu_bench_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/gpu-model $(bin_gpu_model_OBJECTS) $(BUNDLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/device.test $(tests_device_device_test_OBJECTS) $(BUNDLE_TEST_LIBS)
 	$(BUNDLE_LINK) $@/bin/service.test $(tests_service_service_test_OBJECTS) $(BUNDLE_TEST_LIBS)
 	$(INSTALL) -s bin/gpu-probe bin/ipc-exchange bin/runtime-ipc $@/bin

@@ -21,16 +21,19 @@ bundle = root / "moved"
 output = root / "output"
 
 
-def start(*arguments, **settings):
-    shutil.rmtree(output, ignore_errors=True)
-    environment = {
+def environment(**settings):
+    return {
         "PATH": "/usr/bin:/bin",
         "LD_LIBRARY_PATH": str(root / "driver"),
         "STANDIN_MEMORY_MIB": "512",
-    }
+    } | settings
+
+
+def start(*arguments, **settings):
+    shutil.rmtree(output, ignore_errors=True)
     return subprocess.Popen(
         [bundle / "run", output, *arguments],
-        env=environment | settings,
+        env=environment(**settings),
         cwd="/",
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -111,6 +114,19 @@ class Bundle(unittest.TestCase):
             self.assertEqual(report["status"], 1)
             self.assertIn(f"FAIL share-{way}", report["printed"])
 
+    def test_a_model_is_loaded_and_swapped_by_either_way_of_sharing(self):
+        for way in ("vmm", "ipc"):
+            with tempfile.TemporaryDirectory() as folder:
+                printed = subprocess.check_output(
+                    ["tcopyctl", "run", f"--cuda-sharing={way}", "--", "gpu-model"],
+                    env=environment(PATH=str(bundle / "bin")),
+                    cwd=folder,
+                    text=True,
+                )
+                self.assertEqual(os.listdir(folder), [])
+            for case in ("load", "load-to-bfloat16", "swap"):
+                self.assertIn(f"figure {case}.tcopy ", printed)
+
     def test_a_failing_export_is_named(self):
         call = "cuMemExportToShareableHandle"
         report = run("share-vmm", "share-ipc", STANDIN_FAIL=f"{call}:*")
@@ -141,6 +157,7 @@ class Bundle(unittest.TestCase):
         mocks = {
             "gpu-probe": "gpu Mock\\nstandin 0",
             "gpu-bench": "figure dense.CUDA 4 GB/s\\nfigure dense.tcopy 3 GB/s\\ndone",
+            "gpu-model": "figure load.tcopy 5 GB/s\\ndone",
             "python3": "figure dense.PyTorch 2 GB/s",
         }
         mocked = Path(shutil.copytree(bundle, root / "mocked"))
@@ -152,6 +169,7 @@ class Bundle(unittest.TestCase):
             [mocked / "run", output, "--only", "bench"], text=True, stderr=subprocess.DEVNULL
         )
         self.assertRegex(printed, r"tcopy +CUDA +PyTorch\ndense +GB/s +3.0 +4.0 +2.0\n")
+        self.assertRegex(printed, r"\nload +GB/s +5.0 +- +-\n")
         self.assertNotIn("NOT FROM HARDWARE", printed)
         step = read_report()["steps"]["bench-tcopy"]
         self.assertEqual(step["figures"]["dense.tcopy"], {"value": 3, "unit": "GB/s"})
