@@ -5,15 +5,8 @@
 
 #include "proto/wire.h"
 
-int contents_init(struct contents *contents, size_t max_tensors, size_t max_metadata,
-                  struct error *error)
-{
-	*contents = (struct contents){
-		.tensors = calloc(MAX(max_tensors, 1), sizeof(*contents->tensors)),
-		.metadata = calloc(MAX(max_metadata, 1), sizeof(*contents->metadata)),
-	};
-	return contents->tensors && contents->metadata ? 0 : error_no_memory(error);
-}
+/* What malloc and sorting add to each string or list. */
+#define OVERHEAD_BYTES 32
 
 void contents_deinit(struct contents *contents)
 {
@@ -40,6 +33,41 @@ static int check_text(const char *what, const char *string, struct error *error)
 	return 0;
 }
 
+int contents_charge(struct contents *contents, size_t n_bytes, struct error *error)
+{
+	contents->charged_bytes += (int64_t)n_bytes;
+	if (contents->charged_bytes > CONTENTS_MAX_BYTES)
+		return error_set(error, ERROR_LIMIT,
+		                 "it has so many tensors, or so much text, that listing them takes "
+		                 "over the limit of %s of memory",
+		                 text_size(CONTENTS_MAX_BYTES).chars);
+	return 0;
+}
+
+/* Makes room for one more. An array doubles whenever its count reaches a power of two. */
+static void *grow(void *array, size_t count, size_t size)
+{
+	return count & (count - 1) ? array : reallocarray(array, MAX(2 * count, 1), size);
+}
+
+int contents_set_layout(struct contents *contents, struct stored_tensor *tensor,
+                        const struct layout *layout, struct error *error)
+{
+	size_t n_bytes = 2 * layout->rank * sizeof(*tensor->dims);
+	int64_t *dims;
+
+	if (contents_charge(contents, n_bytes, error) < 0)
+		return -1;
+	dims = realloc(tensor->dims, MAX(n_bytes, 1));
+	if (!dims)
+		return error_no_memory(error);
+
+	tensor->dims = dims;
+	tensor->layout = layout_pack(layout, dims);
+	tensor->n_bytes = layout_count(layout) * dtype_size(layout->dtype);
+	return 0;
+}
+
 int contents_add_tensor(struct contents *contents, const char *key, const struct layout *layout,
                         int64_t position, struct error *error)
 {
@@ -51,17 +79,38 @@ int contents_add_tensor(struct contents *contents, const char *key, const struct
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the key %s has %zu bytes, over the limit of %d",
 		                 text_quote(key).chars, strlen(key), WIRE_MAX_TEXT_BYTES);
-
-	tensor = &contents->tensors[contents->n_tensors++];
-	tensor->key = strdup(key);
-	tensor->dims = calloc(MAX(2 * layout->rank, 1), sizeof(*tensor->dims));
-	if (!tensor->key || !tensor->dims)
+	if (contents_charge(contents, sizeof(*tensor) + strlen(key) + 2 * OVERHEAD_BYTES, error) <
+	    0)
+		return -1;
+	tensor = grow(contents->tensors, contents->n_tensors, sizeof(*tensor));
+	if (!tensor)
 		return error_no_memory(error);
 
-	tensor->layout = layout_pack(layout, tensor->dims);
-	tensor->position = position;
-	tensor->n_bytes = layout_count(layout) * dtype_size(layout->dtype);
-	return 0;
+	contents->tensors = tensor;
+	tensor += contents->n_tensors;
+	*tensor = (struct stored_tensor){ .key = strdup(key),
+		                          .position = position,
+		                          .twin = (uint32_t)contents->n_tensors++ };
+	return tensor->key ? contents_set_layout(contents, tensor, layout, error)
+	                   : error_no_memory(error);
+}
+
+/* Adds a place, with no text yet, for a metadatum like @like. */
+static tcopy_metadatum *append_metadatum(struct contents *contents, tcopy_metadatum like,
+                                         struct error *error)
+{
+	size_t n_bytes = sizeof(like) + strlen(like.key) + strlen(like.value) + 2 * OVERHEAD_BYTES;
+	tcopy_metadatum *metadata;
+
+	if (contents_charge(contents, n_bytes, error) < 0)
+		return NULL;
+	metadata = grow(contents->metadata, contents->n_metadata, sizeof(*metadata));
+	if (!metadata) {
+		error_no_memory(error);
+		return NULL;
+	}
+	contents->metadata = metadata;
+	return &metadata[contents->n_metadata++];
 }
 
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
@@ -72,11 +121,83 @@ int contents_add_metadatum(struct contents *contents, const char *key, const cha
 	if (check_text("metadata key", key, error) < 0 ||
 	    check_text("metadata value", value, error) < 0)
 		return -1;
+	metadatum = append_metadatum(contents, (tcopy_metadatum){ key, value }, error);
+	if (!metadatum)
+		return -1;
 
-	metadatum = &contents->metadata[contents->n_metadata++];
-	metadatum->key = strdup(key);
-	metadatum->value = strdup(value);
+	*metadatum = (tcopy_metadatum){ strdup(key), strdup(value) };
 	return metadatum->key && metadatum->value ? 0 : error_no_memory(error);
+}
+
+static int check_repeats(const struct keys *keys, const char *what, struct error *error)
+{
+	for (size_t i = 0; i < keys->count; i++)
+		if (keys_repeats(keys, i))
+			return damaged(error, "it has the duplicate %s %s", what,
+			               text_quote(*keys->sorted[i]).chars);
+	return 0;
+}
+
+int contents_index_tensors(struct contents *contents, struct keys *keys, struct error *error)
+{
+	if (keys_init(keys, contents->tensors, contents->n_tensors, sizeof(*contents->tensors),
+	              error) < 0)
+		return -1;
+	if (check_repeats(keys, "key", error) < 0) {
+		keys_deinit(keys);
+		return -1;
+	}
+	return 0;
+}
+
+static int index_metadata(struct contents *contents, struct keys *keys, struct error *error)
+{
+	return keys_init(keys, contents->metadata, contents->n_metadata,
+	                 sizeof(*contents->metadata), error);
+}
+
+int contents_check_keys(struct contents *contents, struct error *error)
+{
+	struct keys keys;
+	int r;
+
+	if (contents_index_tensors(contents, &keys, error) < 0)
+		return -1;
+	keys_deinit(&keys);
+
+	if (index_metadata(contents, &keys, error) < 0)
+		return -1;
+	r = check_repeats(&keys, "metadata key", error);
+	keys_deinit(&keys);
+	return r;
+}
+
+int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error)
+{
+	struct keys known;
+
+	if (index_metadata(contents, &known, error) < 0)
+		return -1;
+	for (size_t i = 0; i < from->n_metadata; i++) {
+		if (keys_find(&known, from->metadata[i].key)) {
+			free((char *)from->metadata[i].key);
+			from->metadata[i].key = NULL;
+		}
+	}
+	keys_deinit(&known);
+
+	for (size_t i = 0; i < from->n_metadata; i++) {
+		tcopy_metadatum *metadatum;
+
+		if (!from->metadata[i].key)
+			continue;
+		metadatum = append_metadatum(contents, from->metadata[i], error);
+		if (!metadatum)
+			return -1;
+		*metadatum = from->metadata[i];
+		from->metadata[i] = (tcopy_metadatum){ 0 };
+	}
+	return 0;
 }
 
 /* An empty tensor goes before the one that starts where it does. */
@@ -85,6 +206,8 @@ static int compare_places(const void *left, const void *right, void *tensors)
 	const struct stored_tensor *a = (struct stored_tensor *)tensors + *(const size_t *)left;
 	const struct stored_tensor *b = (struct stored_tensor *)tensors + *(const size_t *)right;
 
+	if (a->file != b->file)
+		return a->file < b->file ? -1 : 1;
 	if (a->position != b->position)
 		return a->position < b->position ? -1 : 1;
 	return (a->n_bytes > b->n_bytes) - (a->n_bytes < b->n_bytes);

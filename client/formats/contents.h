@@ -1,9 +1,16 @@
-/* What a file holds, whatever its format: row-major, little-endian tensors, and metadata. */
+/* What files hold, whatever their format: dense tensors, and metadata. */
 #pragma once
 
 #include <tcopy.h>
 
+#include "client/formats/keys.h"
 #include "src/tensor/layout.h"
+
+/* With the buffers of a load, this keeps it under 256 MiB. */
+#define CONTENTS_MAX_BYTES (200 * MIB)
+
+/* For a file that is not what it claims to be. */
+#define damaged(error, ...) error_set(error, ERROR_INVALID_ARGUMENT, __VA_ARGS__)
 
 struct stored_tensor {
 	char *key;
@@ -11,26 +18,40 @@ struct stored_tensor {
 	int64_t *dims;
 	int64_t position; /* of its first byte in the file */
 	int64_t n_bytes;
+	uint32_t file; /* which of a checkpoint's */
+	uint32_t twin; /* the tensor whose storage it shares: usually itself */
+	bool big_endian;
 };
 
-/* Owns everything that it points to. */
+/* Owns everything that it points to. Zeroed, it is empty. */
 struct contents {
 	struct stored_tensor *tensors;
 	size_t n_tensors;
 	tcopy_metadatum *metadata;
 	size_t n_metadata;
+	int64_t charged_bytes; /* of this process's memory */
 };
 
-/* Makes room for all that will be added. */
-int contents_init(struct contents *contents, size_t max_tensors, size_t max_metadata,
-                  struct error *error);
 void contents_deinit(struct contents *contents);
 
-/* These copy their arguments, and refuse text that a bundle cannot hold. @layout is row-major. */
+/* Counts memory that describing the contents takes, and refuses more than CONTENTS_MAX_BYTES. */
+int contents_charge(struct contents *contents, size_t n_bytes, struct error *error);
+
+/* These copy their arguments, and refuse text that a bundle cannot hold. @layout is dense. */
 int contents_add_tensor(struct contents *contents, const char *key, const struct layout *layout,
                         int64_t position, struct error *error);
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
                            struct error *error);
+int contents_set_layout(struct contents *contents, struct stored_tensor *tensor,
+                        const struct layout *layout, struct error *error);
 
-/* The tensors' indexes in the order of their bytes in the file. The caller frees them. */
+/* Finds the tensors by their keys. Fails if two have the same. */
+int contents_index_tensors(struct contents *contents, struct keys *keys, struct error *error);
+/* Fails if two tensors, or two metadata, have the same key. */
+int contents_check_keys(struct contents *contents, struct error *error);
+
+/* Moves @from's metadata to @contents, except for the keys that those have already. */
+int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error);
+
+/* The tensors' indexes in the order of their bytes in the files. The caller frees them. */
 int contents_file_order(const struct contents *contents, size_t **orderp, struct error *error);

@@ -1,6 +1,6 @@
 /*
  * A file format knows headers and nothing else: where each tensor's bytes are, or where they will
- * go. Moving the bytes is the same for all formats, and is the job of load.c and save.c.
+ * go. Moving the bytes is the same for all formats, and is the job of fill.c and save.c.
  */
 #pragma once
 
@@ -18,8 +18,7 @@ struct format {
 
 	/*
 	 * Lists a file's tensors, each of which is checked to lie inside it. The caller passes
-	 * zeroed
-	 * @contents, and deinitialises them whatever the result.
+	 * zeroed @contents, and deinitialises them whatever the result.
 	 */
 	int (*list)(const struct input *input, struct contents *contents, struct error *error);
 
@@ -27,8 +26,20 @@ struct format {
 	int (*lay_out)(struct contents *contents, struct header *header, struct error *error);
 };
 
-/* By extension, or else safetensors: download caches name their files by a hash alone. */
-const struct format *format_for_loading(const char *path);
+/*
+ * Lists a file in the format that its first bytes name, or else its extension, or else as
+ * safetensors: download caches name their files by a hash alone.
+ */
+int format_list(const char *path, const struct input *input, struct contents *contents,
+                struct error *error);
 
 /* By extension. */
 int format_for_saving(const char *path, const struct format **format, struct error *error);
+
+/* For the formats themselves. */
+
+/* Which of a format's @names, if any, is @name. */
+enum dtype format_find_dtype(const char *const names[DTYPE_END], const char *name);
+/* That the file has exactly, or for a header at least, @n_bytes. */
+int format_check_size(const struct input *input, int64_t n_bytes, struct error *error);
+int format_check_header_fits(const struct input *input, int64_t n_bytes, struct error *error);

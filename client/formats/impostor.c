@@ -7,7 +7,6 @@
 
 #include "src/base/util.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CONVERT "convert it to safetensors first"
 #define PICKLE "a pickle checkpoint, which only Python can run: " CONVERT
 #define HTML "an HTML page, as a failed download leaves: download the file itself"
@@ -25,12 +24,14 @@ static const struct {
 	{ "<?xml", "an XML page, as a failed download leaves: download the file itself" },
 	{ "{\"", "JSON text, such as an index, a configuration or a server's error" },
 	{ "{\n", "JSON text, such as an index, a configuration or a server's error" },
-	{ "PK\x03\x04", "a zip archive, such as the pickle checkpoint of torch.save: " CONVERT },
+	{ "PK\x03\x04",
+	  "a zip archive, such as an .npz or the pickle checkpoint of torch.save: " CONVERT },
 	{ "\x80\x02", PICKLE },
 	{ "\x80\x03", PICKLE },
 	{ "\x80\x04", PICKLE },
 	{ "\x80\x05", PICKLE },
 	{ "\x93NUMPY", "a NumPy .npy file: " CONVERT },
+	{ "\xff\xfe{", "JSON text in UTF-16: save it as UTF-8" },
 	{ "GGUF", "a GGUF file: " CONVERT },
 	{ "\x89HDF", "an HDF5 file: " CONVERT },
 	{ "\x1f\x8b", "compressed with gzip: unpack it first" },

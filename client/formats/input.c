@@ -6,22 +6,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int measure(int fd, int64_t *n_bytes, struct error *error)
+static int measure(int fd, struct input *input, struct error *error)
 {
 	struct stat status;
 
 	if (fstat(fd, &status) < 0)
 		return error_errno(error, errno, "fstat failed");
 	if (S_ISDIR(status.st_mode))
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "it is a folder: name a .safetensors file in it");
+		return error_set(error, ERROR_INVALID_ARGUMENT, "it is a folder");
 	if (!S_ISREG(status.st_mode))
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "it is a pipe or a device, not a regular file");
 	if (status.st_size == 0)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "the file is empty");
 
-	*n_bytes = status.st_size;
+	input->n_bytes = status.st_size;
+	input->modified = status.st_mtim;
 	return 0;
 }
 
@@ -32,7 +32,7 @@ int input_open(struct input *input, const char *path, struct error *error)
 
 	if (fd < 0)
 		return error_errno(error, errno, "it does not open");
-	if (measure(fd, &input->n_bytes, error) < 0) {
+	if (measure(fd, input, error) < 0) {
 		close(fd);
 		return -1;
 	}
@@ -65,5 +65,26 @@ int input_read(const struct input *input, int64_t position, void *buffer, int64_
 			                 input->n_bytes, position + done);
 		done += n;
 	}
+	return 0;
+}
+
+int input_read_start(const struct input *input, struct input_start *start, struct error *error)
+{
+	*start = (struct input_start){ .n_bytes = MIN(input->n_bytes,
+		                                      (int64_t)sizeof(start->bytes) - 1) };
+	return input_read(input, 0, start->bytes, start->n_bytes, error);
+}
+
+int input_check_unchanged(const struct input *input, struct error *error)
+{
+	struct stat status;
+
+	if (fstat(input->fd, &status) < 0)
+		return error_errno(error, errno, "fstat failed");
+	if (status.st_size != input->n_bytes || status.st_mtim.tv_sec != input->modified.tv_sec ||
+	    status.st_mtim.tv_nsec != input->modified.tv_nsec)
+		return error_set(
+			error, ERROR_INVALID_ARGUMENT,
+			"the file was written to while it was read: wait for its writer to finish");
 	return 0;
 }

@@ -1,191 +1,227 @@
 /*
- * Loading goes in steps, the cheap refusals first: check the arguments, list the file, create every
- * tensor, fill them, publish. Until that last step only this client's handles hold anything.
+ * Loading goes in steps, the cheap refusals first: check the arguments, list the files, create
+ * every tensor, fill them, publish. Until that last step only this client's handles hold anything.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/formats/format.h"
-#include "client/formats/pieces.h"
-#include "client/lib/api.h"
-#include "src/device/device.h"
+#include "client/formats/fill.h"
+#include "client/lib/bundle.h"
+#include "client/lib/devices.h"
+#include "client/lib/tensor.h"
+
+/* A handle, its dimensions aside, with its shares of the table, the entries and the order. */
+#define HANDLE_BYTES (sizeof(struct handle) + 64)
 
 struct load {
-	tcopy_client *client;
+	const char *path;
 	tcopy_load_options options;
-	bool to_host;
-	struct input input;
-	struct contents contents;
-	tcopy_entry *entries; /* one for each of the contents' tensors that is created so far */
-	size_t n_entries;
-	void *buffer;
+	struct device_id device;
+	struct checkpoint checkpoint;
+	struct meter meter;
+	struct fill fill;
+	size_t n_created; /* of the order */
 };
 
-/* Where the pieces of one tensor come from. */
-struct source {
-	const struct load *load;
-	int64_t position;
+struct item_message {
+	Tcopy__Create__Item item;
+	Tcopy__Layout message;
+	struct layout layout;
 };
 
 static int check_options(struct load *load, struct error *error)
 {
-	struct device_name device;
 	enum dtype dtype;
 
-	if (load->options.dtype && dtype_from_number(load->options.dtype, &dtype, error) < 0)
-		return -1;
-	if (device_name_parse(load->options.device ? load->options.device : "cpu", &device, error) <
-	    0)
+	if ((load->options.dtype && dtype_from_number(load->options.dtype, &dtype, error) < 0) ||
+	    devices_resolve(load->fill.client, load->options.device, &load->device, error) < 0)
 		return -1;
 
-	load->to_host = device.ordinal < 0 && device_id_is_host(&device.id);
+	load->fill.dtype = load->options.dtype;
+	load->fill.to_host = device_id_is_host(&load->device);
 	return 0;
 }
 
-static enum dtype loaded_dtype(const struct load *load, enum dtype stored)
+/* This saves a load that cannot succeed. Only the publish decides. */
+static int check_version(const struct load *load, const char *name, struct error *error)
 {
-	bool casts = load->options.dtype && dtype_kind(stored) == DTYPE_KIND_FLOAT;
+	const uint64_t *expected = load->options.if_version;
+	uint64_t current;
 
-	return casts ? (enum dtype)load->options.dtype : stored;
+	if (!expected)
+		return 0;
+	if (name_get_version(load->fill.client, name, &current, error) < 0)
+		return -1;
+	if (current == *expected)
+		return 0;
+	if (current == 0)
+		return error_set(error, ERROR_CONFLICT, "%s is absent, not at version %" PRIu64,
+		                 text_quote(name).chars, *expected);
+	return error_set(
+		error, ERROR_CONFLICT, "%s %s at version %" PRIu64 ", but if_version is %" PRIu64,
+		text_quote(name).chars, *expected ? "is" : "exists already,", current, *expected);
 }
 
-static int create_tensor(const struct load *load, const struct stored_tensor *stored,
-                         tcopy_tensor *tensor, struct error *error)
+static int get_layout(const struct load *load, const struct stored_tensor *stored,
+                      struct layout *layout, struct error *error)
 {
-	tcopy_create_options options = {
-		.size = sizeof(options),
-		.device = load->options.device,
-		.mode = load->options.mode,
-		.sharing = load->options.sharing,
-		.uninitialised = true,
-	};
-	enum dtype dtype = loaded_dtype(load, stored->layout.dtype);
-	struct layout layout;
+	enum dtype dtype = fill_dtype(&load->fill, stored);
+	unsigned rank = stored->layout.rank;
 
-	layout_unpack(&stored->layout, stored->dims, &layout);
-	if (!dtype_converts(dtype, layout.dtype))
+	if (!dtype_converts(dtype, stored->layout.dtype))
 		return error_set(error, ERROR_UNSUPPORTED, "%s does not convert to %s",
-		                 dtype_name(layout.dtype), dtype_name(dtype));
-
-	return api_check(tcopy_create(load->client, (tcopy_dtype)dtype, (int)layout.rank,
-	                              layout.shape, &options, tensor),
-	                 error);
+		                 dtype_name(stored->layout.dtype), dtype_name(dtype));
+	return layout_init(layout, dtype, rank, stored->dims, stored->dims + rank, 0, error);
 }
 
-static int create_tensors(struct load *load, struct error *error)
+/* Counts the memory that is still to come: the handles, and the publish's copy of the metadata. */
+static int charge_rest(struct contents *contents, struct error *error)
 {
-	load->entries = calloc(MAX(load->contents.n_tensors, 1), sizeof(*load->entries));
-	if (!load->entries)
+	size_t n_bytes = 0;
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		n_bytes += HANDLE_BYTES + 2 * contents->tensors[i].layout.rank * sizeof(int64_t);
+	for (size_t i = 0; i < contents->n_metadata; i++)
+		n_bytes += strlen(contents->metadata[i].key) + strlen(contents->metadata[i].value);
+	return contents_charge(contents, n_bytes, error);
+}
+
+static int list_tensors(void *context, struct error *error)
+{
+	struct load *load = context;
+	struct contents *contents = &load->checkpoint.contents;
+	struct fill *fill = &load->fill;
+
+	if (checkpoint_open(&load->checkpoint, load->path, &load->meter, error) < 0 ||
+	    charge_rest(contents, error) < 0 ||
+	    contents_file_order(contents, &fill->order, error) < 0)
+		return -1;
+	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
+	if (!fill->entries)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i < load->contents.n_tensors; i++) {
-		const struct stored_tensor *stored = &load->contents.tensors[i];
+	for (size_t i = 0; i < contents->n_tensors; i++) {
+		size_t index = fill->order[i];
+		const struct stored_tensor *stored = &contents->tensors[index];
+		struct layout layout;
 
-		if (create_tensor(load, stored, &load->entries[i].tensor, error) < 0)
+		if (get_layout(load, stored, &layout, error) < 0)
 			return error_prefix(error, "tensor %s", text_quote(stored->key).chars);
-		load->entries[load->n_entries++].key = stored->key;
+		if (stored->twin == index)
+			fill->order[fill->n_ordered++] = index;
 	}
 	return 0;
 }
 
-static int fill_in_place(const struct load *load, const struct stored_tensor *stored,
-                         tcopy_tensor tensor, struct error *error)
+static const struct stored_tensor *stored_at(const struct load *load, size_t place)
 {
-	tcopy_mapping *mapping;
-	int r;
-
-	if (api_check(tcopy_map(load->client, tensor, &mapping), error) < 0)
-		return -1;
-
-	r = input_read(&load->input, stored->position, tcopy_mapping_data(mapping), stored->n_bytes,
-	               error);
-	tcopy_unmap(mapping);
-	return r;
+	return &load->checkpoint.contents.tensors[load->fill.order[place]];
 }
 
-static int fill_piece(const struct piece *piece, void *context, struct error *error)
+/* Creates the next tensors, as many as one request can. They lie side by side in one segment. */
+static int create_some(struct load *load, struct error *error)
 {
-	const struct source *source = context;
+	size_t most = load->options.sharing == TCOPY_SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
+	size_t count = MIN(load->fill.n_ordered - load->n_created, most);
+	struct item_message *messages = calloc(count, sizeof(*messages));
+	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
+	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	int r = messages ? 0 : error_no_memory(error);
 
-	if (input_read(&source->load->input, source->position + piece->position, piece->array.data,
-	               piece->n_bytes, error) < 0)
-		return -1;
-	return api_check(tcopy_write(source->load->client, piece->view, &piece->array, NULL),
-	                 error);
-}
-
-static int fill_tensor(const struct load *load, const struct stored_tensor *stored,
-                       tcopy_tensor tensor, struct error *error)
-{
-	struct source source = { load, stored->position };
-	enum dtype dtype = stored->layout.dtype;
-
-	/* A GPU tensor is never mapped: that would load the driver into this process. */
-	if (load->to_host && loaded_dtype(load, dtype) == dtype)
-		return fill_in_place(load, stored, tensor, error);
-	return pieces_visit(load->client, tensor, load->buffer, (tcopy_dtype)dtype, fill_piece,
-	                    &source, error);
-}
-
-static int fill_tensors(struct load *load, struct error *error)
-{
-	size_t *order;
-	int r = 0;
-
-	load->buffer = malloc(PIECE_MAX_BYTES);
-	if (!load->buffer)
-		return error_no_memory(error);
-	if (contents_file_order(&load->contents, &order, error) < 0)
-		return -1;
-
-	for (size_t i = 0; r == 0 && i < load->n_entries; i++) {
-		const struct stored_tensor *stored = &load->contents.tensors[order[i]];
-
-		if (fill_tensor(load, stored, load->entries[order[i]].tensor, error) < 0)
-			r = error_prefix(error, "tensor %s", text_quote(stored->key).chars);
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		r = get_layout(load, stored_at(load, load->n_created + i), &messages[i].layout,
+		               error);
+		messages[i].message = wire_from_layout(&messages[i].layout);
+		items[i] = &messages[i].item;
+		tcopy__create__item__init(items[i]);
+		items[i]->layout = &messages[i].message;
 	}
-	free(order);
+
+	create.items = items;
+	create.n_items = count;
+	create.device = wire_from_device_id(&load->device);
+	create.mode = load->options.mode;
+	create.sharing = (Tcopy__Sharing)load->options.sharing;
+	create.uninitialised = true;
+	if (r == 0)
+		r = tensors_create(load->fill.client, &create, tensors, error);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		load->fill.entries[load->fill.order[load->n_created++]].tensor = tensors[i];
+	free(messages);
 	return r;
+}
+
+static int make_tensors(void *context, struct error *error)
+{
+	struct load *load = context;
+
+	while (load->n_created < load->fill.n_ordered)
+		if (create_some(load, error) < 0 || meter_add(&load->meter, 0, error) < 0)
+			return -1;
+	if (fill_run(&load->fill, error) < 0)
+		return -1;
+	return checkpoint_check_unchanged(&load->checkpoint, error);
 }
 
 static int publish(const struct load *load, const char *name, uint64_t *version,
                    struct error *error)
 {
+	const struct contents *contents = &load->checkpoint.contents;
 	tcopy_publish_options options = { .size = sizeof(options),
-		                          .metadata = load->contents.metadata,
-		                          .n_metadata = load->contents.n_metadata };
+		                          .metadata = contents->metadata,
+		                          .n_metadata = contents->n_metadata,
+		                          .if_version = load->options.if_version };
+	tcopy_entry *entries = load->fill.entries;
 
-	return api_check(tcopy_publish(load->client, name, load->entries, load->n_entries, &options,
-	                               version),
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		entries[i] = (tcopy_entry){ contents->tensors[i].key,
+			                    entries[contents->tensors[i].twin].tensor };
+	return api_check(tcopy_publish(load->fill.client, name, entries, contents->n_tensors,
+	                               &options, version),
 	                 error);
+}
+
+static int load_run(struct load *load, const char *name, uint64_t *version, struct error *error)
+{
+	if (api_check_name(name, error) < 0 || check_options(load, error) < 0 ||
+	    check_version(load, name, error) < 0 ||
+	    meter_run(&load->meter, list_tensors, load, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < load->fill.n_ordered; i++)
+		load->meter.total_bytes += stored_at(load, i)->n_bytes;
+	if (meter_run_reporting(&load->meter, make_tensors, load, error) < 0)
+		return -1;
+	return publish(load, name, version, error);
 }
 
 static void load_deinit(struct load *load)
 {
-	for (size_t i = 0; i < load->n_entries; i++)
-		tcopy_delete(load->client, load->entries[i].tensor);
-	free(load->entries);
-	free(load->buffer);
-	contents_deinit(&load->contents);
-	input_close(&load->input);
+	for (size_t i = 0; i < load->n_created; i++)
+		tcopy_delete(load->fill.client, load->fill.entries[load->fill.order[i]].tensor);
+	free(load->fill.entries);
+	free(load->fill.order);
+	checkpoint_deinit(&load->checkpoint);
 }
 
 tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
                         const tcopy_load_options *options, uint64_t *version)
 {
-	struct load load = { .client = client, .input.fd = -1 };
+	struct load load = { .path = path };
 	struct error error;
 	int r = 0;
 
-	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
+	if (client_check(client, &error) < 0 || api_require(path, &error) < 0 ||
 	    api_require(name, &error) < 0 ||
 	    api_read_struct(&load.options, sizeof(load.options), options, &error) < 0)
 		return api_return(-1, &error);
 
-	if (check_options(&load, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    input_open(&load.input, path, &error) < 0 ||
-	    format_for_loading(path)->list(&load.input, &load.contents, &error) < 0 ||
-	    create_tensors(&load, &error) < 0 || fill_tensors(&load, &error) < 0 ||
-	    publish(&load, name, version, &error) < 0)
+	load.fill = (struct fill){ .client = client,
+		                   .checkpoint = &load.checkpoint,
+		                   .meter = &load.meter };
+	meter_init(&load.meter, load.options.progress, load.options.context);
+	if (load_run(&load, name, version, &error) < 0)
 		r = error_prefix(&error, "cannot load %s", text_quote(path).chars);
 
 	load_deinit(&load);

@@ -16,12 +16,15 @@
 
 #include "src/base/text.h"
 
+#define WRITEBACK_BYTES (32 * MIB)
+
 struct replacement {
 	const char *path;
 	char *folder; /* ends in a slash */
 	char *hidden_path;
 	bool has_hidden_path;
 	int fd;
+	size_t n_unsent_bytes;
 };
 
 static int choose_paths(struct replacement *replacement, struct error *error)
@@ -119,16 +122,24 @@ int replacement_append(struct replacement *replacement, const void *bytes, size_
 			return error_errno(error, errno, "writing failed");
 		done += n;
 	}
+
+	/* The disk works while the next bytes are fetched. Any failure shows in the flush. */
+	replacement->n_unsent_bytes += n_bytes;
+	if (replacement->n_unsent_bytes >= WRITEBACK_BYTES) {
+		sync_file_range(replacement->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+		replacement->n_unsent_bytes = 0;
+	}
 	return 0;
+}
+
+int replacement_flush(struct replacement *replacement, struct error *error)
+{
+	return fsync(replacement->fd) < 0 ? error_errno(error, errno, "writing failed") : 0;
 }
 
 int replacement_commit(struct replacement *replacement, struct error *error)
 {
 	struct text self = { "" };
-
-	/* Otherwise a power cut could keep the new name and lose the bytes. */
-	if (fsync(replacement->fd) < 0)
-		return error_errno(error, errno, "writing failed");
 
 	/* linkat() cannot replace a file, so the way leads over the hidden name. */
 	text_append(&self, "/proc/self/fd/%d", replacement->fd);

@@ -14,4 +14,7 @@ void replacement_free(struct replacement *replacement);
 
 int replacement_append(struct replacement *replacement, const void *bytes, size_t n_bytes,
                        struct error *error);
+
+/* Flush before the commit, or a power cut could keep the new name and lose the bytes. */
+int replacement_flush(struct replacement *replacement, struct error *error);
 int replacement_commit(struct replacement *replacement, struct error *error);

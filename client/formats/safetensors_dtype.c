@@ -1,6 +1,4 @@
 /* Dtypes under the names that safetensors gives them. */
-#include <string.h>
-
 #include "client/formats/safetensors.h"
 
 static const char *const names[DTYPE_END] = {
@@ -33,10 +31,7 @@ const char *safetensors_dtype_name(enum dtype dtype)
 
 enum dtype safetensors_dtype_from_name(const char *name)
 {
-	for (int i = DTYPE_NONE + 1; i < DTYPE_END; i++)
-		if (names[i] && strcmp(name, names[i]) == 0)
-			return (enum dtype)i;
-	return DTYPE_NONE;
+	return format_find_dtype(names, name);
 }
 
 int64_t safetensors_dtype_packing(enum dtype dtype)

@@ -1,33 +1,36 @@
 /* Reads a safetensors header, and believes none of it until it agrees with the file. */
 #include <endian.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/formats/impostor.h"
+#include "client/formats/json_stream.h"
 #include "client/formats/safetensors.h"
 
-#define damaged(error, ...) error_set(error, ERROR_INVALID_ARGUMENT, __VA_ARGS__)
+struct listing {
+	struct contents *contents;
+	int64_t data_position;
+	bool has_metadata;
+};
 
 /* Reads the header's length, and says what the file is if it has no such thing. */
 static int read_length(const struct input *input, int64_t *n_header_bytes, struct error *error)
 {
-	char start[256] = "";
-	int64_t n_start = MIN(input->n_bytes, (int64_t)sizeof(start) - 1);
-	const char *json = start + SAFETENSORS_LENGTH_BYTES;
+	struct input_start start;
+	const char *json = start.bytes + SAFETENSORS_LENGTH_BYTES;
 	const char *impostor = NULL;
 	bool opens_object;
 	uint64_t length;
 
-	if (input_read(input, 0, start, n_start, error) < 0)
+	if (input_read_start(input, &start, error) < 0)
 		return -1;
-	memcpy(&length, start, sizeof(length));
+	memcpy(&length, start.bytes, sizeof(length));
 	length = le64toh(length);
 	opens_object = json[strspn(json, " \t\r\n")] == '{';
 
 	if (!opens_object || length > SAFETENSORS_MAX_HEADER_BYTES)
-		impostor = impostor_identify(start, n_start);
+		impostor = impostor_identify(start.bytes, start.n_bytes);
 	if (impostor)
 		return damaged(error, "it is not a safetensors file but %s", impostor);
 	if (input->n_bytes <= SAFETENSORS_LENGTH_BYTES)
@@ -37,73 +40,16 @@ static int read_length(const struct input *input, int64_t *n_header_bytes, struc
 		               input->n_bytes);
 	if (!opens_object)
 		return damaged(error, "it is not a safetensors file: it starts with %s",
-		               text_quote_bytes(start, MIN(n_start, 24)).chars);
+		               text_quote_bytes(start.bytes, MIN(start.n_bytes, 24)).chars);
 	if (length > SAFETENSORS_MAX_HEADER_BYTES)
 		return error_set(error, ERROR_LIMIT,
 		                 "its header claims %" PRIu64 " bytes, over the limit of 100 MB",
 		                 length);
-	if ((int64_t)length > input->n_bytes - SAFETENSORS_LENGTH_BYTES)
-		return damaged(error,
-		               "the file is cut short: its header alone needs %" PRIu64
-		               " bytes, but it has %" PRId64,
-		               SAFETENSORS_LENGTH_BYTES + length, input->n_bytes);
+	if (format_check_header_fits(input, SAFETENSORS_LENGTH_BYTES + (int64_t)length, error) < 0)
+		return -1;
 
 	*n_header_bytes = (int64_t)length;
 	return 0;
-}
-
-/* The JSON string whose closing quote is the last byte before @end: Jansson names short ones only.
- */
-static struct text string_before(const char *json, int end)
-{
-	int begin = end - 1;
-
-	while (begin > 1 && (json[begin - 1] != '"' || json[begin - 2] == '\\'))
-		begin--;
-	return text_quote_bytes(json + begin, end - 1 - begin);
-}
-
-static int explain_syntax(const char *json, const json_error_t *syntax, struct error *error)
-{
-	switch (json_error_code(syntax)) {
-	case json_error_out_of_memory:
-		return error_no_memory(error);
-	case json_error_duplicate_key:
-		return damaged(error, "its header has the duplicate key %s",
-		               string_before(json, syntax->position).chars);
-	case json_error_numeric_overflow:
-		return damaged(error, "a number in its header overflows 64 bits, at byte %d",
-		               SAFETENSORS_LENGTH_BYTES + syntax->position);
-	case json_error_null_character:
-	case json_error_null_byte_in_key:
-		return damaged(error,
-		               "the text %s in its header has a NUL, which a bundle cannot hold",
-		               string_before(json, syntax->position).chars);
-	default:
-		return damaged(error, "its header is not valid JSON at byte %d: %s",
-		               SAFETENSORS_LENGTH_BYTES + syntax->position,
-		               text_quote(syntax->text).chars);
-	}
-}
-
-static int read_json(const struct input *input, int64_t n_bytes, json_t **headerp,
-                     struct error *error)
-{
-	char *json = malloc(MAX(n_bytes, 1));
-	json_error_t syntax;
-	int r;
-
-	if (!json)
-		return error_no_memory(error);
-
-	r = input_read(input, SAFETENSORS_LENGTH_BYTES, json, n_bytes, error);
-	if (r == 0) {
-		*headerp = json_loadb(json, n_bytes, JSON_REJECT_DUPLICATES, &syntax);
-		if (!*headerp)
-			r = explain_syntax(json, &syntax, error);
-	}
-	free(json);
-	return r;
 }
 
 /* Reads a list of whole numbers into @values, which has room for @max_values. Gives their count. */
@@ -185,49 +131,47 @@ static int read_entry(const json_t *entry, struct layout *layout, int64_t *begin
 	return 0;
 }
 
-static int read_metadata(json_t *metadata, struct contents *contents, struct error *error)
+static int read_metadatum(struct json_stream *stream, const char *key, void *contents,
+                          struct error *error)
 {
-	const char *key;
 	json_t *value;
+	int r;
 
-	if (!json_is_object(metadata) && !json_is_null(metadata))
-		return damaged(error, "its " SAFETENSORS_METADATA_KEY " is not a JSON object");
-
-	json_object_foreach(metadata, key, value) {
-		if (!json_is_string(value))
-			return damaged(error, "the value of its metadata key %s is not a string",
-			               text_quote(key).chars);
-		if (contents_add_metadatum(contents, key, json_string_value(value), error) < 0)
-			return -1;
-	}
-	return 0;
+	if (json_stream_value(stream, &value, error) < 0)
+		return -1;
+	r = json_is_string(value)
+	            ? contents_add_metadatum(contents, key, json_string_value(value), error)
+	            : damaged(error, "the value of its metadata key %s is not a string",
+	                      text_quote(key).chars);
+	json_decref(value);
+	return r;
 }
 
-static int read_contents(json_t *header, int64_t data_position, struct contents *contents,
-                         struct error *error)
+static int read_member(struct json_stream *stream, const char *key, void *context,
+                       struct error *error)
 {
-	json_t *metadata = json_object_get(header, SAFETENSORS_METADATA_KEY);
-	const char *key;
+	struct listing *listing = context;
+	struct layout layout;
 	json_t *entry;
+	int64_t begin;
+	int r;
 
-	if (contents_init(contents, json_object_size(header), json_object_size(metadata), error) <
-	    0)
-		return -1;
-	if (metadata && read_metadata(metadata, contents, error) < 0)
-		return -1;
-
-	json_object_foreach(header, key, entry) {
-		struct layout layout;
-		int64_t begin;
-
-		if (strcmp(key, SAFETENSORS_METADATA_KEY) == 0)
-			continue;
-		if (read_entry(entry, &layout, &begin, error) < 0)
-			return error_prefix(error, "tensor %s", text_quote(key).chars);
-		if (contents_add_tensor(contents, key, &layout, data_position + begin, error) < 0)
-			return -1;
+	if (strcmp(key, SAFETENSORS_METADATA_KEY) == 0) {
+		if (listing->has_metadata)
+			return damaged(error, "it has the duplicate key %s", text_quote(key).chars);
+		listing->has_metadata = true;
+		return json_stream_object(stream, SAFETENSORS_METADATA_KEY, read_metadatum,
+		                          listing->contents, error);
 	}
-	return 0;
+
+	if (json_stream_value(stream, &entry, error) < 0)
+		return -1;
+	r = read_entry(entry, &layout, &begin, error);
+	json_decref(entry);
+	if (r < 0)
+		return error_prefix(error, "tensor %s", text_quote(key).chars);
+	return contents_add_tensor(listing->contents, key, &layout, listing->data_position + begin,
+	                           error);
 }
 
 /* Checks that the tensors, taken in @order, cover the file from @data_position on exactly once. */
@@ -257,37 +201,27 @@ static int check_coverage(const struct input *input, int64_t data_position,
 		previous_key = tensor->key;
 	}
 
-	if (end > input->n_bytes)
-		return damaged(error,
-		               "the file is cut short: it should have %" PRId64
-		               " bytes, but has %" PRId64,
-		               end, input->n_bytes);
-	if (end < input->n_bytes)
-		return damaged(error,
-		               "the file has trailing bytes: it should have %" PRId64
-		               " bytes, but has %" PRId64,
-		               end, input->n_bytes);
-	return 0;
+	return format_check_size(input, end, error);
 }
 
 int safetensors_list(const struct input *input, struct contents *contents, struct error *error)
 {
-	int64_t n_header_bytes, data_position;
-	json_t *header = NULL;
+	struct listing listing = { .contents = contents };
+	int64_t n_header_bytes;
 	size_t *order;
 	int r;
 
-	if (read_length(input, &n_header_bytes, error) < 0 ||
-	    read_json(input, n_header_bytes, &header, error) < 0)
+	if (read_length(input, &n_header_bytes, error) < 0)
 		return -1;
 
-	data_position = SAFETENSORS_LENGTH_BYTES + n_header_bytes;
-	r = read_contents(header, data_position, contents, error);
-	json_decref(header);
-	if (r < 0 || contents_file_order(contents, &order, error) < 0)
+	listing.data_position = SAFETENSORS_LENGTH_BYTES + n_header_bytes;
+	if (json_stream_read(input, SAFETENSORS_LENGTH_BYTES, listing.data_position, "header",
+	                     read_member, &listing, error) < 0 ||
+	    contents_check_keys(contents, error) < 0 ||
+	    contents_file_order(contents, &order, error) < 0)
 		return -1;
 
-	r = check_coverage(input, data_position, contents, order, error);
+	r = check_coverage(input, listing.data_position, contents, order, error);
 	free(order);
 	return r;
 }

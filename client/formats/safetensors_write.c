@@ -23,7 +23,7 @@ static int check_tensor(const struct stored_tensor *tensor, struct error *error)
 		return error_set(error, ERROR_UNSUPPORTED,
 		                 "safetensors has no name for %s: reinterpret it as %s",
 		                 dtype_name(dtype),
-		                 dtype == DTYPE_COMPLEX128  ? "pairs of float64"
+		                 dtype == DTYPE_COMPLEX128  ? "pairs of float64, or save it as .npy"
 		                 : dtype == DTYPE_COMPLEX32 ? "pairs of float16"
 		                                            : "uint8");
 	if (safetensors_dtype_packing(dtype) > 1 && tensor->layout.rank == 0)
@@ -57,11 +57,6 @@ static int place_tensors(struct contents *contents, struct error *error)
 /* Takes @value, which is NULL if there was no memory for it. */
 static int add_member(json_t *object, const char *key, json_t *value, struct error *error)
 {
-	if (json_object_get(object, key)) {
-		json_decref(value);
-		return error_set(error, ERROR_INVALID_ARGUMENT, "duplicate key %s",
-		                 text_quote(key).chars);
-	}
 	return json_object_set_new(object, key, value) < 0 ? error_no_memory(error) : 0;
 }
 
@@ -75,7 +70,7 @@ static int add_metadata(json_t *root, const struct contents *contents, struct er
 	for (size_t i = 0; i < contents->n_metadata; i++)
 		if (add_member(metadata, contents->metadata[i].key,
 		               json_string(contents->metadata[i].value), error) < 0)
-			return error_prefix(error, "metadata");
+			return -1;
 	return 0;
 }
 
@@ -147,7 +142,8 @@ int safetensors_lay_out(struct contents *contents, struct header *header, struct
 			return error_prefix(error, "tensor %s",
 			                    text_quote(contents->tensors[i].key).chars);
 
-	if (place_tensors(contents, error) < 0 || make_header(contents, header, error) < 0)
+	if (contents_check_keys(contents, error) < 0 || place_tensors(contents, error) < 0 ||
+	    make_header(contents, header, error) < 0)
 		return -1;
 
 	for (size_t i = 0; i < contents->n_tensors; i++)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "client/formats/format.h"
+#include "client/formats/meter.h"
 #include "client/formats/pieces.h"
 #include "client/formats/replacement.h"
 #include "client/lib/api.h"
@@ -13,6 +14,7 @@ struct save {
 	struct header header;
 	struct replacement *file;
 	void *buffer;
+	struct meter meter;
 };
 
 static int list_entry(struct save *save, const tcopy_entry *entry, struct error *error)
@@ -29,8 +31,7 @@ static int list_entry(struct save *save, const tcopy_entry *entry, struct error 
 static int list_contents(struct save *save, size_t n_entries, const tcopy_save_options *options,
                          struct error *error)
 {
-	if ((options->n_metadata > 0 && api_require(options->metadata, error) < 0) ||
-	    contents_init(&save->contents, n_entries, options->n_metadata, error) < 0)
+	if (options->n_metadata > 0 && api_require(options->metadata, error) < 0)
 		return -1;
 
 	for (size_t i = 0; i < n_entries; i++)
@@ -45,27 +46,30 @@ static int list_contents(struct save *save, size_t n_entries, const tcopy_save_o
 
 static int start_file(struct save *save, const char *path, struct error *error)
 {
-	int64_t n_bytes = (int64_t)save->header.n_bytes;
+	int64_t n_bytes = 0;
 
 	for (size_t i = 0; i < save->contents.n_tensors; i++)
 		n_bytes += save->contents.tensors[i].n_bytes;
 
-	if (replacement_new(path, n_bytes, &save->file, error) < 0)
+	save->meter.total_bytes = n_bytes;
+	if (replacement_new(path, (int64_t)save->header.n_bytes + n_bytes, &save->file, error) < 0)
 		return -1;
 	return replacement_append(save->file, save->header.bytes, save->header.n_bytes, error);
 }
 
 static int write_piece(const struct piece *piece, void *context, struct error *error)
 {
-	const struct save *save = context;
+	struct save *save = context;
 
-	if (api_check(tcopy_read(save->client, &piece->array, piece->view, NULL), error) < 0)
+	if (api_check(tcopy_read(save->client, &piece->array, piece->view, NULL), error) < 0 ||
+	    replacement_append(save->file, piece->array.data, piece->n_bytes, error) < 0)
 		return -1;
-	return replacement_append(save->file, piece->array.data, piece->n_bytes, error);
+	return meter_add(&save->meter, piece->n_bytes, error);
 }
 
-static int write_tensors(struct save *save, struct error *error)
+static int write_tensors(void *context, struct error *error)
 {
+	struct save *save = context;
 	size_t *order;
 	int r = 0;
 
@@ -83,7 +87,7 @@ static int write_tensors(struct save *save, struct error *error)
 			r = error_prefix(error, "tensor %s", text_quote(stored->key).chars);
 	}
 	free(order);
-	return r;
+	return r < 0 ? r : replacement_flush(save->file, error);
 }
 
 static void save_deinit(struct save *save)
@@ -108,10 +112,12 @@ tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entr
 	    api_read_struct(&ours, sizeof(ours), options, &error) < 0)
 		return api_return(-1, &error);
 
+	meter_init(&save.meter, ours.progress, ours.context);
 	if (format_for_saving(path, &format, &error) < 0 ||
 	    list_contents(&save, n_entries, &ours, &error) < 0 ||
 	    format->lay_out(&save.contents, &save.header, &error) < 0 ||
-	    start_file(&save, path, &error) < 0 || write_tensors(&save, &error) < 0 ||
+	    start_file(&save, path, &error) < 0 ||
+	    meter_run_reporting(&save.meter, write_tensors, &save, &error) < 0 ||
 	    replacement_commit(save.file, &error) < 0)
 		r = error_prefix(&error, "cannot save %s", text_quote(path).chars);
 

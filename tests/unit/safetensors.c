@@ -20,7 +20,7 @@ static struct error error;
 /* A file of @start and then zeros. */
 static struct input input_of(const void *start, size_t n_start, int64_t n_bytes)
 {
-	struct input input = { memfd_create("input", 0), n_bytes };
+	struct input input = { .fd = memfd_create("input", 0), .n_bytes = n_bytes };
 
 	ck_assert_int_eq(write(input.fd, start, n_start), n_start);
 	ck_assert_int_eq(ftruncate(input.fd, n_bytes), 0);
@@ -69,7 +69,14 @@ TEST(damage_is_named_with_its_values)
 		{ TWO("b", "6,10"), 10, "hole from offset 4 to 6, before tensor 'b'" },
 		{ ONE("U8", "4", "1,5"), 5, "hole from offset 0 to 1" },
 		{ TWO("w", "4,8"), 8, "duplicate key 'w'" },
-		{ "{\"" LONG_KEY "\":1,\"" LONG_KEY "\":2}", 0, "duplicate key '" LONG_KEY "'" },
+		{ "{\"__metadata__\":{\"" LONG_KEY "\":\"\",\"" LONG_KEY "\":\"\"}}", 0,
+		  "duplicate metadata key '" LONG_KEY "'" },
+		{ "{\"__metadata__\":{},\"__metadata__\":{}}", 0, "duplicate key '__metadata__'" },
+		{ "{\"w\":{\"dtype\":\"U8\",\"dtype\":\"I8\"}}", 0, "duplicate object key" },
+		{ "{\"w\" 7}", 0, "at byte 13: expected ':', found '7}'" },
+		{ "{\"__metadata__\":{},}", 0, "expected a key" },
+		{ "{\"__metadata__\":{}", 0, "expected ',' or '}', found the end" },
+		{ "{} {}", 0, "expected the end" },
 		{ ONE("F33", "2", "0,8"), 8, "tensor 'w': unknown dtype 'F33'" },
 		{ ONE("F32", "2,3", "0,8"), 8, "size mismatch: float32[2,3] takes 24 bytes" },
 		{ ONE("F32", "4294967296,4294967296", "0,0"), 0, "overflows the limit" },
@@ -181,7 +188,6 @@ TEST(laid_out_tensors_are_aligned_and_keep_their_order)
 	static const char *const keys[] = { "bytes", "half", "nibbles", "scalar", "long" };
 	struct header header;
 
-	ck_assert_done(contents_init(&contents, ARRAY_SIZE(keys), 0, &error), error);
 	add(keys[0], DTYPE_UINT8, 1, 3);
 	add(keys[1], DTYPE_FLOAT16, 1, 1);
 	add(keys[2], DTYPE_FLOAT4_E2M1FN_X2, 1, 5);
@@ -219,7 +225,6 @@ TEST(what_a_header_cannot_say_is_refused)
 	struct header header;
 
 	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++) {
-		ck_assert_done(contents_init(&contents, 2, 0, &error), error);
 		add("first", DTYPE_UINT8, 0, 0);
 		add(tensors[i].key, tensors[i].dtype, 0, 0);
 		ck_assert_int_lt(safetensors_lay_out(&contents, &header, &error), 0);

@@ -1,0 +1,125 @@
+#include "client/formats/checkpoint.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "client/formats/folder.h"
+#include "client/formats/shards.h"
+#include "client/formats/ties.h"
+
+/* Always fails. */
+static int blame(const char *name, struct error *error)
+{
+	return name ? error_prefix(error, "%s", text_quote(name).chars) : -1;
+}
+
+int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const char *name,
+                        struct error *error)
+{
+	struct checkpoint_file *file = reallocarray(checkpoint->files, checkpoint->n_files + 1,
+	                                            sizeof(*file));
+
+	if (!file)
+		return error_no_memory(error);
+
+	checkpoint->files = file;
+	file += checkpoint->n_files++;
+	*file = (struct checkpoint_file){ .input.fd = -1, .name = name ? strdup(name) : NULL };
+	if (name && !file->name)
+		return error_no_memory(error);
+	return input_open(&file->input, path, error);
+}
+
+static int open_file(struct checkpoint *checkpoint, const char *path, const char *name,
+                     struct meter *meter, struct error *error)
+{
+	const char *extension = strrchr(path, '.');
+
+	if (extension && strcasecmp(extension, ".json") == 0)
+		return shards_list(checkpoint, path, meter, error);
+	if (checkpoint_add_file(checkpoint, path, name, error) < 0)
+		return -1;
+	return format_list(path, &checkpoint->files->input, &checkpoint->contents, error);
+}
+
+static int open_folder(struct checkpoint *checkpoint, const char *folder, struct meter *meter,
+                       struct error *error)
+{
+	char *name, *path;
+	int r = 0;
+
+	if (folder_choose(folder, &name, error) < 0)
+		return -1;
+
+	if (asprintf(&path, "%s/%s", folder, name) < 0) {
+		r = error_no_memory(error);
+	} else {
+		if (open_file(checkpoint, path, name, meter, error) < 0)
+			r = blame(name, error);
+		free(path);
+	}
+	free(name);
+	return r;
+}
+
+int checkpoint_open(struct checkpoint *checkpoint, const char *path, struct meter *meter,
+                    struct error *error)
+{
+	struct stat status;
+	int r = stat(path, &status) == 0 && S_ISDIR(status.st_mode)
+	                ? open_folder(checkpoint, path, meter, error)
+	                : open_file(checkpoint, path, NULL, meter, error);
+
+	return r < 0 ? r : ties_find(checkpoint, meter, error);
+}
+
+void checkpoint_deinit(struct checkpoint *checkpoint)
+{
+	for (size_t i = 0; i < checkpoint->n_files; i++) {
+		input_close(&checkpoint->files[i].input);
+		free(checkpoint->files[i].name);
+	}
+	free(checkpoint->files);
+	contents_deinit(&checkpoint->contents);
+}
+
+#define SWAP_ALL(bits, numbers, n_bytes)                                                   \
+	for (uint##bits##_t *number = (numbers), *end = number + (n_bytes) / ((bits) / 8); \
+	     number < end; number++)                                                       \
+	*number = __builtin_bswap##bits(*number)
+
+static void swap_bytes(void *elements, int64_t n_bytes, enum dtype dtype)
+{
+	int64_t number_bytes = dtype_size(dtype) /
+	                       (dtype_kind(dtype) == DTYPE_KIND_COMPLEX ? 2 : 1);
+
+	if (number_bytes == 2)
+		SWAP_ALL(16, elements, n_bytes);
+	else if (number_bytes == 4)
+		SWAP_ALL(32, elements, n_bytes);
+	else if (number_bytes == 8)
+		SWAP_ALL(64, elements, n_bytes);
+}
+
+int checkpoint_read(const struct checkpoint *checkpoint, const struct stored_tensor *tensor,
+                    int64_t offset, void *buffer, int64_t n_bytes, struct error *error)
+{
+	const struct checkpoint_file *file = &checkpoint->files[tensor->file];
+
+	if (input_read(&file->input, tensor->position + offset, buffer, n_bytes, error) < 0)
+		return blame(file->name, error);
+	if (tensor->big_endian)
+		swap_bytes(buffer, n_bytes, tensor->layout.dtype);
+	return 0;
+}
+
+int checkpoint_check_unchanged(const struct checkpoint *checkpoint, struct error *error)
+{
+	for (size_t i = 0; i < checkpoint->n_files; i++)
+		if (input_check_unchanged(&checkpoint->files[i].input, error) < 0)
+			return blame(checkpoint->files[i].name, error);
+	return 0;
+}
