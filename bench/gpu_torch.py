@@ -97,7 +97,8 @@ def main() -> int:
     measure_all("cuda", side)
 
     n_rows = MAX_MODEL_ROWS
-    while n_rows > 1 and n_rows * MODEL_COLUMNS * MODEL_LAYERS * 4 > torch.cuda.mem_get_info()[1] // 16:
+    room = torch.cuda.mem_get_info()[1] // 16
+    while n_rows > 1 and n_rows * MODEL_COLUMNS * MODEL_LAYERS * 4 > room:
         n_rows //= 2
     measure_loads("cuda", n_rows)
     print(f"PyTorch {torch.__version__}, copies of {side * side * 4 >> 20} MiB")
