@@ -106,9 +106,12 @@ bool progress_update(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
 	struct progress *progress = context;
 	int width = available_width();
+	bool has_started = progress->time_s > 0;
 
-	record(progress, done_bytes);
+	/* There is no total while headers are read, and the first report only starts the clock. */
 	if (total_bytes > 0)
+		record(progress, done_bytes);
+	if (total_bytes > 0 && has_started)
 		draw(progress, line_phrase(progress, total_bytes, width).chars, width);
 	return !interrupt_is_pending();
 }

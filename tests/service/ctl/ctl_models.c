@@ -79,6 +79,45 @@ static void write_model(void)
 	           (float[]){ 1.5F, -2 }, 8);
 }
 
+TEST(load_takes_a_folder_and_save_keeps_its_metadata)
+{
+	const struct file *file;
+
+	write_model();
+	shell_ok("mkdir 'my model' && mv m.safetensors 'my model/model.safetensors'");
+	shell_ok("tcopyctl load 'my model/' m --dtype bf16 --device %s", rig.device);
+	shell_ok("tcopyctl save m out.safetensors");
+	file = file_read("out.safetensors");
+	file_assert_tensor(file, "w", "BF16 [2]", (uint16_t[]){ 0x3fc0, 0xc000 }, 4);
+	ck_assert_pstr_eq(json_string_value(json_object_get(
+				  json_object_get(file->header, "__metadata__"), "step")),
+	                  "7");
+}
+
+TEST(a_tensor_goes_through_a_npy_file)
+{
+	write_model();
+	shell_ok("tcopyctl load m.safetensors m --device %s", rig.device);
+	shell_ok("tcopyctl save m:w w.npy && tcopyctl save m W.NPY && cmp w.npy W.NPY");
+	ck_assert_str_eq(shell_ok("head -c 6 w.npy"), "\x93NUMPY");
+	shell_ok("tcopyctl load w.npy w --device %s", rig.device);
+	assert_json(shell_ok("tcopyctl show w --json"), "values", "[1.5,-2.0]");
+
+	publish_with("a", NULL, 0);
+	ctl_assert_fails("save m both.npy", 1, ".safetensors");
+}
+
+HOST_TEST(load_publishes_only_over_the_version_that_it_expects)
+{
+	write_model();
+	ctl_assert_fails("load m.safetensors m --if-version 1", 1, "absent");
+	shell_ok("tcopyctl load m.safetensors m --if-version 0");
+	ctl_assert_fails("load m.safetensors m --if-version 0", 1, "exists already");
+	assert_json(shell_ok("tcopyctl load m.safetensors m --if-version 1 --json"), NULL,
+	            "{\"name\":\"m\",\"version\":2}");
+	ctl_assert_fails("load m.safetensors m --if-version 1", 1, "is at version 2");
+}
+
 TEST(of_many_who_load_once_one_loads)
 {
 	write_model();

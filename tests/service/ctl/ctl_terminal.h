@@ -12,8 +12,8 @@ struct job {
 
 /*
  * Runs "tcopyctl @arguments" in the foreground of a terminal whose output is stopped, as by Ctrl-S.
- * So a command that shows progress cannot get past its first report until job_finish().
- * @prelude is shell that runs first.
+ * So a command that shows progress cannot get past its first line of it, and so cannot finish,
+ * until job_finish(). @prelude is shell that runs first.
  */
 struct job *job_start(int n_columns, const char *prelude, const char *arguments);
 

@@ -1,6 +1,7 @@
 tests_service_service_test_SOURCES += \
 	tests/service/ctl/ctl.c \
 	tests/service/ctl/ctl_models.c \
+	tests/service/ctl/ctl_progress.c \
 	tests/service/ctl/ctl_run.c \
 	tests/service/ctl/ctl_support.c tests/service/ctl/ctl_support.h \
 	tests/service/ctl/ctl_terminal.c tests/service/ctl/ctl_terminal.h \
