@@ -152,6 +152,36 @@ TEST(header_length_is_checked_before_the_header_is_read)
 	ck_assert_contains(error.message, "cut short: it has 3 bytes");
 }
 
+TEST(a_header_of_the_largest_size_is_read)
+{
+	char *json = malloc(SAFETENSORS_MAX_HEADER_BYTES + 1);
+
+	sprintf(json, "{\"__metadata__\":{\"note\":\"%*s\"}%*s}", (int)MIB, "x",
+	        SAFETENSORS_MAX_HEADER_BYTES - (int)MIB - 28, "");
+	ck_assert_uint_eq(strlen(json), SAFETENSORS_MAX_HEADER_BYTES);
+	ck_assert_done(list(json, 0), error);
+	ck_assert_uint_eq(strlen(contents.metadata[0].value), MIB);
+	free(json);
+}
+
+TEST(what_would_take_unbounded_memory_is_refused)
+{
+	char *json = malloc(MIB), *end = stpcpy(json, "{\"w\":{\"shape\":[");
+	struct layout layout = { .dtype = DTYPE_UINT8 };
+
+	while (end - json < 300 * KIB)
+		end = stpcpy(end, "[],");
+	ck_assert_int_lt(list(json, 0), 0);
+	ck_assert_int_eq(error.code, ERROR_LIMIT);
+	ck_assert_contains(error.message, "over the limit of 256.0 KiB");
+	free(json);
+
+	contents_deinit(&contents);
+	ck_assert_done(contents_charge(&contents, CONTENTS_MAX_BYTES, &error), error);
+	ck_assert_int_lt(contents_add_tensor(&contents, "w", &layout, 0, &error), 0);
+	ck_assert_contains(error.message, "over the limit of 200.0 MiB of memory");
+}
+
 TEST(metadata_may_be_absent_null_empty_or_filled)
 {
 	ck_assert_done(list("{}", 0), error);

@@ -7,66 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "src/base/util.h"
-#include "tests/service/ctl/ctl_support.h"
-#include "tests/service/rig.h"
-
-#define ENTRY(key, dtype, shape, offsets) \
-	"\"" key "\":{\"dtype\":\"" dtype "\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
-#define PAIR "{" ENTRY("w", "F32", "2", "0,8") "}"
-
-static const float counting[] = { 0, 1, 2, 3, 4, 5 };
-
-static tcopy_status load(const char *path, const char *name, tcopy_dtype dtype)
-{
-	tcopy_load_options options = { .size = sizeof(options),
-		                       .device = rig.device,
-		                       .dtype = dtype };
-
-	return tcopy_load(rig.client, path, name, &options, NULL);
-}
-
-static const struct file *save_and_read(const char *name)
-{
-	tcopy_save_options options = { .size = sizeof(options) };
-	const tcopy_entry *entries;
-	tcopy_bundle *bundle;
-	size_t n_entries;
-
-	ck_assert_ok(tcopy_open(rig.client, name, NULL, &bundle));
-	entries = tcopy_bundle_entries(bundle, &n_entries);
-	options.metadata = tcopy_bundle_metadata(bundle, &options.n_metadata);
-	ck_assert_ok(tcopy_save(rig.client, "out.SafeTensors", entries, n_entries, &options));
-	tcopy_bundle_close(bundle);
-	return file_read("out.SafeTensors");
-}
+#include "tests/service/formats/support.h"
 
 static tcopy_tensor tensor_of(const float *values, int64_t count)
 {
-	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
-	tcopy_array array = { .size = sizeof(array),
-		              .data = (void *)values,
-		              .dtype = TCOPY_FLOAT32,
-		              .rank = 1,
-		              .shape = &count };
-	tcopy_tensor tensor;
+	tcopy_tensor tensor = rig_create(rig.client, TCOPY_FLOAT32, 1, &count);
 
-	ck_assert_ok(tcopy_create(rig.client, TCOPY_FLOAT32, 1, &count, &options, &tensor));
-	ck_assert_ok(tcopy_write(rig.client, tensor, &array, NULL));
+	rig_write(rig.client, tensor, values);
 	return tensor;
-}
-
-static tcopy_tensor view_of(tcopy_tensor base, int rank, const int64_t *shape,
-                            const int64_t *strides, int64_t offset)
-{
-	tcopy_reinterpret_options options = { .size = sizeof(options),
-		                              .strides = strides,
-		                              .offset = offset,
-		                              .dtype = TCOPY_SAME_DTYPE };
-	tcopy_tensor view;
-
-	ck_assert_ok(tcopy_reinterpret(rig.client, base, rank, shape, &options, &view));
-	return view;
 }
 
 TEST(odd_shapes_and_dtypes_round_trip_bit_for_bit)
@@ -150,9 +98,11 @@ TEST(views_are_saved_as_their_logical_values)
 	tcopy_entry entries[] = {
 		{ "base", base },
 		{ "alias", base },
-		{ "slice", view_of(base, 1, (int64_t[]){ 2 }, (int64_t[]){ 3 }, 1) },
-		{ "transpose", view_of(base, 2, (int64_t[]){ 3, 2 }, (int64_t[]){ 1, 3 }, 0) },
-		{ "broadcast", view_of(base, 2, (int64_t[]){ 2, 2 }, (int64_t[]){ 0, 1 }, 4) },
+		{ "slice", rig_view(rig.client, base, 1, (int64_t[]){ 2 }, (int64_t[]){ 3 }, 1) },
+		{ "transpose",
+		  rig_view(rig.client, base, 2, (int64_t[]){ 3, 2 }, (int64_t[]){ 1, 3 }, 0) },
+		{ "broadcast",
+		  rig_view(rig.client, base, 2, (int64_t[]){ 2, 2 }, (int64_t[]){ 0, 1 }, 4) },
 	};
 	const struct file *file;
 
@@ -163,6 +113,125 @@ TEST(views_are_saved_as_their_logical_values)
 	file_assert_tensor(file, "slice", "F32 [2]", (float[]){ 1, 4 }, 8);
 	file_assert_tensor(file, "transpose", "F32 [3,2]", (float[]){ 0, 3, 1, 4, 2, 5 }, 24);
 	file_assert_tensor(file, "broadcast", "F32 [2,2]", (float[]){ 4, 5, 4, 5 }, 16);
+}
+
+TEST(lazy_flags_are_applied_to_what_is_saved)
+{
+	tcopy_reinterpret_options options = { .size = sizeof(options),
+		                              .dtype = TCOPY_COMPLEX64,
+		                              .conjugate = true };
+	tcopy_tensor base = tensor_of(counting, 6);
+	tcopy_entry entries[] = { { .key = "conjugated" }, { .key = "negated" } };
+	const struct file *file;
+
+	ck_assert_ok(tcopy_reinterpret(rig.client, base, SHAPE(2), &options, &entries[0].tensor));
+	options =
+		(tcopy_reinterpret_options){ .size = sizeof(options), .offset = 1, .negate = true };
+	ck_assert_ok(tcopy_reinterpret(rig.client, base, SHAPE(2), &options, &entries[1].tensor));
+
+	ck_assert_ok(tcopy_save(rig.client, "f.safetensors", entries, 2, NULL));
+	file = file_read("f.safetensors");
+	file_assert_tensor(file, "conjugated", "C64 [2]", (float[]){ 0, -1, 2, -3 }, 16);
+	file_assert_tensor(file, "negated", "F32 [2]", (float[]){ -1, -2 }, 8);
+
+	/* One that goes in pieces, each of which is a view of its own. */
+	entries[1].tensor = rig_view(rig.client, entries[1].tensor, SHAPE(5 * MIB), LIST(0), 0);
+	ck_assert_ok(tcopy_save(rig.client, "f.npy", &entries[1], 1, NULL));
+	ck_assert_str_eq(shell_ok("od -An -j128 -w4 -tf4 f.npy | tr -d ' '"), "-1\n*\n");
+}
+
+TEST(metadata_is_kept_whether_absent_empty_or_filled)
+{
+	static const char *const files[][2] = {
+		{ PAIR, "w=0" },
+		{ "{\"__metadata__\":{}," ENTRY("w", "F32", "2", "0,8") "}", "w=0" },
+		{ "{" ENTRY("w", "F32", "2", "0,8") ",\"__metadata__\":{\"z\":\"\\n\",\"a\":\"\"}}",
+		  "w=0 z:\n a:" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		file_write("in", files[i][0], counting, 8);
+		ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+		save_and_read("m");
+		ck_assert_ok(load("out.SafeTensors", "m", TCOPY_SAME_DTYPE));
+		ck_assert_str_eq(summarise("m"), files[i][1]);
+	}
+}
+
+TEST_LOOP(tensors_are_aligned_in_memory_wherever_the_file_has_them, 2)
+{
+	tcopy_load_options options = { .sharing = _i && rig.on_gpu ? TCOPY_SHARING_IPC
+		                                                   : TCOPY_SHARING_DEFAULT,
+		                       .mode = 0640 };
+	tcopy_mapping *mapping;
+	tcopy_bundle *bundle;
+	tcopy_tensor tensor;
+
+	file_write("in", "{" ENTRY("b", "U8", "3", "0,3") "," ENTRY("x", "F32", "2", "3,11") "}",
+	           (char *)counting + 1, 11);
+	ck_assert_ok(load_with("in", "m", options));
+
+	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundle));
+	ck_assert_ok(tcopy_bundle_find(bundle, "x", &tensor));
+	ck_assert_floats(tensor, 1, 2);
+	ck_assert_uint_eq(rig_describe(rig.client, tensor).mode, 0640);
+	ck_assert(!options.sharing || rig_describe(rig.client, tensor).sharing == options.sharing);
+	ck_assert_ok(tcopy_map(rig.client, tensor, &mapping));
+	ck_assert_uint_eq((uintptr_t)tcopy_mapping_data(mapping) % 256, 0);
+	tcopy_unmap(mapping);
+	tcopy_bundle_close(bundle);
+}
+
+/* More tensors than a request holds, of which every other one is cast, and every 7th is empty. */
+TEST(many_tensors_go_into_few_segments)
+{
+	enum {
+		COUNT = 2500,
+		LENGTH = 1000
+	};
+	int32_t(*data)[LENGTH] = calloc(COUNT, sizeof(*data));
+	char *json = malloc(COUNT * 100), *end = json;
+	const tcopy_entry *entries;
+	tcopy_bundle *bundle;
+	size_t n_rows = 0, n_entries;
+
+	for (int i = 0; i < COUNT; i++) {
+		size_t next = n_rows + (i % 7 > 0);
+
+		end += sprintf(end, "%c" ENTRY("t%d", "%s", "%zu,%d", "%zu,%zu"), i ? ',' : '{', i,
+		               i % 2 ? "F32" : "I32", next - n_rows, LENGTH, n_rows * sizeof(*data),
+		               next * sizeof(*data));
+		for (int j = 0; j < LENGTH; j++)
+			memcpy(&data[n_rows][j],
+			       i % 2 ? (void *)&(float){ (float)(i + j) } : &(int32_t){ i + j }, 4);
+		n_rows = next;
+	}
+	memcpy(end, "}", 2);
+	file_write("in", json, data, n_rows * sizeof(*data));
+	ck_assert_ok(load("in", "m", TCOPY_FLOAT64));
+	if (rig.on_gpu)
+		ck_assert_int_le(rig_device_status(rig.device_name, "segments"), 3);
+	else /* each reader's staging may have another */
+		ck_assert_int_le(rig_device_status("cpu", "segments"), 3 + 3);
+
+	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundle));
+	entries = tcopy_bundle_entries(bundle, &n_entries);
+	ck_assert_uint_eq(n_entries, COUNT);
+	for (int i = 0; i < COUNT; i++) {
+		double values[LENGTH], expected[LENGTH];
+		int64_t shape[] = { i % 7 > 0, LENGTH };
+		tcopy_array array = rig_array(values, TCOPY_FLOAT64, 2, shape);
+
+		for (int j = 0; j < LENGTH; j++)
+			expected[j] = i + j;
+		ck_assert_int_eq(rig_describe(rig.client, entries[i].tensor).dtype,
+		                 i % 2 ? TCOPY_FLOAT64 : TCOPY_INT32);
+		ck_assert_ok(tcopy_read(rig.client, &array, entries[i].tensor, NULL));
+		ck_assert_bytes(values, expected, shape[0] * sizeof(values));
+	}
+	tcopy_bundle_close(bundle);
+	free(json);
+	free(data);
 }
 
 /* Each of the two matrices is larger than the buffer, and no multiple of it. */
@@ -185,8 +254,8 @@ TEST(tensors_larger_than_the_buffer_go_in_pieces)
 		/* These are exact in bfloat16: the upper half of the float. */
 		memcpy(&expected[i], (char *)&values[index] + 2, 2);
 	}
-	entry.tensor = view_of(tensor_of(values, ARRAY_SIZE(values)), 3,
-	                       (int64_t[]){ 2, ROWS, COLUMNS }, (int64_t[]){ 7, 1, 2 }, 1);
+	entry.tensor = rig_view(rig.client, tensor_of(values, ARRAY_SIZE(values)), 3,
+	                        (int64_t[]){ 2, ROWS, COLUMNS }, (int64_t[]){ 7, 1, 2 }, 1);
 
 	ck_assert_ok(tcopy_save(rig.client, "big.safetensors", &entry, 1, NULL));
 	ck_assert_ok(load("big.safetensors", "m", TCOPY_BFLOAT16));
@@ -201,6 +270,13 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	static const char *const files[][2] = {
 		{ "short", "cannot load 'short': the file is cut short" },
 		{ "empty", "the file is empty" },
+		{ "lfs", "a Git LFS pointer" },
+		{ "page", "an HTML page" },
+		{ "pickle", "a pickle checkpoint" },
+		{ "overlap", "tensors overlap" },
+		{ "hole", "has a hole" },
+		{ "long", "trailing bytes" },
+		{ "boastful", "it should have 1099511627" },
 		{ ".", "it is a folder" },
 		{ "pipe", "not a regular file" },
 		{ "absent", "No such file" },
@@ -212,6 +288,16 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	file_write("short", PAIR, counting, 7);
 	file_write("mixed", "{" ENTRY("i", "I32", "1", "0,4") "," ENTRY("w", "F32", "1", "4,8") "}",
 	           counting, 8);
+	file_write("long", PAIR, counting, 9);
+	file_write("overlap",
+	           "{" ENTRY("a", "F32", "2", "0,8") "," ENTRY("b", "F32", "1", "4,8") "}",
+	           counting, 8);
+	file_write("hole", "{" ENTRY("w", "F32", "1", "4,8") "}", counting, 8);
+	file_write("boastful", "{" ENTRY("w", "U8", "1099511627776", "0,1099511627776") "}",
+	           counting, 8);
+	text_write("lfs", "version https://git-lfs.github.com/spec/v1\n");
+	text_write("page", "<!DOCTYPE html><title>404</title>");
+	text_write("pickle", "\x80\x02}q(X.weight");
 	shell_ok(": > empty; mkfifo pipe");
 	ck_assert_ok(load("good", "m", TCOPY_SAME_DTYPE));
 

@@ -1,0 +1,56 @@
+/* Weights that a file's metadata ties. */
+#include "tests/service/formats/support.h"
+
+#define WITH(metadata)                 \
+	"{\"__metadata__\":{" metadata \
+	"}," ENTRY("a", "F32", "1", "0,4") "," ENTRY("b", "F32", "1", "4,8") "}"
+
+TEST_LOOP(tied_keys_share_a_storage_through_a_round_trip, 2)
+{
+	const char *summary = "a=1 b=2 head=2 head:b";
+	const struct file *file;
+
+	file_write("in", WITH("\"head\":\"b\""), counting + 1, 8);
+	ck_assert_ok(load("in", "m", _i ? TCOPY_FLOAT16 : TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), summary);
+	ck_assert_int_eq(rig_status("storages"), 2);
+
+	file = save_and_read("m");
+	ck_assert_uint_eq(file->n_data_bytes, _i ? 6 : 12);
+	ck_assert(json_object_get(file->header, "head"));
+
+	ck_assert_ok(load("out.SafeTensors", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), summary);
+	ck_assert_int_eq(rig_status("storages"), 2);
+}
+
+TEST(metadata_ties_only_what_is_absent_or_equal)
+{
+	static const struct {
+		const char *json;
+		float values[2];
+		const char *summary;
+		int n_storages;
+	} files[] = {
+		{ WITH("\"a\":\"b\""), { 1, 2 }, "a=1 b=2 a:b", 2 },
+		{ WITH(""), { 1, 1 }, "a=1 b=1", 2 },
+		{ WITH("\"a\":\"b\",\"b\":\"a\",\"c\":\"a\""),
+		  { 1, 1 },
+		  "a=1 b=1 c=1 a:b b:a c:a",
+		  1 },
+		{ WITH("\"a\":\"a\",\"c\":\"absent\""), { 1, 2 }, "a=1 b=2 a:a c:absent", 2 },
+		{ WITH("\"format\":\"a\""), { 1, 2 }, "a=1 b=2 format:a", 2 },
+		{ "{\"__metadata__\":{\"a\":\"b\"}," ENTRY("a", "F32", "1,1", "0,4") "," ENTRY(
+			  "b", "F32", "1", "4,8") "}",
+		  { 1, 1 },
+		  "a=1 b=1 a:b",
+		  2 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		file_write("in", files[i].json, files[i].values, 8);
+		ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+		ck_assert_str_eq(summarise("m"), files[i].summary);
+		ck_assert_int_eq(rig_status("storages"), files[i].n_storages);
+	}
+}
