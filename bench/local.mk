@@ -1,4 +1,8 @@
-EXTRA_DIST += bench/gpu_torch.py bench/host_copy.py
+EXTRA_DIST += bench/gpu_torch.py bench/host_copy.py bench/models.py
+
+check_PROGRAMS += bin/model-bench
+bin_model_bench_SOURCES = bench/models.c
+bin_model_bench_LDADD = client/libclient.la
 
 # The GPU bundle runs these and gpu_torch.py.
 if WITH_CUDA
@@ -16,3 +20,8 @@ PYTHON = python3
 bench: all
 	bin/tcopyctl run --threads 2 -- $(PYTHON) $(top_srcdir)/bench/host_copy.py \
 		client/.libs/libtcopy.so
+
+# It must have safetensors too, and huggingface_hub unless MODEL names a .safetensors file.
+.PHONY: bench-models
+bench-models: all bin/model-bench
+	$(PYTHON) $(top_srcdir)/bench/models.py bin $(MODEL)

@@ -1,0 +1,190 @@
+"""Resident models, beside the safetensors package. `make bench-models` runs this.
+
+Usage: models.py BIN_FOLDER [MODEL.safetensors]; by default it downloads openai-community/gpt2.
+The contenders take turns, and each figure is a median. Every round has a new daemon, so that a
+load pays for fresh pages, as the peer does. It exits with 1 if a target is missed.
+"""
+
+import contextlib
+import json
+import os
+import re
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import safetensors
+import torch
+from safetensors.torch import load_file
+
+THREADS = 2
+ROUNDS = 9
+READERS = 8
+MIB = 1 << 20
+MAX_HEADER_BYTES = 100_000_000
+# PyTorch's threads spin for a while after their work, and would take a core from the next turn.
+SETTLE_SECONDS = 0.2
+
+
+@contextlib.contextmanager
+def started(*command: str) -> Iterator[tuple[int, str]]:
+    """Gives the pid and the first line of a command, which runs until its input is closed."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        line = process.stdout.readline().strip() if process.stdout else ""
+        if not line:
+            sys.exit(f"{command[0]} did not start")
+        yield process.pid, line
+
+
+@contextlib.contextmanager
+def daemon() -> Iterator[None]:
+    shell = ("sh", "-c", 'echo "$TCOPY_SOCKET"; cat')
+    with started("tcopyctl", "run", "--threads", str(THREADS), "--", *shell) as (_, socket):
+        os.environ["TCOPY_SOCKET"] = socket
+        yield
+
+
+def figures(*arguments: str | Path) -> list[float]:
+    return [float(word) for word in subprocess.check_output(["model-bench", *arguments]).split()]
+
+
+def verdict(title: str, figure: str, target: str, met: bool) -> bool:
+    print(f"{title:<44} {figure:<42} {target:<12} {'met' if met else 'MISSED'}")
+    return met
+
+
+def peer_seconds(model: Path, dtype: torch.dtype | None) -> float:
+    start = time.perf_counter()
+    loaded = [t.to(dtype) if dtype else t.clone() for t in load_file(model).values()]
+    seconds = time.perf_counter() - start
+    del loaded
+    time.sleep(SETTLE_SECONDS)
+    return seconds
+
+
+def check_round_trip(model: Path, scratch: Path) -> None:
+    saved = scratch / "saved.safetensors"
+    with daemon():
+        figures("load", model)
+        subprocess.run(["tcopyctl", "save", "model", saved], check=True)
+    ours = load_file(saved)
+    if not all(torch.equal(ours[key], tensor) for key, tensor in load_file(model).items()):
+        sys.exit("what tcopy loaded differs from what safetensors does")
+
+
+def measure_speed(model: Path) -> Iterator[bool]:
+    rounds = []
+    for _ in range(ROUNDS):
+        row = [peer_seconds(model, None)]
+        with daemon():
+            row += [figures("load", model)[0], figures("attach")[0]]
+        row.append(peer_seconds(model, torch.bfloat16))
+        with daemon():
+            row.append(figures("load", model, "bfloat16")[0])
+        rounds.append(row)
+
+    peer, load, attach, peer_cast, cast = map(statistics.median, zip(*rounds, strict=True))
+    for title, ours, theirs, target in (
+        ("Load", load, peer, 1),
+        ("Load as bfloat16", cast, peer_cast, 1),
+        ("Connect, open and map", attach, peer, 50),
+    ):
+        figure = f"{ours * 1e3:.2f} ms; peer {theirs * 1e3:.0f} ms; {theirs / ours:.2f}x"
+        yield verdict(title, figure, f">= {target}x", theirs / ours >= target)
+
+
+def memory_bytes(pid: int) -> int:
+    """A process's proportional set size, and its page tables."""
+    text = Path(f"/proc/{pid}/smaps_rollup").read_text() + Path(f"/proc/{pid}/status").read_text()
+    return sum(int(n) * 1024 for n in re.findall(r"^(?:Pss|VmPTE):\s+(\d+)", text, re.MULTILINE))
+
+
+def measure_readers(model: Path) -> bool:
+    with daemon(), contextlib.ExitStack() as stack:
+        figures("load", model)
+        server = json.loads(subprocess.check_output(["tcopyctl", "--json", "status"]))["pid"]
+        before = memory_bytes(server)
+        readers = [stack.enter_context(started("model-bench", "stay"))[0] for _ in range(READERS)]
+        added = sum(map(memory_bytes, [server, *readers])) - before
+
+    share = added / model.stat().st_size
+    figure = f"{added / MIB:.1f} MiB; {share:.2%}"
+    return verdict(f"Memory that {READERS} readers add", figure, "< 5%", share < 0.05)
+
+
+def write_model(path: Path, n_tensors: int, key_length: int, note_length: int = 0) -> Path:
+    header: dict[str, object] = {"__metadata__": {"note": "x" * note_length}}
+    for i in range(n_tensors):
+        entry = {"dtype": "F32", "shape": [4, 4], "data_offsets": [64 * i, 64 * (i + 1)]}
+        header[f"{i:0{key_length}}"] = entry
+    text = json.dumps(header, separators=(",", ":")).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + bytes(64 * n_tensors))
+    return path
+
+
+def measure_loader_memory(model: Path, scratch: Path) -> Iterator[bool]:
+    for title, path in (
+        ("the model", model),
+        ("100 MB of 200,000 entries", write_model(scratch / "keys", 200_000, 433)),
+        ("100 MB of metadata", write_model(scratch / "note", 1, 1, MAX_HEADER_BYTES - 100)),
+    ):
+        with daemon():
+            peak = figures("load", path)[1] / MIB
+        yield verdict(f"Loader's peak, {title}", f"{peak:.0f} MiB", "< 256 MiB", peak < 256)
+
+
+def measure_scaling(scratch: Path) -> Iterator[bool]:
+    paths = [write_model(scratch / str(count), count, 40) for count in (20_000, 200_000)]
+    rounds = []
+    for _ in range(ROUNDS):
+        row = []
+        for path in paths:
+            with daemon():
+                row += [figures("load", path)[0], figures("republish")[0]]
+        rounds.append(row)
+
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    for i, title in enumerate(("Load", "Publish and open")):
+        small, large = medians[i::2]
+        figure = f"{large * 1e3:.0f} ms; 20,000 in {small * 1e3:.1f} ms; {large / small:.1f}x"
+        yield verdict(f"{title} 200,000 tensors", figure, "about 10x", large / small < 15)
+
+
+def find_model() -> Path:
+    if len(sys.argv) > 2:
+        return Path(sys.argv[2])
+
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("openai-community/gpt2", "model.safetensors"))
+
+
+def main() -> None:
+    os.environ["PATH"] = f"{Path(sys.argv[1]).resolve()}:{os.environ['PATH']}"
+    torch.set_num_threads(THREADS)
+    model = find_model()
+    print(
+        f"{model.stat().st_size / MIB:.0f} MiB, {THREADS} threads, "
+        f"PyTorch {torch.__version__}, safetensors {safetensors.__version__}"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        check_round_trip(model, scratch)  # which also warms the page cache
+        results = [
+            *measure_speed(model),
+            measure_readers(model),
+            *measure_loader_memory(model, scratch),
+            *measure_scaling(scratch),
+        ]
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()
