@@ -38,7 +38,8 @@ static void record(struct progress *progress, uint64_t done_bytes)
 {
 	double time_s = now_s();
 
-	if (progress->time_s > 0) {
+	/* The time before the first byte goes to allocating, and says nothing of the rest. */
+	if (progress->time_s > 0 && done_bytes > 0) {
 		double step_s = time_s - progress->time_s;
 		double weight = RATE_WINDOW_S / (RATE_WINDOW_S + step_s);
 
