@@ -1,5 +1,6 @@
 #include "client/formats/checkpoint.h"
 
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,22 +87,21 @@ void checkpoint_deinit(struct checkpoint *checkpoint)
 	contents_deinit(&checkpoint->contents);
 }
 
-#define SWAP_ALL(bits, numbers, n_bytes)                                                   \
-	for (uint##bits##_t *number = (numbers), *end = number + (n_bytes) / ((bits) / 8); \
-	     number < end; number++)                                                       \
-	*number = __builtin_bswap##bits(*number)
-
 static void swap_bytes(void *elements, int64_t n_bytes, enum dtype dtype)
 {
 	int64_t number_bytes = dtype_size(dtype) /
 	                       (dtype_kind(dtype) == DTYPE_KIND_COMPLEX ? 2 : 1);
+	int64_t count = n_bytes / number_bytes;
+	uint16_t *shorts = elements;
+	uint32_t *ints = elements;
+	uint64_t *longs = elements;
 
-	if (number_bytes == 2)
-		SWAP_ALL(16, elements, n_bytes);
-	else if (number_bytes == 4)
-		SWAP_ALL(32, elements, n_bytes);
-	else if (number_bytes == 8)
-		SWAP_ALL(64, elements, n_bytes);
+	for (int64_t i = 0; number_bytes == 2 && i < count; i++)
+		shorts[i] = be16toh(shorts[i]);
+	for (int64_t i = 0; number_bytes == 4 && i < count; i++)
+		ints[i] = be32toh(ints[i]);
+	for (int64_t i = 0; number_bytes == 8 && i < count; i++)
+		longs[i] = be64toh(longs[i]);
 }
 
 int checkpoint_read(const struct checkpoint *checkpoint, const struct stored_tensor *tensor,

@@ -17,7 +17,6 @@ struct index {
 	struct checkpoint *checkpoint;
 	const char *path;
 	json_t *numbers; /* of the shards, by their names */
-	bool has_weight_map;
 };
 
 /* Only the name is judged. It may be a link to anywhere, as those of the hub's cache are. */
@@ -116,7 +115,6 @@ static int read_member(struct json_stream *stream, const char *key, void *contex
 	if (strcmp(key, "weight_map") != 0)
 		return read_metadatum(stream, key, NULL, error);
 
-	index->has_weight_map = true;
 	return json_stream_object(stream, key, read_weight, index, error);
 }
 
@@ -142,9 +140,9 @@ static int read_index(struct index *index, const struct input *input, struct err
 	if (json_stream_read(input, (int64_t)begin, input->n_bytes, "text", read_member, index,
 	                     error) < 0)
 		return -1;
-	if (!index->has_weight_map)
-		return damaged(error,
-		               "it is JSON with no \"weight_map\", so not an index of shards");
+	if (index->checkpoint->n_files == 0)
+		return damaged(error, "it is JSON with no \"weight_map\", or an empty one, so not "
+		                      "an index of shards");
 	return contents_check_keys(&index->checkpoint->contents, error);
 }
 

@@ -89,6 +89,7 @@ TEST(a_bad_index_or_shard_is_named_and_changes_nothing)
 		{ MAP("\"w\":\"" FIRST "\",\"w\":\"" SECOND "\""), "duplicate key 'w'" },
 		{ MAP("\"w\":\"\\u001b[2J\""), "'\\x1b[2J'" },
 		{ "{\"weight_map\":[]}", "weight_map is not a JSON object" },
+		{ MAP(""), "or an empty one" },
 		{ "{\"n_layer\":12}", "no \"weight_map\"" },
 		{ "{\"weight_map\":{\"w\":\"mod", "not valid JSON at byte 23" },
 		{ "version https://git-lfs.github.com/spec/v1\n",

@@ -46,7 +46,7 @@ const char *summarise(const char *name)
 	entries = tcopy_bundle_entries(bundle, &count);
 	for (size_t i = 0; i < count; i++) {
 		tcopy_tensor first = rig_view(rig.client, entries[i].tensor, 0, NULL, NULL, 0);
-		float value;
+		float value = -1;
 		tcopy_array array = rig_array(&value, TCOPY_FLOAT32, 0, NULL);
 
 		ck_assert_ok(tcopy_read(rig.client, &array, first, NULL));
