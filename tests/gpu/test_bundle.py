@@ -25,6 +25,7 @@ def environment(**settings):
     return {
         "PATH": "/usr/bin:/bin",
         "LD_LIBRARY_PATH": str(root / "driver"),
+        "STANDIN_DIR": str(root / "driver"),
         "STANDIN_MEMORY_MIB": "512",
     } | settings
 
