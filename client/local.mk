@@ -12,17 +12,18 @@ client_libclient_la_SOURCES = \
 	client/lib/copy_request.c client/lib/copy_request.h \
 	client/lib/devices.c client/lib/devices.h \
 	client/lib/fence.c client/lib/fence.h \
+	client/lib/fork.c client/lib/fork.h \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/import.c client/lib/import.h \
 	client/lib/link.c client/lib/link.h \
-	client/lib/mapping.c \
+	client/lib/mapping.c client/lib/mapping.h \
 	client/lib/publish.c \
 	client/lib/put.c \
 	client/lib/relay.c client/lib/relay.h \
 	client/lib/report.c \
 	client/lib/run.c client/lib/run.h \
 	client/lib/tensor.c client/lib/tensor.h \
-	client/lib/token.c \
+	client/lib/token.c client/lib/token.h \
 	client/lib/wait.c client/lib/wait.h
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 

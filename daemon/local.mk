@@ -13,14 +13,17 @@ bin_tcopyd_SOURCES = \
 	daemon/registry/bundle.c daemon/registry/bundle.h \
 	daemon/registry/edition.c daemon/registry/edition.h \
 	daemon/registry/handles.c daemon/registry/handles.h \
+	daemon/registry/holdings.c daemon/registry/holdings.h \
 	daemon/registry/names.c daemon/registry/names.h \
 	daemon/registry/tensor.c daemon/registry/tensor.h \
 	daemon/registry/tokens.c daemon/registry/tokens.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
+	daemon/requests/clients.c \
 	daemon/requests/copy.c \
 	daemon/requests/create.c \
 	daemon/requests/diagnosis.c \
+	daemon/requests/fork.c \
 	daemon/requests/mappings.c \
 	daemon/requests/names.c \
 	daemon/requests/requests.c daemon/requests/requests.h \

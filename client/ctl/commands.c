@@ -108,6 +108,13 @@ static const struct command commands[] = {
 		.function = command_devices,
 	},
 	{
+		.name = "clients",
+		.synopsis = "clients",
+		.summary = "List who holds how much, and which versions",
+		.details = "EXCLUSIVE is what the client's exit would free.",
+		.function = command_clients,
+	},
+	{
 		.name = "doctor",
 		.synopsis = "doctor",
 		.summary = "Try everything out, and say what to fix",

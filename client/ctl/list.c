@@ -1,4 +1,4 @@
-/* The commands ls, status and devices. Each makes its table from its JSON report. */
+/* The commands ls, status, devices and clients. Each makes its table from its JSON report. */
 #include "client/ctl/columns.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/ref.h"
@@ -123,6 +123,49 @@ static void print_status(const json_t *status)
 	print_devices(json_object_get(status, "devices"));
 }
 
+/* The superseded versions come first, and are what an operator looks for. */
+static void add_holds(struct columns *columns, const json_t *client)
+{
+	const json_t *holds = json_object_get(client, "holds");
+	const json_t *first = json_array_get(holds, 0);
+	long long n_more = (long long)json_array_size(holds) - 1 +
+	                   integer_at(client, "holds_omitted");
+	char more[32] = "";
+
+	if (n_more > 0)
+		snprintf(more, sizeof(more), " and %lld more", n_more);
+	if (first)
+		columns_add(columns, "%s version %lld%s%s", string_at(first, "name"),
+		            integer_at(first, "version"),
+		            json_is_true(json_object_get(first, "superseded")) ? " (superseded)"
+		                                                               : "",
+		            more);
+	else
+		columns_add(columns, "-");
+}
+
+static void print_clients(const json_t *clients)
+{
+	struct columns columns = columns_start(
+		"rrlrrrrl", (const char *[]){ "PID", "UID", "COMMAND", "HANDLES", "TOKENS", "SIZE",
+	                                      "EXCLUSIVE", "HOLDS" });
+	const json_t *client;
+	size_t i;
+
+	json_array_foreach(clients, i, client) {
+		columns_add(&columns, "%lld", integer_at(client, "pid"));
+		columns_add(&columns, "%lld", integer_at(client, "uid"));
+		columns_add(&columns, "%s%s", string_at(client, "command"),
+		            json_is_true(json_object_get(client, "connected")) ? "" : " (gone)");
+		columns_add(&columns, "%lld", integer_at(client, "handles"));
+		columns_add(&columns, "%lld", integer_at(client, "tokens"));
+		add_size(&columns, client, "bytes");
+		add_size(&columns, client, "bytes_exclusive");
+		add_holds(&columns, client);
+	}
+	columns_finish(&columns);
+}
+
 static int list_bundle(tcopy_client *client, const struct arguments *arguments, const char *name)
 {
 	tcopy_status status = TCOPY_OK;
@@ -182,4 +225,13 @@ int command_devices(tcopy_client *client, const struct arguments *arguments)
 	if (report_fetch(client, tcopy_report_devices, "list the devices", &devices) != 0)
 		return EXIT_FAILURE;
 	return present(arguments, devices, print_devices);
+}
+
+int command_clients(tcopy_client *client, const struct arguments *arguments)
+{
+	json_t *clients;
+
+	if (report_fetch(client, tcopy_report_clients, "list the clients", &clients) != 0)
+		return EXIT_FAILURE;
+	return present(arguments, clients, print_clients);
 }

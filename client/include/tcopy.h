@@ -13,7 +13,10 @@
  * Devices  "cpu", "GPU-<uuid>", "cuda:N" as this process numbers its GPUs, or "cuda" for the first.
  *          The CUDA driver is loaded only to look such a number up, to map a GPU tensor, and for
  *          the caller's own GPU memory and streams.
- * fork     A child cannot use its parent's client: it connects for itself.
+ * fork     A child goes on with its parent's clients, tensors, bundles and host mappings, on
+ *          references of its own, so neither process affects the other's. Fences, locks, ephemeral
+ *          names and borrowed tensors stay the parent's. A child forked after CUDA started can use
+ *          GPU tensors through the daemon, but cannot map them.
  *
  * The library never prints, exits or touches signal handlers.
  */
@@ -134,14 +137,21 @@ tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **
  */
 void tcopy_disconnect(tcopy_client *client);
 
+/* The path at which the client found its daemon. */
+const char *tcopy_socket(const tcopy_client *client);
+
 /* Any name of a device as "cpu" or "cuda:N". Fails, with its UUID, for a GPU that is hidden. */
 tcopy_status tcopy_device_name(tcopy_client *client, const char *device,
                                char name[TCOPY_DEVICE_NAME_SIZE]);
 
-/* What `tcopyctl --json` prints for status, devices and ls. Pass the text to free(). */
+/* Asks the driver where an address of this process is: on "cpu" or "cuda:N". */
+tcopy_status tcopy_locate(const void *address, char name[TCOPY_DEVICE_NAME_SIZE]);
+
+/* What `tcopyctl --json` prints for status, devices, ls and clients. Pass the text to free(). */
 tcopy_status tcopy_report_status(tcopy_client *client, char **json);
 tcopy_status tcopy_report_devices(tcopy_client *client, char **json);
 tcopy_status tcopy_report_names(tcopy_client *client, char **json);
+tcopy_status tcopy_report_clients(tcopy_client *client, char **json);
 
 /*
  * Runs one check of `tcopyctl doctor`, on a connection of its own, and gives {"name", "result",
@@ -211,6 +221,12 @@ tcopy_status tcopy_slice(tcopy_client *client, tcopy_tensor base, int dimension,
  * within 100 ms. The storage goes with its last handle, mapping, name and running copy.
  */
 tcopy_status tcopy_delete(tcopy_client *client, tcopy_tensor tensor);
+
+/*
+ * Makes the handle outlast one more tcopy_delete(), or the closing of its bundle. Asks nothing of
+ * the daemon.
+ */
+tcopy_status tcopy_retain(tcopy_client *client, tcopy_tensor tensor);
 
 /* Deletes every tensor of this client, those of its bundles too, and waits for the daemon. */
 tcopy_status tcopy_delete_all(tcopy_client *client);
@@ -282,6 +298,9 @@ typedef struct tcopy_array {
 #define TCOPY_STREAM_LEGACY ((void *)1)
 #define TCOPY_STREAM_PER_THREAD ((void *)2)
 
+/* Sleeps until the work so far in @stream is done. @device says whose default stream is meant. */
+tcopy_status tcopy_stream_wait(tcopy_client *client, const char *device, void *stream);
+
 typedef struct tcopy_copy_options {
 	size_t size;
 	bool reshape; /* copy in row-major order between any shapes of equal element count */
@@ -318,9 +337,9 @@ typedef struct tcopy_pair {
 } tcopy_pair;
 
 /*
- * Checks every pair, and then copies them, in order. An error says which pair, counting from 0. A
- * batch with arrays, or of over 1,024 pairs, can stop part way if memory for a mapping or for an
- * overlap's buffer runs out.
+ * Checks every pair, and then copies them, in order. An error says which of several pairs, counting
+ * from 0. A batch with arrays, or of over 1,024 pairs, can stop part way if memory for a mapping or
+ * for an overlap's buffer runs out.
  */
 tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options);
@@ -373,7 +392,8 @@ typedef struct tcopy_put_options {
 /*
  * Gives a new handle for each input, with its values. The copies are row-major, and are allocated
  * and filled together. After a failure nothing is left of them. Inputs that are the very same
- * elements stay tied: they are copied once, onto one storage.
+ * elements stay tied: they are copied once, onto one storage. An array that lies in one of this
+ * process's mappings counts as a view of that tensor.
  */
 tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
                        const tcopy_put_options *options, tcopy_tensor *tensors);
@@ -517,6 +537,13 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 /* What these give is writable if both the token and the memory's mode allow it. */
 tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor);
 tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle);
+
+/*
+ * Attaches to a tensor that another client of this process holds, with no token to pass. It is
+ * TCOPY_ERROR_NOT_FOUND if their daemons differ.
+ */
+tcopy_status tcopy_attach_from(tcopy_client *client, tcopy_client *holder, tcopy_tensor held,
+                               tcopy_tensor *tensor);
 
 /* For the user who made it, and root. Those who have attached keep what they have. */
 tcopy_status tcopy_revoke(tcopy_client *client, const char *token);

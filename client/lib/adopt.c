@@ -1,20 +1,8 @@
 /* Lends the caller's own GPU memory to the daemon. */
+#include "client/lib/devices.h"
 #include "client/lib/fence.h"
 #include "client/lib/import.h"
 #include "client/lib/tensor.h"
-
-/* Others may read the memory as soon as the tensor exists. */
-static int wait_for_stream(struct device *gpu, void *stream, struct error *error)
-{
-	struct marker *marker;
-	int r;
-
-	if (cuda_marker_new(gpu, stream ? stream : CUDA_STREAM_LEGACY, &marker, error) < 0)
-		return -1;
-	r = cuda_marker_wait(marker, error);
-	cuda_marker_free(marker);
-	return r;
-}
 
 static int check_array(const struct end *array, const struct layout *layout, struct error *error)
 {
@@ -43,9 +31,10 @@ static int adopt(tcopy_client *client, const struct end *array, const struct lay
 	tcopy_fence *fence;
 	uintptr_t base;
 
+	/* Others may read the memory as soon as the tensor exists, so its stream comes first. */
 	if (check_array(array, layout, error) < 0 ||
 	    cuda_lend(array->device, array->address, &export, &base, error) < 0 ||
-	    wait_for_stream(array->device, options->stream, error) < 0 ||
+	    devices_wait_for_stream(array->device, options->stream, error) < 0 ||
 	    fence_expect(client, &message.return_id, &fence, error) < 0)
 		return -1;
 
@@ -77,7 +66,7 @@ tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
 	struct end end;
 	int r;
 
-	if (client_check(client, &error) < 0 || api_require(array, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_require(array, &error) < 0 ||
 	    api_require(tensor, &error) < 0 || api_require(returned, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
 	    end_init(&end, client, &(tcopy_operand){ .array = array }, &error) < 0)

@@ -187,7 +187,7 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 	tcopy_open_options chosen;
 	struct error error;
 
-	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(bundle, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
 		return api_return(-1, &error);
@@ -217,7 +217,6 @@ tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current)
 	struct error error;
 
 	if (api_require(bundle, &error) < 0 || api_require(current, &error) < 0 ||
-	    client_check(bundle->client, &error) < 0 ||
 	    (bundle->name && name_get_version(bundle->client, bundle->name, &version, &error) < 0))
 		return api_return(-1, &error);
 
@@ -227,7 +226,7 @@ tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current)
 
 void tcopy_bundle_close(tcopy_bundle *bundle)
 {
-	if (bundle && !client_is_inherited(bundle->client))
+	if (bundle)
 		bundle_free(bundle);
 }
 

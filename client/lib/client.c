@@ -1,9 +1,10 @@
 #include "client/lib/client.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "client/lib/fence.h"
+#include "client/lib/fork.h"
 #include "client/lib/import.h"
 #include "src/base/thread.h"
 #include "src/device/host/host.h"
@@ -45,11 +46,18 @@ static void *janitor_main(void *argument)
 	return NULL;
 }
 
+/* If it cannot start, the chores wait for the next request, or the next try. */
 void client_wake_janitor(tcopy_client *client)
 {
-	if (!client->has_chores)
-		pthread_cond_signal(&client->janitor_wanted);
-	client->has_chores = true;
+	struct error ignored;
+
+	if (client->has_chores || client->stopping)
+		return;
+	if (!client->has_janitor)
+		client->has_janitor = thread_start("tcopy-janitor", janitor_main, client,
+		                                   &client->janitor, &ignored) == 0;
+	client->has_chores = client->has_janitor;
+	pthread_cond_signal(&client->janitor_wanted);
 }
 
 static int read_welcome(tcopy_client *client, const Tcopy__Welcome *welcome, struct error *error)
@@ -68,81 +76,79 @@ static int read_welcome(tcopy_client *client, const Tcopy__Welcome *welcome, str
 	return 0;
 }
 
-static int greet(tcopy_client *client, struct error *error)
+static int send_hello(tcopy_client *client, struct exchange *exchange, struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Hello hello = TCOPY__HELLO__INIT;
-	struct exchange exchange = { 0 };
-	int r;
 
 	hello.version = PROTOCOL_VERSION;
+	hello.command = wire_from_string(program_invocation_short_name);
 	WIRE_SET_REQUEST(&request, HELLO, hello, &hello);
-	r = link_start(&client->link, &request, &exchange, error);
-	if (r == 0)
-		r = link_wait(&client->link, &exchange, TCOPY__REPLY__KIND_WELCOME,
-		              now_ms() + HELLO_TIMEOUT_MS, error);
-	if (r == 0)
-		r = read_welcome(client, exchange.reply->welcome, error);
-	exchange_deinit(&client->link, &exchange);
-	return r;
+	return link_start(&client->link, &request, exchange, error);
 }
 
 /* The janitor is not running. */
 static void client_free(tcopy_client *client)
 {
+	fork_remove_client(client);
 	imports_drop_idle(client);
 	link_deinit(&client->link);
-	if (client->host)
-		client->host->ops->free(client->host);
+	client->host->ops->free(client->host);
 	pthread_cond_destroy(&client->fences_changed);
 	pthread_cond_destroy(&client->janitor_wanted);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
 }
 
-static int client_new(const tcopy_connect_options *options, tcopy_client **clientp,
-                      struct error *error)
+/* After a failure, nothing needs to be undone. */
+static int client_init(tcopy_client *client, const tcopy_connect_options *options,
+                       struct error *error)
 {
-	tcopy_client *client = calloc(1, sizeof(*client));
-
-	if (!client)
-		return error_no_memory(error);
+	if (host_device_new(MIN(options->n_threads, MAX_THREADS), &client->host, error) < 0)
+		return -1;
 	if (link_init(&client->link, options->socket, error) < 0) {
-		free(client);
+		client->host->ops->free(client->host);
 		return -1;
 	}
 
-	client->pid = getpid();
 	client->n_refs = 1;
 	client->daemon_ordinals = options->daemon_ordinals;
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_cond_init(&client->janitor_wanted, NULL);
 	pthread_cond_init(&client->fences_changed, NULL);
-	if (greet(client, error) < 0 ||
-	    host_device_new(MIN(options->n_threads, MAX_THREADS), &client->host, error) < 0 ||
-	    thread_start("tcopy-janitor", janitor_main, client, &client->janitor, error) < 0) {
-		client_free(client);
+	fork_add_client(client);
+	return 0;
+}
+
+static int client_new(const tcopy_connect_options *options, tcopy_client **clientp,
+                      struct error *error)
+{
+	struct exchange hello = { 0 };
+	tcopy_client *client;
+	int r;
+
+	if (fork_exclude(error) < 0)
+		return -1;
+	client = calloc(1, sizeof(*client));
+	if ((client ? client_init(client, options, error) : error_no_memory(error)) < 0) {
+		fork_allow();
+		free(client);
 		return -1;
 	}
+	r = send_hello(client, &hello, error);
+	fork_allow();
 
-	*clientp = client;
-	return 0;
-}
-
-bool client_is_inherited(const tcopy_client *client)
-{
-	return client->pid != getpid();
-}
-
-int client_check(const tcopy_client *client, struct error *error)
-{
-	if (api_require(client, error) < 0)
-		return -1;
-	if (client_is_inherited(client))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "this client belongs to process %d: after fork, connect again",
-		                 client->pid);
-	return 0;
+	if (r == 0)
+		r = link_wait(&client->link, &hello, TCOPY__REPLY__KIND_WELCOME,
+		              now_ms() + HELLO_TIMEOUT_MS, error);
+	if (r == 0)
+		r = read_welcome(client, hello.reply->welcome, error);
+	exchange_deinit(&client->link, &hello);
+	if (r < 0)
+		client_free(client);
+	else
+		*clientp = client;
+	return r;
 }
 
 tcopy_client *client_ref(tcopy_client *client)
@@ -160,7 +166,8 @@ void client_unref(tcopy_client *client)
 	client->stopping = true;
 	pthread_cond_signal(&client->janitor_wanted);
 	pthread_mutex_unlock(&client->lock);
-	pthread_join(client->janitor, NULL);
+	if (client->has_janitor)
+		pthread_join(client->janitor, NULL);
 	client_free(client);
 }
 
@@ -173,6 +180,11 @@ tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(client_new(&chosen, client, &error), &error);
+}
+
+const char *tcopy_socket(const tcopy_client *client)
+{
+	return client ? client->link.address.socket.sun_path : NULL;
 }
 
 /* The connection may outlast the client, and even its closing would reach the daemon only later. */
@@ -192,7 +204,7 @@ static void leave(tcopy_client *client)
 
 void tcopy_disconnect(tcopy_client *client)
 {
-	if (!client || client_is_inherited(client))
+	if (!client)
 		return;
 
 	fences_drain(client);

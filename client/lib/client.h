@@ -13,7 +13,7 @@
 #define CLIENT_MAX_RUNNERS 16
 
 struct tcopy_client {
-	pid_t pid; /* of the process that connected */
+	tcopy_client *prev, *next; /* of this process */
 	atomic_uint n_refs;
 	struct link link;
 	struct device *host;
@@ -32,7 +32,7 @@ struct tcopy_client {
 
 	/* Asynchronous copies, each list in the order of their calls. */
 	tcopy_fence *sent_fences, *deferred_fences;
-	uint64_t n_fences;
+	uint64_t n_fences, n_inherited_fences;
 	pthread_cond_t fences_changed;
 	pthread_t runners[CLIENT_MAX_RUNNERS];
 	unsigned n_runners, n_idle_runners;
@@ -41,14 +41,10 @@ struct tcopy_client {
 	/* The janitor sends deletes that no request follows, and drops idle imports. */
 	pthread_t janitor;
 	pthread_cond_t janitor_wanted;
+	bool has_janitor; /* it starts with the first chore */
 	bool has_chores;
 	bool stopping;
 };
-
-/* Begins a public call: refuses NULL, and a client inherited through fork. */
-int client_check(const tcopy_client *client, struct error *error);
-/* Nothing of such a client may be touched: another thread may have held its locks at the fork. */
-bool client_is_inherited(const tcopy_client *client);
 
 tcopy_client *client_ref(tcopy_client *client);
 void client_unref(tcopy_client *client);

@@ -14,21 +14,20 @@ static int add_pair(struct batch *batch, const tcopy_pair *given, struct error *
 	return r;
 }
 
-/* On success the batch is the caller's. Errors say which pair if @numbered. */
+/* On success the batch is the caller's. */
 static int make_batch(struct batch *batch, tcopy_client *client, const tcopy_pair *pairs,
-                      size_t n_pairs, bool numbered, const tcopy_copy_options *options,
-                      struct error *error)
+                      size_t n_pairs, const tcopy_copy_options *options, struct error *error)
 {
 	tcopy_copy_options chosen;
 	int r;
 
-	if (client_check(client, error) < 0 || (n_pairs > 0 && api_require(pairs, error) < 0) ||
+	if (api_require(client, error) < 0 || (n_pairs > 0 && api_require(pairs, error) < 0) ||
 	    api_read_struct(&chosen, sizeof(chosen), options, error) < 0)
 		return -1;
 
 	r = batch_init(batch, client, n_pairs, chosen.reshape, error);
 	for (size_t i = 0; r == 0 && i < n_pairs; i++)
-		if ((r = add_pair(batch, &pairs[i], error)) < 0 && numbered)
+		if ((r = add_pair(batch, &pairs[i], error)) < 0 && n_pairs > 1)
 			error_prefix(error, "pair %zu", i);
 	if (r == 0)
 		r = batch_close(batch, chosen.stream, error);
@@ -38,11 +37,11 @@ static int make_batch(struct batch *batch, tcopy_client *client, const tcopy_pai
 }
 
 static tcopy_status copy_now(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
-                             bool numbered, const tcopy_copy_options *options)
+                             const tcopy_copy_options *options)
 {
 	struct error error;
 	struct batch batch;
-	int r = make_batch(&batch, client, pairs, n_pairs, numbered, options, &error);
+	int r = make_batch(&batch, client, pairs, n_pairs, options, &error);
 
 	if (r == 0) {
 		r = fence_run_in_order(&batch, &error);
@@ -56,7 +55,7 @@ tcopy_status tcopy_copy(tcopy_client *client, tcopy_tensor destination, tcopy_te
 {
 	tcopy_pair pair = { .destination.tensor = destination, .source.tensor = source };
 
-	return copy_now(client, &pair, 1, false, options);
+	return copy_now(client, &pair, 1, options);
 }
 
 tcopy_status tcopy_write(tcopy_client *client, tcopy_tensor destination, const tcopy_array *source,
@@ -67,7 +66,7 @@ tcopy_status tcopy_write(tcopy_client *client, tcopy_tensor destination, const t
 
 	if (api_require(source, &error) < 0)
 		return api_return(-1, &error);
-	return copy_now(client, &pair, 1, false, options);
+	return copy_now(client, &pair, 1, options);
 }
 
 tcopy_status tcopy_read(tcopy_client *client, const tcopy_array *destination, tcopy_tensor source,
@@ -78,13 +77,13 @@ tcopy_status tcopy_read(tcopy_client *client, const tcopy_array *destination, tc
 
 	if (api_require(destination, &error) < 0)
 		return api_return(-1, &error);
-	return copy_now(client, &pair, 1, false, options);
+	return copy_now(client, &pair, 1, options);
 }
 
 tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options)
 {
-	return copy_now(client, pairs, n_pairs, true, options);
+	return copy_now(client, pairs, n_pairs, options);
 }
 
 tcopy_status tcopy_copy_async(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
@@ -94,7 +93,7 @@ tcopy_status tcopy_copy_async(tcopy_client *client, const tcopy_pair *pairs, siz
 	struct batch batch;
 
 	if (api_require(fence, &error) < 0 ||
-	    make_batch(&batch, client, pairs, n_pairs, true, options, &error) < 0)
+	    make_batch(&batch, client, pairs, n_pairs, options, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(fence_start(&batch, fence, &error), &error);
 }

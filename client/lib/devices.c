@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "src/device/cuda/private.h"
+
 /* The driver's state is the whole process's, so this list is too. Once made, it never changes. */
 static struct {
 	pthread_mutex_t lock;
@@ -18,6 +20,12 @@ static int probe_gpus(struct error *error)
 		r = cuda_probe(gpus.list, &gpus.count, error);
 	pthread_mutex_unlock(&gpus.lock);
 	return r;
+}
+
+void devices_after_fork(void)
+{
+	pthread_mutex_init(&gpus.lock, NULL);
+	gpus.count = 0;
 }
 
 int devices_open(tcopy_client *client, const struct device_id *id, struct device **devicep,
@@ -104,11 +112,49 @@ tcopy_status tcopy_device_name(tcopy_client *client, const char *device,
 	struct error error;
 	int ordinal;
 
-	if (client_check(client, &error) < 0 || api_require(device, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_require(device, &error) < 0 ||
 	    api_require(name, &error) < 0 || devices_resolve(client, device, &id, &error) < 0 ||
 	    find_ordinal(client, &id, &ordinal, &error) < 0)
 		return api_return(-1, &error);
 
 	snprintf(name, TCOPY_DEVICE_NAME_SIZE, "%.47s", device_ordinal_text(ordinal).chars);
 	return TCOPY_OK;
+}
+
+tcopy_status tcopy_locate(const void *address, char name[TCOPY_DEVICE_NAME_SIZE])
+{
+	struct error error;
+	int ordinal;
+
+	if (api_require(address, &error) < 0 || api_require(name, &error) < 0 ||
+	    cuda_locate((uintptr_t)address, &ordinal, &error) < 0)
+		return api_return(-1, &error);
+
+	snprintf(name, TCOPY_DEVICE_NAME_SIZE, "%.47s", device_ordinal_text(ordinal).chars);
+	return TCOPY_OK;
+}
+
+int devices_wait_for_stream(struct device *gpu, void *stream, struct error *error)
+{
+	struct marker *marker;
+	int r;
+
+	if (cuda_marker_new(gpu, stream ? stream : CUDA_STREAM_LEGACY, &marker, error) < 0)
+		return -1;
+	r = cuda_marker_wait(marker, error);
+	cuda_marker_free(marker);
+	return r;
+}
+
+tcopy_status tcopy_stream_wait(tcopy_client *client, const char *device, void *stream)
+{
+	struct device_id id;
+	struct error error;
+	struct device *gpu;
+
+	if (api_require(client, &error) < 0 || api_require(stream, &error) < 0 ||
+	    devices_resolve(client, device, &id, &error) < 0 ||
+	    devices_open(client, &id, &gpu, &error) < 0)
+		return api_return(-1, &error);
+	return api_return(devices_wait_for_stream(gpu, stream, &error), &error);
 }

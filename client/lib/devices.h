@@ -10,3 +10,9 @@ int devices_resolve(tcopy_client *client, const char *string, struct device_id *
 /* The device lives as long as the client. */
 int devices_open(tcopy_client *client, const struct device_id *id, struct device **devicep,
                  struct error *error);
+
+/* Sleeps until the work so far in one of the caller's streams is done. NULL is the legacy one. */
+int devices_wait_for_stream(struct device *gpu, void *stream, struct error *error);
+
+/* A child probes again, and so learns whether it may use CUDA. */
+void devices_after_fork(void);

@@ -296,6 +296,9 @@ static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct err
 	tcopy_client *client = fence->client;
 	int r = 0;
 
+	if (fence->serial <= client->n_inherited_fences && !fence->is_done)
+		return link_refuse_inherited(error);
+
 	pthread_mutex_lock(&client->lock);
 	while (!fence->is_done && now_ms() < deadline_ms)
 		pthread_cond_clockwait(&client->fences_changed, &client->lock, CLOCK_MONOTONIC,
@@ -315,7 +318,7 @@ tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 	struct error error;
 	int r;
 
-	if (api_require(fence, &error) < 0 || client_check(fence->client, &error) < 0)
+	if (api_require(fence, &error) < 0)
 		return api_return(-1, &error);
 
 	r = fence->is_deferred ? wait_for_deferred(fence, deadline_ms, &error)
@@ -329,6 +332,6 @@ tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 
 void tcopy_fence_free(tcopy_fence *fence)
 {
-	if (fence && !client_is_inherited(fence->client))
+	if (fence)
 		fence_free(fence);
 }

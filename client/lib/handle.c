@@ -136,7 +136,7 @@ int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handle
 {
 	struct handle *handle;
 
-	if (client_check(client, error) < 0)
+	if (api_require(client, error) < 0)
 		return -1;
 
 	pthread_mutex_lock(&client->lock);
@@ -171,12 +171,29 @@ int handle_delete(tcopy_client *client, uint64_t id, struct error *error)
 	pthread_mutex_lock(&client->lock);
 	handle = table_find(&client->handles, &id, sizeof(id));
 	found = handle != NULL;
-	if (found) {
+	if (found && handle->n_retains > 0) {
+		handle->n_retains--;
+	} else if (found) {
 		table_remove(&client->handles, &handle->link);
 		unref_locked(client, handle);
 	}
 	pthread_mutex_unlock(&client->lock);
 	return found ? 0 : unknown(id, error);
+}
+
+tcopy_status tcopy_retain(tcopy_client *client, tcopy_tensor tensor)
+{
+	struct handle *handle;
+	struct error error;
+
+	if (handle_get(client, tensor, &handle, &error) < 0)
+		return api_return(-1, &error);
+
+	pthread_mutex_lock(&client->lock);
+	handle->n_retains++;
+	unref_locked(client, handle);
+	pthread_mutex_unlock(&client->lock);
+	return TCOPY_OK;
 }
 
 void handles_delete_all(tcopy_client *client)

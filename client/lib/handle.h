@@ -1,6 +1,6 @@
 /*
  * The client's record of each handle that it holds at the daemon. The table has one reference and
- * each user another; the daemon is told when the last goes. Nothing but the count ever changes.
+ * each user another; the daemon is told when the last goes. Nothing but the counts ever change.
  */
 #pragma once
 
@@ -10,7 +10,8 @@ struct handle {
 	struct table_link link;
 	uint64_t id;
 	unsigned n_refs;
-	bool is_bundle; /* then nothing below is set */
+	uint64_t n_retains; /* the deletes that it outlasts */
+	bool is_bundle;     /* then nothing below is set */
 
 	bool writable, pinned, borrowed;
 	struct device_id device;
@@ -42,7 +43,7 @@ int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handle
                struct error *error);
 void handle_put(tcopy_client *client, struct handle *handle);
 
-/* Drops the table's reference. */
+/* Drops the table's reference, or a retain. */
 int handle_delete(tcopy_client *client, uint64_t id, struct error *error);
 void handles_delete_all(tcopy_client *client);
 

@@ -64,18 +64,15 @@ static int map_export(struct import *import, struct device *device, const struct
 	return device->ops->import(device, &export, import->key.writable, &import->memory, error);
 }
 
-static int import_new(tcopy_client *client, const struct handle *handle, struct import **importp,
-                      struct error *error)
+static int import_new(tcopy_client *client, const struct handle *handle, struct device *device,
+                      struct import **importp, struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Map map = TCOPY__MAP__INIT;
 	struct exchange exchange = { 0 };
 	struct import *import;
-	struct device *device;
 	int r;
 
-	if (devices_open(client, &handle->device, &device, error) < 0)
-		return -1;
 	import = calloc(1, sizeof(*import));
 	if (!import)
 		return error_no_memory(error);
@@ -118,9 +115,12 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 	struct import_key key = { handle->segment, handle->writable };
 	struct import *import;
 	struct import *fresh;
+	struct device *device;
 
-	/* A cached import would hide that the memory is no longer there. */
-	if (handle_check_lender(client, handle, error) < 0)
+	/* A cached import would hide that the memory is no longer there, or that it is a parent's.
+	 */
+	if (devices_open(client, &handle->device, &device, error) < 0 ||
+	    handle_check_lender(client, handle, error) < 0)
 		return -1;
 
 	pthread_mutex_lock(&client->lock);
@@ -128,7 +128,7 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 	pthread_mutex_unlock(&client->lock);
 
 	if (!import) {
-		if (import_new(client, handle, &fresh, error) < 0)
+		if (import_new(client, handle, device, &fresh, error) < 0)
 			return -1;
 
 		/* Another thread may have been quicker. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define IDS_PER_FRAME 65536
@@ -193,12 +194,17 @@ int link_expect(struct link *link, struct exchange *exchange, struct error *erro
 	return r;
 }
 
+static bool is_settled(const struct link *link, const struct exchange *exchange)
+{
+	return exchange->reply || exchange->inherited || is_broken(link);
+}
+
 bool link_has_answered(struct link *link, const struct exchange *exchange)
 {
 	bool answered;
 
 	pthread_mutex_lock(&link->lock);
-	answered = exchange->reply || is_broken(link);
+	answered = is_settled(link, exchange);
 	pthread_mutex_unlock(&link->lock);
 	return answered;
 }
@@ -234,10 +240,12 @@ int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCa
 	const Tcopy__Reply *reply;
 
 	pthread_mutex_lock(&link->lock);
-	while (!exchange->reply && !is_broken(link) && wait_for_progress(link, deadline_ms))
+	while (!is_settled(link, exchange) && wait_for_progress(link, deadline_ms))
 		;
 	reply = exchange->reply;
-	if (!reply && is_broken(link))
+	if (exchange->inherited)
+		link_refuse_inherited(error);
+	else if (!reply && is_broken(link))
 		*error = link->failure;
 	else if (!reply)
 		error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
@@ -374,6 +382,8 @@ void link_deinit(struct link *link)
 	send_all(link, now_ms() + FAREWELL_MS);
 	pthread_mutex_unlock(&link->lock);
 
+	/* A child that is being forked this moment would keep it open. */
+	shutdown(link->fd, SHUT_RDWR);
 	close(link->fd);
 	frame_reader_deinit(&link->reader);
 	frame_writer_deinit(&link->writer);
@@ -382,4 +392,70 @@ void link_deinit(struct link *link)
 	free(link->recalls.ids);
 	pthread_cond_destroy(&link->progress);
 	pthread_mutex_destroy(&link->lock);
+}
+
+/* Sends a one-way request with one end of a new socket, if there can be one. Returns the other. */
+static int send_socket(struct link *link, const Tcopy__Request *request)
+{
+	int ends[2] = { FRAME_NO_FD, FRAME_NO_FD };
+	struct error error;
+
+	if (is_broken(link))
+		return -1;
+
+	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+	if (frame_writer_add(&link->writer, &request->base, ends[1], &error) == 0)
+		send_all(link, now_ms() + FAREWELL_MS);
+	return ends[0];
+}
+
+void link_before_fork(struct link *link)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Clone clone = TCOPY__CLONE__INIT;
+
+	WIRE_SET_REQUEST(&request, CLONE, clone, &clone);
+	pthread_mutex_lock(&link->lock);
+	frame_releases(link);
+	link->child_fd = send_socket(link, &request);
+}
+
+void link_after_fork_in_parent(struct link *link)
+{
+	if (link->child_fd >= 0)
+		close(link->child_fd);
+	pthread_mutex_unlock(&link->lock);
+}
+
+void link_after_fork_in_child(struct link *link)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Claim claim = TCOPY__CLAIM__INIT;
+	struct exchange *exchange;
+	struct error error;
+	int witness;
+
+	while ((exchange = table_first(&link->exchanges))) {
+		table_remove(&link->exchanges, &exchange->link);
+		exchange->pending = false;
+		exchange->inherited = true;
+	}
+	frame_reader_deinit(&link->reader);
+	frame_writer_deinit(&link->writer);
+	pthread_cond_init(&link->progress, NULL);
+	link->reader.takes_fds = true;
+	link->has_reader = false;
+	close(link->fd);
+	link->fd = link->child_fd;
+	if (link->fd < 0) {
+		error_set(&error, ERROR_LIMIT,
+		          "there was no descriptor free for this child at fork");
+		link_break(link, &error);
+	}
+
+	WIRE_SET_REQUEST(&request, CLAIM, claim, &claim);
+	witness = send_socket(link, &request);
+	if (witness >= 0)
+		close(witness);
+	pthread_mutex_unlock(&link->lock);
 }

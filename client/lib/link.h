@@ -23,6 +23,7 @@ struct id_list {
 struct link {
 	struct address address;
 	int fd;
+	int child_fd; /* during a fork, the child's connection */
 
 	pthread_mutex_t lock; /* for the rest */
 	pthread_cond_t progress;
@@ -41,6 +42,7 @@ struct exchange {
 	struct table_link link;
 	uint64_t id;
 	bool pending;
+	bool inherited; /* its reply goes to the parent process */
 	const Tcopy__Reply *reply;
 	struct arena arena;
 	int fd; /* as in struct frame */
@@ -50,6 +52,18 @@ struct exchange {
 int link_init(struct link *link, const char *path, struct error *error);
 /* Sends what is queued, and closes. */
 void link_deinit(struct link *link);
+
+/* The three steps of pthread_atfork(). The first leaves the link locked. */
+void link_before_fork(struct link *link);
+void link_after_fork_in_parent(struct link *link);
+void link_after_fork_in_child(struct link *link);
+
+static inline int link_refuse_inherited(struct error *error)
+{
+	return error_set(
+		error, ERROR_UNSUPPORTED,
+		"that work was started before fork, so only the parent learns how it ends");
+}
 
 /* Sends the queued deletes and unmaps, and then @request. */
 int link_start(struct link *link, Tcopy__Request *request, struct exchange *exchange,

@@ -143,7 +143,7 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
 	struct error error;
 	int r;
 
-	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
 	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &message.bundle,
 	            &error) < 0)
@@ -172,7 +172,7 @@ tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entrie
 	tcopy_bundle_options chosen;
 	struct error error;
 
-	if (client_check(client, &error) < 0 || api_require(bundle, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_require(bundle, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
 	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &read.bundle,
 	            &error) < 0)
@@ -188,7 +188,7 @@ tcopy_status tcopy_unpublish(tcopy_client *client, const char *name)
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	struct error error;
 
-	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0)
+	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0)
 		return api_return(-1, &error);
 
 	message.name = wire_from_string(name);

@@ -7,6 +7,7 @@
 
 #include "client/lib/devices.h"
 #include "client/lib/fence.h"
+#include "client/lib/mapping.h"
 #include "client/lib/tensor.h"
 #include "src/device/host/host.h"
 
@@ -303,6 +304,26 @@ static int fill_results(struct put *put, struct error *error)
 	return r;
 }
 
+/* Turns an array that is a tensor's mapped memory back into that tensor. */
+static int recognise(struct put *put, struct end *end, struct error *error)
+{
+	struct error ignored;
+	tcopy_tensor tensor;
+	int r = 0;
+
+	if (end->handle || put->options.copying == TCOPY_COPY_ALWAYS ||
+	    !mappings_recognise(put->client, end, &tensor))
+		return 0;
+
+	if (!device_is_host(end->device))
+		r = devices_wait_for_stream(end->device, put->options.stream, error);
+	end_deinit(end, put->client);
+	if (r == 0)
+		r = handle_get(put->client, tensor, &end->handle, error);
+	handle_delete(put->client, tensor.id, &ignored);
+	return r;
+}
+
 static int put_run(struct put *put, const tcopy_operand *operands, struct error *error)
 {
 	if ((unsigned)put->options.copying > TCOPY_COPY_NEVER)
@@ -313,7 +334,8 @@ static int put_run(struct put *put, const tcopy_operand *operands, struct error 
 
 	for (size_t i = 0; i < put->n_inputs; i++) {
 		put->inputs[i].index = put->inputs[i].twin = i;
-		if (end_init(&put->inputs[i].end, put->client, &operands[i], error) < 0)
+		if (end_init(&put->inputs[i].end, put->client, &operands[i], error) < 0 ||
+		    recognise(put, &put->inputs[i].end, error) < 0)
 			return error_prefix(error, "input %zu", i);
 	}
 	if (find_twins(put, error) < 0)
@@ -332,7 +354,7 @@ tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t
 	struct error error;
 	int r;
 
-	if (client_check(client, &error) < 0 ||
+	if (api_require(client, &error) < 0 ||
 	    (n_inputs > 0 &&
 	     (api_require(inputs, &error) < 0 || api_require(tensors, &error) < 0)) ||
 	    api_read_struct(&put.options, sizeof(put.options), options, &error) < 0)

@@ -132,6 +132,58 @@ static json_t *fetch_names(tcopy_client *client, struct error *error)
 	return names;
 }
 
+static json_t *client_row(const Tcopy__Clients__Client *client)
+{
+	json_t *holds = json_array();
+
+	for (size_t i = 0; i < client->n_holds; i++) {
+		const Tcopy__Clients__Hold *hold = client->holds[i];
+
+		if (json_array_append_new(holds, json_pack("{ss% sI sb}", "name",
+		                                           wire_chars(hold->name), hold->name.len,
+		                                           "version", (json_int_t)hold->version,
+		                                           "superseded", hold->superseded)) < 0) {
+			json_decref(holds);
+			return NULL;
+		}
+	}
+	return json_pack("{sI sI ss% sb sI sI sI sI so sI}", "pid", (json_int_t)client->pid, "uid",
+	                 (json_int_t)client->uid, "command", wire_chars(client->command),
+	                 client->command.len, "connected", client->connected, "bytes",
+	                 (json_int_t)client->bytes, "bytes_exclusive",
+	                 (json_int_t)client->bytes_exclusive, "handles",
+	                 (json_int_t)client->handles, "tokens", (json_int_t)client->tokens, "holds",
+	                 holds, "holds_omitted", (json_int_t)client->holds_omitted);
+}
+
+static json_t *fetch_clients(tcopy_client *client, struct error *error)
+{
+	Tcopy__ListClients message = TCOPY__LIST_CLIENTS__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	json_t *clients = json_array();
+	int r;
+
+	WIRE_SET_REQUEST(&request, LIST_CLIENTS, list_clients, &message);
+	do {
+		struct exchange exchange = { 0 };
+
+		r = link_call(&client->link, &request, TCOPY__REPLY__KIND_CLIENTS, &exchange,
+		              error);
+		for (size_t i = 0; r == 0 && i < exchange.reply->clients->n_clients; i++)
+			r = json_array_append_new(clients,
+			                          client_row(exchange.reply->clients->clients[i]));
+		if (r == 0)
+			message.cursor = exchange.reply->clients->cursor;
+		exchange_deinit(&client->link, &exchange);
+	} while (r == 0 && message.cursor != 0);
+
+	if (r < 0) {
+		json_decref(clients);
+		return NULL;
+	}
+	return clients;
+}
+
 static tcopy_status report(tcopy_client *client, json_t *(*fetch)(tcopy_client *, struct error *),
                            char **json)
 {
@@ -139,7 +191,7 @@ static tcopy_status report(tcopy_client *client, json_t *(*fetch)(tcopy_client *
 	json_t *value;
 	char *text;
 
-	if (client_check(client, &error) < 0 || api_require(json, &error) < 0)
+	if (api_require(client, &error) < 0 || api_require(json, &error) < 0)
 		return api_return(-1, &error);
 
 	/* Jansson fails for one reason only. Any other cause overwrites this. */
@@ -167,4 +219,9 @@ tcopy_status tcopy_report_devices(tcopy_client *client, char **json)
 tcopy_status tcopy_report_names(tcopy_client *client, char **json)
 {
 	return report(client, fetch_names, json);
+}
+
+tcopy_status tcopy_report_clients(tcopy_client *client, char **json)
+{
+	return report(client, fetch_clients, json);
 }

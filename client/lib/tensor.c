@@ -61,7 +61,7 @@ tcopy_status tcopy_create(tcopy_client *client, tcopy_dtype dtype, int rank, con
 	struct layout layout;
 	struct error error;
 
-	if (client_check(client, &error) < 0 || api_require(tensor, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_require(tensor, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
 	    layout_init(&layout, dtype, rank, shape, chosen.strides, 0, &error) < 0 ||
 	    devices_resolve(client, chosen.device, &device, &error) < 0)
@@ -154,7 +154,7 @@ tcopy_status tcopy_delete(tcopy_client *client, tcopy_tensor tensor)
 {
 	struct error error;
 
-	if (client_check(client, &error) < 0)
+	if (api_require(client, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(handle_delete(client, tensor.id, &error), &error);
 }
@@ -165,7 +165,7 @@ tcopy_status tcopy_delete_all(tcopy_client *client)
 	Tcopy__Delete nothing = TCOPY__DELETE__INIT;
 	struct error error;
 
-	if (client_check(client, &error) < 0)
+	if (api_require(client, &error) < 0)
 		return api_return(-1, &error);
 
 	/* The deletes go out ahead of this request, so its reply answers for them. */

@@ -1,4 +1,5 @@
-/* Share, attach and revoke. */
+#include "client/lib/token.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -55,7 +56,7 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 {
 	struct error error;
 
-	if (api_require(bundle, &error) < 0 || client_check(bundle->client, &error) < 0)
+	if (api_require(bundle, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(share(bundle->client, bundle->handle, options, token, &error), &error);
 }
@@ -64,7 +65,7 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 static int read_token(tcopy_client *client, const char *token, const char *prefix,
                       struct wire_text *text, struct error *error)
 {
-	if (client_check(client, error) < 0 || api_require(token, error) < 0 ||
+	if (api_require(client, error) < 0 || api_require(token, error) < 0 ||
 	    wire_to_token(wire_from_string(token), text, error) < 0)
 		return -1;
 	if (strncmp(text->chars, prefix, strlen(prefix)) != 0)
@@ -118,4 +119,30 @@ tcopy_status tcopy_revoke(tcopy_client *client, const char *token)
 	message.token = wire_from_string(text.chars);
 	WIRE_SET_REQUEST(&request, REVOKE, revoke, &message);
 	return api_return(link_command(&client->link, &request, &error), &error);
+}
+
+int token_pass(tcopy_client *client, tcopy_client *holder, tcopy_tensor held, tcopy_tensor *tensor,
+               struct error *error)
+{
+	char token[TCOPY_TOKEN_SIZE];
+	int r;
+
+	if (api_check(tcopy_share(holder, held, NULL, token), error) < 0)
+		return -1;
+	r = api_check(tcopy_attach(client, token, tensor), error);
+	if (r < 0 && error->code == ERROR_NOT_FOUND)
+		error_set(error, ERROR_NOT_FOUND, "the tensor is another daemon's, at %s",
+		          text_quote(tcopy_socket(holder)).chars);
+	tcopy_revoke(holder, token);
+	return r;
+}
+
+tcopy_status tcopy_attach_from(tcopy_client *client, tcopy_client *holder, tcopy_tensor held,
+                               tcopy_tensor *tensor)
+{
+	struct error error;
+
+	if (api_require(holder, &error) < 0)
+		return api_return(-1, &error);
+	return api_return(token_pass(client, holder, held, tensor, &error), &error);
 }

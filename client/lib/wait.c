@@ -120,7 +120,7 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
 	struct error error;
 	tcopy_lock *made;
 
-	if (client_check(client, &error) < 0 || api_check_name(name, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(lock, &error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
 		return api_return(-1, &error);
@@ -141,7 +141,7 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
 
 void tcopy_lock_release(tcopy_lock *lock)
 {
-	if (!lock || client_is_inherited(lock->client))
+	if (!lock)
 		return;
 
 	release(&lock->client->link, lock->request, true);

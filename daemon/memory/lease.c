@@ -31,19 +31,20 @@ static void lease_end(struct lease *lease)
 	segment_review(segment);
 }
 
-int lease_take(struct leaseholder *holder, struct segment *segment, struct error *error)
+static int take(struct leaseholder *holder, struct segment *segment, uint64_t count,
+                struct error *error)
 {
 	struct lease *lease = table_find(&holder->leases, &segment->id, sizeof(segment->id));
 
 	if (lease) {
-		lease->count++;
+		lease->count += count;
 		return 0;
 	}
 
 	lease = malloc(sizeof(*lease));
 	if (!lease)
 		return error_no_memory(error);
-	*lease = (struct lease){ .holder = holder, .segment = segment, .count = 1 };
+	*lease = (struct lease){ .holder = holder, .segment = segment, .count = count };
 	if (table_add(&holder->leases, &lease->link, &segment->id, sizeof(segment->id), error) <
 	    0) {
 		free(lease);
@@ -53,12 +54,37 @@ int lease_take(struct leaseholder *holder, struct segment *segment, struct error
 	return 0;
 }
 
+int lease_take(struct leaseholder *holder, struct segment *segment, struct error *error)
+{
+	return take(holder, segment, 1, error);
+}
+
 void lease_return(struct leaseholder *holder, uint64_t segment_id)
 {
 	struct lease *lease = table_find(&holder->leases, &segment_id, sizeof(segment_id));
 
 	if (lease && --lease->count == 0)
 		lease_end(lease);
+}
+
+int leaseholder_clone(struct leaseholder *child, const struct leaseholder *parent,
+                      struct error *error)
+{
+	for (const struct lease *lease = table_first(&parent->leases); lease;
+	     lease = table_next(&lease->link))
+		if (device_is_host(lease->segment->heap->device) &&
+		    take(child, lease->segment, lease->count, error) < 0)
+			return -1;
+	return 0;
+}
+
+void leaseholder_retire(struct leaseholder *holder)
+{
+	for (struct lease *lease = table_first(&holder->leases); lease;
+	     lease = table_next(&lease->link)) {
+		lease->segment->retired |= device_is_host(lease->segment->heap->device);
+		segment_review(lease->segment);
+	}
 }
 
 void leaseholder_suspect(struct leaseholder *holder)

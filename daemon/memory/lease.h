@@ -17,6 +17,12 @@ struct leaseholder {
 int lease_take(struct leaseholder *holder, struct segment *segment, struct error *error);
 void lease_return(struct leaseholder *holder, uint64_t segment_id);
 
+/* Gives a forked child its parent's leases on host memory. */
+int leaseholder_clone(struct leaseholder *child, const struct leaseholder *parent,
+                      struct error *error);
+/* The host segments that it has mapped never give out ranges again. */
+void leaseholder_retire(struct leaseholder *holder);
+
 /* The holder's connection has closed. */
 void leaseholder_suspect(struct leaseholder *holder);
 /* Ends a suspect's leases. Unless it is @dead, their segments never give out ranges again. */

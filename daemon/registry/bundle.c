@@ -123,7 +123,7 @@ static int check_metadata(const char *metadata, size_t n_bytes, struct error *er
 
 int bundle_seal(struct bundle *bundle, struct error *error)
 {
-	uint64_t mark = id_next();
+	uint64_t walk = id_next();
 
 	if (bundle->sealed)
 		return 0;
@@ -133,9 +133,8 @@ int bundle_seal(struct bundle *bundle, struct error *error)
 	for (size_t i = 0; i < bundle->n_entries; i++) {
 		struct storage *storage = bundle->entries[i]->tensor->storage;
 
-		if (storage->mark != mark)
+		if (tally_visit(&storage->tally, walk))
 			bundle->n_bytes += storage->n_bytes;
-		storage->mark = mark;
 	}
 	bundle->sealed = true;
 	return 0;

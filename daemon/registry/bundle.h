@@ -16,6 +16,7 @@ struct bundle_entry {
 struct bundle {
 	uint64_t n_refs;
 	struct weak_ref *weak_refs;
+	struct tally tally;
 	bool sealed;
 	struct table keys;
 	struct bundle_entry **entries;

@@ -12,6 +12,8 @@ struct edition {
 	uint64_t n_refs;
 	uint64_t version;
 	bool superseded; /* or deleted */
+	uint64_t walk;   /* the last that met it */
+	struct edition *next_met;
 	char name[];
 };
 

@@ -22,21 +22,42 @@ void grant_unref(const struct grant *grant)
 	edition_unref(grant->edition);
 }
 
-int handles_add(struct handles *handles, const struct grant *grant, struct handle **handlep,
-                struct error *error)
+static int add(struct handles *handles, uint64_t id, const struct grant *grant,
+               struct handle **handlep, struct error *error)
 {
 	struct handle *handle = malloc(sizeof(*handle));
 
 	if (!handle)
 		return error_no_memory(error);
 
-	*handle = (struct handle){ .id = id_next() };
+	*handle = (struct handle){ .id = id };
 	if (table_add(&handles->table, &handle->link, &handle->id, sizeof(handle->id), error) < 0) {
 		free(handle);
 		return -1;
 	}
 	handle->grant = grant_ref(grant);
 	*handlep = handle;
+	return 0;
+}
+
+int handles_add(struct handles *handles, const struct grant *grant, struct handle **handlep,
+                struct error *error)
+{
+	return add(handles, id_next(), grant, handlep, error);
+}
+
+int handles_clone(struct handles *copy, const struct handles *original, struct error *error)
+{
+	struct handle *added;
+
+	for (const struct handle *handle = table_first(&original->table); handle;
+	     handle = table_next(&handle->link)) {
+		const struct tensor *tensor = handle->grant.tensor;
+
+		if (!(tensor && tensor->storage->heap->key.borrowed) &&
+		    add(copy, handle->id, &handle->grant, &added, error) < 0)
+			return -1;
+	}
 	return 0;
 }
 

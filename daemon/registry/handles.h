@@ -29,6 +29,9 @@ struct handles {
 int handles_add(struct handles *handles, const struct grant *grant, struct handle **handlep,
                 struct error *error);
 
+/* Under the same ids. Those on borrowed memory are left out: its lender would wait for them. */
+int handles_clone(struct handles *copy, const struct handles *original, struct error *error);
+
 int handles_find(const struct handles *handles, uint64_t id, struct handle **handlep,
                  struct error *error);
 int handles_find_tensor(const struct handles *handles, uint64_t id, struct handle **handlep,

@@ -12,6 +12,21 @@ struct census {
 	size_t n_tensors;
 };
 
+/* Scratch space for a walk that must count each object once. */
+struct tally {
+	uint64_t walk;
+	uint64_t n_refs; /* that this walk has met */
+};
+
+/* Whether this is the walk's first visit. */
+static inline bool tally_visit(struct tally *tally, uint64_t walk)
+{
+	if (tally->walk == walk)
+		return false;
+	*tally = (struct tally){ walk, 0 };
+	return true;
+}
+
 struct storage {
 	uint64_t id;
 	uint64_t n_refs;
@@ -19,7 +34,7 @@ struct storage {
 	struct heap *heap;
 	struct range *range; /* NULL if it has no bytes */
 	struct census *census;
-	uint64_t mark; /* for a walk that must count each storage once */
+	struct tally tally;
 };
 
 /* A reference that does not keep its object. The callback takes it off its list. */

@@ -16,6 +16,16 @@ static struct weak_ref **weak_refs_of(const struct grant *grant)
 	return grant->tensor ? &grant->tensor->weak_refs : &grant->bundle->weak_refs;
 }
 
+static void leave_sender(struct token *token)
+{
+	struct sender *sender = token->sender;
+
+	token->sender = NULL;
+	DL_DELETE(sender->tokens, token);
+	if (!sender->tokens)
+		sender->on_delivered(sender);
+}
+
 void token_free(struct token *token)
 {
 	table_remove(&token->tokens->table, &token->link);
@@ -23,12 +33,13 @@ void token_free(struct token *token)
 	if (token->expiry)
 		event_free(token->expiry);
 
-	if (token->attached) {
+	if (!token->sender) {
 		DL_DELETE(*weak_refs_of(&token->grant), &token->weak);
 		DL_DELETE(token->maker->attached_tokens, token);
 		edition_unref(token->grant.edition);
 	} else {
 		grant_unref(&token->grant);
+		leave_sender(token);
 	}
 	free(token);
 }
@@ -54,8 +65,9 @@ static int start_clock(struct token *token, uint64_t ttl_ms, struct error *error
 	return token->expiry && evtimer_add(token->expiry, &ttl) == 0 ? 0 : error_no_memory(error);
 }
 
-int token_new(struct tokens *tokens, struct account *maker, const struct grant *grant,
-              const char *prefix, uint64_t ttl_ms, struct token **tokenp, struct error *error)
+int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
+              const struct grant *grant, const char *prefix, uint64_t ttl_ms, struct token **tokenp,
+              struct error *error)
 {
 	size_t length = strlen(prefix) + (size_t)2 * TOKEN_SECRET_BYTES;
 	uint64_t secret[TOKEN_SECRET_BYTES / sizeof(uint64_t)];
@@ -81,6 +93,8 @@ int token_new(struct tokens *tokens, struct account *maker, const struct grant *
 
 	token->tokens = tokens;
 	token->maker = maker;
+	token->sender = sender;
+	DL_APPEND(sender->tokens, token);
 	token->grant = grant_ref(grant);
 	maker->n_tokens++;
 	if (start_clock(token, ttl_ms, error) < 0) {
@@ -116,10 +130,10 @@ int token_grant(const struct token *token, const struct credentials *user, struc
 
 void token_mark_attached(struct token *token)
 {
-	if (token->attached)
+	if (!token->sender)
 		return;
 
-	token->attached = true;
+	leave_sender(token);
 	token->weak.on_gone = on_object_gone;
 	DL_APPEND(*weak_refs_of(&token->grant), &token->weak);
 	DL_APPEND(token->maker->attached_tokens, token);

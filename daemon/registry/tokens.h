@@ -12,15 +12,21 @@
 #define TOKENS_PER_USER 250000
 #define TOKEN_SECRET_BYTES 16
 
+/* The tokens from one connection that nobody has attached yet. */
+struct sender {
+	struct token *tokens;
+	void (*on_delivered)(struct sender *sender); /* when the last has left the list */
+};
+
 struct token {
 	struct table_link link;
 	struct tokens *tokens;
 	struct account *maker;
 	struct grant grant;
-	struct event *expiry; /* NULL for no limit */
-	bool attached;
+	struct event *expiry;      /* NULL for no limit */
+	struct sender *sender;     /* NULL once attached */
 	struct weak_ref weak;      /* once attached */
-	struct token *prev, *next; /* among the maker's attached ones */
+	struct token *prev, *next; /* among the sender's, or the maker's attached ones */
 	char text[];
 };
 
@@ -30,8 +36,9 @@ struct tokens {
 };
 
 /* Its text is @prefix and the secret, in hexadecimal. A @ttl_ms of 0 is no limit. */
-int token_new(struct tokens *tokens, struct account *maker, const struct grant *grant,
-              const char *prefix, uint64_t ttl_ms, struct token **tokenp, struct error *error);
+int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
+              const struct grant *grant, const char *prefix, uint64_t ttl_ms, struct token **tokenp,
+              struct error *error);
 void token_free(struct token *token);
 
 /* What the token gives @user: no more than the memory's mode allows. It borrows from the token. */

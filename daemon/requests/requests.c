@@ -1,6 +1,7 @@
 #include "daemon/requests/requests.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "proto/arena.h"
 #include "src/base/log.h"
@@ -10,6 +11,8 @@ static const struct request_type {
 	bool may_be_one_way;
 } request_types[] = {
 	[TCOPY__REQUEST__KIND_HELLO] = { request_hello, false },
+	[TCOPY__REQUEST__KIND_CLONE] = { request_clone, true },
+	[TCOPY__REQUEST__KIND_CLAIM] = { request_claim, true },
 	[TCOPY__REQUEST__KIND_CREATE] = { request_create, false },
 	[TCOPY__REQUEST__KIND_ADOPT] = { request_adopt, false },
 	[TCOPY__REQUEST__KIND_REINTERPRET] = { request_reinterpret, false },
@@ -31,6 +34,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_ATTACH] = { request_attach, false },
 	[TCOPY__REQUEST__KIND_REVOKE] = { request_revoke, false },
 	[TCOPY__REQUEST__KIND_LIST_NAMES] = { request_list_names, false },
+	[TCOPY__REQUEST__KIND_LIST_CLIENTS] = { request_list_clients, false },
 	[TCOPY__REQUEST__KIND_GET_STATUS] = { request_get_status, false },
 	[TCOPY__REQUEST__KIND_DIAGNOSE] = { request_diagnose, false },
 };
@@ -47,7 +51,7 @@ static int dispatch(struct connection *connection, const Tcopy__Request *request
 		                 "the first request must be a Hello");
 	if (request->id == 0 && !type->may_be_one_way)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "only Delete and Unmap may have the request id 0");
+		                 "only a one-way request may have the request id 0");
 
 	if (!type->handle)
 		error_set(error, ERROR_UNSUPPORTED,
@@ -63,8 +67,12 @@ int requests_dispatch(struct connection *connection, const struct frame *frame, 
 	struct arena arena = { 0 };
 	const Tcopy__Request *request = arena_decode(&arena, &tcopy__request__descriptor,
 	                                             frame->bytes, frame->n_bytes, error);
-	int r = request ? dispatch(connection, request, error) : -1;
+	int r;
 
+	connection->arrived_fd = frame->fd;
+	r = request ? dispatch(connection, request, error) : -1;
+	if (connection->arrived_fd >= 0)
+		close(connection->arrived_fd);
 	arena_deinit(&arena);
 	return r;
 }

@@ -62,5 +62,7 @@ request_handler request_collect, request_open, request_read_bundle;          /* 
 request_handler request_publish, request_unpublish, request_list_names;      /* names.c */
 request_handler request_watch, request_lock, request_release, request_leave; /* waits.c */
 request_handler request_share, request_attach, request_revoke;               /* tokens.c */
+request_handler request_clone, request_claim;                                /* fork.c */
+request_handler request_list_clients;                                        /* clients.c */
 request_handler request_hello, request_get_status;                           /* status.c */
 request_handler request_diagnose;                                            /* diagnosis.c */

@@ -1,4 +1,5 @@
 /* What the daemon says about itself. */
+#include <stdio.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -8,22 +9,27 @@
 int request_hello(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
 	const struct devices *devices = &call->connection->server->devices;
+	const Tcopy__Hello *hello = request->hello;
+	char *command = call->connection->command;
 	Tcopy__Welcome welcome = TCOPY__WELCOME__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	ProtobufCBinaryData gpus[CUDA_MAX_DEVICES];
 
-	if (request->hello->version == 0)
+	if (hello->version == 0)
 		return error_set(error, ERROR_UNSUPPORTED,
 		                 "the client speaks protocol version 0, and the daemon 1 to %d",
 		                 PROTOCOL_VERSION);
 
-	welcome.version = MIN(request->hello->version, PROTOCOL_VERSION);
+	welcome.version = MIN(hello->version, PROTOCOL_VERSION);
 	welcome.gpus = gpus;
 	for (size_t i = 1; i < devices->count; i++)
 		gpus[welcome.n_gpus++] = wire_from_device_id(&devices->list[i].device->id);
 	if (welcome.n_gpus == 0)
 		welcome.no_gpu_reason = wire_from_string(devices->no_gpu.message);
 
+	snprintf(command, COMMAND_SIZE, "%.*s", (int)MIN(hello->command.len, COMMAND_SIZE),
+	         wire_chars(hello->command));
+	command[text_valid_length(command, strlen(command))] = '\0';
 	call->connection->greeted = true;
 	WIRE_SET_REPLY(&reply, WELCOME, welcome, &welcome);
 	call_reply(call, &reply);

@@ -21,7 +21,7 @@ int request_share(const struct call *call, const Tcopy__Request *request, struct
 	grant.writable &= !share->read_only;
 	if ((grant.tensor ? storage_check_lender(grant.tensor->storage, error)
 	                  : bundle_seal(grant.bundle, error)) < 0 ||
-	    token_new(&connection->server->tokens, connection->account, &grant,
+	    token_new(&connection->server->tokens, connection->account, &connection->sender, &grant,
 	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN, share->ttl_ms, &token,
 	              error) < 0)
 		return -1;

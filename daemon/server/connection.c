@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/id.h"
 #include "daemon/requests/requests.h"
 #include "daemon/server/peer.h"
 #include "daemon/server/server.h"
@@ -31,10 +32,13 @@ static void free_event(struct event **event)
 
 static void free_if_unused(struct connection *connection)
 {
-	if (connection_is_open(connection) || connection->n_calls > 0 || connection->died)
+	if (connection_is_open(connection) || connection->n_calls > 0 || connection->died ||
+	    connection->sender.tokens)
 		return;
 
 	DL_DELETE(connection->server->connections, connection);
+	if (connection->death_fd >= 0)
+		close(connection->death_fd);
 	free(connection->peer.groups);
 	free(connection);
 }
@@ -57,8 +61,11 @@ static void on_died(evutil_socket_t fd UNUSED, short events UNUSED, void *connec
 
 static void watch_for_death(struct connection *connection)
 {
-	int fd = peer_watch_death(connection->fd, connection->peer.pid);
+	int fd = connection->origin == ORIGIN_ACCEPTED
+	                 ? peer_watch_death(connection->fd, connection->peer.pid)
+	                 : connection->death_fd;
 
+	connection->death_fd = -EBADF;
 	if (fd >= 0) {
 		connection->died = event_new(connection->server->base, fd, EV_READ, on_died,
 		                             connection);
@@ -91,7 +98,9 @@ static void connection_close(struct connection *connection)
 {
 	size_t n_handles = table_count(&connection->handles.table);
 
-	log_write(n_handles ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG,
+	/* A forked child seldom says goodbye. */
+	log_write(n_handles && connection->origin == ORIGIN_ACCEPTED ? LOG_LEVEL_INFO
+	                                                             : LOG_LEVEL_DEBUG,
 	          "pid %d (uid %u) is gone; releasing its %zu handles", connection->peer.pid,
 	          connection->peer.uid, n_handles);
 
@@ -165,6 +174,18 @@ static void complain(struct connection *connection, const struct error *cause)
 	frame_writer_flush(&connection->writer, connection->fd, &ignored);
 }
 
+static int send_replies(struct connection *connection, struct error *error)
+{
+	if (frame_writer_flush(&connection->writer, connection->fd, error) == 0)
+		return 0;
+	if (error->code != ERROR_DISCONNECTED)
+		return -1;
+
+	connection->is_deaf = true;
+	frame_writer_deinit(&connection->writer);
+	return 0;
+}
+
 static void serve(evutil_socket_t fd UNUSED, short events, void *argument)
 {
 	struct connection *connection = argument;
@@ -172,8 +193,7 @@ static void serve(evutil_socket_t fd UNUSED, short events, void *argument)
 
 	connection->serving = true;
 	if (take_requests(connection, events & EV_READ, &error) == 0 &&
-	    frame_writer_flush(&connection->writer, connection->fd, &error) == 0 &&
-	    update_interests(connection, &error) == 0) {
+	    send_replies(connection, &error) == 0 && update_interests(connection, &error) == 0) {
 		connection->serving = false;
 		return;
 	}
@@ -199,12 +219,19 @@ static void recall(struct leaseholder *holder, uint64_t segment_id)
 	connection_send(CONTAINER_OF(holder, struct connection, leaseholder), &reply, FRAME_NO_FD);
 }
 
-static int connection_start(struct connection *connection, struct error *error)
+static void on_delivered(struct sender *sender)
+{
+	free_if_unused(CONTAINER_OF(sender, struct connection, sender));
+}
+
+static int connection_start(struct connection *connection, const struct connection *parent,
+                            struct error *error)
 {
 	struct event_base *base = connection->server->base;
 	int fd = connection->fd;
 
-	if (peer_get_credentials(fd, &connection->peer, error) < 0 ||
+	if ((parent ? peer_copy_credentials(&parent->peer, &connection->peer, error)
+	            : peer_get_credentials(fd, &connection->peer, error)) < 0 ||
 	    accounts_get(&connection->server->accounts, connection->peer.uid, &connection->account,
 	                 error) < 0)
 		return -1;
@@ -217,25 +244,52 @@ static int connection_start(struct connection *connection, struct error *error)
 	return update_interests(connection, error);
 }
 
-int connection_new(struct server *server, int fd, struct error *error)
+static struct connection *connection_open(struct server *server, int fd,
+                                          const struct connection *parent, struct error *error)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
 
 	if (!connection) {
 		close(fd);
-		return error_no_memory(error);
+		error_no_memory(error);
+		return NULL;
 	}
 
 	connection->server = server;
+	connection->id = id_next();
 	connection->fd = fd;
+	connection->death_fd = -EBADF;
 	connection->needs_input = true;
+	connection->reader.takes_fds = true;
 	connection->leaseholder.recall = recall;
+	connection->sender.on_delivered = on_delivered;
 	DL_APPEND(server->connections, connection);
-	if (connection_start(connection, error) < 0) {
+	if (connection_start(connection, parent, error) < 0) {
 		connection_drop(connection);
-		return -1;
+		return NULL;
 	}
-	log_debug("pid %d (uid %u) connected", connection->peer.pid, connection->peer.uid);
+	log_debug("pid %d (uid %u) %s", connection->peer.pid, connection->peer.uid,
+	          parent ? "forked" : "connected");
+	return connection;
+}
+
+int connection_new(struct server *server, int fd, struct error *error)
+{
+	return connection_open(server, fd, NULL, error) ? 0 : -1;
+}
+
+int connection_new_child(const struct connection *parent, int fd, struct connection **childp,
+                         struct error *error)
+{
+	struct connection *child = connection_open(parent->server, fd, parent, error);
+
+	if (!child)
+		return -1;
+
+	child->origin = ORIGIN_CLONED;
+	child->greeted = true;
+	memcpy(child->command, parent->command, sizeof(child->command));
+	*childp = child;
 	return 0;
 }
 
@@ -256,7 +310,7 @@ void connection_send(struct connection *connection, const Tcopy__Reply *reply, i
 {
 	struct error error;
 
-	if (!connection_is_open(connection)) {
+	if (!connection_is_open(connection) || connection->is_deaf) {
 		if (fd >= 0)
 			close(fd);
 		return;

@@ -1,24 +1,37 @@
 /*
- * One client. A connection is open, or closed and kept only until its running calls have finished
- * and, if it left segments mapped, until its process is dead.
+ * One client. A connection is open, or closed and kept only until its running calls have finished,
+ * its tokens hold nothing and, if it left segments mapped, its process is dead.
  */
 #pragma once
 
 #include <event2/event.h>
 
 #include "daemon/memory/lease.h"
-#include "daemon/registry/handles.h"
+#include "daemon/registry/tokens.h"
 #include "daemon/work/order.h"
 #include "proto/frame.h"
 #include "proto/wire.h"
 
+#define COMMAND_SIZE 65
+
+enum origin {
+	ORIGIN_ACCEPTED,
+	ORIGIN_CLONED, /* for a forked child: the socket itself is the parent's work */
+	ORIGIN_CLAIMED,
+};
+
 struct connection {
 	struct server *server;
+	uint64_t id; /* rises along the server's list */
 	struct credentials peer;
+	char command[COMMAND_SIZE]; /* as the client says: any UTF-8 */
+	enum origin origin;
+	int death_fd; /* of a clone, what peer_watch_death() gave */
 	struct account *account;
 	bool greeted;
 	struct handles handles;
 	struct leaseholder leaseholder;
+	struct sender sender;
 	struct order order;
 	struct table waits; /* its watches and locks */
 	struct name *ephemeral_names;
@@ -28,6 +41,8 @@ struct connection {
 	int fd; /* -1 once closed */
 	struct frame_reader reader;
 	struct frame_writer writer;
+	int arrived_fd;   /* with the request in hand, whose handler may take it */
+	bool is_deaf;     /* it has stopped reading, but what it sent before still counts */
 	bool needs_input; /* the reader holds no whole frame */
 	bool serving;
 	bool send_failed;
@@ -37,6 +52,9 @@ struct connection {
 
 /* Takes @fd, even if it fails. The server's list owns the connection. */
 int connection_new(struct server *server, int fd, struct error *error);
+/* The same for a forked child, which is its parent's user. It starts with no handles. */
+int connection_new_child(const struct connection *parent, int fd, struct connection **childp,
+                         struct error *error);
 /* Closes it without waiting for its process to die, as the daemon does when it leaves. */
 void connection_drop(struct connection *connection);
 

@@ -34,6 +34,29 @@ int peer_get_credentials(int socket, struct credentials *credentials, struct err
 	return 0;
 }
 
+int peer_copy_credentials(const struct credentials *original, struct credentials *copy,
+                          struct error *error)
+{
+	gid_t *groups = calloc(original->n_groups + 1, sizeof(*groups));
+
+	if (!groups)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < original->n_groups; i++)
+		groups[i] = original->groups[i];
+	*copy = *original;
+	copy->groups = groups;
+	return 0;
+}
+
+pid_t peer_get_pid(int socket)
+{
+	socklen_t size = sizeof(struct ucred);
+	struct ucred peer;
+
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+}
+
 int peer_watch_death(int socket, pid_t pid)
 {
 	socklen_t size = sizeof(int);

@@ -5,6 +5,10 @@
 
 /* The caller frees the groups. */
 int peer_get_credentials(int socket, struct credentials *credentials, struct error *error);
+int peer_copy_credentials(const struct credentials *original, struct credentials *copy,
+                          struct error *error);
+/* 0 if it is unknown. */
+pid_t peer_get_pid(int socket);
 
 /*
  * Returns a descriptor that becomes readable once the process is dead, -ESRCH if it already is, or

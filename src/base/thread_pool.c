@@ -101,12 +101,18 @@ int thread_pool_new(unsigned n_threads, struct thread_pool **poolp, struct error
 	if (!pool)
 		return error_no_memory(error);
 
+	pool->n_threads = n_threads;
+	thread_pool_reset(pool);
+	*poolp = pool;
+	return 0;
+}
+
+void thread_pool_reset(struct thread_pool *pool)
+{
+	*pool = (struct thread_pool){ .n_threads = pool->n_threads };
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->loop_added, NULL);
 	pthread_cond_init(&pool->helper_left, NULL);
-	pool->n_threads = n_threads;
-	*poolp = pool;
-	return 0;
 }
 
 void thread_pool_free(struct thread_pool *pool)

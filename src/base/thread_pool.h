@@ -8,6 +8,8 @@ struct thread_pool;
 /* @n_threads counts the caller of a loop. The others start when a loop first needs them. */
 int thread_pool_new(unsigned n_threads, struct thread_pool **poolp, struct error *error);
 void thread_pool_free(struct thread_pool *pool);
+/* In a forked child, which has none of the threads. */
+void thread_pool_reset(struct thread_pool *pool);
 
 unsigned thread_pool_size(const struct thread_pool *pool);
 

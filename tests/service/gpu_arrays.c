@@ -69,3 +69,31 @@ STANDIN_TEST(managed_memory_copies_and_cannot_be_adopted)
 	ck_assert_contains(tcopy_last_error(), "put");
 	rig_gpu_memory_free(array.data);
 }
+
+GPU_TEST(an_address_is_located_by_the_driver)
+{
+	void *memory = rig_gpu_memory_new("abcd", 4);
+	char name[TCOPY_DEVICE_NAME_SIZE];
+
+	ck_assert_ok(tcopy_locate((char *)memory + 3, name));
+	ck_assert_str_eq(name, "cuda:0");
+	ck_assert_ok(tcopy_locate(name, name));
+	ck_assert_str_eq(name, "cpu");
+	rig_gpu_memory_free(memory);
+}
+
+GPU_TEST(waiting_for_a_stream_finishes_its_work)
+{
+	void *memory = rig_gpu_memory_new("abcd", 4);
+	void *stream = rig_stream_new();
+	char found[4];
+
+	rig_stream_fill(stream, memory, 'x', 4);
+	ck_assert_ok(tcopy_stream_wait(rig.client, rig.device, stream));
+	rig_peek(memory, found, 4);
+	ck_assert_bytes(found, "xxxx", 4);
+	ck_assert_refused(tcopy_stream_wait(rig.client, "cpu", TCOPY_STREAM_LEGACY),
+	                  TCOPY_ERROR_INVALID_ARGUMENT, "belongs to a GPU");
+	rig_stream_free(stream);
+	rig_gpu_memory_free(memory);
+}

@@ -10,8 +10,10 @@ tests_service_service_test_SOURCES = \
 	tests/service/examples.c \
 	tests/service/fences.c \
 	tests/service/flags.c \
+	tests/service/forking.c \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
+	tests/service/holders.c \
 	tests/service/in_flight.c \
 	tests/service/lifetime.c \
 	tests/service/names.c \

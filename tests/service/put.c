@@ -287,3 +287,38 @@ TEST(a_thousand_large_inputs_need_few_descriptors)
 		rig_check_mapped(rig.client, many_tensors[i], values + i, count * sizeof(*values));
 	free(values);
 }
+
+TEST_LOOP(an_array_in_a_mapping_is_shared_as_a_view, 2)
+{
+	tcopy_client *putter = _i ? rig_connect() : rig.client;
+	tcopy_tensor base = rig_count_on(rig.device, 6);
+	tcopy_put_options options = on(rig.device);
+	tcopy_mapping *mapping, *second;
+	tcopy_tensor view, copy;
+	tcopy_array array;
+	float found[2];
+
+	ck_assert_ok(tcopy_map(rig.client, base, &mapping));
+	ck_assert_ok(tcopy_map(rig.client, rig_view(rig.client, base, SHAPE(2), NULL, 4), &second));
+	array = rig_array((float *)tcopy_mapping_data(mapping) + 1, TCOPY_FLOAT32, SHAPE(2));
+	array.strides = LIST(2);
+	array.device = rig.device;
+	tcopy_unmap(mapping);
+	ck_assert_ok(tcopy_delete_all(rig.client));
+
+	options.copying = TCOPY_COPY_NEVER;
+	ck_assert_ok(tcopy_put(putter, &(tcopy_operand){ .array = &array }, 1, &options, &view));
+	rig_read(putter, view, found);
+	ck_assert_bytes(found, ((float[]){ 1, 3 }), sizeof(found));
+	ck_assert_int_eq(rig_bytes_used(), 24);
+
+	array.strides = LIST(-1);
+	options.copying = TCOPY_COPY_IF_NEEDED;
+	ck_assert_ok(tcopy_put(putter, &(tcopy_operand){ .array = &array }, 1, &options, &copy));
+	rig_read(putter, copy, found);
+	ck_assert_bytes(found, ((float[]){ 1, 0 }), sizeof(found));
+	ck_assert_int_eq(rig_bytes_used(), 32);
+	tcopy_unmap(second);
+	if (_i)
+		tcopy_disconnect(putter);
+}

@@ -97,6 +97,23 @@ int64_t rig_status(const char *field)
 	return rig_device_status(NULL, field);
 }
 
+const json_t *rig_client_row(pid_t pid)
+{
+	static json_t *rows;
+	json_t *row;
+	char *text;
+	size_t i;
+
+	ck_assert_ok(tcopy_report_clients(rig.client, &text));
+	json_decref(rows);
+	rows = json_loads(text, 0, NULL);
+	free(text);
+	json_array_foreach(rows, i, row)
+		if (json_integer_value(json_object_get(row, "pid")) == pid)
+			return row;
+	return NULL;
+}
+
 int64_t rig_bytes_used(void)
 {
 	return rig_device_status(rig.device_name, "bytes_used");

@@ -72,6 +72,8 @@ tcopy_client *rig_connect(void);
 /* A number from the status, or from its row for "cpu" or "cuda:N". */
 int64_t rig_status(const char *field);
 int64_t rig_device_status(const char *device_name, const char *field);
+/* The first row of the clients' report with this pid, or NULL. Valid until the next. */
+const json_t *rig_client_row(pid_t pid);
 /* On the device under test. */
 int64_t rig_bytes_used(void);
 int64_t rig_bytes_reserved(void);
@@ -84,6 +86,8 @@ int rig_count_mappings(pid_t pid, const char *part);
 
 /* Runs @body in a child with a client of its own. CUDA must not have started in this process. */
 pid_t rig_spawn(void (*body)(tcopy_client *client));
+/* The same, but the child goes on with the client that it inherits. */
+pid_t rig_fork(void (*body)(tcopy_client *client));
 /* In a child: tells the parent that it has got this far, and waits for rig_resume(). */
 void rig_checkpoint(void);
 void rig_await_checkpoint(void);

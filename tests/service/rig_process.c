@@ -23,7 +23,7 @@ static int wait_for(pid_t child)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-pid_t rig_spawn(void (*body)(tcopy_client *client))
+static pid_t start(void (*body)(tcopy_client *client), bool keeps_client)
 {
 	int ends[2];
 	pid_t child;
@@ -38,12 +38,25 @@ pid_t rig_spawn(void (*body)(tcopy_client *client))
 
 	if (child == 0) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		rig.client = rig_connect();
+		if (!keeps_client) {
+			tcopy_disconnect(rig.client);
+			rig.client = rig_connect();
+		}
 		body(rig.client);
 		tcopy_disconnect(rig.client);
 		_exit(EXIT_SUCCESS);
 	}
 	return child;
+}
+
+pid_t rig_spawn(void (*body)(tcopy_client *client))
+{
+	return start(body, false);
+}
+
+pid_t rig_fork(void (*body)(tcopy_client *client))
+{
+	return start(body, true);
 }
 
 void rig_resume(void)

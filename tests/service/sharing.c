@@ -238,24 +238,3 @@ TEST(a_read_only_host_tensor_is_mapped_without_write_access)
 	ck_assert_int_lt(read(fds[0], tcopy_mapping_data(mapping), 1), 0);
 	tcopy_unmap(mapping);
 }
-
-static tcopy_client *inherited;
-
-static void use_the_parents_client(tcopy_client *client UNUSED)
-{
-	tcopy_tensor tensor;
-
-	ck_assert_refused(tcopy_create(inherited, TCOPY_INT32, SHAPE(3), NULL, &tensor),
-	                  TCOPY_ERROR_UNSUPPORTED, "fork");
-	tcopy_disconnect(inherited);
-}
-
-TEST(a_forked_child_cannot_disturb_its_parents_client)
-{
-	tcopy_tensor tensor = rig_create(rig.client, TCOPY_INT32, SHAPE(3));
-
-	inherited = rig.client;
-	rig_join(rig_spawn(use_the_parents_client));
-	rig_write(rig.client, tensor, one_two_three);
-	rig_check_mapped(rig.client, tensor, one_two_three, sizeof(one_two_three));
-}

@@ -251,3 +251,23 @@ ROOT_TEST(a_token_grants_no_more_than_the_mode_allows_its_taker)
 	share(tensor, 0, false);
 	rig_join(rig_spawn(attach_as_stranger));
 }
+
+TEST(a_retained_tensor_outlasts_its_bundle_and_passes_to_another_client)
+{
+	tcopy_client *other = rig_connect();
+	tcopy_tensor tensor, passed;
+	tcopy_bundle *bundle;
+
+	rig_publish(rig.client, "a", rig_count_on(rig.device, 3));
+	ck_assert_ok(tcopy_open(other, "a", NULL, &bundle));
+	ck_assert_ok(tcopy_bundle_find(bundle, NULL, &tensor));
+	ck_assert_ok(tcopy_retain(other, tensor));
+	tcopy_bundle_close(bundle);
+
+	ck_assert_ok(tcopy_attach_from(rig.client, other, tensor, &passed));
+	ck_assert_ok(tcopy_delete(other, tensor));
+	ck_assert_refused(tcopy_retain(other, tensor), TCOPY_ERROR_NOT_FOUND, "deleted");
+	ck_assert(!rig_describe(rig.client, passed).writable);
+	ck_assert_floats(passed, 0, 1, 2);
+	tcopy_disconnect(other);
+}

@@ -24,6 +24,11 @@ int cuda_check_private(struct device *device, uintptr_t address UNUSED, uint64_t
 	return device_is_host(device) ? 0 : refuse(error);
 }
 
+int cuda_locate(uintptr_t address UNUSED, int *ordinal UNUSED, struct error *error)
+{
+	return refuse(error);
+}
+
 int cuda_lend(struct device *gpu UNUSED, uintptr_t address UNUSED,
               struct memory_export *export UNUSED, uintptr_t *base UNUSED, struct error *error)
 {

@@ -19,6 +19,12 @@ static void note_fork(void)
 	forked = started;
 }
 
+/* This early, so that it runs before any other handler that may give GPU memory back. */
+__attribute__((constructor)) static void watch_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, note_fork);
+}
+
 static void *find_call(void *library, const char *name)
 {
 	void *call = dlsym(library, name);
@@ -54,8 +60,6 @@ static void load(void)
 		             "the NVIDIA driver is for CUDA %s: update it to one for %s or later",
 		             driver_version_text(driver.version).chars,
 		             driver_version_text(DRIVER_MIN_VERSION).chars);
-	else if (pthread_atfork(NULL, NULL, note_fork) != 0)
-		error_format(&load_error, ERROR_OUT_OF_MEMORY, "out of memory");
 }
 
 static int explain_init_failure(CUresult result, struct error *error)

@@ -97,6 +97,24 @@ int cuda_check_private(struct device *device, uintptr_t address, uint64_t n_byte
 	return gpu_leave(check_gpu(gpu_of(device), address, n_bytes, error));
 }
 
+int cuda_locate(uintptr_t address, int *ordinal, struct error *error)
+{
+	struct pointer pointer;
+	CUresult result;
+
+	if (driver_start(error) < 0)
+		return -1;
+	result = pointer_query(driver.cuPointerGetAttributes, address, &pointer);
+	if (result != CUDA_SUCCESS)
+		return error_set(error, ERROR_DEVICE, "cuPointerGetAttributes failed: %s",
+		                 driver_result_text(result).chars);
+
+	*ordinal = is_on_one_gpu(&pointer) || pointer.kind == POINTER_MANAGED
+	                   ? MAX(pointer.owner, 0)
+	                   : -1;
+	return 0;
+}
+
 static const char *origin_of(struct gpu *gpu, uintptr_t address, enum pointer_kind kind)
 {
 	if (kind == POINTER_MANAGED)

@@ -15,6 +15,9 @@
 int cuda_check_private(struct device *device, uintptr_t address, uint64_t n_bytes,
                        struct error *error);
 
+/* The ordinal of the GPU that has @address, or -1 for the host. */
+int cuda_locate(uintptr_t address, int *ordinal, struct error *error);
+
 /* Exports, by IPC handle, the whole allocation around @address, which starts at @base. */
 int cuda_lend(struct device *gpu, uintptr_t address, struct memory_export *export, uintptr_t *base,
               struct error *error);

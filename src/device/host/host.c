@@ -153,3 +153,8 @@ int host_device_new(unsigned n_threads, struct device **devicep, struct error *e
 	*devicep = &host->device;
 	return 0;
 }
+
+void host_device_after_fork(struct device *device)
+{
+	thread_pool_reset(pool_of(device));
+}

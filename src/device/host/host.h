@@ -5,6 +5,7 @@
 
 /* @n_threads is the most that one copy uses; 0 chooses by the number of processors. */
 int host_device_new(unsigned n_threads, struct device **devicep, struct error *error);
+void host_device_after_fork(struct device *device);
 
 /* Runs a plan whose sides are both on the host. It is done on return, and needs no stream. */
 void host_copy(const struct plan *plan);

@@ -20,11 +20,19 @@ static void publish_with(const char *key, const tcopy_metadatum *metadata, size_
 	ck_assert_ok(tcopy_delete_all(rig.client));
 }
 
+/* Until it has called exec, the child is a client too. */
+static bool runs_tcopyctl(pid_t pid)
+{
+	const char *command = json_string_value(json_object_get(rig_client_row(pid), "command"));
+
+	return command && strcmp(command, "tcopyctl") == 0;
+}
+
 static struct job *start_connected(const char *arguments)
 {
 	struct job *job = job_start(80, "", arguments);
 
-	ck_assert_soon(rig_status("clients") == 2);
+	ck_assert_soon(runs_tcopyctl(job->pid));
 	return job;
 }
 

@@ -1,0 +1,48 @@
+#include "daemon/registry/holdings.h"
+
+#include "daemon/id.h"
+
+void holdings_init(struct holdings *holdings)
+{
+	*holdings = (struct holdings){ .walk = id_next() };
+}
+
+static void add_storage(struct holdings *holdings, struct storage *storage, bool ends)
+{
+	uint64_t n_bytes = storage->heap->key.borrowed ? 0 : storage->n_bytes;
+
+	holdings->n_steps++;
+	if (tally_visit(&storage->tally, holdings->walk))
+		holdings->n_bytes += n_bytes;
+	if (ends && ++storage->tally.n_refs == storage->n_refs)
+		holdings->n_exclusive_bytes += n_bytes;
+}
+
+static void add_bundle(struct holdings *holdings, struct bundle *bundle, bool ends)
+{
+	bool is_new = tally_visit(&bundle->tally, holdings->walk);
+	bool is_last = ends && ++bundle->tally.n_refs == bundle->n_refs;
+
+	for (size_t i = 0; (is_new || is_last) && i < bundle->n_entries; i++)
+		add_storage(holdings, bundle->entries[i]->tensor->storage, is_last);
+}
+
+void holdings_add(struct holdings *holdings, const struct grant *grant, bool ends_with_client)
+{
+	struct edition *edition = grant->edition;
+
+	if (grant->tensor)
+		add_storage(holdings, grant->tensor->storage, ends_with_client);
+	else
+		add_bundle(holdings, grant->bundle, ends_with_client);
+
+	if (edition && edition->walk != holdings->walk) {
+		struct edition **list = edition->superseded ? &holdings->superseded
+		                                            : &holdings->current;
+
+		edition->walk = holdings->walk;
+		edition->next_met = *list;
+		*list = edition;
+		holdings->n_editions++;
+	}
+}

@@ -1,0 +1,16 @@
+/* Adds up what one client holds. Only one such sum can be in use at a time. */
+#pragma once
+
+#include "daemon/registry/handles.h"
+
+struct holdings {
+	uint64_t walk;
+	size_t n_steps; /* the work so far */
+	uint64_t n_bytes;
+	uint64_t n_exclusive_bytes; /* that only references which end with the client hold */
+	struct edition *current, *superseded; /* lists, by next_met */
+	size_t n_editions;
+};
+
+void holdings_init(struct holdings *holdings);
+void holdings_add(struct holdings *holdings, const struct grant *grant, bool ends_with_client);
