@@ -10,6 +10,10 @@ FILL_TEMPLATE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@bindir[@]|$(bindir)
 	-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
 	-e 's|@version[@]|$(VERSION)|'
 
+# Links $@ so that it needs nothing of another machine but glibc.
+PORTABLE_LINK = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -pthread $(CFLAGS) $(LDFLAGS) -o $@
+PORTABLE_LIBS = client/.libs/libclient.a $(STATIC_LIBS) $(LIBS) -lm
+
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
@@ -17,6 +21,7 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
+CLEAN_FOLDERS =
 EXTRA_DIST = README.md docs scripts
 TESTS =
 
@@ -29,3 +34,6 @@ include examples/local.mk
 include bench/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
+
+clean-local:
+	rm -rf $(CLEAN_FOLDERS)

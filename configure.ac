@@ -32,6 +32,29 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+# The same libraries as archives, where the system has them, for what is carried to other machines.
+for flag in $EVENT_LIBS $PROTOBUF_LIBS $JANSSON_LIBS; do
+	archive=$($CC -print-file-name="lib${flag#-l}.a")
+	AS_CASE([$archive], [/*], [flag=$archive])
+	STATIC_LIBS="$STATIC_LIBS $flag"
+done
+AC_SUBST([STATIC_LIBS])
+
+AC_ARG_WITH([python],
+	[AS_HELP_STRING([--with-python@<:@=PROGRAM@:>@], [build the Python package too, in python/ @<:@if Python has its headers@:>@])],
+	[], [with_python=auto])
+AS_CASE([$with_python], [no|yes|auto], [PYTHON=python3], [PYTHON=$with_python])
+AC_MSG_CHECKING([for the headers of Python 3.11 or later])
+python_include=$("$PYTHON" -c 'import sys, sysconfig
+print(sysconfig.get_path("include") if sys.hexversion >= 0x030b0000 else "")' 2>/dev/null)
+AS_IF([test "$with_python" != no && test -f "$python_include/Python.h"], [have_python=yes], [have_python=no])
+AC_MSG_RESULT([$have_python])
+AS_IF([test "$have_python" = no && test "$with_python" != no && test "$with_python" != auto],
+	[AC_MSG_ERROR([$PYTHON is not Python 3.11 or later with its headers: install python3-dev])])
+AC_SUBST([PYTHON])
+AC_SUBST([PYTHON_CFLAGS], ["-isystem $python_include"])
+AM_CONDITIONAL([WITH_PYTHON], [test "$have_python" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])

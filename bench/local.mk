@@ -14,8 +14,6 @@ bin_gpu_model_LDADD = client/libclient.la $(JANSSON_LIBS)
 endif
 
 # PYTHON must have PyTorch.
-PYTHON = python3
-
 .PHONY: bench
 bench: all
 	bin/tcopyctl run --threads 2 -- $(PYTHON) $(top_srcdir)/bench/host_copy.py \

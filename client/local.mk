@@ -44,3 +44,4 @@ client/tcopy.pc: client/tcopy.pc.in Makefile
 include client/checks/local.mk
 include client/formats/local.mk
 include client/ctl/local.mk
+include client/python/local.mk

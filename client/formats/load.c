@@ -212,7 +212,7 @@ tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name
 	struct error error;
 	int r = 0;
 
-	if (client_check(client, &error) < 0 || api_require(path, &error) < 0 ||
+	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
 	    api_require(name, &error) < 0 ||
 	    api_read_struct(&load.options, sizeof(load.options), options, &error) < 0)
 		return api_return(-1, &error);

@@ -15,34 +15,34 @@ bin_gpu_run_LDADD = src/libcore.la $(JANSSON_LIBS)
 
 # Each program is linked again, with every library but glibc's inside it.
 BUNDLE_LINK = $(AM_V_GEN)$(CC) -pthread $(CFLAGS) $(LDFLAGS) -s -o
-BUNDLE_LIBS = client/.libs/libclient.a \
-	$$(echo $(EVENT_LIBS) $(PROTOBUF_LIBS) $(JANSSON_LIBS) $(CHECK_LIBS) | \
-		$(SED) -E 's/-l(event|protobuf|jansson|check|subunit)([^ ]*)/-l:lib\1\2.a/g') \
-	$(LIBS) -lm
-BUNDLE_TEST_LIBS = tests/.libs/libsupport.a $(BUNDLE_LIBS)
+BUNDLE_TEST_LIBS = tests/.libs/libsupport.a \
+	$$(echo $(CHECK_LIBS) | $(SED) -E 's/-l(check|subunit)([^ ]*)/-l:lib\1\2.a/g') $(PORTABLE_LIBS)
+CLEAN_FOLDERS += gpu-bundle
 
 gpu-bundle: all
 	$(MAKE) $(AM_MAKEFLAGS) bin/gpu-run bin/gpu-bench bin/gpu-model bin/gpu-probe \
 		bin/ipc-exchange bin/runtime-ipc tests/device/device.test tests/service/service.test
 	rm -rf $@ && $(MKDIR_P) $@/bin $@/python
-	$(BUNDLE_LINK) $@/run $(bin_gpu_run_OBJECTS) $(BUNDLE_LIBS)
-	$(BUNDLE_LINK) $@/bin/tcopyd $(bin_tcopyd_OBJECTS) tests/gpu/old_glibc.o $(BUNDLE_LIBS)
-	$(BUNDLE_LINK) $@/bin/tcopyctl $(bin_tcopyctl_OBJECTS) $(BUNDLE_LIBS)
-	$(BUNDLE_LINK) $@/bin/demo $(bin_demo_OBJECTS) $(BUNDLE_LIBS)
-	$(BUNDLE_LINK) $@/bin/gpu-bench $(bin_gpu_bench_OBJECTS) $(BUNDLE_LIBS)
-	$(BUNDLE_LINK) $@/bin/gpu-model $(bin_gpu_model_OBJECTS) $(BUNDLE_LIBS)
+	$(BUNDLE_LINK) $@/run $(bin_gpu_run_OBJECTS) $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/tcopyd $(bin_tcopyd_OBJECTS) tests/gpu/old_glibc.o $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/tcopyctl $(bin_tcopyctl_OBJECTS) $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/demo $(bin_demo_OBJECTS) $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/gpu-bench $(bin_gpu_bench_OBJECTS) $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/gpu-model $(bin_gpu_model_OBJECTS) $(PORTABLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/device.test $(tests_device_device_test_OBJECTS) $(BUNDLE_TEST_LIBS)
 	$(BUNDLE_LINK) $@/bin/service.test $(tests_service_service_test_OBJECTS) $(BUNDLE_TEST_LIBS)
 	$(INSTALL) -s bin/gpu-probe bin/ipc-exchange bin/runtime-ipc $@/bin
 	$(INSTALL_SCRIPT) $(top_srcdir)/tests/gpu/probes/runtime-ipc.sh $@/bin
 	$(INSTALL_DATA) $(top_srcdir)/tests/gpu/python/*.py $(top_srcdir)/bench/gpu_torch.py $@/python
+if WITH_PYTHON
+	$(MKDIR_P) $@/python/tcopy && ln -s ../../bin $@/python/tcopy/bin
+	$(INSTALL_DATA) $(top_srcdir)/client/python/tcopy/*.py $@/python/tcopy
+	$(INSTALL) -s python/tcopy/_core.abi3.so $@/python/tcopy
+endif
 	(git -C $(top_srcdir) describe --always --dirty --abbrev=12 || echo unknown) >$@/commit
 
 check-gpu-bundle: gpu-bundle tests/standin/libcuda.la
 	python3 $(top_srcdir)/tests/gpu/test_bundle.py gpu-bundle tests/standin/.libs/libcuda.so.1
-
-clean-local:
-	rm -rf gpu-bundle
 else
 gpu-bundle check-gpu-bundle:
 	@echo "The GPU bundle needs the CUDA Toolkit: configure --with-cuda." >&2; exit 1

@@ -1,0 +1,238 @@
+/* Bundles, names and files. */
+#include "client/python/core/core.h"
+
+/* It borrows its text from two lists of pairs. */
+struct contents {
+	tcopy_entry *entries;
+	tcopy_metadatum *metadata;
+	size_t n_entries, n_metadata;
+};
+
+/* It needs contents_deinit() even if this fails. */
+static bool contents_init(struct contents *contents, PyObject *entries, PyObject *metadata)
+{
+	bool is_good;
+
+	contents->entries = allocate_for(entries, sizeof(tcopy_entry), &contents->n_entries);
+	contents->metadata = allocate_for(metadata, sizeof(tcopy_metadatum), &contents->n_metadata);
+	is_good = contents->entries && contents->metadata;
+	for (size_t i = 0; is_good && i < contents->n_entries; i++)
+		is_good = PyArg_ParseTuple(PyList_GetItem(entries, (Py_ssize_t)i), "sO&",
+		                           &contents->entries[i].key, to_tensor,
+		                           &contents->entries[i].tensor);
+	for (size_t i = 0; is_good && i < contents->n_metadata; i++)
+		is_good = PyArg_ParseTuple(PyList_GetItem(metadata, (Py_ssize_t)i), "ss",
+		                           &contents->metadata[i].key,
+		                           &contents->metadata[i].value);
+	return is_good;
+}
+
+static void contents_deinit(struct contents *contents)
+{
+	PyMem_Free(contents->entries);
+	PyMem_Free(contents->metadata);
+}
+
+FUNCTION(publish)
+{
+	PyObject *entries, *metadata, *result = NULL;
+	struct condition condition;
+	struct contents contents;
+	tcopy_client *client;
+	uint64_t version;
+	const char *name;
+	int ephemeral;
+
+	if (!PyArg_ParseTuple(args, "O&sOOO&p", to_client, &client, &name, &entries, &metadata,
+	                      to_condition, &condition, &ephemeral))
+		return NULL;
+
+	if (contents_init(&contents, entries, metadata)) {
+		tcopy_publish_options options = { sizeof(options), contents.metadata,
+			                          contents.n_metadata, condition.version,
+			                          ephemeral };
+
+		if (CALL(tcopy_publish(client, name, contents.entries, contents.n_entries, &options,
+		                       &version)))
+			result = PyLong_FromUnsignedLongLong(version);
+	}
+	contents_deinit(&contents);
+	return result;
+}
+
+FUNCTION(unpublish)
+{
+	tcopy_client *client;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &name) ||
+	    !CALL(tcopy_unpublish(client, name)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+FUNCTION(open)
+{
+	tcopy_open_options options = { .size = sizeof(options), .progress = report_progress };
+	tcopy_client *client;
+	tcopy_bundle *bundle;
+	const char *name;
+	int writable;
+
+	if (!PyArg_ParseTuple(args, "O&spKLO", to_client, &client, &name, &writable,
+	                      &options.newer_than, &options.timeout_ms, &options.context))
+		return NULL;
+
+	options.writable = writable;
+	return CALL(tcopy_open(client, name, &options, &bundle)) ? from_bundle(bundle) : NULL;
+}
+
+FUNCTION(bundle_create)
+{
+	PyObject *entries, *metadata, *result = NULL;
+	struct contents contents;
+	tcopy_client *client;
+	tcopy_bundle *bundle;
+
+	if (!PyArg_ParseTuple(args, "O&OO", to_client, &client, &entries, &metadata))
+		return NULL;
+
+	if (contents_init(&contents, entries, metadata)) {
+		tcopy_bundle_options options = { sizeof(options), contents.metadata,
+			                         contents.n_metadata };
+
+		if (CALL(tcopy_bundle_create(client, contents.entries, contents.n_entries, &options,
+		                             &bundle)))
+			result = from_bundle(bundle);
+	}
+	contents_deinit(&contents);
+	return result;
+}
+
+/* Takes @value, which is NULL if it could not be made. Returns @dict, or frees it. */
+static PyObject *dict_add(PyObject *dict, const char *key, PyObject *value)
+{
+	PyObject *text = value ? PyUnicode_FromString(key) : NULL;
+
+	if (!text || PyDict_SetItem(dict, text, value) < 0)
+		Py_CLEAR(dict);
+	Py_XDECREF(text);
+	Py_XDECREF(value);
+	return dict;
+}
+
+FUNCTION(bundle_describe)
+{
+	const tcopy_metadatum *metadata;
+	size_t n_entries, n_metadata;
+	const tcopy_entry *entries;
+	PyObject *ids, *texts;
+	tcopy_bundle *bundle;
+
+	if (!PyArg_ParseTuple(args, "O&", to_bundle, &bundle))
+		return NULL;
+
+	entries = tcopy_bundle_entries(bundle, &n_entries);
+	metadata = tcopy_bundle_metadata(bundle, &n_metadata);
+	ids = PyDict_New();
+	for (size_t i = 0; ids && i < n_entries; i++)
+		ids = dict_add(ids, entries[i].key, from_tensor(entries[i].tensor));
+	texts = ids ? PyDict_New() : NULL;
+	for (size_t i = 0; texts && i < n_metadata; i++)
+		texts = dict_add(texts, metadata[i].key, PyUnicode_FromString(metadata[i].value));
+	return Py_BuildValue("zKNN", tcopy_bundle_name(bundle), tcopy_bundle_version(bundle), ids,
+	                     texts);
+}
+
+FUNCTION(bundle_is_current)
+{
+	tcopy_bundle *bundle;
+	bool current;
+
+	if (!PyArg_ParseTuple(args, "O&", to_bundle, &bundle) ||
+	    !CALL(tcopy_bundle_is_current(bundle, &current)))
+		return NULL;
+	return PyBool_FromLong(current);
+}
+
+FUNCTION(bundle_share)
+{
+	tcopy_share_options options = { .size = sizeof(options) };
+	char token[TCOPY_TOKEN_SIZE];
+	tcopy_bundle *bundle;
+	int read_only;
+
+	if (!PyArg_ParseTuple(args, "O&Lp", to_bundle, &bundle, &options.ttl_ms, &read_only))
+		return NULL;
+
+	options.read_only = read_only;
+	return CALL(tcopy_bundle_share(bundle, &options, token)) ? PyUnicode_FromString(token)
+	                                                         : NULL;
+}
+
+FUNCTION(bundle_attach)
+{
+	tcopy_client *client;
+	tcopy_bundle *bundle;
+	const char *token;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &token) ||
+	    !CALL(tcopy_bundle_attach(client, token, &bundle)))
+		return NULL;
+	return from_bundle(bundle);
+}
+
+FUNCTION(load)
+{
+	tcopy_load_options options = { .size = sizeof(options), .progress = report_progress };
+	struct condition condition;
+	const char *path, *name;
+	tcopy_client *client;
+	uint64_t version;
+
+	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&O&O", to_client, &client, &path, &name,
+	                      &options.device, &options.mode, &options.sharing, to_dtype,
+	                      &options.dtype, to_condition, &condition, &options.context))
+		return NULL;
+
+	options.if_version = condition.version;
+	return CALL(tcopy_load(client, path, name, &options, &version))
+	               ? PyLong_FromUnsignedLongLong(version)
+	               : NULL;
+}
+
+FUNCTION(save)
+{
+	PyObject *entries, *metadata, *progress, *result = NULL;
+	struct contents contents;
+	tcopy_client *client;
+	const char *path;
+
+	if (!PyArg_ParseTuple(args, "O&yOOO", to_client, &client, &path, &entries, &metadata,
+	                      &progress))
+		return NULL;
+
+	if (contents_init(&contents, entries, metadata)) {
+		tcopy_save_options options = { sizeof(options), contents.metadata,
+			                       contents.n_metadata, report_progress, progress };
+
+		if (CALL(tcopy_save(client, path, contents.entries, contents.n_entries, &options)))
+			result = Py_NewRef(Py_None);
+	}
+	contents_deinit(&contents);
+	return result;
+}
+
+PyMethodDef bundle_functions[] = {
+	ROW(publish),
+	ROW(unpublish),
+	ROW(open),
+	ROW(bundle_create),
+	ROW(bundle_describe),
+	ROW(bundle_is_current),
+	ROW(bundle_share),
+	ROW(bundle_attach),
+	ROW(load),
+	ROW(save),
+	{ 0 },
+};

@@ -1,0 +1,104 @@
+/* Connections, devices, reports and locks. */
+#include "client/python/core/core.h"
+
+FUNCTION(connect)
+{
+	tcopy_connect_options options = { .size = sizeof(options) };
+	tcopy_client *client;
+	Py_ssize_t length;
+
+	if (!PyArg_ParseTuple(args, "z#I", &options.socket, &length, &options.n_threads) ||
+	    !CALL(tcopy_connect(&options, &client)))
+		return NULL;
+	return from_client(client);
+}
+
+FUNCTION(socket)
+{
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&", to_client, &client))
+		return NULL;
+	return PyUnicode_DecodeFSDefault(tcopy_socket(client));
+}
+
+FUNCTION(device_name)
+{
+	char name[TCOPY_DEVICE_NAME_SIZE];
+	tcopy_client *client;
+	const char *device;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &device) ||
+	    !CALL(tcopy_device_name(client, device, name)))
+		return NULL;
+	return PyUnicode_FromString(name);
+}
+
+FUNCTION(locate)
+{
+	char name[TCOPY_DEVICE_NAME_SIZE];
+	void *address;
+
+	if (!PyArg_ParseTuple(args, "O&", to_address, &address) ||
+	    !CALL(tcopy_locate(address, name)))
+		return NULL;
+	return PyUnicode_FromString(name);
+}
+
+static PyObject *report(PyObject *args, tcopy_status (*function)(tcopy_client *, char **))
+{
+	tcopy_client *client;
+	PyObject *text;
+	char *json;
+
+	if (!PyArg_ParseTuple(args, "O&", to_client, &client) || !CALL(function(client, &json)))
+		return NULL;
+	text = PyUnicode_FromString(json);
+	free(json);
+	return text;
+}
+
+FUNCTION(report_status)
+{
+	return report(args, tcopy_report_status);
+}
+
+FUNCTION(report_names)
+{
+	return report(args, tcopy_report_names);
+}
+
+FUNCTION(report_clients)
+{
+	return report(args, tcopy_report_clients);
+}
+
+FUNCTION(lock)
+{
+	tcopy_lock_options options = { .size = sizeof(options), .progress = report_progress };
+	tcopy_client *client;
+	tcopy_lock *lock;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "O&sLO", to_client, &client, &name, &options.timeout_ms,
+	                      &options.context) ||
+	    !CALL(tcopy_lock_acquire(client, name, &options, &lock)))
+		return NULL;
+	return from_lock(lock);
+}
+
+FUNCTION(revoke)
+{
+	tcopy_client *client;
+	const char *token;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &token) ||
+	    !CALL(tcopy_revoke(client, token)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+PyMethodDef client_functions[] = {
+	ROW(connect),      ROW(socket),         ROW(device_name), ROW(locate), ROW(report_status),
+	ROW(report_names), ROW(report_clients), ROW(lock),        ROW(revoke), { 0 },
+};

@@ -1,0 +1,193 @@
+/* The calls that take operands, each a tensor's id or an Array, and the fences that they give. */
+#include "client/python/core/core.h"
+
+struct array {
+	tcopy_array array;
+	int64_t dims[];
+};
+
+struct operands {
+	tcopy_operand *list;
+	size_t count;
+};
+
+_Static_assert(sizeof(tcopy_pair) == 2 * sizeof(tcopy_operand), "pairs are operands side by side");
+
+static const tcopy_array *array_new(PyObject *object)
+{
+	tcopy_array fields = { .size = sizeof(fields) };
+	struct dims shape, strides = { 0 };
+	PyObject *owner, *writable, *stream;
+	int conjugate, negate;
+	struct array *array;
+	size_t n_dims;
+
+	if (!PyArg_ParseTuple(object, "OO&O&O&O&sOOpp", &owner, to_address, &fields.data, to_dtype,
+	                      &fields.dtype, to_dims, &shape, to_dims, &strides, &fields.device,
+	                      &writable, &stream, &conjugate, &negate))
+		return NULL;
+
+	n_dims = Py_MIN(shape.count, TCOPY_MAX_RANK);
+	array = PyMem_Malloc(sizeof(*array) + 2 * n_dims * sizeof(int64_t));
+	if (!array) {
+		PyErr_NoMemory();
+		return NULL;
+	}
+
+	fields.rank = shape.count;
+	fields.shape = memcpy(array->dims, shape.room, n_dims * sizeof(int64_t));
+	if (strides.values)
+		fields.strides = memcpy(array->dims + n_dims, strides.room,
+		                        n_dims * sizeof(int64_t));
+	fields.conjugate = conjugate;
+	fields.negate = negate;
+	array->array = fields;
+	return &array->array;
+}
+
+static void operands_deinit(struct operands *operands)
+{
+	for (size_t i = 0; i < operands->count; i++)
+		PyMem_Free((void *)operands->list[i].array);
+	PyMem_Free(operands->list);
+}
+
+/* It needs operands_deinit() even if this fails. */
+static bool operands_init(struct operands *operands, PyObject *list)
+{
+	operands->list = allocate_for(list, sizeof(tcopy_operand), &operands->count);
+	for (size_t i = 0; i < operands->count && !PyErr_Occurred(); i++) {
+		PyObject *object = PyList_GetItem(list, (Py_ssize_t)i);
+
+		if (PyLong_Check(object))
+			to_tensor(object, &operands->list[i].tensor);
+		else
+			operands->list[i].array = array_new(object);
+	}
+	return !PyErr_Occurred();
+}
+
+static tcopy_status copy(tcopy_client *client, const struct operands *operands,
+                         const tcopy_copy_options *options, tcopy_fence **fence)
+{
+	const tcopy_pair *pairs = (const tcopy_pair *)operands->list;
+
+	return fence ? tcopy_copy_async(client, pairs, operands->count / 2, options, fence)
+	             : tcopy_copy_many(client, pairs, operands->count / 2, options);
+}
+
+FUNCTION(copy)
+{
+	tcopy_copy_options options = { .size = sizeof(options) };
+	PyObject *list, *result = NULL;
+	struct operands operands;
+	int reshape, is_async;
+	tcopy_client *client;
+	tcopy_fence *fence;
+
+	if (!PyArg_ParseTuple(args, "O&OpO&p", to_client, &client, &list, &reshape, to_address,
+	                      &options.stream, &is_async))
+		return NULL;
+
+	options.reshape = reshape;
+	if (operands_init(&operands, list) &&
+	    CALL(copy(client, &operands, &options, is_async ? &fence : NULL)))
+		result = is_async ? from_fence(fence) : Py_NewRef(Py_None);
+	operands_deinit(&operands);
+	return result;
+}
+
+static PyObject *from_tensors(const tcopy_tensor *tensors, size_t count)
+{
+	PyObject *list = PyList_New((Py_ssize_t)count);
+
+	for (size_t i = 0; list && i < count; i++) {
+		PyObject *id = from_tensor(tensors[i]);
+
+		if (!id || PyList_SetItem(list, (Py_ssize_t)i, id) < 0)
+			Py_CLEAR(list);
+	}
+	return list;
+}
+
+FUNCTION(put)
+{
+	tcopy_put_options options = { .size = sizeof(options) };
+	PyObject *list, *result = NULL;
+	tcopy_tensor *tensors = NULL;
+	int pinned, floating_only;
+	struct operands operands;
+	tcopy_client *client;
+	size_t count;
+
+	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&pi", to_client, &client, &list, &options.device,
+	                      &options.mode, &options.sharing, &pinned, to_dtype, &options.dtype,
+	                      &floating_only, &options.copying))
+		return NULL;
+
+	options.pinned = pinned;
+	options.floating_only = floating_only;
+	if (operands_init(&operands, list) &&
+	    (tensors = allocate_for(list, sizeof(*tensors), &count)) &&
+	    CALL(tcopy_put(client, operands.list, count, &options, tensors)))
+		result = from_tensors(tensors, count);
+	PyMem_Free(tensors);
+	operands_deinit(&operands);
+	return result;
+}
+
+FUNCTION(adopt)
+{
+	tcopy_adopt_options options = { .size = sizeof(options) };
+	PyObject *object, *result = NULL;
+	const tcopy_array *array;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	tcopy_fence *fence;
+
+	if (!PyArg_ParseTuple(args, "O&OIO&", to_client, &client, &object, &options.mode,
+	                      to_address, &options.stream))
+		return NULL;
+
+	array = array_new(object);
+	if (array && CALL(tcopy_adopt(client, array, &options, &tensor, &fence)))
+		result = Py_BuildValue("NN", from_tensor(tensor), from_fence(fence));
+	PyMem_Free((void *)array);
+	return result;
+}
+
+FUNCTION(stream_wait)
+{
+	tcopy_client *client;
+	const char *device;
+	void *stream;
+
+	if (!PyArg_ParseTuple(args, "O&sO&", to_client, &client, &device, to_address, &stream) ||
+	    !CALL(tcopy_stream_wait(client, device, stream)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+static tcopy_status wait_for(tcopy_fence *fence, int64_t timeout_ms, bool *is_done)
+{
+	tcopy_status status = tcopy_fence_wait(fence, timeout_ms);
+
+	*is_done = status != TCOPY_ERROR_TIMEOUT;
+	return *is_done ? status : TCOPY_OK;
+}
+
+FUNCTION(fence_wait)
+{
+	long long timeout_ms;
+	tcopy_fence *fence;
+	bool is_done;
+
+	if (!PyArg_ParseTuple(args, "O&L", to_fence, &fence, &timeout_ms) ||
+	    !CALL(wait_for(fence, timeout_ms, &is_done)))
+		return NULL;
+	return PyBool_FromLong(is_done);
+}
+
+PyMethodDef copy_functions[] = {
+	ROW(copy), ROW(put), ROW(adopt), ROW(stream_wait), ROW(fence_wait), { 0 },
+};

@@ -1,0 +1,171 @@
+/*
+ * DLPack capsules, both ways. An export owns a mapping and nothing of Python's, so its deleter can
+ * run on any thread, without the GIL, and after the interpreter is gone.
+ */
+#include "client/python/core/core.h"
+
+/* The layouts and names that DLPack 1 lays down. */
+#define DL_MAJOR 1
+#define DL_MINOR 1
+#define DL_READ_ONLY 1
+#define DL_IS_COPIED 2
+
+struct dl_tensor {
+	void *data;
+	int32_t device_type, device_id;
+	int32_t rank;
+	uint8_t code, bits;
+	uint16_t lanes;
+	int64_t *shape, *strides;
+	uint64_t byte_offset;
+};
+
+struct dl_legacy {
+	struct dl_tensor tensor;
+	void *context;
+	void (*deleter)(struct dl_legacy *self);
+};
+
+struct dl_versioned {
+	uint32_t major, minor;
+	void *context;
+	void (*deleter)(struct dl_versioned *self);
+	uint64_t flags;
+	struct dl_tensor tensor;
+};
+
+/* By whether it is versioned. A consumer renames the capsule when it takes the tensor. */
+static const char *const fresh_names[] = { "dltensor", "dltensor_versioned" };
+static const char *const used_names[] = { "used_dltensor", "used_dltensor_versioned" };
+
+struct export
+{
+	union {
+		struct dl_legacy legacy;
+		struct dl_versioned versioned;
+	};
+	tcopy_mapping *mapping;
+	int64_t dims[];
+};
+
+static void export_free(struct export *export)
+{
+	tcopy_unmap(export->mapping);
+	free(export);
+}
+
+static void delete_legacy(struct dl_legacy *self)
+{
+	export_free(self->context);
+}
+
+static void delete_versioned(struct dl_versioned *self)
+{
+	export_free(self->context);
+}
+
+/* Calls the deleter of a tensor that nobody took, whoever made it. */
+static void drop_capsule(PyObject *capsule)
+{
+	PyObject *type, *value, *traceback;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	if (PyCapsule_IsValid(capsule, fresh_names[false])) {
+		struct dl_legacy *legacy = PyCapsule_GetPointer(capsule, fresh_names[false]);
+
+		if (legacy->deleter)
+			legacy->deleter(legacy);
+	} else if (PyCapsule_IsValid(capsule, fresh_names[true])) {
+		struct dl_versioned *versioned = PyCapsule_GetPointer(capsule, fresh_names[true]);
+
+		if (versioned->deleter)
+			versioned->deleter(versioned);
+	}
+	PyErr_Restore(type, value, traceback);
+}
+
+FUNCTION(dlpack_export)
+{
+	tcopy_tensor_info info = { .size = sizeof(info) };
+	struct dl_tensor described = { 0 };
+	int is_versioned, is_copied;
+	struct export *export;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	PyObject *capsule;
+
+	if (!PyArg_ParseTuple(args, "O&O&(ii)(bbH)pp", to_client, &client, to_tensor, &tensor,
+	                      &described.device_type, &described.device_id, &described.code,
+	                      &described.bits, &described.lanes, &is_versioned, &is_copied) ||
+	    !succeeded(tcopy_describe(client, tensor, &info)))
+		return NULL;
+
+	export = malloc(sizeof(*export) + 2 * info.rank * sizeof(int64_t));
+	if (!export)
+		return PyErr_NoMemory();
+	if (!CALL(tcopy_map(client, tensor, &export->mapping))) {
+		free(export);
+		return NULL;
+	}
+
+	described.data = tcopy_mapping_data(export->mapping);
+	described.rank = info.rank;
+	described.shape = memcpy(export->dims, info.shape, info.rank * sizeof(int64_t));
+	described.strides = memcpy(export->dims + info.rank, info.strides,
+	                           info.rank * sizeof(int64_t));
+	if (is_versioned)
+		export->versioned = (struct dl_versioned){ DL_MAJOR,
+			                                   DL_MINOR,
+			                                   export,
+			                                   delete_versioned,
+			                                   (info.writable ? 0 : DL_READ_ONLY) |
+			                                           (is_copied ? DL_IS_COPIED : 0),
+			                                   described };
+	else
+		export->legacy = (struct dl_legacy){ described, export, delete_legacy };
+
+	capsule = PyCapsule_New(export, fresh_names[is_versioned], drop_capsule);
+	if (!capsule)
+		export_free(export);
+	return capsule;
+}
+
+/* Takes the tensor, and gives a capsule of this module's own that keeps it. */
+FUNCTION(dlpack_import)
+{
+	const struct dl_versioned *versioned;
+	const struct dl_tensor *tensor;
+	PyObject *capsule, *owner;
+	bool is_versioned;
+	void *managed;
+
+	if (!PyArg_ParseTuple(args, "O", &capsule))
+		return NULL;
+	is_versioned = PyCapsule_IsValid(capsule, fresh_names[true]);
+	if (!is_versioned && !PyCapsule_IsValid(capsule, fresh_names[false]))
+		return PyErr_Format(PyExc_ValueError, "%R is no DLPack capsule, or has been used",
+		                    capsule);
+
+	versioned = managed = PyCapsule_GetPointer(capsule, fresh_names[is_versioned]);
+	if (is_versioned && versioned->major != DL_MAJOR)
+		return PyErr_Format(PyExc_BufferError,
+		                    "the capsule is of DLPack %u, and tcopy knows %d",
+		                    versioned->major, DL_MAJOR);
+	tensor = is_versioned ? &versioned->tensor : managed;
+	if (tensor->rank < 0 || (tensor->rank > 0 && !tensor->shape))
+		return PyErr_Format(PyExc_BufferError, "the DLPack tensor of rank %d has no shape",
+		                    tensor->rank);
+
+	owner = PyCapsule_New(managed, fresh_names[is_versioned], drop_capsule);
+	if (!owner)
+		return NULL;
+	PyCapsule_SetName(capsule, used_names[is_versioned]);
+	return Py_BuildValue(
+		"NK(ii)(BBH)NNN", owner, (uint64_t)(uintptr_t)tensor->data + tensor->byte_offset,
+		tensor->device_type, tensor->device_id, tensor->code, tensor->bits, tensor->lanes,
+		from_dims(tensor->shape, tensor->rank),
+		tensor->strides ? from_dims(tensor->strides, tensor->rank) : Py_NewRef(Py_None),
+		PyBool_FromLong(!is_versioned || !(versioned->flags & DL_READ_ONLY)));
+}
+
+PyMethodDef dlpack_functions[] = { ROW(dlpack_export), ROW(dlpack_import), { 0 } };

@@ -1,0 +1,159 @@
+/* The buffer protocol: Memory, which is a mapped tensor, and Exporter, which hands one out. */
+#include "client/python/core/core.h"
+
+struct memory {
+	PyObject object;
+	tcopy_mapping *mapping;
+	Py_buffer view; /* with everything that a consumer can ask for */
+	char format[4];
+	Py_ssize_t shape[TCOPY_MAX_RANK], strides[TCOPY_MAX_RANK];
+};
+
+static PyTypeObject *memory_type;
+
+static void memory_dealloc(PyObject *self)
+{
+	PyThreadState *saved = PyEval_SaveThread();
+
+	tcopy_unmap(((struct memory *)self)->mapping);
+	PyEval_RestoreThread(saved);
+	PyObject_Free(self);
+	Py_DECREF(memory_type);
+}
+
+static bool asks_for(int flags, int request)
+{
+	return (flags & request) == request;
+}
+
+static const char *find_obstacle(const Py_buffer *view, int flags)
+{
+	if (asks_for(flags, PyBUF_WRITABLE) && view->readonly)
+		return "is read-only";
+	if ((!asks_for(flags, PyBUF_STRIDES) || asks_for(flags, PyBUF_C_CONTIGUOUS)) &&
+	    !PyBuffer_IsContiguous(view, 'C'))
+		return "is not contiguous in row-major order";
+	if (asks_for(flags, PyBUF_F_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'F'))
+		return "is not contiguous in column-major order";
+	if (asks_for(flags, PyBUF_ANY_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'A'))
+		return "is not contiguous";
+	return NULL;
+}
+
+static int memory_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+	const Py_buffer *full = &((struct memory *)self)->view;
+	const char *obstacle = find_obstacle(full, flags);
+
+	if (obstacle) {
+		view->obj = NULL;
+		PyErr_Format(PyExc_BufferError, "the tensor %s", obstacle);
+		return -1;
+	}
+
+	*view = *full;
+	view->obj = Py_NewRef(self);
+	view->format = asks_for(flags, PyBUF_FORMAT) ? full->format : NULL;
+	view->strides = asks_for(flags, PyBUF_STRIDES) ? full->strides : NULL;
+	if (!asks_for(flags, PyBUF_ND)) {
+		view->shape = NULL;
+		view->ndim = 1;
+	}
+	return 0;
+}
+
+static void describe(struct memory *memory, const tcopy_tensor_info *info)
+{
+	void *data = tcopy_mapping_data(memory->mapping);
+	Py_buffer *view = &memory->view;
+
+	/* Consumers take NULL for no buffer at all. */
+	view->buf = data ? data : memory->shape;
+	view->itemsize = (Py_ssize_t)tcopy_dtype_size(info->dtype);
+	view->len = data ? view->itemsize : 0;
+	view->readonly = !info->writable;
+	view->ndim = info->rank;
+	view->format = memory->format;
+	view->shape = info->rank ? memory->shape : NULL;
+	view->strides = info->rank ? memory->strides : NULL;
+	for (int i = 0; i < info->rank; i++) {
+		memory->shape[i] = info->shape[i];
+		memory->strides[i] = info->strides[i] * view->itemsize;
+		view->len *= info->shape[i];
+	}
+}
+
+FUNCTION(map)
+{
+	tcopy_tensor_info info = { .size = sizeof(info) };
+	struct memory *memory;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	const char *format;
+
+	if (!PyArg_ParseTuple(args, "O&O&s", to_client, &client, to_tensor, &tensor, &format) ||
+	    !succeeded(tcopy_describe(client, tensor, &info)))
+		return NULL;
+	memory = (struct memory *)PyType_GenericAlloc(memory_type, 0);
+	if (!memory)
+		return NULL;
+	if (!CALL(tcopy_map(client, tensor, &memory->mapping))) {
+		Py_DECREF(&memory->object);
+		return NULL;
+	}
+
+	snprintf(memory->format, sizeof(memory->format), "%s", format);
+	describe(memory, &info);
+	return &memory->object;
+}
+
+/* Where the first element of any object with a buffer is. */
+FUNCTION(address)
+{
+	PyObject *object, *address;
+	Py_buffer view;
+
+	if (!PyArg_ParseTuple(args, "O", &object) ||
+	    PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO) < 0)
+		return NULL;
+	address = PyLong_FromVoidPtr(view.buf);
+	PyBuffer_Release(&view);
+	return address;
+}
+
+/* Before 3.12, a class that is written in Python cannot have a buffer of its own. */
+static int exporter_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+	PyObject *memory = PyObject_CallMethod(self, "_buffer", NULL);
+	int r = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
+
+	if (r < 0)
+		view->obj = NULL;
+	Py_XDECREF(memory);
+	return r;
+}
+
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+	PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+
+	return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+int memory_add_types(PyObject *module)
+{
+	static PyType_Slot memory_slots[] = { { Py_tp_dealloc, memory_dealloc },
+		                              { Py_bf_getbuffer, memory_get_buffer },
+		                              { 0 } };
+	static PyType_Slot exporter_slots[] = { { Py_bf_getbuffer, exporter_get_buffer }, { 0 } };
+	static PyType_Spec memory = { "tcopy._core.Memory", sizeof(struct memory), 0,
+		                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+		                      memory_slots };
+	static PyType_Spec exporter = { "tcopy._core.Exporter", sizeof(PyObject), 0,
+		                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, exporter_slots };
+
+	memory_type = add_type(module, &memory);
+	return memory_type && add_type(module, &exporter) ? 0 : -1;
+}
+
+PyMethodDef memory_functions[] = { ROW(map), ROW(address), { 0 } };

@@ -1,0 +1,59 @@
+# The Python package, assembled in python/tcopy with the programs inside it.
+python_sources = \
+	client/python/tcopy/__init__.py \
+	client/python/tcopy/_arguments.py \
+	client/python/tcopy/_arrays.py \
+	client/python/tcopy/_bundle.py \
+	client/python/tcopy/_client.py \
+	client/python/tcopy/_copies.py \
+	client/python/tcopy/_core.pyi \
+	client/python/tcopy/_daemon.py \
+	client/python/tcopy/_delivery.py \
+	client/python/tcopy/_dtypes.py \
+	client/python/tcopy/_errors.py \
+	client/python/tcopy/_export.py \
+	client/python/tcopy/_fence.py \
+	client/python/tcopy/_indexing.py \
+	client/python/tcopy/_programs.py \
+	client/python/tcopy/_tensor.py \
+	client/python/tcopy/py.typed
+EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core.map $(python_sources)
+
+.PHONY: python-package
+
+if WITH_PYTHON
+noinst_LTLIBRARIES += client/python/libbinding.la
+client_python_libbinding_la_SOURCES = \
+	client/python/core/bundle.c \
+	client/python/core/client.c \
+	client/python/core/convert.c \
+	client/python/core/copy.c \
+	client/python/core/core.h \
+	client/python/core/dlpack.c \
+	client/python/core/memory.c \
+	client/python/core/module.c \
+	client/python/core/tensor.c
+client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)
+
+python_package = python/tcopy/__init__.py python/tcopy/_core.abi3.so python/tcopy/bin/tcopyd \
+	python/tcopy/bin/tcopyctl
+noinst_DATA = $(python_package)
+CLEAN_FOLDERS += python
+
+python/tcopy/__init__.py: $(python_sources)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $(top_srcdir)/client/python/tcopy/*.* $(@D)
+
+python/tcopy/_core.abi3.so: client/python/libbinding.la client/libclient.la
+	$(PORTABLE_LINK) -shared -Wl,-z,nodelete -Wl,--wrap=stdin \
+		-Wl,--version-script=$(top_srcdir)/client/python/core/core.map \
+		-u PyInit__core client/python/.libs/libbinding.a $(PORTABLE_LIBS)
+
+python/tcopy/bin/tcopyd: bin/tcopyd client/libclient.la
+	$(PORTABLE_LINK) $(bin_tcopyd_OBJECTS) $(PORTABLE_LIBS)
+
+python/tcopy/bin/tcopyctl: bin/tcopyctl
+	$(PORTABLE_LINK) $(bin_tcopyctl_OBJECTS) $(PORTABLE_LIBS)
+
+python-package: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) $(python_package)
+endif

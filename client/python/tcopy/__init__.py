@@ -1,0 +1,55 @@
+"""Tensors that a daemon owns, and that any number of processes map with no copy.
+
+>>> with tcopy.start_daemon(), tcopy.connect() as client:
+...     client.publish("model", {"w": numpy.ones((2, 3))})
+...     client.open("model")["w"].numpy()
+"""
+
+from . import _core
+from ._bundle import Bundle
+from ._client import Client, connect
+from ._daemon import Daemon, start_daemon
+from ._errors import (
+    Conflict,
+    DeviceError,
+    Disconnected,
+    Error,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    OutOfMemory,
+    PermissionDenied,
+    SystemFailure,
+    Timeout,
+    Unsupported,
+)
+from ._fence import Fence
+from ._tensor import Tensor
+
+__version__: str = _core.VERSION
+
+__all__ = [
+    "Bundle",
+    "Client",
+    "Conflict",
+    "Daemon",
+    "DeviceError",
+    "Disconnected",
+    "Error",
+    "Fence",
+    "InvalidArgument",
+    "LimitExceeded",
+    "NotFound",
+    "OutOfMemory",
+    "PermissionDenied",
+    "SystemFailure",
+    "Tensor",
+    "Timeout",
+    "Unsupported",
+    "connect",
+    "start_daemon",
+]
+
+# Tracebacks and help() show the names that users write.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,157 @@
+"""Users' arguments, checked and put in the form that `_core` takes."""
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+
+from ._errors import InvalidArgument, WrongType
+
+Dims: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+FOREVER = -1
+LEGACY_STREAM = 1
+SHARINGS = ("default", "memfd", "vmm", "ipc")
+
+_LONGEST_S = 1e12
+_BUILT_IN_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+
+
+class Place(NamedTuple):
+    """Where new memory goes. None and 0 ask for the defaults."""
+
+    device: str | None
+    mode: int
+    sharing: int
+
+
+def wrong_type(what: str, wanted: str, value: object) -> WrongType:
+    return WrongType(f"{what} must be {wanted}, not {type(value).__qualname__}")
+
+
+def to_int(value: Any, what: str, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise wrong_type(what, "an integer", value) from None
+    if not lowest <= number <= highest:
+        raise InvalidArgument(f"{what} must be from {lowest} to {highest}, not {number}")
+    return number
+
+
+def to_dims(values: Any, what: str) -> tuple[int, ...]:
+    try:
+        items = iter(values)
+    except TypeError:
+        return (to_int(values, what),)
+    return tuple([to_int(value, f"each value in {what}") for value in items])
+
+
+def to_strides(values: Dims | None, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    strides = None if values is None else to_dims(values, "strides")
+    if strides is not None and len(strides) != len(shape):
+        raise InvalidArgument(f"the strides {strides} and the shape {shape} differ in length")
+    return strides
+
+
+def to_text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(what, "a str", value)
+    if "\0" in value:
+        raise InvalidArgument(f"{what} has a NUL character: {value[:100]!r}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgument(f"{what} is not valid Unicode: {value[:100]!r}") from None
+    return value
+
+
+def to_path(value: Path) -> bytes:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise wrong_type("a path", "a str, bytes or a Path", value)
+    path = os.fsencode(value)
+    if b"\0" in path:
+        raise InvalidArgument(f"a path has a NUL character: {value!r}")
+    return path
+
+
+def to_metadata(metadata: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    if not isinstance(metadata, Mapping | None):
+        raise wrong_type("metadata", "a mapping", metadata)
+    return [
+        (to_text(key, "a metadata key"), to_text(value, f"the metadata {key!r}"))
+        for key, value in (metadata or {}).items()
+    ]
+
+
+def to_version(value: int | None, what: str) -> int | None:
+    return None if value is None else to_int(value, what, lowest=0)
+
+
+def to_dtype(value: Any) -> str:
+    if isinstance(value, str):
+        return to_text(value, "dtype")
+    if isinstance(value, type) and value in _BUILT_IN_DTYPES:
+        return _BUILT_IN_DTYPES[value]
+
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if torch and isinstance(value, torch.dtype):
+        return str(value)
+    if numpy and isinstance(value, type | numpy.dtype):
+        return str(numpy.dtype(value).name)
+    raise wrong_type("dtype", "a name, or NumPy's or PyTorch's dtype", value)
+
+
+def to_optional_dtype(value: Any) -> str | None:
+    return None if value is None else to_dtype(value)
+
+
+def to_device(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value and to_text(value, "device")
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.device):
+        return "cpu" if value.type == "cpu" else str(value)
+    raise wrong_type("device", "a name or a torch.device", value)
+
+
+def to_mode(value: int | None) -> int:
+    return 0 if value is None else to_int(value, "mode", 1, 0o7777)
+
+
+def to_place(device: Any, mode: int | None, sharing: str | None) -> Place:
+    way = "default" if sharing is None else to_text(sharing, "sharing").strip().lower()
+    if way not in SHARINGS:
+        raise InvalidArgument(f"unknown sharing {sharing!r}: use 'vmm', 'ipc' or None")
+    return Place(to_device(device), to_mode(mode), SHARINGS.index(way))
+
+
+def to_milliseconds(seconds: Any, what: str) -> int:
+    if seconds is None:
+        return FOREVER
+    if not hasattr(seconds, "__float__"):
+        raise wrong_type(what, "a number of seconds or None", seconds)
+    if not seconds >= 0:
+        raise InvalidArgument(f"{what} cannot be {seconds} seconds: None means no limit")
+    return FOREVER if seconds > _LONGEST_S else math.ceil(float(seconds) * 1000)
+
+
+def to_ttl(seconds: float | None) -> int:
+    """No time at all would be the default in C."""
+    return to_milliseconds(seconds, "ttl") or 1
+
+
+def to_stream(value: Any) -> int:
+    """Gives 0 for None. To CUDA and the frameworks, 0 is the legacy default stream."""
+    if value is None:
+        return 0
+    if hasattr(value, "cuda_stream"):
+        value = value.cuda_stream
+    elif hasattr(value, "__cuda_stream__"):
+        value = value.__cuda_stream__()[1]
+    elif hasattr(value, "ptr"):
+        value = value.ptr
+    return to_int(value, "stream", 0, 2**64 - 1) or LEGACY_STREAM

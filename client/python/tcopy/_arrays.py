@@ -1,0 +1,177 @@
+"""Other libraries' arrays, described for the C API. No library is imported here."""
+
+import sys
+from typing import Any, NamedTuple
+
+from . import _core, _dtypes
+from ._arguments import LEGACY_STREAM, to_dims, to_stream, to_strides, wrong_type
+from ._errors import InvalidArgument, PermissionDenied, Unsupported
+
+_OUR_BYTE_ORDERS = "@=|" + ("<" if sys.byteorder == "little" else ">!")
+_BUFFER_KINDS = (
+    {"?": "b", "c": "u", "Zf": "c", "Zd": "c"}
+    | dict.fromkeys("bhilqn", "i")
+    | dict.fromkeys("BHILQN", "u")
+    | dict.fromkeys("efd", "f")
+)
+
+
+class Array(NamedTuple):
+    """`_core` reads the fields in this order."""
+
+    owner: object  # keeps the memory
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    device: str
+    writable: bool
+    stream: int = 0  # that may have work on it; 0 for none
+    conjugate: bool = False
+    negate: bool = False
+
+
+class _Misfit(Unsupported):
+    """The elements are of a dtype that tcopy has, but are not laid out as tcopy needs."""
+
+
+def describe(value: Any, stream: int = 0, *, is_written: bool = False) -> Array:
+    """`stream` is the caller's choice, in place of the library's current one."""
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if numpy and isinstance(value, numpy.ndarray | numpy.generic):
+        array = _from_numpy(numpy, value, is_written)
+    elif torch and isinstance(value, torch.Tensor):
+        array = _from_torch(torch, value, stream)
+    elif hasattr(value, "__dlpack__"):
+        array = _from_capsule(_ask_for_capsule(value, stream), stream)
+    elif type(value).__name__ == "PyCapsule":
+        array = _from_capsule(value, stream)
+    elif hasattr(value, "__cuda_array_interface__"):
+        array = _from_interface(value, stream)
+    else:
+        array = _from_buffer(value)
+
+    if is_written and not array.writable:
+        raise PermissionDenied(f"the destination, a {type(value).__qualname__}, is read-only")
+    return array
+
+
+def _check_dtype(name: str | None, spelled: object) -> str:
+    if name is None or name not in _dtypes.SPELLINGS:
+        raise Unsupported(f"tcopy has no dtype for {spelled}")
+    return name
+
+
+def _in_elements(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[int, ...]:
+    if any(stride % size and count > 1 for count, stride in zip(shape, strides, strict=True)):
+        raise _Misfit(f"the strides {strides} are not whole elements of {size} bytes")
+    return tuple([stride // size for stride in strides])
+
+
+def _from_numpy(numpy: Any, value: Any, is_written: bool) -> Array:
+    if hasattr(value, "mask"):
+        raise Unsupported("a masked array would lose its mask: pass array.filled()")
+    dtype = value.dtype
+    name = _check_dtype(dtype.name, f"NumPy's {dtype}")
+    array = numpy.asarray(value)
+    try:
+        if not dtype.isnative:
+            raise _Misfit(f"the array's dtype {dtype.str} has another machine's byte order")
+        strides = _in_elements(array.shape, array.strides, dtype.itemsize)
+    except _Misfit:
+        if is_written:
+            raise
+        array, strides = array.astype(dtype.newbyteorder("="), order="C"), None
+
+    address, read_only = array.__array_interface__["data"]
+    writable = not read_only and isinstance(value, numpy.ndarray)
+    return Array(array, address, name, array.shape, strides, "cpu", writable)
+
+
+def _from_torch(torch: Any, value: Any, stream: int) -> Array:
+    """DLPack would refuse a parameter, and silently drop a lazy negation."""
+    if value.is_nested:
+        raise Unsupported("a nested tensor has no one shape: pass its parts")
+    if value.layout != torch.strided:
+        raise Unsupported(f"a tensor with the layout {value.layout} is not dense: use to_dense()")
+    if not value.is_cpu and not value.is_cuda:
+        raise Unsupported(f"the tensor is on the device {value.device}, not on cpu or cuda")
+    name = _check_dtype(str(value.dtype).removeprefix("torch."), value.dtype)
+    try:
+        address = value.data_ptr()
+    except RuntimeError:
+        address = 0
+    if not address and value.numel():
+        raise Unsupported(f"this {type(value).__qualname__} has no memory of its own")
+
+    if value.is_cuda:
+        device = str(value.device)
+        stream = stream or to_stream(torch.cuda.current_stream(value.device))
+    else:
+        device, stream = "cpu", 0
+    # The storage, because an optimiser or a move can give the tensor another.
+    owner = value.untyped_storage()
+    shape, strides = tuple(value.shape), value.stride()
+    flags = value.is_conj(), value.is_neg()
+    return Array(owner, address, name, shape, strides, device, True, stream, *flags)
+
+
+def _ask_for_capsule(value: Any, stream: int) -> object:
+    """The producer makes our stream wait for its own."""
+    options = {}
+    if value.__dlpack_device__()[0] in (_dtypes.DL_CUDA, _dtypes.DL_CUDA_MANAGED):
+        options["stream"] = stream or LEGACY_STREAM
+    try:
+        return value.__dlpack__(max_version=(1, 1), **options)
+    except TypeError:
+        return value.__dlpack__(**options)
+
+
+def _from_capsule(capsule: object, stream: int) -> Array:
+    owner, address, place, data_type, shape, strides, writable = _core.dlpack_import(capsule)
+    name = _check_dtype(_dtypes.BY_DLPACK.get(data_type), f"DLPack's type {data_type}")
+    if place[0] in (_dtypes.DL_CPU, _dtypes.DL_CUDA_HOST):
+        device, stream = "cpu", 0
+    elif place[0] in (_dtypes.DL_CUDA, _dtypes.DL_CUDA_MANAGED):
+        device, stream = f"cuda:{place[1]}", stream or LEGACY_STREAM
+    else:
+        raise Unsupported(f"DLPack's device type {place[0]} is neither the host nor CUDA")
+    return Array(owner, address, name, shape, strides, device, writable, stream)
+
+
+def _from_interface(value: Any, stream: int) -> Array:
+    fields = value.__cuda_array_interface__
+    if missing := {"data", "shape", "typestr"} - fields.keys():
+        raise InvalidArgument(f"the __cuda_array_interface__ has no {min(missing)!r}")
+    if fields.get("mask") is not None:
+        raise Unsupported("a masked array would lose its mask")
+
+    order, kind = fields["typestr"][:1], fields["typestr"][1:]
+    name = _dtypes.BY_INTERFACE.get(kind) if order in _OUR_BYTE_ORDERS else None
+    name = _check_dtype(name, f"the type {fields['typestr']!r}")
+    shape = to_dims(fields["shape"], "shape")
+    strides = to_strides(fields.get("strides"), shape)
+    if strides is not None:
+        strides = _in_elements(shape, strides, int(kind[1:]))
+
+    address, read_only = fields["data"]
+    device = _core.locate(address) if address else "cuda"
+    stream = stream or to_stream(fields.get("stream"))
+    return Array(value, address, name, shape, strides, device, not read_only, stream)
+
+
+def _from_buffer(value: Any) -> Array:
+    try:
+        view = memoryview(value)
+    except TypeError:
+        wanted = "a Tensor, or have DLPack, __cuda_array_interface__ or the buffer protocol"
+        raise wrong_type("an array", wanted, value) from None
+
+    kind = _BUFFER_KINDS.get(view.format.lstrip(_OUR_BYTE_ORDERS))
+    name = _dtypes.BY_INTERFACE.get(f"{kind}{view.itemsize}")
+    name = _check_dtype(name, f"the buffer format {view.format!r}")
+    if view.suboffsets:
+        raise Unsupported("the buffer is made of pointers to its rows")
+    shape = view.shape or ()
+    strides = _in_elements(shape, view.strides or (), view.itemsize)
+    return Array(view, _core.address(view), name, shape, strides, "cpu", not view.readonly)

@@ -1,0 +1,154 @@
+"""Bundle."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from . import _core, _delivery
+from ._arguments import Path, to_metadata, to_path, to_ttl
+from ._errors import InvalidArgument, NoSuchKey, NotFound, PermissionDenied
+from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ._client import Client
+
+
+class Bundle(Mapping[str, Tensor]):
+    """A fixed, ordered mapping from keys to Tensors, such as a state dict. A Client makes them.
+
+    It stays whole whatever is published later. Pickling one sends it to another process.
+    """
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, client: Client, bundle: _core.Bundle) -> None:
+        self._client = client
+        self._bundle: _core.Bundle | None = bundle
+        self._name, self._version, self._ids, self._metadata = _core.bundle_describe(bundle)
+
+    @property
+    def name(self) -> str | None:
+        """The name under which it was opened, if any."""
+        return self._name
+
+    @property
+    def version(self) -> int:
+        """Its version under that name, or 0 without one."""
+        return self._version
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the text that was published with it."""
+        return dict(self._metadata)
+
+    @property
+    def tensor(self) -> Tensor:
+        """Its only tensor."""
+        if len(self) != 1:
+            raise InvalidArgument(f"{self._title} has {len(self)} tensors, so a key must say which")
+        return self[next(iter(self))]
+
+    def __getitem__(self, key: str) -> Tensor:
+        """A new Tensor, which stays valid when the bundle is closed."""
+        self._check()
+        if key not in self._ids:
+            raise NoSuchKey(f"{self._title} has no key {key!r}")
+        _core.retain(self._client._core, self._ids[key])
+        return Tensor(self._client, self._ids[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._ids
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def is_current(self) -> bool:
+        """Whether its name still points at it. One without a name is always current."""
+        return _core.bundle_is_current(self._core)
+
+    def torch(self, parameters: bool = False) -> dict[str, Any]:
+        """The same memory as PyTorch tensors, for `load_state_dict(..., assign=True)`.
+
+        With `parameters` they are Parameters without gradients, so that tied keys stay one object
+        in the model too.
+        """
+        if not parameters:
+            return self._export(Tensor.torch)
+        parameter = importlib.import_module("torch").nn.Parameter
+        return self._export(lambda tensor: parameter(tensor.torch(), requires_grad=False))
+
+    def numpy(self) -> dict[str, Any]:
+        """The same memory as NumPy arrays."""
+        return self._export(Tensor.numpy)
+
+    def save(self, path: Path, *, progress: Callable[[int, int], object] | None = None) -> None:
+        """Write a .safetensors file, or a lone tensor as .npy. It replaces `path` once complete.
+
+        `progress` gets the bytes done and the total now and then, and cancels by raising.
+        """
+        self._check()
+        entries, metadata = list(self._ids.items()), to_metadata(self._metadata)
+        _core.save(
+            self._client._core, to_path(path), entries, metadata, self._client._watch(progress)
+        )
+
+    def share(self, ttl: float | None = 600, writable: bool | None = None) -> str:
+        """Make a token for `Client.attach`, as `Tensor.share` does."""
+        if writable and not all(tensor.writable for tensor in self.values()):
+            raise PermissionDenied("a bundle with read-only tensors cannot be shared as writable")
+        return _core.bundle_share(self._core, to_ttl(ttl), writable is not None and not writable)
+
+    def close(self) -> None:
+        """Let go of it, as garbage collection does. Tensors and arrays from it stay valid."""
+        self._bundle = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __copy__(self) -> Bundle:
+        return self._client.bundle(self)
+
+    def __deepcopy__(self, memo: object) -> Bundle:
+        return self._client.bundle(self, copy=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _delivery.receive, (self._client.socket, self.share())
+
+    def __repr__(self) -> str:
+        named = f" {self.name!r} version {self.version}," if self.name else ""
+        count = "1 tensor" if len(self) == 1 else f"{len(self)} tensors"
+        return f"<tcopy.Bundle{named} {count}{'' if self._bundle else ', closed'}>"
+
+    @property
+    def _title(self) -> str:
+        return repr(self.name) if self.name else "the bundle"
+
+    @property
+    def _core(self) -> _core.Bundle:
+        self._client._check()
+        if (bundle := self._bundle) is None:
+            raise NotFound(f"{self._title} was closed")
+        return bundle
+
+    def _check(self) -> None:
+        _ = self._core
+
+    def _export(self, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
+        """Keys with the very same elements get one object."""
+        self._check()
+        arrays: dict[object, Any] = {}
+        exported = {}
+        for key, tensor in self.items():
+            if tensor._info not in arrays:
+                arrays[tensor._info] = convert(tensor)
+            exported[key] = arrays[tensor._info]
+        return exported

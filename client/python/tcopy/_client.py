@@ -1,0 +1,381 @@
+"""Client."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+import warnings
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar, overload
+
+from . import _arrays, _copies, _core
+from ._arguments import (
+    FOREVER,
+    Dims,
+    Path,
+    Place,
+    to_dims,
+    to_dtype,
+    to_int,
+    to_metadata,
+    to_milliseconds,
+    to_mode,
+    to_optional_dtype,
+    to_path,
+    to_place,
+    to_stream,
+    to_strides,
+    to_text,
+    to_version,
+    wrong_type,
+)
+from ._bundle import Bundle
+from ._errors import Disconnected, InvalidArgument
+from ._fence import Fence, keeper
+from ._tensor import Tensor
+
+_Key = TypeVar("_Key")
+_LONE_KEY = "tensor"
+
+
+def connect(path: Path | None = None, *, threads: int | None = None) -> Client:
+    """Connect to the daemon.
+
+    Its socket is `path`, else $TCOPY_SOCKET, else $XDG_RUNTIME_DIR/tcopy.sock if a daemon listens
+    there, else /run/tcopy/tcopy.sock. `threads` is the most for one copy of the caller's memory.
+    """
+    n_threads = 0 if threads is None else to_int(threads, "threads", 1, 1024)
+    return Client(_core.connect(None if path is None else to_path(path), n_threads))
+
+
+class Client:
+    """A connection to the daemon, from `connect`. Any thread, and a forked child, may use it.
+
+    Where a call allocates, `mode` says which users may open the memory, as for a file, and
+    sharing="ipc" gives a GPU tensor a cudaIpcMemHandle_t of its own.
+    """
+
+    def __init__(self, connection: _core.Connection) -> None:
+        # This is its only lasting reference, so dropping it disconnects.
+        self._connection: _core.Connection | None = connection
+        self._socket = os.path.abspath(_core.socket(connection))
+        self._device_names = {"cpu": "cpu"}
+        self._loans: weakref.WeakSet[Fence] = weakref.WeakSet()
+
+    @property
+    def socket(self) -> str:
+        """The path of the daemon's socket."""
+        return self._socket
+
+    def empty(
+        self,
+        shape: Dims,
+        dtype: Any = "float32",
+        device: Any = "cpu",
+        strides: Dims | None = None,
+        mode: int = 0o600,
+        pinned: bool = False,
+        sharing: str | None = None,
+    ) -> Tensor:
+        """Make a tensor, which may hold this user's old data.
+
+        `strides` count elements. `pinned` host memory is reached directly by the daemon's GPUs.
+        """
+        return self._create(shape, dtype, strides, to_place(device, mode, sharing), pinned, True)
+
+    def zeros(
+        self,
+        shape: Dims,
+        dtype: Any = "float32",
+        device: Any = "cpu",
+        strides: Dims | None = None,
+        mode: int = 0o600,
+        pinned: bool = False,
+        sharing: str | None = None,
+    ) -> Tensor:
+        """As `empty`, but filled with zeros."""
+        return self._create(shape, dtype, strides, to_place(device, mode, sharing), pinned, False)
+
+    def put(
+        self,
+        array: Any,
+        dtype: Any = None,
+        device: Any = None,
+        *,
+        copy: bool | None = None,
+        mode: int | None = None,
+        pinned: bool = False,
+        sharing: str | None = None,
+        stream: Any = None,
+    ) -> Tensor:
+        """Give a Tensor with the values of any array, by default on its device.
+
+        A Tensor, or an array exported from one, is shared if it already is as asked. copy=True
+        copies it anyway, and with copy=False needing a copy is an error.
+        """
+        dtype, place = to_optional_dtype(dtype), to_place(device, mode, sharing)
+        return _copies.put(
+            self, [array], None, dtype=dtype, place=place, pinned=pinned, copy=copy, stream=stream
+        )[0]
+
+    @overload
+    def put_many(
+        self, arrays: Mapping[_Key, Any], dtype: Any = None, device: Any = None, **options: Any
+    ) -> dict[_Key, Tensor]: ...
+    @overload
+    def put_many(
+        self, arrays: Sequence[Any], dtype: Any = None, device: Any = None, **options: Any
+    ) -> Sequence[Tensor]: ...
+    def put_many(self, arrays: Any, dtype: Any = None, device: Any = None, **options: Any) -> Any:
+        """As `put`, with its options, for a mapping, a list or a tuple: the same kind comes back.
+
+        All are allocated together, `dtype` casts only the floating ones, and arrays that are the
+        very same elements stay tied.
+        """
+        if isinstance(arrays, Mapping):
+            keys = list(arrays)
+            tensors = self._put_all([arrays[key] for key in keys], keys, dtype, device, **options)
+            kind = OrderedDict if isinstance(arrays, OrderedDict) else dict
+            return kind(zip(keys, tensors, strict=True))
+        if not isinstance(arrays, Sequence) or isinstance(arrays, str | bytes):
+            raise wrong_type("put_many's input", "a mapping or a sequence of arrays", arrays)
+        tensors = self._put_all(arrays, range(len(arrays)), dtype, device, **options)
+        return tuple(tensors) if isinstance(arrays, tuple) else tensors
+
+    def adopt(self, array: Any, *, mode: int = 0o600, stream: Any = None) -> Tensor:
+        """Share the caller's own cudaMalloc memory, in place.
+
+        The array is kept alive until every process has let go of the tensor. Whoever may open it
+        can reach the array's whole allocation.
+        """
+        described = _arrays.describe(array, to_stream(stream))
+        if not described.writable:
+            raise InvalidArgument("a read-only array cannot be adopted: copy it with put")
+        handle, returned = _core.adopt(self._core, described, to_mode(mode), described.stream)
+        fence = Fence(returned)
+        self._loans.add(fence)
+        keeper.keep(fence, described, is_lent=True)
+        return Tensor(self, handle)
+
+    def copy_many(
+        self, pairs: Iterable[tuple[Any, Any]], reshape: bool = False, stream: Any = None
+    ) -> None:
+        """Copy each (destination, source) in order, as `Tensor.copy_` does, once all are checked.
+
+        One side of each pair is a Tensor.
+        """
+        listed = list(pairs)
+        for number, pair in enumerate(listed):
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise wrong_type(f"pair {number}", "a (destination, source) of two", pair)
+        _copies.copy(self, listed, reshape, stream)
+
+    def attach(self, token: str) -> Tensor | Bundle:
+        """Take the Tensor or Bundle behind a token from `share`."""
+        if to_text(token, "token").lstrip().lower().startswith("bundle-"):
+            return Bundle(self, _core.bundle_attach(self._core, token))
+        return Tensor(self, _core.attach(self._core, token))
+
+    def revoke(self, token: str) -> None:
+        """End a token. Those who have attached keep what they have."""
+        _core.revoke(self._core, to_text(token, "token"))
+
+    def bundle(
+        self, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any
+    ) -> Bundle:
+        """Make a Bundle without a name, to send to another process. Arguments are `publish`'s."""
+        _held, entries, texts = self._collect(tensors, metadata, options)
+        return Bundle(self, _core.bundle_create(self._core, entries, texts))
+
+    def publish(
+        self,
+        name: str,
+        tensors: Any,
+        metadata: Mapping[str, str] | None = None,
+        if_version: int | None = None,
+        ephemeral: bool = False,
+        **options: Any,
+    ) -> int:
+        """Point `name` at an array or a mapping of arrays, in one step, and give its new version.
+
+        They are shared or copied as by `put_many`, with its options. It is a Conflict unless the
+        name is at `if_version`, where 0 means absent. An ephemeral name goes with this client.
+        """
+        name, condition = to_text(name, "name"), to_version(if_version, "if_version")
+        _held, entries, texts = self._collect(tensors, metadata, options)
+        return _core.publish(self._core, name, entries, texts, condition, ephemeral)
+
+    def unpublish(self, name: str) -> None:
+        """Delete a name. Those who have opened it keep what they have."""
+        _core.unpublish(self._core, to_text(name, "name"))
+
+    def open(
+        self,
+        name: str,
+        writable: bool = False,
+        newer_than: int | None = None,
+        timeout: float | None = 0,
+    ) -> Bundle:
+        """Take a name's current Bundle, waiting `timeout` seconds for one that is `newer_than`.
+
+        With no time left, an absent name is NotFound, and one that is not newer is Timeout.
+        """
+        name, version = to_text(name, "name"), to_version(newer_than, "newer_than") or 0
+        timeout_ms = to_milliseconds(timeout, "timeout")
+        return Bundle(
+            self, _core.open(self._core, name, writable, version, timeout_ms, self._watch(None))
+        )
+
+    @contextlib.contextmanager
+    def lock(self, name: str, timeout: float | None = None) -> Iterator[None]:
+        """Hold the advisory lock on a name, in a `with`, so that one of many workers loads.
+
+        It is not reentrant, and its holder's death releases it.
+        """
+        name, timeout_ms = to_text(name, "name"), to_milliseconds(timeout, "timeout")
+        held = _core.lock(self._core, name, timeout_ms, self._watch(None))
+        try:
+            yield
+        finally:
+            del held
+
+    def load(
+        self,
+        path: Path,
+        name: str,
+        device: Any = "cpu",
+        dtype: Any = None,
+        if_version: int | None = None,
+        *,
+        mode: int = 0o600,
+        sharing: str | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> int:
+        """Publish a safetensors file, a Hugging Face folder or a .npy file, and give the version.
+
+        `dtype` casts only the floating tensors. `progress` is as in `Bundle.save`.
+        """
+        return _core.load(
+            self._core,
+            to_path(path),
+            to_text(name, "name"),
+            to_place(device, mode, sharing),
+            to_optional_dtype(dtype),
+            to_version(if_version, "if_version"),
+            self._watch(progress),
+        )
+
+    def status(self) -> dict[str, Any]:
+        """The daemon's counts and memory, as `tcopyctl status --json` prints them."""
+        return dict(json.loads(_core.report_status(self._core)))
+
+    def names(self) -> list[dict[str, Any]]:
+        """The published names, as `tcopyctl ls --json` prints them."""
+        return list(json.loads(_core.report_names(self._core)))
+
+    def clients(self) -> list[dict[str, Any]]:
+        """Who holds what, as `tcopyctl clients --json` prints it."""
+        return list(json.loads(_core.report_clients(self._core)))
+
+    def close(self, timeout: float | None = 10) -> None:
+        """Finish this client's copies, and end its Tensors, Bundles, locks and ephemeral names.
+
+        Exported arrays stay valid. It waits `timeout` seconds for all processes to let go of
+        adopted arrays, and then warns; those arrays are still kept alive.
+        """
+        timeout_ms = to_milliseconds(timeout, "timeout")
+        self._connection = None
+        start = time.monotonic()
+        while self._loans and (loan := self._loans.pop()):
+            left_ms = max(timeout_ms - int((time.monotonic() - start) * 1000), 0)
+            if not loan._ends_within(FOREVER if timeout_ms == FOREVER else left_ms):
+                message = f"an adopted array is still in use after {timeout} s"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._check()
+        return connect, (self.socket,)
+
+    def __repr__(self) -> str:
+        return f"<tcopy.Client {self.socket!r}{'' if self._connection else ', closed'}>"
+
+    @property
+    def _core(self) -> _core.Connection:
+        if (connection := self._connection) is None:
+            raise Disconnected("the client is closed")
+        return connection
+
+    def _check(self) -> None:
+        _ = self._core
+
+    def _watch(self, progress: Callable[[int, int], object] | None) -> Callable[[int, int], None]:
+        """What a long call calls now and then. Closing the client cancels it."""
+        if progress is not None and not callable(progress):
+            raise wrong_type("progress", "a function", progress)
+
+        def watch(done_bytes: int, total_bytes: int) -> None:
+            self._check()
+            if progress:
+                progress(done_bytes, total_bytes)
+
+        return watch
+
+    def _name_device(self, device: str) -> str:
+        if device not in self._device_names:
+            self._device_names[device] = _core.device_name(self._core, device)
+        return self._device_names[device]
+
+    def _create(
+        self,
+        shape: Dims,
+        dtype: Any,
+        strides: Dims | None,
+        place: Place,
+        pinned: bool,
+        is_empty: bool,
+    ) -> Tensor:
+        dims = to_dims(shape, "shape")
+        steps = to_strides(strides, dims)
+        return Tensor(
+            self, _core.create(self._core, to_dtype(dtype), dims, steps, place, pinned, is_empty)
+        )
+
+    def _put_all(
+        self,
+        arrays: Sequence[Any],
+        labels: Sequence[object],
+        dtype: Any = None,
+        device: Any = None,
+        *,
+        copy: bool | None = None,
+        mode: int | None = None,
+        pinned: bool = False,
+        sharing: str | None = None,
+        stream: Any = None,
+    ) -> list[Tensor]:
+        dtype, place = to_optional_dtype(dtype), to_place(device, mode, sharing)
+        return _copies.put(
+            self, arrays, labels, dtype=dtype, place=place, pinned=pinned, copy=copy, stream=stream
+        )
+
+    def _collect(
+        self, tensors: Any, metadata: Mapping[str, str] | None, options: dict[str, Any]
+    ) -> tuple[list[Tensor], list[tuple[str, int]], list[tuple[str, str]]]:
+        """The entries are good for as long as the Tensors are held."""
+        if metadata is None and isinstance(tensors, Bundle):
+            metadata = tensors.metadata
+        texts = to_metadata(metadata)
+        arrays = tensors if isinstance(tensors, Mapping) else {_LONE_KEY: tensors}
+        keys = [to_text(key, "a key") for key in arrays]
+        held = self._put_all([arrays[key] for key in keys], keys, **options)
+        return held, [(key, tensor._id) for key, tensor in zip(keys, held, strict=True)], texts

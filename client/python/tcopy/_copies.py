@@ -1,0 +1,139 @@
+"""Copies and puts: turning their operands, of any library or client, into a call."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _arrays, _core, _tensor
+from ._arguments import Place, to_stream
+from ._arrays import Array
+from ._errors import Error, NotFound, PermissionDenied
+from ._fence import Fence, keeper
+
+if TYPE_CHECKING:
+    from ._client import Client
+    from ._tensor import Tensor
+
+_ANYWHERE = Place(None, 0, 0)
+_COPYING = {None: 0, True: 1, False: 2}
+
+
+class Operands:
+    """Holds what its items stand for."""
+
+    def __init__(self, client: "Client", stream: Any = None) -> None:
+        self.client = client
+        self.stream = to_stream(stream)
+        self.items: list[int | Array] = []
+        self._tensors: list[Tensor] = []
+
+    def add(self, value: Any, *, is_written: bool = False) -> None:
+        if isinstance(value, _tensor.Tensor):
+            self.items.append(self._take_tensor(value, is_written))
+        else:
+            self.items.append(_arrays.describe(value, self.stream, is_written=is_written))
+
+    def wait_for_streams(self) -> None:
+        """A C call takes one stream, and each array may have its own."""
+        arrays = [item for item in self.items if isinstance(item, Array) and item.stream]
+        for device, stream in {(array.device, array.stream) for array in arrays}:
+            _core.stream_wait(self.client._core, device, stream)
+
+    def _take_tensor(self, tensor: "Tensor", is_written: bool) -> int | Array:
+        if tensor._client is not self.client:
+            held = tensor._id
+            try:
+                ours = _core.attach_from(self.client._core, tensor._client._core, held)
+            except NotFound:
+                return _describe_foreign(tensor, is_written)
+            tensor = _tensor.Tensor(self.client, ours)
+        self._tensors.append(tensor)
+        return tensor._id
+
+
+def _describe_foreign(tensor: "Tensor", is_written: bool) -> Array:
+    """Another daemon's tensor is, to this one, the caller's own memory."""
+    info = tensor._info
+    if is_written and not info.writable:
+        raise PermissionDenied("the destination is read-only")
+    memory = _core.map(tensor._client._core, tensor._id, "B")
+    layout = info.dtype, info.shape, info.strides, info.device
+    return Array(memory, _core.address(memory), *layout, True, 0, info.conjugate, info.negate)
+
+
+def copy(client: "Client", pairs: Iterable[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
+    operands = Operands(client, stream)
+    for destination, source in pairs:
+        operands.add(destination, is_written=True)
+        operands.add(source)
+    operands.wait_for_streams()
+    _core.copy(client._core, operands.items, reshape, operands.stream, False)
+
+
+def copy_async(destination: "Tensor", source: Any, reshape: bool, stream: Any) -> Fence:
+    operands = Operands(destination._client, stream)
+    operands.add(destination)
+    operands.add(source)
+    array = operands.items[1] if isinstance(operands.items[1], Array) else None
+    after = operands.stream or (array.stream if array else 0)
+    fence = Fence(_core.copy(operands.client._core, operands.items, reshape, after, True))
+    if array:
+        keeper.keep(fence, array)
+    return fence
+
+
+def put(
+    client: "Client",
+    values: Sequence[Any],
+    labels: Sequence[object] | None,
+    *,
+    dtype: str | None = None,
+    place: Place = _ANYWHERE,
+    pinned: bool = False,
+    copy: bool | None = None,
+    stream: Any = None,
+) -> list["Tensor"]:
+    """With `labels`, only floating values are cast, and an error says whose it is."""
+    changes_nothing = dtype is None and place == _ANYWHERE and not pinned and not copy
+    operands = Operands(client, stream)
+    results: dict[int, Tensor] = {}
+    sent: list[int] = []
+    at = None
+    try:
+        for at, value in enumerate(values):
+            if changes_nothing and isinstance(value, _tensor.Tensor) and value._client is client:
+                results[at] = value.__copy__()
+            else:
+                operands.add(value)
+                sent.append(at)
+        at = sent[0] if len(sent) == 1 else None
+
+        operands.wait_for_streams()
+        if operands.stream:
+            _wait_for_tensors(client, values, operands.stream)
+        copying = _COPYING[copy if copy is None else bool(copy)]
+        ids = _core.put(
+            client._core, operands.items, place, pinned, dtype, labels is not None, copying
+        )
+    except Error as error:
+        _label(error, labels, sent, at)
+        raise
+
+    results.update((at, _tensor.Tensor(client, id_)) for at, id_ in zip(sent, ids, strict=True))
+    return [results[at] for at in range(len(values))]
+
+
+def _wait_for_tensors(client: "Client", values: Sequence[Any], stream: int) -> None:
+    """The caller's stream may also be writing tensors, and pinned arrays."""
+    devices = {value._info.device for value in values if isinstance(value, _tensor.Tensor)}
+    for device in devices - {"cpu"} or {"cuda"}:
+        _core.stream_wait(client._core, device, stream)
+
+
+def _label(error: Error, labels: Sequence[object] | None, sent: list[int], at: int | None) -> None:
+    message = str(error)
+    if match := re.match(r"input (\d+): ", message):
+        at, message = sent[int(match[1])], message[match.end() :]
+    if labels is not None and at is not None:
+        message = f"input {labels[at]!r}: {message}"
+    error.args = (message,)

@@ -1,0 +1,142 @@
+from collections.abc import Callable
+from typing import Any, NewType
+
+from ._arguments import Place
+from ._arrays import Array
+
+# Capsules, which free their objects.
+Connection = NewType("Connection", object)
+Bundle = NewType("Bundle", object)
+Fence = NewType("Fence", object)
+
+_Dims = tuple[int, ...]
+_Device = tuple[int, int]
+_DataType = tuple[int, int, int]
+_Entries = list[tuple[str, int]]
+_Metadata = list[tuple[str, str]]
+_Progress = Callable[[int, int], object]
+
+VERSION: str
+
+class Memory:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Exporter:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def connect(socket: bytes | None, n_threads: int, /) -> Connection: ...
+def socket(connection: Connection, /) -> str: ...
+def device_name(connection: Connection, device: str, /) -> str: ...
+def locate(address: int, /) -> str: ...
+def report_status(connection: Connection, /) -> str: ...
+def report_names(connection: Connection, /) -> str: ...
+def report_clients(connection: Connection, /) -> str: ...
+def lock(connection: Connection, name: str, timeout_ms: int, progress: _Progress, /) -> object: ...
+def revoke(connection: Connection, token: str, /) -> None: ...
+def create(
+    connection: Connection,
+    dtype: str,
+    shape: _Dims,
+    strides: _Dims | None,
+    place: Place,
+    pinned: bool,
+    uninitialised: bool,
+    /,
+) -> int: ...
+def reinterpret(
+    connection: Connection,
+    base: int,
+    shape: _Dims,
+    strides: _Dims | None,
+    offset: int,
+    dtype: str | None,
+    conjugate: bool,
+    negate: bool,
+    /,
+) -> int: ...
+def retain(connection: Connection, tensor: int, /) -> None: ...
+def delete(connection: Connection, tensor: int, /) -> None: ...
+def describe(connection: Connection, tensor: int, /) -> tuple[Any, ...]: ...
+def ipc_handle(connection: Connection, tensor: int, /) -> tuple[bytes, int]: ...
+def share(connection: Connection, tensor: int, ttl_ms: int, read_only: bool, /) -> str: ...
+def attach(connection: Connection, token: str, /) -> int: ...
+def attach_from(connection: Connection, holder: Connection, held: int, /) -> int: ...
+def copy(
+    connection: Connection,
+    operands: list[int | Array],
+    reshape: bool,
+    stream: int,
+    is_async: bool,
+    /,
+) -> Fence: ...
+def put(
+    connection: Connection,
+    inputs: list[int | Array],
+    place: Place,
+    pinned: bool,
+    dtype: str | None,
+    floating_only: bool,
+    copying: int,
+    /,
+) -> list[int]: ...
+def adopt(connection: Connection, array: Array, mode: int, stream: int, /) -> tuple[int, Fence]: ...
+def stream_wait(connection: Connection, device: str, stream: int, /) -> None: ...
+def fence_wait(fence: Fence, timeout_ms: int, /) -> bool: ...
+def publish(
+    connection: Connection,
+    name: str,
+    entries: _Entries,
+    metadata: _Metadata,
+    if_version: int | None,
+    ephemeral: bool,
+    /,
+) -> int: ...
+def unpublish(connection: Connection, name: str, /) -> None: ...
+def open(
+    connection: Connection,
+    name: str,
+    writable: bool,
+    newer_than: int,
+    timeout_ms: int,
+    progress: _Progress,
+    /,
+) -> Bundle: ...
+def bundle_create(connection: Connection, entries: _Entries, metadata: _Metadata, /) -> Bundle: ...
+def bundle_describe(
+    bundle: Bundle, /
+) -> tuple[str | None, int, dict[str, int], dict[str, str]]: ...
+def bundle_is_current(bundle: Bundle, /) -> bool: ...
+def bundle_share(bundle: Bundle, ttl_ms: int, read_only: bool, /) -> str: ...
+def bundle_attach(connection: Connection, token: str, /) -> Bundle: ...
+def load(
+    connection: Connection,
+    path: bytes,
+    name: str,
+    place: Place,
+    dtype: str | None,
+    if_version: int | None,
+    progress: _Progress,
+    /,
+) -> int: ...
+def save(
+    connection: Connection,
+    path: bytes,
+    entries: _Entries,
+    metadata: _Metadata,
+    progress: _Progress,
+    /,
+) -> None: ...
+def dlpack_export(
+    connection: Connection,
+    tensor: int,
+    device: _Device,
+    data_type: _DataType,
+    is_versioned: bool,
+    is_copied: bool,
+    /,
+) -> object: ...
+def dlpack_import(
+    capsule: object, /
+) -> tuple[object, int, _Device, _DataType, _Dims, _Dims | None, bool]: ...
+def map(connection: Connection, tensor: int, format: str, /) -> Memory: ...
+def address(buffer: object, /) -> int: ...

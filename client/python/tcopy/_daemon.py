@@ -1,0 +1,82 @@
+"""A private daemon."""
+
+import atexit
+import os
+import subprocess
+from typing import Self
+
+from . import _programs
+from ._arguments import to_text
+from ._errors import InvalidArgument, SystemFailure
+
+_VARIABLE = "TCOPY_SOCKET"
+_EXIT_USAGE = 2
+# tcopyctl runs the daemon for as long as this runs, which is until the other end of its input is
+# closed: so the daemon and its folder go even if this process is killed.
+_WAIT_FOR_INPUT = ["/bin/sh", "-c", f'printf "%s\\0" "${_VARIABLE}"; read -r line']
+
+
+class Daemon:
+    """A private daemon, from `start_daemon`. It stops at the end of a `with`, or of the program."""
+
+    def __init__(self, options: list[str]) -> None:
+        command = [_programs.locate("tcopyctl"), "run", *options, "--", *_WAIT_FOR_INPUT]
+        self._parent = os.getpid()
+        self._outer_socket = os.environ.get(_VARIABLE)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+        try:
+            self._socket = self._read_socket(options)
+        except BaseException:
+            self._end_process()
+            raise
+        os.environ[_VARIABLE] = self._socket
+        atexit.register(self.stop)
+
+    @property
+    def socket(self) -> str:
+        """The path of its socket."""
+        return self._socket
+
+    def stop(self) -> None:
+        """Stop it, and restore $TCOPY_SOCKET. In a forked child this does nothing."""
+        if os.getpid() != self._parent:
+            return
+        atexit.unregister(self.stop)
+        self._end_process()
+        if os.environ.get(_VARIABLE) == self._socket:
+            del os.environ[_VARIABLE]
+            if self._outer_socket is not None:
+                os.environ[_VARIABLE] = self._outer_socket
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        return (
+            f"<tcopy.Daemon {self.socket!r}{'' if self._process.poll() is None else ', stopped'}>"
+        )
+
+    def _read_socket(self, options: list[str]) -> str:
+        assert self._process.stdout
+        if path := os.read(self._process.stdout.fileno(), 4096):
+            return os.fsdecode(path.removesuffix(b"\0"))
+        if self._process.wait() == _EXIT_USAGE:
+            raise InvalidArgument(f"tcopyd refused {' '.join(options)!r}: standard error says why")
+        raise SystemFailure("tcopyd did not start: standard error says why")
+
+    def _end_process(self) -> None:
+        with self._process:
+            self._process.terminate()
+
+
+def start_daemon(*options: str) -> Daemon:
+    """Start a private daemon, and set $TCOPY_SOCKET so that this process and its children use it.
+
+    The options are those of `tcopyctl run`: start_daemon("--memory-limit", "cpu=8G").
+    """
+    return Daemon([to_text(option, "an option") for option in options])

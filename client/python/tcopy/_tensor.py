@@ -1,0 +1,292 @@
+"""Tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _copies, _core, _delivery, _export, _indexing
+from ._arguments import SHARINGS, Dims, to_dims, to_int, to_optional_dtype, to_strides, to_ttl
+from ._errors import Error, NotFound, PermissionDenied, WrongType
+from ._fence import Fence
+
+if TYPE_CHECKING:
+    from ._client import Client
+
+
+class Info(NamedTuple):
+    """As `_core.describe` gives it."""
+
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    device: str  # "cpu" or a UUID
+    storage: int
+    mode: int
+    sharing: int
+    pinned: bool
+    writable: bool
+    conjugate: bool
+    negate: bool
+
+
+class Tensor(_core.Exporter):
+    """A handle on a tensor that the daemon owns. A Client makes them.
+
+    NumPy, PyTorch, CuPy and JAX take one with no copy, and what they make of it keeps the memory.
+    Pickling one sends it to another process: see `share`.
+    """
+
+    __slots__ = ("__weakref__", "_client", "_described", "_handle", "_interface")
+
+    def __init__(self, client: Client, handle: int) -> None:
+        self._client = client
+        self._handle = handle
+        self._described: Info | None = None
+        self._interface: tuple[_core.Memory, dict[str, Any]] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each dimension."""
+        return self._info.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The step along each dimension, in elements."""
+        return self._info.strides
+
+    @property
+    def offset(self) -> int:
+        """Where the first element is in the storage, in elements."""
+        return self._info.offset
+
+    @property
+    def dtype(self) -> str:
+        """PyTorch's name for the elements' type, such as "bfloat16"."""
+        return self._info.dtype
+
+    @property
+    def device(self) -> str:
+        """Either "cpu", "cuda:N", or the UUID of a GPU that this process cannot use.
+
+        Finding N starts CUDA, which a child that is forked later cannot use.
+        """
+        device = self._info.device
+        try:
+            return self._client._name_device(device)
+        except Error:
+            return device
+
+    @property
+    def writable(self) -> bool:
+        """Whether this handle may write."""
+        return self._info.writable
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._info.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all the elements."""
+        return self.size * self.itemsize
+
+    @property
+    def storage_id(self) -> int:
+        """Equal, in all processes, for tensors that are views of one storage."""
+        return self._info.storage
+
+    def reinterpret(
+        self, shape: Dims, strides: Dims | None = None, offset: int = 0, dtype: Any = None
+    ) -> Tensor:
+        """Make another tensor on this one's storage, anywhere inside it.
+
+        `strides` are row-major by default, and `offset` counts new elements past this tensor's
+        first. With `dtype`, the same bytes are read as that type.
+        """
+        dims = to_dims(shape, "shape")
+        return self._view(
+            dims, to_strides(strides, dims), to_int(offset, "offset"), to_optional_dtype(dtype)
+        )
+
+    def conj(self) -> Tensor:
+        """A view with the conjugate values. Copies and `torch` apply the flag."""
+        return self._view(self.shape, self.strides, conjugate=True)
+
+    def neg(self) -> Tensor:
+        """A view with the negated values. Copies and `torch` apply the flag."""
+        return self._view(self.shape, self.strides, negate=True)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        """A view, by integers, slices with a positive step, None and `...`."""
+        return self._view(*_indexing.select(self.shape, self.strides, index))
+
+    def __setitem__(self, index: Any, source: Any) -> None:
+        """The same as `self[index].copy_(source)`."""
+        self[index].copy_(source)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise WrongType("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def copy_(self, source: Any, reshape: bool = False, stream: Any = None) -> Tensor:
+        """Fill this tensor from a Tensor or any array, on any device, and return it.
+
+        The source is broadcast and converted. With `reshape`, any shape with as many elements is
+        read in row-major order. The copy starts after the work so far in `stream`, which for an
+        array is by default its library's current one.
+        """
+        _copies.copy(self._client, [(self, source)], reshape, stream)
+        return self
+
+    def copy_to(self, array: Any, reshape: bool = False, stream: Any = None) -> Any:
+        """The reverse of `copy_`: fill the caller's own array, and return it."""
+        _copies.copy(self._client, [(array, self)], reshape, stream)
+        return array
+
+    def copy_async(self, source: Any, reshape: bool = False, stream: Any = None) -> Fence:
+        """Start `copy_`. The source is kept alive, but must not change, until the fence is done."""
+        return _copies.copy_async(self, source, reshape, stream)
+
+    def numpy(self) -> Any:
+        """The same memory as a NumPy array. bfloat16 and float8 need the package ml_dtypes."""
+        return _export.to_numpy(self)
+
+    def torch(self) -> Any:
+        """The same memory as a PyTorch tensor. Writing to a read-only one faults."""
+        return _export.to_torch(self)
+
+    def ipc_handle(self) -> tuple[bytes, int]:
+        """The 64 bytes for cudaIpcOpenMemHandle, and the first element's offset in bytes.
+
+        The tensor must be made with sharing="ipc", and kept until the other program closes it.
+        """
+        return _core.ipc_handle(self._client._core, self._id)
+
+    def share(self, ttl: float | None = 600, writable: bool | None = None) -> str:
+        """Make a token for `Client.attach`, good for `ttl` seconds. By default it grants what this
+        handle does. It keeps the tensor alive until it is first attached.
+        """
+        if writable and not self.writable:
+            raise PermissionDenied("a read-only tensor cannot be shared as writable")
+        return _core.share(
+            self._client._core, self._id, to_ttl(ttl), writable is not None and not writable
+        )
+
+    def delete(self) -> None:
+        """Drop this handle, as garbage collection does. Views and exported arrays stay valid."""
+        if not self._handle:
+            raise NotFound("the tensor was deleted already")
+        self.__del__()
+
+    def __del__(self, _delete: Any = _core.delete) -> None:
+        """It uses no global, as those may be gone at exit."""
+        handle, self._handle = getattr(self, "_handle", 0), 0
+        if handle and (connection := self._client._connection):
+            _delete(connection, handle)
+
+    def __copy__(self) -> Tensor:
+        _core.retain(self._client._core, handle := self._id)
+        return Tensor(self._client, handle)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        info = self._info
+        sharing = SHARINGS[info.sharing] if info.device != "cpu" else None
+        return self._client.put(
+            self, copy=True, mode=info.mode, sharing=sharing, pinned=info.pinned
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _delivery.receive, (self._client.socket, self.share())
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return _export.to_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _export.dlpack_device(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = self.numpy()
+        return array.copy() if copy else array
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Its consumers hold this object alone, so that keeps the mapping, even past `delete`."""
+        if self._info.device == "cpu":
+            raise AttributeError("a tensor on the host has no __cuda_array_interface__")
+        if not self._interface:
+            self._interface = _export.to_interface(self)
+        return dict(self._interface[1])
+
+    def __repr__(self) -> str:
+        try:
+            info = self._info
+        except Error:
+            return "<tcopy.Tensor, deleted>"
+        device = self._client._device_names.get(info.device, info.device)
+        notes = {
+            "read-only": not info.writable,
+            "conjugated": info.conjugate,
+            "negated": info.negate,
+        }
+        shown = "".join(f", {note}" for note, applies in notes.items() if applies)
+        return f"<tcopy.Tensor {info.dtype}{list(info.shape)} on {device}{shown}>"
+
+    @property
+    def _id(self) -> int:
+        if not self._handle:
+            raise NotFound("the tensor was deleted")
+        self._client._check()
+        return self._handle
+
+    @property
+    def _info(self) -> Info:
+        handle = self._id
+        if not self._described:
+            self._described = Info(*_core.describe(self._client._core, handle))
+        return self._described
+
+    def _view(
+        self,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...] | None,
+        offset: int = 0,
+        dtype: str | None = None,
+        conjugate: bool = False,
+        negate: bool = False,
+    ) -> Tensor:
+        view = _core.reinterpret(
+            self._client._core, self._id, shape, strides, offset, dtype, conjugate, negate
+        )
+        return Tensor(self._client, view)
+
+    def _buffer(self) -> _core.Memory:
+        return _export.to_buffer(self)
