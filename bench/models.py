@@ -1,12 +1,14 @@
 """Resident models, beside the safetensors package. `make bench-models` runs this.
 
 Usage: models.py BIN_FOLDER [MODEL.safetensors]; by default it downloads openai-community/gpt2.
-The contenders take turns, and each figure is a median. Every round has a new daemon, so that a
-load pays for fresh pages, as the peer does. It exits with 1 if a target is missed.
+The contenders take turns, and each figure is a median. Most of a first load is the kernel clearing
+pages, and both sides reuse freed memory later on. So each round has a new daemon and a new process
+for the peer, and compares their first loads, and their third. A missed target exits with 1.
 """
 
 import contextlib
 import json
+import multiprocessing
 import os
 import re
 import statistics
@@ -24,11 +26,11 @@ from safetensors.torch import load_file
 
 THREADS = 2
 ROUNDS = 9
+SCALING_ROUNDS = 5
+LOADS = 3
 READERS = 8
 MIB = 1 << 20
 MAX_HEADER_BYTES = 100_000_000
-# PyTorch's threads spin for a while after their work, and would take a core from the next turn.
-SETTLE_SECONDS = 0.2
 
 
 @contextlib.contextmanager
@@ -60,13 +62,18 @@ def verdict(title: str, figure: str, target: str, met: bool) -> bool:
     return met
 
 
-def peer_seconds(model: Path, dtype: torch.dtype | None) -> float:
-    start = time.perf_counter()
-    loaded = [t.to(dtype) if dtype else t.clone() for t in load_file(model).values()]
-    seconds = time.perf_counter() - start
-    del loaded
-    time.sleep(SETTLE_SECONDS)
-    return seconds
+def peer_loads(model: Path, dtype: str | None) -> list[float]:
+    torch.set_num_threads(THREADS)
+    torch.ones(MIB).clone().bfloat16()  # starts the threads
+    times = []
+    for _ in range(LOADS):
+        start = time.perf_counter()
+        loaded = [
+            t.to(getattr(torch, dtype)) if dtype else t.clone() for t in load_file(model).values()
+        ]
+        times.append(time.perf_counter() - start)
+        del loaded
+    return times
 
 
 def check_round_trip(model: Path, scratch: Path) -> None:
@@ -79,25 +86,29 @@ def check_round_trip(model: Path, scratch: Path) -> None:
         sys.exit("what tcopy loaded differs from what safetensors does")
 
 
-def measure_speed(model: Path) -> Iterator[bool]:
-    rounds = []
-    for _ in range(ROUNDS):
-        row = [peer_seconds(model, None)]
-        with daemon():
-            row += [figures("load", model)[0], figures("attach")[0]]
-        row.append(peer_seconds(model, torch.bfloat16))
-        with daemon():
-            row.append(figures("load", model, "bfloat16")[0])
-        rounds.append(row)
+def compare(title: str, pairs: list[tuple[float, float]], target: int) -> bool:
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    figure = f"{ours * 1e3:.1f} ms; peer {theirs * 1e3:.0f} ms; {theirs / ours:.2f}x"
+    return verdict(title, figure, f">= {target}x", theirs / ours >= target)
 
-    peer, load, attach, peer_cast, cast = map(statistics.median, zip(*rounds, strict=True))
-    for title, ours, theirs, target in (
-        ("Load", load, peer, 1),
-        ("Load as bfloat16", cast, peer_cast, 1),
-        ("Connect, open and map", attach, peer, 50),
-    ):
-        figure = f"{ours * 1e3:.2f} ms; peer {theirs * 1e3:.0f} ms; {theirs / ours:.2f}x"
-        yield verdict(title, figure, f">= {target}x", theirs / ours >= target)
+
+def measure_speed(model: Path, dtype: str | None = None) -> Iterator[bool]:
+    """This forks, so it must run before this process has used PyTorch's threads."""
+    first, last, attach = [], [], []
+    for _ in range(ROUNDS):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            theirs = pool.apply(peer_loads, (model, dtype))
+        with daemon():
+            ours = [figures("load", model, *filter(None, [dtype]))[0] for _ in range(LOADS)]
+            attach.append((figures("attach")[0], min(theirs)))
+        first.append((ours[0], theirs[0]))
+        last.append((ours[-1], theirs[-1]))
+
+    suffix = f" as {dtype}" if dtype else ""
+    yield compare(f"First load{suffix}", first, 1)
+    yield compare(f"Third load{suffix}", last, 1)
+    if not dtype:
+        yield compare("Connect, open and map", attach, 50)
 
 
 def memory_bytes(pid: int) -> int:
@@ -143,7 +154,7 @@ def measure_loader_memory(model: Path, scratch: Path) -> Iterator[bool]:
 def measure_scaling(scratch: Path) -> Iterator[bool]:
     paths = [write_model(scratch / str(count), count, 40) for count in (20_000, 200_000)]
     rounds = []
-    for _ in range(ROUNDS):
+    for _ in range(SCALING_ROUNDS):
         row = []
         for path in paths:
             with daemon():
@@ -168,7 +179,6 @@ def find_model() -> Path:
 
 def main() -> None:
     os.environ["PATH"] = f"{Path(sys.argv[1]).resolve()}:{os.environ['PATH']}"
-    torch.set_num_threads(THREADS)
     model = find_model()
     print(
         f"{model.stat().st_size / MIB:.0f} MiB, {THREADS} threads, "
@@ -176,13 +186,16 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        check_round_trip(model, scratch)  # which also warms the page cache
+        with daemon():
+            figures("load", model)  # warms the page cache
         results = [
             *measure_speed(model),
+            *measure_speed(model, "bfloat16"),
             measure_readers(model),
             *measure_loader_memory(model, scratch),
             *measure_scaling(scratch),
         ]
+        check_round_trip(model, scratch)
     sys.exit(0 if all(results) else 1)
 
 
