@@ -2,7 +2,7 @@
 
 Usage: models.py BIN_FOLDER [MODEL.safetensors]; by default it downloads openai-community/gpt2.
 The contenders take turns, and each figure is a median. Most of a first load is the kernel clearing
-pages, and both sides reuse freed memory later on. So each round has a new daemon and a new process
+pages, and later ones may reuse freed memory. So each round has a new daemon and a new process
 for the peer, and compares their first loads, and their third. A missed target exits with 1.
 """
 
