@@ -1,8 +1,19 @@
 /* The commands load and save. They print only with --json, and an interrupt needs no message. */
+#include <sys/resource.h>
+
 #include "client/ctl/commands.h"
 #include "client/ctl/interrupt.h"
 #include "client/ctl/progress.h"
 #include "client/ctl/ref.h"
+
+/* Each shard takes a descriptor, and a shell usually allows 1,024 until more are asked for. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
 
 static tcopy_status load(tcopy_client *client, const struct arguments *arguments, uint64_t *version)
 {
@@ -22,6 +33,7 @@ static tcopy_status load(tcopy_client *client, const struct arguments *arguments
 	if (arguments->given & (OPTION(IF_VERSION) | OPTION(ONCE)))
 		options.if_version = &arguments->if_version;
 
+	raise_descriptor_limit();
 	interrupt_defer();
 	status = tcopy_load(client, arguments->operands[0], arguments->operands[1], &options,
 	                    version);
@@ -42,10 +54,15 @@ static tcopy_status load_once(tcopy_client *client, const struct arguments *argu
 		return status;
 
 	status = tcopy_open(client, name, NULL, &bundle);
-	*version = tcopy_bundle_version(bundle);
-	*loaded = status == TCOPY_ERROR_NOT_FOUND;
-	if (*loaded)
+	if (status == TCOPY_ERROR_NOT_FOUND)
 		status = load(client, arguments, version);
+	/* A publisher who takes no lock came first, and its version serves as well. */
+	if (status == TCOPY_ERROR_CONFLICT)
+		status = tcopy_open(client, name, NULL, &bundle);
+
+	*loaded = !bundle;
+	if (bundle)
+		*version = tcopy_bundle_version(bundle);
 	tcopy_bundle_close(bundle);
 	tcopy_lock_release(lock);
 	return status;
@@ -55,7 +72,7 @@ int command_load(tcopy_client *client, const struct arguments *arguments)
 {
 	bool once = arguments->given & OPTION(ONCE);
 	bool loaded = true;
-	uint64_t version;
+	uint64_t version = 0;
 	tcopy_status status = once ? load_once(client, arguments, &version, &loaded)
 	                           : load(client, arguments, &version);
 

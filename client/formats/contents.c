@@ -1,5 +1,6 @@
 #include "client/formats/contents.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,10 @@
 
 /* What malloc and sorting add to each string or list. */
 #define OVERHEAD_BYTES 32
+
+static void keep(void *key UNUSED)
+{
+}
 
 void contents_deinit(struct contents *contents)
 {
@@ -18,6 +23,7 @@ void contents_deinit(struct contents *contents)
 		free((char *)contents->metadata[i].key);
 		free((char *)contents->metadata[i].value);
 	}
+	tdestroy(contents->metadata_keys, keep);
 	free(contents->tensors);
 	free(contents->metadata);
 	*contents = (struct contents){ 0 };
@@ -36,12 +42,7 @@ static int check_text(const char *what, const char *string, struct error *error)
 int contents_charge(struct contents *contents, size_t n_bytes, struct error *error)
 {
 	contents->charged_bytes += (int64_t)n_bytes;
-	if (contents->charged_bytes > CONTENTS_MAX_BYTES)
-		return error_set(error, ERROR_LIMIT,
-		                 "it has so many tensors, or so much text, that listing them takes "
-		                 "over the limit of %s of memory",
-		                 text_size(CONTENTS_MAX_BYTES).chars);
-	return 0;
+	return contents->charged_bytes > CONTENTS_MAX_BYTES ? contents_refuse_more(error) : 0;
 }
 
 /* Makes room for one more. An array doubles whenever its count reaches a power of two. */
@@ -95,46 +96,68 @@ int contents_add_tensor(struct contents *contents, const char *key, const struct
 	                   : error_no_memory(error);
 }
 
-/* Adds a place, with no text yet, for a metadatum like @like. */
-static tcopy_metadatum *append_metadatum(struct contents *contents, tcopy_metadatum like,
-                                         struct error *error)
+static int compare_text(const void *left, const void *right)
 {
-	size_t n_bytes = sizeof(like) + strlen(like.key) + strlen(like.value) + 2 * OVERHEAD_BYTES;
+	return strcmp(left, right);
+}
+
+static bool has_metadatum(const struct contents *contents, const char *key)
+{
+	return tfind(key, &contents->metadata_keys, compare_text) != NULL;
+}
+
+/* Makes room for a metadatum like @like. */
+static int reserve_metadatum(struct contents *contents, tcopy_metadatum like, struct error *error)
+{
+	size_t n_bytes = sizeof(like) + strlen(like.key) + strlen(like.value) + 3 * OVERHEAD_BYTES;
 	tcopy_metadatum *metadata;
 
 	if (contents_charge(contents, n_bytes, error) < 0)
-		return NULL;
+		return -1;
 	metadata = grow(contents->metadata, contents->n_metadata, sizeof(*metadata));
-	if (!metadata) {
-		error_no_memory(error);
-		return NULL;
-	}
+	if (!metadata)
+		return error_no_memory(error);
 	contents->metadata = metadata;
-	return &metadata[contents->n_metadata++];
+	return 0;
+}
+
+/* Takes the two strings, whatever the result. Either is NULL if there was no memory for it. */
+static int take_metadatum(struct contents *contents, tcopy_metadatum metadatum, struct error *error)
+{
+	contents->metadata[contents->n_metadata++] = metadatum;
+	if (!metadatum.key || !metadatum.value ||
+	    !tsearch(metadatum.key, &contents->metadata_keys, compare_text))
+		return error_no_memory(error);
+	return 0;
 }
 
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
                            struct error *error)
 {
-	tcopy_metadatum *metadatum;
-
 	if (check_text("metadata key", key, error) < 0 ||
 	    check_text("metadata value", value, error) < 0)
 		return -1;
-	metadatum = append_metadatum(contents, (tcopy_metadatum){ key, value }, error);
-	if (!metadatum)
+	if (has_metadatum(contents, key))
+		return damaged(error, "it has the duplicate metadata key %s",
+		               text_quote(key).chars);
+	if (reserve_metadatum(contents, (tcopy_metadatum){ key, value }, error) < 0)
 		return -1;
-
-	*metadatum = (tcopy_metadatum){ strdup(key), strdup(value) };
-	return metadatum->key && metadatum->value ? 0 : error_no_memory(error);
+	return take_metadatum(contents, (tcopy_metadatum){ strdup(key), strdup(value) }, error);
 }
 
-static int check_repeats(const struct keys *keys, const char *what, struct error *error)
+int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error)
 {
-	for (size_t i = 0; i < keys->count; i++)
-		if (keys_repeats(keys, i))
-			return damaged(error, "it has the duplicate %s %s", what,
-			               text_quote(*keys->sorted[i]).chars);
+	for (size_t i = 0; i < from->n_metadata; i++) {
+		tcopy_metadatum metadatum = from->metadata[i];
+
+		if (has_metadatum(contents, metadatum.key))
+			continue;
+		if (reserve_metadatum(contents, metadatum, error) < 0)
+			return -1;
+		from->metadata[i] = (tcopy_metadatum){ 0 };
+		if (take_metadatum(contents, metadatum, error) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -143,60 +166,25 @@ int contents_index_tensors(struct contents *contents, struct keys *keys, struct 
 	if (keys_init(keys, contents->tensors, contents->n_tensors, sizeof(*contents->tensors),
 	              error) < 0)
 		return -1;
-	if (check_repeats(keys, "key", error) < 0) {
-		keys_deinit(keys);
-		return -1;
+
+	for (size_t i = 0; i < keys->count; i++) {
+		const char *key = *keys->sorted[i];
+
+		if (keys_repeats(keys, i)) {
+			keys_deinit(keys);
+			return damaged(error, "it has the duplicate key %s", text_quote(key).chars);
+		}
 	}
 	return 0;
-}
-
-static int index_metadata(struct contents *contents, struct keys *keys, struct error *error)
-{
-	return keys_init(keys, contents->metadata, contents->n_metadata,
-	                 sizeof(*contents->metadata), error);
 }
 
 int contents_check_keys(struct contents *contents, struct error *error)
 {
 	struct keys keys;
-	int r;
 
 	if (contents_index_tensors(contents, &keys, error) < 0)
 		return -1;
 	keys_deinit(&keys);
-
-	if (index_metadata(contents, &keys, error) < 0)
-		return -1;
-	r = check_repeats(&keys, "metadata key", error);
-	keys_deinit(&keys);
-	return r;
-}
-
-int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error)
-{
-	struct keys known;
-
-	if (index_metadata(contents, &known, error) < 0)
-		return -1;
-	for (size_t i = 0; i < from->n_metadata; i++) {
-		if (keys_find(&known, from->metadata[i].key)) {
-			free((char *)from->metadata[i].key);
-			from->metadata[i].key = NULL;
-		}
-	}
-	keys_deinit(&known);
-
-	for (size_t i = 0; i < from->n_metadata; i++) {
-		tcopy_metadatum *metadatum;
-
-		if (!from->metadata[i].key)
-			continue;
-		metadatum = append_metadatum(contents, from->metadata[i], error);
-		if (!metadatum)
-			return -1;
-		*metadatum = from->metadata[i];
-		from->metadata[i] = (tcopy_metadatum){ 0 };
-	}
 	return 0;
 }
 

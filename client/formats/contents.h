@@ -4,6 +4,7 @@
 #include <tcopy.h>
 
 #include "client/formats/keys.h"
+#include "src/base/text.h"
 #include "src/tensor/layout.h"
 
 /* With the buffers of a load, this keeps it under 256 MiB. */
@@ -29,6 +30,7 @@ struct contents {
 	size_t n_tensors;
 	tcopy_metadatum *metadata;
 	size_t n_metadata;
+	void *metadata_keys;   /* a tree of tsearch()'s */
 	int64_t charged_bytes; /* of this process's memory */
 };
 
@@ -36,6 +38,16 @@ void contents_deinit(struct contents *contents);
 
 /* Counts memory that describing the contents takes, and refuses more than CONTENTS_MAX_BYTES. */
 int contents_charge(struct contents *contents, size_t n_bytes, struct error *error);
+
+/* That refusal. Always fails. */
+static inline int contents_refuse_more(struct error *error)
+{
+	return error_set(
+		error, ERROR_LIMIT,
+		"it has so many tensors, or so much text, that listing them takes over the "
+		"limit of %s of memory",
+		text_size(CONTENTS_MAX_BYTES).chars);
+}
 
 /* These copy their arguments, and refuse text that a bundle cannot hold. @layout is dense. */
 int contents_add_tensor(struct contents *contents, const char *key, const struct layout *layout,
@@ -47,10 +59,10 @@ int contents_set_layout(struct contents *contents, struct stored_tensor *tensor,
 
 /* Finds the tensors by their keys. Fails if two have the same. */
 int contents_index_tensors(struct contents *contents, struct keys *keys, struct error *error);
-/* Fails if two tensors, or two metadata, have the same key. */
+/* Fails if two tensors have the same key. */
 int contents_check_keys(struct contents *contents, struct error *error);
 
-/* Moves @from's metadata to @contents, except for the keys that those have already. */
+/* Moves the metadata that @contents lack to them, leaving @from fit only to be deinitialised. */
 int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error);
 
 /* The tensors' indexes in the order of their bytes in the files. The caller frees them. */

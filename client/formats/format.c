@@ -32,7 +32,9 @@ int format_list(const char *path, const struct input *input, struct contents *co
 		return -1;
 	if (npy_has_magic(&start))
 		return npy_list(input, contents, error);
-	return (format ? format->list : safetensors_list)(input, contents, error);
+	if (!format || safetensors_has_header(&start))
+		return safetensors_list(input, contents, error);
+	return format->list(input, contents, error);
 }
 
 int format_for_saving(const char *path, const struct format **format, struct error *error)

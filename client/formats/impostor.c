@@ -9,6 +9,7 @@
 
 #define CONVERT "convert it to safetensors first"
 #define PICKLE "a pickle checkpoint, which only Python can run: " CONVERT
+#define JSON "JSON text, such as an index, a configuration or a server's error"
 #define HTML "an HTML page, as a failed download leaves: download the file itself"
 
 static const struct {
@@ -22,8 +23,10 @@ static const struct {
 	{ "<body", HTML },
 	{ "<!--", HTML },
 	{ "<?xml", "an XML page, as a failed download leaves: download the file itself" },
-	{ "{\"", "JSON text, such as an index, a configuration or a server's error" },
-	{ "{\n", "JSON text, such as an index, a configuration or a server's error" },
+	{ "{\"", JSON },
+	{ "{ ", JSON },
+	{ "{\n", JSON },
+	{ "{\r\n", JSON },
 	{ "PK\x03\x04",
 	  "a zip archive, such as an .npz or the pickle checkpoint of torch.save: " CONVERT },
 	{ "\x80\x02", PICKLE },

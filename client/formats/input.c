@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "src/base/text.h"
 
 static int measure(int fd, struct input *input, struct error *error)
 {
@@ -25,13 +28,25 @@ static int measure(int fd, struct input *input, struct error *error)
 	return 0;
 }
 
+/* A folder's listing shows a link whose target is gone, so "no such file" would puzzle. */
+static int explain_open(const char *path, int number, struct error *error)
+{
+	char target[PATH_MAX];
+	ssize_t length = number == ENOENT ? readlink(path, target, sizeof(target)) : -1;
+
+	if (length < 0)
+		return error_errno(error, number, "it does not open");
+	return error_set(error, ERROR_NOT_FOUND, "it is a symbolic link to %s, which leads nowhere",
+	                 text_quote_bytes(target, length).chars);
+}
+
 int input_open(struct input *input, const char *path, struct error *error)
 {
 	/* Without O_NONBLOCK, opening a pipe would wait for a writer. */
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 
 	if (fd < 0)
-		return error_errno(error, errno, "it does not open");
+		return explain_open(path, errno, error);
 	if (measure(fd, input, error) < 0) {
 		close(fd);
 		return -1;

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/formats/contents.h"
-
 #define WINDOW_BYTES (16 * KIB)
 #define MAX_TREE_BYTES (256 * KIB)
 
@@ -13,6 +11,8 @@ struct json_stream {
 	const struct input *input;
 	const char *noun;
 	int64_t position, end;
+	const struct contents *contents;
+	int64_t key_bytes; /* of the members that are being read */
 
 	char window[WINDOW_BYTES];
 	int64_t window_begin, window_end;
@@ -80,10 +80,21 @@ static size_t feed(void *buffer, size_t size, void *context)
 	return n_bytes;
 }
 
-static int explain(const struct json_stream *stream, const json_error_t *syntax,
+/* A string is in memory twice for a while: first in Jansson's buffer, and later in the contents. */
+static int64_t room_for_string(const struct json_stream *stream)
+{
+	return MAX((CONTENTS_MAX_BYTES - stream->contents->charged_bytes) / 2 - stream->key_bytes,
+	           0);
+}
+
+static int explain(const struct json_stream *stream, bool is_string, const json_error_t *syntax,
                    struct error *error)
 {
-	if (stream->position >= stream->limit && stream->limit < stream->end)
+	bool is_too_long = stream->position >= stream->limit && stream->limit < stream->end;
+
+	if (is_too_long && is_string)
+		return contents_refuse_more(error);
+	if (is_too_long)
 		return error_set(
 			error, ERROR_LIMIT,
 			"a list or an object in its %s is over the limit of %s, at byte %" PRId64,
@@ -118,7 +129,8 @@ int json_stream_value(struct json_stream *stream, json_t **valuep, struct error 
 		return -1;
 
 	begin = stream->position;
-	stream->limit = first == '"' ? stream->end : MIN(begin + MAX_TREE_BYTES, stream->end);
+	stream->limit = MIN(begin + (first == '"' ? room_for_string(stream) : MAX_TREE_BYTES),
+	                    stream->end);
 	stream->error = error;
 	value = json_load_callback(
 		feed, stream, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES,
@@ -130,8 +142,10 @@ int json_stream_value(struct json_stream *stream, json_t **valuep, struct error 
 
 	/* Jansson was fed more than it took. */
 	stream->position = begin + syntax.position;
-	if (!value)
-		return explain(stream, &syntax, error);
+	if (!value) {
+		explain(stream, first == '"', &syntax, error);
+		return -1;
+	}
 	*valuep = value;
 	return 0;
 }
@@ -167,9 +181,11 @@ static int read_member(struct json_stream *stream, json_stream_visitor *visit, v
 	if (json_stream_value(stream, &key, error) < 0)
 		return -1;
 
+	stream->key_bytes += (int64_t)json_string_length(key);
 	r = expect(stream, ':', "':'", error);
 	if (r == 0)
 		r = visit(stream, json_string_value(key), context, error);
+	stream->key_bytes -= (int64_t)json_string_length(key);
 	json_decref(key);
 	return r;
 }
@@ -205,9 +221,12 @@ int json_stream_object(struct json_stream *stream, const char *noun, json_stream
 }
 
 int json_stream_read(const struct input *input, int64_t begin, int64_t end, const char *noun,
-                     json_stream_visitor *visit, void *context, struct error *error)
+                     const struct contents *contents, json_stream_visitor *visit, void *context,
+                     struct error *error)
 {
-	struct json_stream stream = { .input = input, .noun = noun, .position = begin, .end = end };
+	struct json_stream stream = {
+		.input = input, .noun = noun, .position = begin, .end = end, .contents = contents
+	};
 	int after;
 
 	if (expect(&stream, '{', "'{'", error) < 0 ||

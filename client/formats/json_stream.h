@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "client/formats/contents.h"
 #include "client/formats/input.h"
 
 struct json_stream;
@@ -14,11 +15,15 @@ struct json_stream;
 typedef int json_stream_visitor(struct json_stream *stream, const char *key, void *context,
                                 struct error *error);
 
-/* The file's bytes from @begin up to @end are one object. Errors call it "its @noun". */
+/*
+ * The file's bytes from @begin up to @end are one object. Errors call it "its @noun". Reading it
+ * stays within the memory that @contents have left.
+ */
 int json_stream_read(const struct input *input, int64_t begin, int64_t end, const char *noun,
-                     json_stream_visitor *visit, void *context, struct error *error);
+                     const struct contents *contents, json_stream_visitor *visit, void *context,
+                     struct error *error);
 
-/* A string of any size, or another value of up to 256 KiB. The caller owns it. */
+/* A string, or another value of up to 256 KiB. The caller owns it. */
 int json_stream_value(struct json_stream *stream, json_t **valuep, struct error *error);
 
 /* An object of any size. null is an empty one. */

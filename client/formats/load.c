@@ -42,7 +42,7 @@ static int check_options(struct load *load, struct error *error)
 	return 0;
 }
 
-/* This saves a load that cannot succeed. Only the publish decides. */
+/* This saves a load that cannot succeed. Only the publish decides, in the same words. */
 static int check_version(const struct load *load, const char *name, struct error *error)
 {
 	const uint64_t *expected = load->options.if_version;
@@ -57,9 +57,11 @@ static int check_version(const struct load *load, const char *name, struct error
 	if (current == 0)
 		return error_set(error, ERROR_CONFLICT, "%s is absent, not at version %" PRIu64,
 		                 text_quote(name).chars, *expected);
-	return error_set(
-		error, ERROR_CONFLICT, "%s %s at version %" PRIu64 ", but if_version is %" PRIu64,
-		text_quote(name).chars, *expected ? "is" : "exists already,", current, *expected);
+	if (*expected == 0)
+		return error_set(error, ERROR_CONFLICT, "%s exists already, at version %" PRIu64,
+		                 text_quote(name).chars, current);
+	return error_set(error, ERROR_CONFLICT, "%s is at version %" PRIu64 ", not %" PRIu64,
+	                 text_quote(name).chars, current, *expected);
 }
 
 static int get_layout(const struct load *load, const struct stored_tensor *stored,

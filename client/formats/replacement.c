@@ -46,12 +46,27 @@ static int choose_paths(struct replacement *replacement, struct error *error)
 	return 0;
 }
 
+/*
+ * Only root can give a file away, and others only to a group of theirs. If the group has to change,
+ * the new one gets the permissions of everyone else. Where fchmod() fails, the file stays private.
+ */
+static void inherit_access(int fd, const struct stat *old)
+{
+	mode_t mode = old->st_mode & 0777;
+
+	if (fchown(fd, old->st_uid, old->st_gid) < 0 && fchown(fd, (uid_t)-1, old->st_gid) < 0)
+		mode = (mode & 0707) | (mode & 07) << 3;
+	fchmod(fd, mode);
+}
+
 static int create_file(struct replacement *replacement, struct error *error)
 {
 	struct stat old;
 	bool exists = stat(replacement->path, &old) == 0;
-	mode_t mode = exists ? old.st_mode & 0777 : 0666;
+	mode_t mode = exists ? 0600 : 0666;
 
+	if (!exists && errno == ENAMETOOLONG)
+		return error_errno(error, errno, "no file can have that name");
 	if (exists && !S_ISREG(old.st_mode))
 		return error_set(error, ERROR_INVALID_ARGUMENT, "it is %s",
 		                 S_ISDIR(old.st_mode) ? "a folder" : "not a regular file");
@@ -66,9 +81,8 @@ static int create_file(struct replacement *replacement, struct error *error)
 		return error_errno(error, errno, "no file can be made in %s",
 		                   text_quote(replacement->folder).chars);
 
-	/* This undoes the umask, so where it fails the file is only more private. */
 	if (exists)
-		fchmod(replacement->fd, mode);
+		inherit_access(replacement->fd, &old);
 	return 0;
 }
 

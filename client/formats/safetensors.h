@@ -20,3 +20,6 @@ enum dtype safetensors_dtype_from_name(const char *name);
 
 /* How many of a header's values, along the last dimension, make one of tcopy's elements. */
 int64_t safetensors_dtype_packing(enum dtype dtype);
+
+/* Whether a JSON object opens where the header would. */
+bool safetensors_has_header(const struct input_start *start);

@@ -14,11 +14,17 @@ struct listing {
 	bool has_metadata;
 };
 
+bool safetensors_has_header(const struct input_start *start)
+{
+	const char *json = start->bytes + SAFETENSORS_LENGTH_BYTES;
+
+	return json[strspn(json, " \t\r\n")] == '{';
+}
+
 /* Reads the header's length, and says what the file is if it has no such thing. */
 static int read_length(const struct input *input, int64_t *n_header_bytes, struct error *error)
 {
 	struct input_start start;
-	const char *json = start.bytes + SAFETENSORS_LENGTH_BYTES;
 	const char *impostor = NULL;
 	bool opens_object;
 	uint64_t length;
@@ -27,7 +33,7 @@ static int read_length(const struct input *input, int64_t *n_header_bytes, struc
 		return -1;
 	memcpy(&length, start.bytes, sizeof(length));
 	length = le64toh(length);
-	opens_object = json[strspn(json, " \t\r\n")] == '{';
+	opens_object = safetensors_has_header(&start);
 
 	if (!opens_object || length > SAFETENSORS_MAX_HEADER_BYTES)
 		impostor = impostor_identify(start.bytes, start.n_bytes);
@@ -216,7 +222,7 @@ int safetensors_list(const struct input *input, struct contents *contents, struc
 
 	listing.data_position = SAFETENSORS_LENGTH_BYTES + n_header_bytes;
 	if (json_stream_read(input, SAFETENSORS_LENGTH_BYTES, listing.data_position, "header",
-	                     read_member, &listing, error) < 0 ||
+	                     contents, read_member, &listing, error) < 0 ||
 	    contents_check_keys(contents, error) < 0 ||
 	    contents_file_order(contents, &order, error) < 0)
 		return -1;

@@ -3,7 +3,9 @@
  * dtype first after a padded header, so that a reader that maps the file finds each one aligned.
  */
 #include <endian.h>
+#include <inttypes.h>
 #include <jansson.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,24 +56,28 @@ static int place_tensors(struct contents *contents, struct error *error)
 	return 0;
 }
 
-/* Takes @value, which is NULL if there was no memory for it. */
-static int add_member(json_t *object, const char *key, json_t *value, struct error *error)
+/*
+ * Takes @value, which is NULL if there was no memory for it. Members are printed one by one: as one
+ * tree, they would take Jansson twenty times the header's size.
+ */
+static bool print_member(FILE *stream, bool is_first, const char *key, json_t *value)
 {
-	return json_object_set_new(object, key, value) < 0 ? error_no_memory(error) : 0;
+	json_t *member = json_pack("{s:o}", key, value);
+	bool printed = member && fputs(is_first ? "" : ",", stream) != EOF &&
+	               json_dumpf(member, stream, JSON_COMPACT | JSON_EMBED) == 0;
+
+	json_decref(member);
+	return printed;
 }
 
-static int add_metadata(json_t *root, const struct contents *contents, struct error *error)
+static bool print_metadata(FILE *stream, const struct contents *contents)
 {
-	json_t *metadata = json_object();
+	bool printed = fputs("\"" SAFETENSORS_METADATA_KEY "\":{", stream) != EOF;
 
-	if (add_member(root, SAFETENSORS_METADATA_KEY, metadata, error) < 0)
-		return -1;
-
-	for (size_t i = 0; i < contents->n_metadata; i++)
-		if (add_member(metadata, contents->metadata[i].key,
-		               json_string(contents->metadata[i].value), error) < 0)
-			return -1;
-	return 0;
+	for (size_t i = 0; printed && i < contents->n_metadata; i++)
+		printed = print_member(stream, i == 0, contents->metadata[i].key,
+		                       json_string(contents->metadata[i].value));
+	return printed && fputc('}', stream) != EOF;
 }
 
 static json_t *entry_new(const struct stored_tensor *tensor)
@@ -94,45 +100,49 @@ static json_t *entry_new(const struct stored_tensor *tensor)
 	                 (json_int_t)tensor->position + tensor->n_bytes);
 }
 
-static int encode(const json_t *root, struct header *header, struct error *error)
+/* Leaves the place for the length blank. */
+static bool print_header(FILE *stream, const struct contents *contents)
 {
-	size_t n_json = json_dumpb(root, NULL, 0, JSON_COMPACT);
-	size_t n_padded = align_up(n_json, MAX_ELEMENT_BYTES);
-	uint64_t length = htole64(n_padded);
-	char *bytes;
+	bool printed = fprintf(stream, "%*s{", SAFETENSORS_LENGTH_BYTES, "") > 0 &&
+	               (contents->n_metadata == 0 || print_metadata(stream, contents));
 
-	if (n_padded > SAFETENSORS_MAX_HEADER_BYTES)
-		return error_set(error, ERROR_LIMIT,
-		                 "the header would take %zu bytes, over the limit of 100 MB",
-		                 n_padded);
-
-	bytes = malloc(sizeof(length) + n_padded);
-	if (!bytes || !n_json || !json_dumpb(root, bytes + sizeof(length), n_json, JSON_COMPACT)) {
-		free(bytes);
-		return error_no_memory(error);
-	}
-	memcpy(bytes, &length, sizeof(length));
-	memset(bytes + sizeof(length) + n_json, ' ', n_padded - n_json);
-
-	*header = (struct header){ bytes, sizeof(length) + n_padded };
-	return 0;
+	for (size_t i = 0; printed && i < contents->n_tensors; i++)
+		printed = print_member(stream, i + contents->n_metadata == 0,
+		                       contents->tensors[i].key, entry_new(&contents->tensors[i]));
+	printed = printed && fputc('}', stream) != EOF;
+	while (printed && ftell(stream) % MAX_ELEMENT_BYTES != 0)
+		printed = fputc(' ', stream) != EOF;
+	return printed;
 }
 
 static int make_header(const struct contents *contents, struct header *header, struct error *error)
 {
-	json_t *root = json_object();
-	int r = root ? 0 : error_no_memory(error);
+	char *bytes = NULL;
+	size_t n_bytes;
+	FILE *stream = open_memstream(&bytes, &n_bytes);
+	uint64_t length;
+	bool printed;
 
-	if (r == 0 && contents->n_metadata > 0)
-		r = add_metadata(root, contents, error);
-	for (size_t i = 0; r == 0 && i < contents->n_tensors; i++)
-		r = add_member(root, contents->tensors[i].key, entry_new(&contents->tensors[i]),
-		               error);
-	if (r == 0)
-		r = encode(root, header, error);
+	if (!stream)
+		return error_no_memory(error);
+	printed = print_header(stream, contents);
+	if (fclose(stream) != 0 || !printed || !bytes) {
+		free(bytes);
+		return error_no_memory(error);
+	}
 
-	json_decref(root);
-	return r;
+	length = n_bytes - sizeof(length);
+	if (length > SAFETENSORS_MAX_HEADER_BYTES) {
+		free(bytes);
+		return error_set(error, ERROR_LIMIT,
+		                 "the header would take %" PRIu64
+		                 " bytes, over the limit of 100 MB",
+		                 length);
+	}
+	length = htole64(length);
+	memcpy(bytes, &length, sizeof(length));
+	*header = (struct header){ bytes, n_bytes };
+	return 0;
 }
 
 int safetensors_lay_out(struct contents *contents, struct header *header, struct error *error)

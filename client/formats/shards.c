@@ -48,8 +48,7 @@ static int open_shard(struct index *index, const char *name, struct error *error
 	r = checkpoint_add_file(index->checkpoint, path, name, error);
 	free(path);
 	if (r < 0 && error->code == ERROR_NOT_FOUND)
-		return error_set(error, ERROR_NOT_FOUND, "the shard %s is missing",
-		                 text_quote(name).chars);
+		return error_prefix(error, "the shard %s is missing", text_quote(name).chars);
 	if (r < 0)
 		return error_prefix(error, "shard %s", text_quote(name).chars);
 
@@ -137,13 +136,13 @@ static int read_index(struct index *index, const struct input *input, struct err
 		                 "it has %s, over the limit of 100 MB for an index",
 		                 text_size(input->n_bytes).chars);
 
-	if (json_stream_read(input, (int64_t)begin, input->n_bytes, "text", read_member, index,
-	                     error) < 0)
+	if (json_stream_read(input, (int64_t)begin, input->n_bytes, "text",
+	                     &index->checkpoint->contents, read_member, index, error) < 0)
 		return -1;
 	if (index->checkpoint->n_files == 0)
 		return damaged(error, "it is JSON with no \"weight_map\", or an empty one, so not "
 		                      "an index of shards");
-	return contents_check_keys(&index->checkpoint->contents, error);
+	return 0;
 }
 
 static int place_tensors(struct contents *contents, const struct keys *keys, size_t file,

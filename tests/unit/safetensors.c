@@ -182,6 +182,33 @@ TEST(what_would_take_unbounded_memory_is_refused)
 	ck_assert_contains(error.message, "over the limit of 200.0 MiB of memory");
 }
 
+/* As with a later shard, other files have taken nearly all of the memory. */
+TEST(text_is_refused_unless_it_fits_twice_into_the_memory_left)
+{
+	static const struct {
+		int key_bytes, value_bytes, result;
+	} cases[] = { { 1, 4900, 0 }, { 1, 5100, -1 }, { 5100, 1, -1 }, { 2600, 2600, -1 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct {
+			uint64_t length;
+			char json[8192];
+		} file;
+		struct input input;
+
+		file.length = sprintf(file.json, "{\"__metadata__\":{\"%*s\":\"%*s\"}}",
+		                      cases[i].key_bytes, "", cases[i].value_bytes, "");
+		input = input_of(&file, 8 + file.length, 8 + (int64_t)file.length);
+		contents_deinit(&contents);
+		ck_assert_done(contents_charge(&contents, CONTENTS_MAX_BYTES - 10000, &error),
+		               error);
+		ck_assert_int_eq(safetensors_list(&input, &contents, &error), cases[i].result);
+		if (cases[i].result < 0)
+			ck_assert_contains(error.message, "over the limit of 200.0 MiB of memory");
+		input_close(&input);
+	}
+}
+
 TEST(metadata_may_be_absent_null_empty_or_filled)
 {
 	ck_assert_done(list("{}", 0), error);

@@ -75,6 +75,13 @@ TEST(a_file_without_tensors_round_trips)
 	ck_assert_uint_eq(json_object_size(save_and_read("m")->header), 0);
 }
 
+HOST_TEST(a_file_loads_under_the_extension_of_another_format)
+{
+	file_write("in.npy", PAIR, counting + 2, 8);
+	ck_assert_ok(load("in.npy", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), "w=2");
+}
+
 TEST(loading_casts_floating_tensors_only)
 {
 	struct {
@@ -272,6 +279,8 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 		{ "empty", "the file is empty" },
 		{ "lfs", "a Git LFS pointer" },
 		{ "page", "an HTML page" },
+		{ "reply", "but JSON text" },
+		{ "link", "a symbolic link to 'absent', which leads nowhere" },
 		{ "pickle", "a pickle checkpoint" },
 		{ "overlap", "tensors overlap" },
 		{ "hole", "has a hole" },
@@ -298,7 +307,8 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	text_write("lfs", "version https://git-lfs.github.com/spec/v1\n");
 	text_write("page", "<!DOCTYPE html><title>404</title>");
 	text_write("pickle", "\x80\x02}q(X.weight");
-	shell_ok(": > empty; mkfifo pipe");
+	text_write("reply", "{\r\n  \"error\": 404\r\n}");
+	shell_ok(": > empty; mkfifo pipe; ln -s absent link");
 	ck_assert_ok(load("good", "m", TCOPY_SAME_DTYPE));
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
@@ -355,6 +365,36 @@ TEST(a_saved_file_keeps_the_permissions_of_the_one_it_replaces)
 	ck_assert_int_eq(stat("w.safetensors", &status), 0);
 	ck_assert_uint_eq(status.st_mode & 0777, 0660);
 	ck_assert_int_eq(scratch_count_files(), 1);
+}
+
+static void save_as_another_user(tcopy_client *roots UNUSED)
+{
+	tcopy_client *client = rig_become(1001, &(gid_t){ 2000 });
+
+	ck_assert_ok(tcopy_save(client, "member.safetensors", NULL, 0, NULL));
+	ck_assert_ok(tcopy_save(client, "stranger.safetensors", NULL, 0, NULL));
+}
+
+ROOT_TEST(a_saved_file_keeps_its_owner_and_group_or_admits_nobody_new)
+{
+	rig_admit_all_users();
+	shell_ok("chmod 777 . && for f in member root stranger; do echo >$f.safetensors; done && "
+	         "chmod 660 *.safetensors && chown 1002:2000 *.safetensors && chgrp 2001 "
+	         "stranger.*");
+
+	rig_join(rig_spawn(save_as_another_user));
+	ck_assert_ok(tcopy_save(rig.client, "root.safetensors", NULL, 0, NULL));
+	ck_assert_str_eq(shell_ok("stat -c '%%u:%%g %%a %%s' *.safetensors"),
+	                 "1001:2000 660 16\n1002:2000 660 16\n1001:1001 600 16\n");
+}
+
+HOST_TEST(a_name_that_is_too_long_is_refused_before_anything_is_written)
+{
+	char path[512];
+
+	sprintf(path, "%0300d.safetensors", 0);
+	ck_assert_refused(tcopy_save(rig.client, path, NULL, 0, NULL), TCOPY_ERROR_SYSTEM,
+	                  "no file can have that name");
 }
 
 static void kill_self(int number UNUSED)

@@ -1,4 +1,6 @@
 /* Hugging Face folders, and their indexes of shards. */
+#include <stdio.h>
+
 #include "tests/service/formats/support.h"
 
 #define INDEX "model.safetensors.index.json"
@@ -57,7 +59,10 @@ TEST(a_snapshot_of_the_hub_cache_loads_through_its_links)
 
 	shell_ok("rm hub/blobs/3");
 	ck_assert_refused(load("hub/snapshots/f00d", "m", TCOPY_SAME_DTYPE), TCOPY_ERROR_NOT_FOUND,
-	                  "the shard '" SECOND "' is missing");
+	                  "the shard '" SECOND
+	                  "' is missing: it is a symbolic link to '../../blobs/3'");
+	shell_ok("rm hub/blobs/1");
+	check_refused("hub/snapshots/f00d", "link to '../../blobs/1', which leads nowhere");
 }
 
 TEST(an_index_loads_however_it_was_written)
@@ -142,4 +147,36 @@ TEST(an_index_may_tie_weights)
 	           "{\"metadata\":{\"head\":\"w\"},\"weight_map\":{\"w\":\"" FIRST "\"}}");
 	check_loads("m", "w=1 head=1 head:w format:pt");
 	ck_assert_int_eq(rig_status("storages"), 1);
+}
+
+HOST_TEST(the_first_value_of_a_metadata_key_wins)
+{
+	file_write("a",
+	           "{\"__metadata__\":{\"y\":\"2\",\"x\":\"2\"}," ENTRY("a", "F32", "1", "0,4") "}",
+	           counting, 4);
+	file_write("b",
+	           "{\"__metadata__\":{\"y\":\"3\",\"z\":\"3\"}," ENTRY("b", "F32", "1", "0,4") "}",
+	           counting, 4);
+	text_write(INDEX, "{\"weight_map\":{\"a\":\"a\",\"b\":\"b\"},\"metadata\":{\"x\":\"1\"}}");
+	check_loads(".", "a=0 b=0 x:1 y:2 z:3");
+}
+
+HOST_TEST(tcopyctl_loads_more_shards_than_its_soft_descriptor_limit)
+{
+	char index[2048], *end = stpcpy(index, "{\"weight_map\":");
+
+	for (int i = 0; i < 100; i++) {
+		char name[16], json[128];
+
+		sprintf(name, "s%d", i);
+		sprintf(json, "{" ENTRY("%s", "F32", "1", "0,4") "}", name);
+		file_write(name, json, counting, 4);
+		end += sprintf(end, "%c\"%s\":\"%s\"", i ? ',' : '{', name, name);
+	}
+	stpcpy(end, "}}");
+	text_write(INDEX, index);
+
+	ck_assert_contains(shell("ulimit -n 64; tcopyctl load . m")->err, "descriptor limit of 64");
+	shell_ok("ulimit -Sn 64; tcopyctl load . m");
+	ck_assert_int_eq(rig_status("storages"), 100);
 }

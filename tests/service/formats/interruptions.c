@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -168,6 +169,30 @@ TEST(if_version_is_checked_before_the_file_and_again_at_the_publish)
 	version = 2;
 	ck_assert_ok(load_with("big", "m", options));
 	ck_assert_str_eq(summarise("m"), "big=0");
+}
+
+HOST_TEST(a_conflict_reads_the_same_whichever_check_finds_it)
+{
+	static const struct {
+		const char *name;
+		uint64_t version;
+	} conflicts[] = { { "absent", 1 }, { "m", 0 }, { "m", 7 } };
+
+	prepare();
+	for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++) {
+		const uint64_t *version = &conflicts[i].version;
+		tcopy_publish_options options = { .size = sizeof(options), .if_version = version };
+		char message[256];
+
+		ck_assert_int_eq(
+			tcopy_publish(rig.client, conflicts[i].name, NULL, 0, &options, NULL),
+			TCOPY_ERROR_CONFLICT);
+		snprintf(message, sizeof(message), "cannot load 'in': %s", tcopy_last_error());
+		ck_assert_int_eq(load_with("in", conflicts[i].name,
+		                           (tcopy_load_options){ .if_version = version }),
+		                 TCOPY_ERROR_CONFLICT);
+		ck_assert_str_eq(tcopy_last_error(), message);
+	}
 }
 
 TEST(a_model_that_does_not_fit_leaves_nothing)
