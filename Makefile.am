@@ -22,7 +22,7 @@ check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 CLEAN_FOLDERS =
-EXTRA_DIST = README.md docs scripts
+EXTRA_DIST = .gitignore README.md docs scripts
 TESTS =
 
 include src/local.mk
@@ -34,6 +34,9 @@ include examples/local.mk
 include bench/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -r {} +
 
 clean-local:
 	rm -rf $(CLEAN_FOLDERS)

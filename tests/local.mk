@@ -5,6 +5,22 @@ AM_TESTS_ENVIRONMENT = \
 	export PATH="$(abs_top_builddir)/bin:$$PATH"; \
 	export STANDIN_DIR="$(abs_top_builddir)/tests/standin/.libs";
 
+# PYTHON must have the packages in tests/python/requirements.txt. PYTEST_FLAGS are pytest's.
+EXTRA_DIST += tests/python
+.PHONY: check-python
+if WITH_PYTHON
+if WITH_CUDA
+python_standin = tests/standin/libcuda.la
+endif
+check-python: all
+	$(MAKE) $(AM_MAKEFLAGS) python-package $(python_standin)
+	$(AM_TESTS_ENVIRONMENT) test -n "$(python_standin)" || unset STANDIN_DIR; \
+	PYTHONPATH="$(abs_top_builddir)/python" $(PYTHON) -m pytest $(top_srcdir)/tests/python $(PYTEST_FLAGS)
+else
+check-python:
+	@echo "This build has no Python package: configure --with-python." >&2; exit 1
+endif
+
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = \
