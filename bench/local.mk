@@ -13,11 +13,10 @@ bin_gpu_model_SOURCES = bench/gpu_model.c bench/gpu_support.c bench/gpu_support.
 bin_gpu_model_LDADD = client/libclient.la $(JANSSON_LIBS)
 endif
 
-# PYTHON must have PyTorch.
+# PYTHON must have PyTorch and NumPy.
 .PHONY: bench
 bench: all
-	bin/tcopyctl run --threads 2 -- $(PYTHON) $(top_srcdir)/bench/host_copy.py \
-		client/.libs/libtcopy.so
+	PYTHONPATH=python $(PYTHON) $(top_srcdir)/bench/host_copy.py
 
 # It must have safetensors too, and huggingface_hub unless MODEL names a .safetensors file.
 .PHONY: bench-models
