@@ -1,5 +1,5 @@
 # The GPU bundle: everything that only hardware can check, in a folder that runs anywhere.
-EXTRA_DIST += tests/gpu/test_bundle.py
+EXTRA_DIST += tests/gpu/python tests/gpu/test_bundle.py
 .PHONY: gpu-bundle check-gpu-bundle
 
 if WITH_CUDA
@@ -35,7 +35,8 @@ gpu-bundle: all
 	$(INSTALL_SCRIPT) $(top_srcdir)/tests/gpu/probes/runtime-ipc.sh $@/bin
 	$(INSTALL_DATA) $(top_srcdir)/tests/gpu/python/*.py $(top_srcdir)/bench/gpu_torch.py $@/python
 if WITH_PYTHON
-	$(MKDIR_P) $@/python/tcopy && ln -s ../../bin $@/python/tcopy/bin
+	$(MKDIR_P) $@/python/tcopy/bin
+	ln -s ../../../bin/tcopyctl ../../../bin/tcopyd $@/python/tcopy/bin
 	$(INSTALL_DATA) $(top_srcdir)/client/python/tcopy/*.py $@/python/tcopy
 	$(INSTALL) -s python/tcopy/_core.abi3.so $@/python/tcopy
 endif

@@ -128,6 +128,10 @@ class Bundle(unittest.TestCase):
             for case in ("load", "load-to-bfloat16", "swap"):
                 self.assertIn(f"figure {case}.tcopy ", printed)
 
+    def test_its_python_package_works_and_notices_wrong_data(self):
+        self.assertEqual(run("package")["steps"]["package"]["result"], "pass")
+        self.assertEqual(failures(run("package", STANDIN_ZEROS="ipc")), {"package"})
+
     def test_a_failing_export_is_named(self):
         call = "cuMemExportToShareableHandle"
         report = run("share-vmm", "share-ipc", STANDIN_FAIL=f"{call}:*")

@@ -1,15 +1,14 @@
-"""A process with no framework borrows a PyTorch tensor's memory, and its lender is killed."""
+"""tcopy adopts a PyTorch tensor, another process computes on it, and its lender is killed."""
 
 import os
 import time
 
 import step
-from driver import Gpu
 
 # Two tensors of this size come from one of the allocator's blocks.
 N_VALUES = 512 * 1024
 LENT = range(N_VALUES)
-WRITTEN = range(N_VALUES, 0, -1)
+DOUBLED = range(0, 2 * N_VALUES, 2)
 READING_S = 0.5
 
 
@@ -19,63 +18,72 @@ def start_torch(expandable):
     return step.need_torch()
 
 
-def new_tensor(torch):
-    tensor = torch.arange(N_VALUES, dtype=torch.int32, device="cuda")
-    torch.cuda.synchronize()
-    return tensor
+def new_array(torch):
+    """Its kernel may still be running: waiting for that is tcopy's job."""
+    return torch.arange(N_VALUES, dtype=torch.int32, device="cuda")
 
 
 def lend(borrower):
     torch = start_torch(expandable=False)
-    tensors = new_tensor(torch), new_tensor(torch)
-    tensor = max(tensors, key=lambda tensor: tensor.data_ptr())
-    gpu = Gpu()
-    if not gpu.can_lend(tensor.data_ptr()):
-        step.fail("the driver says that PyTorch's ordinary memory has no IPC handles")
-    borrower.send(**gpu.lend(tensor.data_ptr()))
+    client = step.need_tcopy().connect()
+    arrays = torch.zeros(N_VALUES, dtype=torch.int32, device="cuda"), new_array(torch)
+    array = arrays[1]
+    if any(block["address"] == array.data_ptr() for block in torch.cuda.memory_snapshot()):
+        step.fail("PyTorch put the tensor at the start of an allocation, so no offset is tested")
+
+    tensor = client.adopt(array)
+    if tensor.torch().data_ptr() != array.data_ptr():
+        step.fail("the adopted tensor is not the array's own memory")
+    borrower.send(token=tensor.share())
 
     borrower.receive()
-    step.expect_values(tensor.tolist(), WRITTEN, "the tensor, after the borrower wrote")
+    step.expect_values(array.tolist(), DOUBLED, "the array, after the borrower wrote")
     borrower.send()
     borrower.receive()
 
 
-def inspect_expandable(_parent):
-    tensor = new_tensor(start_torch(expandable=True))
-    if Gpu().can_lend(tensor.data_ptr()):
-        step.fail("the driver says that expandable_segments memory has IPC handles")
+def lend_expandable(_parent):
+    tcopy = step.need_tcopy()
+    array = new_array(start_torch(expandable=True))
+    client = tcopy.connect()
+    try:
+        client.adopt(array)
+    except tcopy.Unsupported as error:
+        print(f"with expandable_segments: {error}")
+    else:
+        step.fail("expandable_segments memory was adopted, though it has no IPC handle")
+    step.expect_values(step.read(client.put(array)), LENT, "a copy of expandable_segments memory")
 
 
 def borrow(lender):
-    description = lender.receive()
-    if description["offset"] == 0:
-        step.fail("PyTorch put the tensor at the start of an allocation, so no offset is tested")
-    gpu = Gpu()
-    address = gpu.open(description)
-    step.expect_values(gpu.read(address, N_VALUES), LENT, "the borrowed tensor")
-    gpu.write(address, WRITTEN)
+    torch = start_torch(expandable=False)
+    token = lender.receive()["token"]
+    client = step.need_tcopy().connect()
+    tensor = client.attach(token)
+    step.expect_values(step.read(tensor), LENT, "the daemon's copy of the adopted tensor")
+    view = tensor.torch()
+    view += view
+    torch.cuda.synchronize()
     lender.send()
     lender.receive()
 
     lender.kill()
     deadline = time.monotonic() + READING_S
     while time.monotonic() < deadline:
-        step.expect_values(gpu.read(address, N_VALUES), WRITTEN, "a dead lender's tensor")
-    gpu.close(address, description)
+        step.expect_values(view.tolist(), DOUBLED, "a dead lender's tensor")
+    del view, tensor
 
-    own, _ = gpu.allocate("ipc", 4 * N_VALUES)
-    gpu.write(own, LENT)
-    step.expect_values(gpu.read(own, N_VALUES), LENT, "new memory, after the lender's death")
-    return description["offset"]
+    own = client.put(new_array(torch), sharing="ipc")
+    step.expect_values(step.read(own), LENT, "new memory, after the lender's death")
 
 
 def main():
+    step.need_tcopy()
     lender = step.Peer("lender", lend)
-    inspector = step.Peer("process with expandable_segments", inspect_expandable)
-    offset = borrow(lender)
-    print(f"a tensor at byte {offset} of its allocation is read, written and outlives its lender")
-    inspector.receive()
-    return "PyTorch's memory is borrowed and outlives its lender; expandable_segments has no handle"
+    expandable = step.Peer("process with expandable_segments", lend_expandable)
+    borrow(lender)
+    expandable.receive()
+    return "PyTorch's memory is adopted and outlives its lender; expandable_segments is refused"
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the steps share: how they end, and the processes that they start."""
 
+import array
 import importlib
 import json
 import os
@@ -39,6 +40,11 @@ def expect_values(found, wanted, what):
             fail(f"wrong data in {what}: {value}, not {right}, at element {index}")
 
 
+def read(tensor):
+    """An int32 Tensor's values, in a flat list, as tcopy itself sees them."""
+    return tensor.copy_to(array.array("i", bytes(tensor.nbytes)), reshape=True).tolist()
+
+
 def _import(name):
     try:
         return importlib.import_module(name)
@@ -46,11 +52,18 @@ def _import(name):
         skip(f"the Python module {error.name} is missing")
 
 
-def need_torch():
+def need_tcopy():
+    if sys.hexversion < 0x030B0000:
+        skip("the package needs Python 3.11 or later")
+    return _import("tcopy")
+
+
+def need_torch(device="cuda"):
     torch = _import("torch")
-    if not torch.cuda.is_available():
-        skip("torch sees no GPU")
-    torch.cuda.init()
+    if device != "cpu":
+        if not torch.cuda.is_available():
+            skip("torch sees no GPU")
+        torch.cuda.init()
     return torch
 
 
@@ -65,11 +78,11 @@ def need_cupy():
     return cupy
 
 
-def need_jax():
+def need_jax(device="cuda"):
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     jax = _import("jax")
     try:
-        jax.devices("gpu")
+        jax.devices("cpu" if device == "cpu" else "gpu")
     except RuntimeError as error:
         skip(f"jax sees no GPU: {error}")
     return jax
@@ -87,19 +100,18 @@ def _attempt(function, *arguments):
 
 
 class Channel:
-    """Carries JSON objects, each with at most one descriptor, under the key "fd"."""
+    """Carries small JSON objects."""
 
     def __init__(self, name, connection):
         self.name = name
         self._socket = connection
 
     def send(self, **message):
-        fds = [message.pop("fd")] if "fd" in message else []
-        socket.send_fds(self._socket, [json.dumps(message).encode()], fds)
+        self._socket.send(json.dumps(message).encode())
 
     def receive(self):
         try:
-            data, fds, _, _ = socket.recv_fds(self._socket, 65536, 1)
+            data = self._socket.recv(65536)
         except TimeoutError:
             fail(f"the {self.name} hangs: no answer in {PATIENCE_S} s")
         if not data:
@@ -110,28 +122,28 @@ class Channel:
             skip(message["cause"])
         if message.get("status") == FAILED:
             fail(f"in the {self.name}: {message['cause']}")
-        return message | {"fd": fds[0]} if fds else message
+        return message
 
 
 class Peer(Channel):
-    """Runs role(parent) in a new process. CUDA does not survive a fork, so start peers first."""
+    """Forks to run role(parent, *arguments). CUDA does not survive that, so start peers first."""
 
-    def __init__(self, name, role):
+    def __init__(self, name, role, *arguments):
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._pid = os.fork()
         if self._pid == 0:
             ours.close()
-            self._serve(role, Channel("parent", theirs))
+            self._serve(role, Channel("parent", theirs), arguments)
         theirs.close()
         ours.settimeout(PATIENCE_S)
         super().__init__(name, ours)
         _peers.append(self)
 
     @staticmethod
-    def _serve(role, parent):
+    def _serve(role, parent, arguments):
         """Stays until it is killed or orphaned, so that sending to it never fails."""
         try:
-            status, cause = _attempt(role, parent)
+            status, cause = _attempt(role, parent, *arguments)
             parent.send(status=status, cause=cause)
             while True:
                 parent.receive()

@@ -45,6 +45,7 @@ const struct step steps[] = {
 
 	{ "service", "doctor", WITH_DAEMON "tcopyctl doctor", 60, false, NULL },
 	{ "service", "device", CHECK "device.test", 60, false, NULL },
+	{ "service", "package", WITH_DAEMON SCRIPT("package.py"), 30, false, "python3" },
 
 	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
 	{ "bench", "bench-model", WITH_DAEMON "gpu-model", 60, false, NULL },
@@ -53,10 +54,12 @@ const struct step steps[] = {
 	{ "interop", "runtime-ipc", WITH_DAEMON "sh \"$BUNDLE\"/bin/runtime-ipc.sh", 30, true,
 	  NULL },
 	PYTHON("interop", "cupy-ipc", WITH_DAEMON SCRIPT("cupy_ipc.py")),
-	PYTHON("interop", "dlpack-torch", SCRIPT("dlpack.py torch")),
-	PYTHON("interop", "dlpack-cupy", SCRIPT("dlpack.py cupy")),
-	PYTHON("interop", "dlpack-jax", SCRIPT("dlpack.py jax")),
-	PYTHON("interop", "adopt-torch", SCRIPT("adopt.py")),
+	PYTHON("interop", "dlpack-torch", WITH_DAEMON SCRIPT("frameworks.py torch")),
+	PYTHON("interop", "dlpack-cupy", WITH_DAEMON SCRIPT("frameworks.py cupy")),
+	PYTHON("interop", "dlpack-jax", WITH_DAEMON SCRIPT("frameworks.py jax")),
+	PYTHON("interop", "frameworks", WITH_DAEMON SCRIPT("frameworks.py torch cupy jax")),
+	PYTHON("interop", "adopt-torch", WITH_DAEMON SCRIPT("adopt.py")),
+	PYTHON("interop", "model-torch", WITH_DAEMON SCRIPT("model.py")),
 
 	{ "sanitizer", "memcheck", "CK_RUN_SUITE=copy " SANITIZE "memcheck device.test", 60, true,
 	  "compute-sanitizer" },
