@@ -1,11 +1,4 @@
-EXTRA_DIST += \
-	tests/gpu/probes/runtime-ipc.sh \
-	tests/gpu/python/adopt.py \
-	tests/gpu/python/capsule.py \
-	tests/gpu/python/cupy_ipc.py \
-	tests/gpu/python/dlpack.py \
-	tests/gpu/python/driver.py \
-	tests/gpu/python/step.py
+EXTRA_DIST += tests/gpu/probes/runtime-ipc.sh
 
 if WITH_CUDA
 check_PROGRAMS += bin/gpu-probe
