@@ -42,10 +42,10 @@ bool succeeded(tcopy_status status);
 bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes);
 
 /* These take the object, even if they fail. */
-PyObject *from_client(tcopy_client *client);
-PyObject *from_bundle(tcopy_bundle *bundle);
-PyObject *from_fence(tcopy_fence *fence);
-PyObject *from_lock(tcopy_lock *lock);
+PyObject *from_client(tcopy_client *object);
+PyObject *from_bundle(tcopy_bundle *object);
+PyObject *from_fence(tcopy_fence *object);
+PyObject *from_lock(tcopy_lock *object);
 
 PyObject *from_tensor(tcopy_tensor tensor);
 PyObject *from_dims(const int64_t *values, int count);
