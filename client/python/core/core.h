@@ -68,8 +68,8 @@ int to_fence(PyObject *object, void *fence);
 int to_tensor(PyObject *object, void *tensor);
 int to_address(PyObject *object, void *pointer);
 int to_dtype(PyObject *object, void *dtype); /* None is TCOPY_SAME_DTYPE */
-int to_dims(PyObject *object, void *dims);
-int to_condition(PyObject *object, void *condition);
+int to_dims(PyObject *object, void *result);
+int to_condition(PyObject *object, void *result);
 
 /* Room for an item for each of a list's, zeroed. Give it to PyMem_Free(). */
 void *allocate_for(PyObject *list, size_t item_bytes, size_t *count);
