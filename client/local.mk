@@ -11,6 +11,7 @@ client_libclient_la_SOURCES = \
 	client/lib/copy.c \
 	client/lib/copy_request.c client/lib/copy_request.h \
 	client/lib/devices.c client/lib/devices.h \
+	client/lib/dial.c client/lib/dial.h \
 	client/lib/fence.c client/lib/fence.h \
 	client/lib/fork.c client/lib/fork.h \
 	client/lib/handle.c client/lib/handle.h \

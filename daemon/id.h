@@ -5,3 +5,5 @@
 
 /* Above 0, and above every id of an earlier daemon since the machine started. */
 uint64_t id_next(void);
+/* Lower ones are an earlier daemon's. */
+uint64_t id_first(void);

@@ -1,7 +1,5 @@
-bin_PROGRAMS += bin/tcopyd
-bin_tcopyd_SOURCES = \
+daemon_sources = \
 	daemon/id.c daemon/id.h \
-	daemon/main.c \
 	daemon/options.c daemon/options.h \
 	daemon/memory/allocator.c daemon/memory/allocator.h \
 	daemon/memory/cgroup.c daemon/memory/cgroup.h \
@@ -9,6 +7,14 @@ bin_tcopyd_SOURCES = \
 	daemon/memory/lease.c daemon/memory/lease.h \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
 	daemon/memory/segments.c daemon/memory/segments.h \
+	daemon/recovery/catalogue.c daemon/recovery/catalogue.h \
+	daemon/recovery/inheritance.c daemon/recovery/inheritance.h \
+	daemon/recovery/keeper.c daemon/recovery/keeper.h \
+	daemon/recovery/notify.c daemon/recovery/notify.h \
+	daemon/recovery/record.c daemon/recovery/record.h \
+	daemon/recovery/restore.c daemon/recovery/restore.h \
+	daemon/recovery/store.c daemon/recovery/store.h \
+	daemon/recovery/supervisor.c daemon/recovery/supervisor.h \
 	daemon/registry/account.c daemon/registry/account.h \
 	daemon/registry/bundle.c daemon/registry/bundle.h \
 	daemon/registry/edition.c daemon/registry/edition.h \
@@ -25,16 +31,18 @@ bin_tcopyd_SOURCES = \
 	daemon/requests/diagnosis.c \
 	daemon/requests/fork.c \
 	daemon/requests/mappings.c \
+	daemon/requests/metrics.c daemon/requests/metrics.h \
 	daemon/requests/names.c \
 	daemon/requests/requests.c daemon/requests/requests.h \
 	daemon/requests/status.c \
 	daemon/requests/tensors.c \
 	daemon/requests/tokens.c \
 	daemon/requests/waits.c \
+	daemon/server/backlog.c daemon/server/backlog.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/devices.c daemon/server/devices.h \
+	daemon/server/endpoint.c daemon/server/endpoint.h \
 	daemon/server/listener.c daemon/server/listener.h \
-	daemon/server/notify.c daemon/server/notify.h \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/server.c daemon/server/server.h \
 	daemon/trial/channel.c daemon/trial/channel.h \
@@ -43,4 +51,7 @@ bin_tcopyd_SOURCES = \
 	daemon/work/batch.c daemon/work/batch.h \
 	daemon/work/order.c daemon/work/order.h \
 	daemon/work/worker.c daemon/work/worker.h
+
+bin_PROGRAMS += bin/tcopyd
+bin_tcopyd_SOURCES = daemon/main.c $(daemon_sources)
 bin_tcopyd_LDADD = proto/libproto.la src/libcore.la $(EVENT_LIBS)

@@ -1,9 +1,12 @@
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "daemon/recovery/supervisor.h"
 #include "daemon/server/server.h"
 #include "daemon/trial/helper.h"
 #include "src/base/log.h"
@@ -21,9 +24,32 @@ static void raise_descriptor_limit(void)
 	}
 }
 
+/* A socket or a segment must never take the place of the log, nor of an inherited descriptor. */
+static void occupy_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+}
+
+static int serve(const struct options *options, struct inheritance *inheritance,
+                 struct error *error)
+{
+	struct server *server;
+	int r;
+
+	if (server_new(options, inheritance, &server, error) < 0)
+		return -1;
+
+	inheritance_deinit(inheritance);
+	r = server_run(server, error);
+	server_free(server);
+	return r;
+}
+
 int main(int argc, char **argv)
 {
-	struct server *server = NULL;
+	struct inheritance inheritance;
 	struct options options;
 	struct error error;
 	int r;
@@ -31,6 +57,7 @@ int main(int argc, char **argv)
 	if (argc == 3 && strcmp(argv[1], HELPER_FLAG) == 0)
 		helper_main(argv[2]);
 
+	raise_descriptor_limit();
 	r = options_parse(argc, argv, &options, &error);
 	if (r < 0) {
 		fprintf(stderr, "tcopyd: %s\nTry 'tcopyd --help'.\n", error.message);
@@ -40,12 +67,14 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 
 	signal(SIGPIPE, SIG_IGN);
-	raise_descriptor_limit();
-	r = server_new(&options, &server, &error);
-	if (r == 0)
-		r = server_run(server, &error);
+	occupy_standard_descriptors();
+	r = inheritance_init(&inheritance, &error);
+	if (r == 0 && options.supervise && !is_supervised(&inheritance))
+		r = supervisor_run(argv, &options, &inheritance, &error);
+	else if (r == 0)
+		r = serve(&options, &inheritance, &error);
 	if (r < 0)
 		log_error("%s", error.message);
-	server_free(server);
+	inheritance_deinit(&inheritance);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

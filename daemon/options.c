@@ -22,8 +22,11 @@ static const char help[] =
 	"  --socket PATH               where to listen; by default $TCOPY_SOCKET, else\n"
 	"                              $XDG_RUNTIME_DIR/tcopy.sock, else /run/tcopy/tcopy.sock\n"
 	"  --socket-mode MODE          who may connect (0600)\n"
+	"  --supervise                 keep names across crashes, and restart on SIGHUP\n"
 	"  --threads N                 threads for a host copy (one a processor, at most 8)\n"
 	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
+	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
+	"                              connections, handles, bundles, tokens or waits\n"
 	"  --cuda-sharing WAY          vmm (descriptors), ipc (IPC handles), or auto to try both\n"
 	"  --trial-timeout SECONDS     how long auto waits for each way (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"
@@ -70,9 +73,23 @@ static bool parse_size(const char *size, struct limit_option *limit)
 	return (!*unit || strcasecmp(unit, "B") == 0) && limit->amount <= (double)LAYOUT_MAX_BYTES;
 }
 
-static int parse_limit(const char *argument, struct options *options, struct error *error)
+static bool set_allowance(const char *name, const struct limit_option *limit,
+                          struct options *options)
 {
-	struct limit_option limit = { .argument = argument };
+	for (size_t i = 0; i < N_ALLOWANCES; i++) {
+		if (limit->is_for_each_user && !limit->is_percentage &&
+		    strcasecmp(text_trim(name).chars, allowance_types[i].name) == 0) {
+			options->allowances[i] = (uint64_t)limit->amount;
+			return true;
+		}
+	}
+	return false;
+}
+
+static int parse_limit(const char *argument, bool is_for_each_user, struct options *options,
+                       struct error *error)
+{
+	struct limit_option limit = { .argument = argument, .is_for_each_user = is_for_each_user };
 	const char *equals = strchr(argument, '=');
 	struct text device = { "" };
 
@@ -86,6 +103,8 @@ static int parse_limit(const char *argument, struct options *options, struct err
 		                 options->n_memory_limits);
 
 	text_append(&device, "%.*s", (int)(equals - argument), argument);
+	if (set_allowance(device.chars, &limit, options))
+		return 0;
 	if (device_name_parse(device.chars, &limit.device, error) < 0)
 		return -1;
 	options->memory_limits[options->n_memory_limits++] = limit;
@@ -120,8 +139,12 @@ static int apply(int letter, const char *argument, struct options *options, stru
 	case 't':
 		return parse_number(argument, 10, 1, MAX_THREADS, "a number from 1 to 1024",
 		                    &options->n_threads, error);
+	case 'S':
+		options->supervise = true;
+		return 0;
 	case 'M':
-		return parse_limit(argument, options, error);
+	case 'U':
+		return parse_limit(argument, letter == 'U', options, error);
 	case 'c':
 		return parse_sharing(argument, &options->cuda_sharing, error);
 	case 'T':
@@ -143,8 +166,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	static const struct option table[] = {
 		{ "socket", required_argument, NULL, 's' },
 		{ "socket-mode", required_argument, NULL, 'm' },
+		{ "supervise", no_argument, NULL, 'S' },
 		{ "threads", required_argument, NULL, 't' },
 		{ "memory-limit", required_argument, NULL, 'M' },
+		{ "user-limit", required_argument, NULL, 'U' },
 		{ "cuda-sharing", required_argument, NULL, 'c' },
 		{ "trial-timeout", required_argument, NULL, 'T' },
 		{ "log-level", required_argument, NULL, 'l' },
@@ -157,6 +182,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 
 	*options = (struct options){ .socket_mode = 0600,
 		                     .trial_timeout_s = DEFAULT_TRIAL_TIMEOUT_S };
+	for (size_t i = 0; i < N_ALLOWANCES; i++)
+		options->allowances[i] = allowance_types[i].default_limit;
 	for (int at = optind; (letter = getopt_long(argc, argv, "+:h", table, &index)) != -1;
 	     at = optind) {
 		int r;

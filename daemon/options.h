@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "daemon/registry/account.h"
 #include "src/device/cuda/probe.h"
 
 /* DEVICE=SIZE */
@@ -11,16 +12,19 @@ struct limit_option {
 	struct device_name device;
 	double amount;
 	bool is_percentage; /* of the device's memory; else bytes */
+	bool is_for_each_user;
 };
 
 struct options {
 	const char *socket;
 	mode_t socket_mode;
+	bool supervise;
 	unsigned n_threads;
 	enum sharing cuda_sharing;
 	unsigned trial_timeout_s;
-	struct limit_option memory_limits[2 * CUDA_MAX_DEVICES];
+	struct limit_option memory_limits[4 * CUDA_MAX_DEVICES];
 	size_t n_memory_limits;
+	uint64_t allowances[N_ALLOWANCES]; /* for each user */
 };
 
 /* Returns 1 if it printed the help or the version, and there is nothing else to do. */

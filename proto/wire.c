@@ -32,6 +32,20 @@ Tcopy__Layout wire_from_layout(const struct layout *layout)
 	return message;
 }
 
+Tcopy__Layout wire_from_packed_layout(const struct packed_layout *layout, const int64_t *dims)
+{
+	Tcopy__Layout message = TCOPY__LAYOUT__INIT;
+
+	message.dtype = layout->dtype;
+	message.n_shape = message.n_strides = layout->rank;
+	message.shape = (int64_t *)dims;
+	message.strides = (int64_t *)dims + layout->rank;
+	message.offset = layout->offset;
+	message.conjugate = (layout->flags & LAYOUT_CONJUGATE) != 0;
+	message.negate = (layout->flags & LAYOUT_NEGATE) != 0;
+	return message;
+}
+
 ProtobufCBinaryData wire_from_device_id(const struct device_id *id)
 {
 	return (ProtobufCBinaryData){ device_id_is_host(id) ? 0 : sizeof(id->bytes),

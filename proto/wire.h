@@ -28,6 +28,7 @@ static inline const char *wire_chars(ProtobufCBinaryData bytes)
 
 ProtobufCBinaryData wire_from_string(const char *string);
 Tcopy__Layout wire_from_layout(const struct layout *layout);
+Tcopy__Layout wire_from_packed_layout(const struct packed_layout *layout, const int64_t *dims);
 ProtobufCBinaryData wire_from_device_id(const struct device_id *id);
 Tcopy__Error wire_from_error(const struct error *error);
 Tcopy__Export wire_from_export(const struct memory_export *export);

@@ -35,8 +35,11 @@ void check_driver(struct check *check)
 void check_daemon_driver(struct check *check)
 {
 	const Tcopy__Diagnosis *diagnosis = check->diagnosis;
-	size_t n_gpus = check->client->n_daemon_gpus;
+	struct welcome daemon;
+	size_t n_gpus;
 
+	link_get_welcome(&check->client->link, &daemon);
+	n_gpus = daemon.n_gpus;
 	for (size_t i = 0; i < n_gpus; i++)
 		for (enum sharing way = SHARING_VMM; way <= SHARING_IPC; way++)
 			json_array_append_new(check->further,
@@ -51,7 +54,7 @@ void check_daemon_driver(struct check *check)
 		                   ? " (the daemon's log has other GPUs' faults)"
 		                   : "");
 	else if (n_gpus == 0)
-		check_skip(check, "%s", check->client->no_gpu.message);
+		check_skip(check, "%s", daemon.no_gpu.message);
 	else
 		check_pass(check, "the daemon serves %zu GPU%s", n_gpus, n_gpus == 1 ? "" : "s");
 }

@@ -115,6 +115,12 @@ static const struct command commands[] = {
 		.function = command_clients,
 	},
 	{
+		.name = "metrics",
+		.synopsis = "metrics",
+		.summary = "Print counters and gauges for Prometheus",
+		.function = command_metrics,
+	},
+	{
 		.name = "doctor",
 		.synopsis = "doctor",
 		.summary = "Try everything out, and say what to fix",

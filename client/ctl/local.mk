@@ -12,6 +12,7 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/isolation.c client/ctl/isolation.h \
 	client/ctl/list.c \
 	client/ctl/main.c \
+	client/ctl/metrics.c \
 	client/ctl/output.c client/ctl/output.h \
 	client/ctl/parse.c client/ctl/parse.h \
 	client/ctl/progress.c client/ctl/progress.h \

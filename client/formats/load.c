@@ -42,28 +42,6 @@ static int check_options(struct load *load, struct error *error)
 	return 0;
 }
 
-/* This saves a load that cannot succeed. Only the publish decides, in the same words. */
-static int check_version(const struct load *load, const char *name, struct error *error)
-{
-	const uint64_t *expected = load->options.if_version;
-	uint64_t current;
-
-	if (!expected)
-		return 0;
-	if (name_get_version(load->fill.client, name, &current, error) < 0)
-		return -1;
-	if (current == *expected)
-		return 0;
-	if (current == 0)
-		return error_set(error, ERROR_CONFLICT, "%s is absent, not at version %" PRIu64,
-		                 text_quote(name).chars, *expected);
-	if (*expected == 0)
-		return error_set(error, ERROR_CONFLICT, "%s exists already, at version %" PRIu64,
-		                 text_quote(name).chars, current);
-	return error_set(error, ERROR_CONFLICT, "%s is at version %" PRIu64 ", not %" PRIu64,
-	                 text_quote(name).chars, current, *expected);
-}
-
 static int get_layout(const struct load *load, const struct stored_tensor *stored,
                       struct layout *layout, struct error *error)
 {
@@ -187,7 +165,7 @@ static int publish(const struct load *load, const char *name, uint64_t *version,
 static int load_run(struct load *load, const char *name, uint64_t *version, struct error *error)
 {
 	if (api_check_name(name, error) < 0 || check_options(load, error) < 0 ||
-	    check_version(load, name, error) < 0 ||
+	    publish_try(load->fill.client, name, load->options.if_version, error) < 0 ||
 	    meter_run(&load->meter, list_tensors, load, error) < 0)
 		return -1;
 

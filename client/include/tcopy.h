@@ -17,6 +17,9 @@
  *          references of its own, so neither process affects the other's. Fences, locks, ephemeral
  *          names and borrowed tensors stay the parent's. A child forked after CUDA started can use
  *          GPU tensors through the daemon, but cannot map them.
+ * Restarts If the daemon goes, the calls in flight fail with TCOPY_ERROR_DISCONNECTED, except that
+ *          waits for a name or a lock go on, and the next call connects again. Tensors from before
+ *          can be read through their mappings, and no more: open their names again.
  *
  * The library never prints, exits or touches signal handlers.
  */
@@ -152,6 +155,8 @@ tcopy_status tcopy_report_status(tcopy_client *client, char **json);
 tcopy_status tcopy_report_devices(tcopy_client *client, char **json);
 tcopy_status tcopy_report_names(tcopy_client *client, char **json);
 tcopy_status tcopy_report_clients(tcopy_client *client, char **json);
+/* The same for metrics, in Prometheus's text format. */
+tcopy_status tcopy_report_metrics(tcopy_client *client, char **text);
 
 /*
  * Runs one check of `tcopyctl doctor`, on a connection of its own, and gives {"name", "result",

@@ -51,6 +51,12 @@ static int adopt(tcopy_client *client, const struct end *array, const struct lay
 		tcopy_fence_free(fence);
 		return -1;
 	}
+	/* The request has found the daemon restarted, and the fence was the last one's. */
+	if (tcopy_fence_wait(fence, 0) != TCOPY_ERROR_TIMEOUT) {
+		tcopy_fence_free(fence);
+		handle_delete(client, tensor->id, error);
+		return adopt(client, array, layout, options, tensor, returned, error);
+	}
 
 	*returned = fence;
 	return 0;

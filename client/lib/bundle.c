@@ -40,6 +40,7 @@ static int start_bundle(tcopy_bundle *bundle, const Tcopy__Bundle *part, struct 
 	if (part->name.len > 0 && !(bundle->name = strndup(wire_chars(part->name), part->name.len)))
 		return error_no_memory(error);
 	bundle->version = part->version;
+	bundle->edition = part->edition;
 	bundle->total_entries = part->total_entries;
 	bundle->total_text_bytes = part->total_metadata_bytes;
 	bundle->entries = calloc(bundle->total_entries + 1, sizeof(*bundle->entries));
@@ -171,12 +172,15 @@ static int open_patiently(tcopy_client *client, const char *name, const tcopy_op
 	open.newer_than = options->newer_than;
 	WIRE_SET_REQUEST(&request, OPEN, open, &open);
 	while (bundle_fetch(client, 0, &request, bundlep, error) < 0) {
-		if ((error->code != ERROR_NOT_FOUND && error->code != ERROR_TIMEOUT) ||
-		    now_ms() >= patience.deadline_ms)
+		bool is_early = (error->code == ERROR_NOT_FOUND || error->code == ERROR_TIMEOUT) &&
+		                now_ms() < patience.deadline_ms;
+
+		if (is_early && (wait_for_version(client, name, &seen, &patience, error) == 0 ||
+		                 error->code == ERROR_TIMEOUT))
+			continue;
+		if (!patience_outlasts_restart(&patience, error))
 			return -1;
-		if (wait_for_version(client, name, &seen, &patience, error) < 0 &&
-		    error->code != ERROR_TIMEOUT)
-			return -1;
+		seen = options->newer_than;
 	}
 	return 0;
 }
@@ -194,7 +198,9 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 	return api_return(open_patiently(client, name, &chosen, bundle, &error), &error);
 }
 
-int name_get_version(tcopy_client *client, const char *name, uint64_t *version, struct error *error)
+/* 0 if the name is absent. */
+static int get_edition(tcopy_client *client, const char *name, uint64_t *edition,
+                       struct error *error)
 {
 	Tcopy__ListNames message = TCOPY__LIST_NAMES__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
@@ -205,7 +211,7 @@ int name_get_version(tcopy_client *client, const char *name, uint64_t *version, 
 	WIRE_SET_REQUEST(&request, LIST_NAMES, list_names, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_NAMES, &exchange, error);
 	if (r == 0)
-		*version = exchange.reply->names->n_names ? exchange.reply->names->names[0]->version
+		*edition = exchange.reply->names->n_names ? exchange.reply->names->names[0]->edition
 		                                          : 0;
 	exchange_deinit(&client->link, &exchange);
 	return r;
@@ -213,14 +219,14 @@ int name_get_version(tcopy_client *client, const char *name, uint64_t *version, 
 
 tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current)
 {
-	uint64_t version = 0;
+	uint64_t edition = 0;
 	struct error error;
 
 	if (api_require(bundle, &error) < 0 || api_require(current, &error) < 0 ||
-	    (bundle->name && name_get_version(bundle->client, bundle->name, &version, &error) < 0))
+	    (bundle->name && get_edition(bundle->client, bundle->name, &edition, &error) < 0))
 		return api_return(-1, &error);
 
-	*current = version == bundle->version;
+	*current = edition == bundle->edition;
 	return TCOPY_OK;
 }
 

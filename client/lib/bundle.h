@@ -7,7 +7,7 @@ struct tcopy_bundle {
 	tcopy_client *client;
 	uint64_t handle;
 	char *name; /* NULL if it has none */
-	uint64_t version;
+	uint64_t version, edition;
 
 	tcopy_entry *entries;
 	size_t n_entries, total_entries;
@@ -26,6 +26,6 @@ struct tcopy_bundle {
 int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
                  tcopy_bundle **bundlep, struct error *error);
 
-/* The daemon's version of @name, or 0 if it is absent. */
-int name_get_version(tcopy_client *client, const char *name, uint64_t *version,
-                     struct error *error);
+/* Fails as publishing @name would at this moment, for its owner or its version. */
+int publish_try(tcopy_client *client, const char *name, const uint64_t *if_version,
+                struct error *error);

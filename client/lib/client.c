@@ -1,6 +1,5 @@
 #include "client/lib/client.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "client/lib/fence.h"
@@ -10,8 +9,6 @@
 #include "src/device/host/host.h"
 
 #define JANITOR_TICK_MS 20
-/* A daemon answers only once it has started its GPUs. */
-#define HELLO_TIMEOUT_MS 60000
 #define LEAVE_TIMEOUT_MS 1000
 #define MAX_THREADS 1024
 
@@ -60,33 +57,6 @@ void client_wake_janitor(tcopy_client *client)
 	pthread_cond_signal(&client->janitor_wanted);
 }
 
-static int read_welcome(tcopy_client *client, const Tcopy__Welcome *welcome, struct error *error)
-{
-	if (welcome->version != PROTOCOL_VERSION)
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "the daemon speaks protocol version %u, and this library %d",
-		                 welcome->version, PROTOCOL_VERSION);
-
-	client->n_daemon_gpus = MIN(welcome->n_gpus, ARRAY_SIZE(client->daemon_gpus));
-	for (size_t i = 0; i < client->n_daemon_gpus; i++)
-		if (wire_to_device_id(welcome->gpus[i], &client->daemon_gpus[i], error) < 0)
-			return -1;
-	error_set(&client->no_gpu, ERROR_NOT_FOUND, "the daemon has no GPU: %.*s",
-	          (int)welcome->no_gpu_reason.len, wire_chars(welcome->no_gpu_reason));
-	return 0;
-}
-
-static int send_hello(tcopy_client *client, struct exchange *exchange, struct error *error)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Hello hello = TCOPY__HELLO__INIT;
-
-	hello.version = PROTOCOL_VERSION;
-	hello.command = wire_from_string(program_invocation_short_name);
-	WIRE_SET_REQUEST(&request, HELLO, hello, &hello);
-	return link_start(&client->link, &request, exchange, error);
-}
-
 /* The janitor is not running. */
 static void client_free(tcopy_client *client)
 {
@@ -123,7 +93,6 @@ static int client_init(tcopy_client *client, const tcopy_connect_options *option
 static int client_new(const tcopy_connect_options *options, tcopy_client **clientp,
                       struct error *error)
 {
-	struct exchange hello = { 0 };
 	tcopy_client *client;
 	int r;
 
@@ -135,15 +104,9 @@ static int client_new(const tcopy_connect_options *options, tcopy_client **clien
 		free(client);
 		return -1;
 	}
-	r = send_hello(client, &hello, error);
 	fork_allow();
 
-	if (r == 0)
-		r = link_wait(&client->link, &hello, TCOPY__REPLY__KIND_WELCOME,
-		              now_ms() + HELLO_TIMEOUT_MS, error);
-	if (r == 0)
-		r = read_welcome(client, hello.reply->welcome, error);
-	exchange_deinit(&client->link, &hello);
+	r = link_await_welcome(&client->link, error);
 	if (r < 0)
 		client_free(client);
 	else
@@ -192,7 +155,7 @@ static void leave(tcopy_client *client)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Leave message = TCOPY__LEAVE__INIT;
-	struct exchange exchange = { 0 };
+	struct exchange exchange = { .is_farewell = true };
 	struct error ignored;
 
 	WIRE_SET_REQUEST(&request, LEAVE, leave, &message);

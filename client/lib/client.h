@@ -7,7 +7,6 @@
 
 #include "client/lib/api.h"
 #include "client/lib/link.h"
-#include "src/device/cuda/probe.h"
 
 /* So many asynchronous copies can wait for streams without holding up the others. */
 #define CLIENT_MAX_RUNNERS 16
@@ -20,9 +19,6 @@ struct tcopy_client {
 	atomic_bool has_presence; /* it may have locks or ephemeral names */
 
 	bool daemon_ordinals;
-	struct device_id daemon_gpus[CUDA_MAX_DEVICES];
-	size_t n_daemon_gpus;
-	struct error no_gpu; /* why, if the daemon has none */
 
 	pthread_mutex_t lock; /* for the rest */
 	struct table handles;

@@ -53,23 +53,25 @@ int devices_open(tcopy_client *client, const struct device_id *id, struct device
 static int resolve_ordinal(tcopy_client *client, size_t ordinal, struct device_id *id,
                            struct error *error)
 {
+	struct welcome daemon;
 	size_t count;
 
-	if (client->n_daemon_gpus == 0) {
-		*error = client->no_gpu;
+	link_get_welcome(&client->link, &daemon);
+	if (daemon.n_gpus == 0) {
+		*error = daemon.no_gpu;
 		return error_prefix(error, "cannot use cuda:%zu", ordinal);
 	}
 	if (!client->daemon_ordinals && probe_gpus(error) < 0)
 		return error_prefix(error, "cannot use cuda:%zu in this process", ordinal);
 
-	count = client->daemon_ordinals ? client->n_daemon_gpus : gpus.count;
+	count = client->daemon_ordinals ? daemon.n_gpus : gpus.count;
 	if (ordinal >= count)
 		return error_set(error, ERROR_NOT_FOUND,
 		                 "there is no cuda:%zu: the last GPU of %s is cuda:%zu", ordinal,
 		                 client->daemon_ordinals ? "the daemon" : "this process",
 		                 count - 1);
 
-	*id = client->daemon_ordinals ? client->daemon_gpus[ordinal] : gpus.list[ordinal]->id;
+	*id = client->daemon_ordinals ? daemon.gpus[ordinal] : gpus.list[ordinal]->id;
 	return 0;
 }
 
@@ -90,6 +92,7 @@ int devices_resolve(tcopy_client *client, const char *string, struct device_id *
 static int find_ordinal(tcopy_client *client, const struct device_id *id, int *ordinal,
                         struct error *error)
 {
+	struct welcome daemon;
 	struct device *device;
 
 	if (!client->daemon_ordinals || device_id_is_host(id)) {
@@ -99,8 +102,9 @@ static int find_ordinal(tcopy_client *client, const struct device_id *id, int *o
 		return 0;
 	}
 
-	for (*ordinal = 0; *ordinal < (int)client->n_daemon_gpus; ++*ordinal)
-		if (device_id_equal(&client->daemon_gpus[*ordinal], id))
+	link_get_welcome(&client->link, &daemon);
+	for (*ordinal = 0; *ordinal < (int)daemon.n_gpus; ++*ordinal)
+		if (device_id_equal(&daemon.gpus[*ordinal], id))
 			return 0;
 	return error_set(error, ERROR_NOT_FOUND, "the daemon has no %s", device_id_text(id).chars);
 }

@@ -1,11 +1,16 @@
 #include "client/lib/link.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/lib/dial.h"
+
+/* A daemon answers only once it has started its GPUs. */
+#define WELCOME_TIMEOUT_MS 60000
 #define IDS_PER_FRAME 65536
 /* How often a thread that waits to send looks whether the reading has fallen to it. */
 #define SENDER_POLL_MS 10
@@ -27,17 +32,51 @@ static void id_list_add(struct id_list *list, uint64_t id)
 	list->ids[list->count++] = id;
 }
 
-static bool is_broken(const struct link *link)
+static void abandon_exchanges(struct link *link, int state)
 {
-	return link->failure.code != ERROR_NONE;
+	struct exchange *exchange;
+
+	while ((exchange = table_first(&link->exchanges))) {
+		table_remove(&link->exchanges, &exchange->link);
+		exchange->state = state;
+	}
 }
 
+/* A daemon that sends a new client away has given a reason of its own. */
 static void link_break(struct link *link, const struct error *cause)
 {
-	if (!is_broken(link))
-		error_set(&link->failure, ERROR_DISCONNECTED, "lost the daemon at %s: %s",
-		          text_quote(link->address.socket.sun_path).chars, cause->message);
+	bool is_refusal = link->welcome_due_ms != NO_DEADLINE && cause->code != ERROR_DISCONNECTED;
+
+	if (link->is_broken)
+		return;
+
+	link->is_broken = true;
+	error_set(&link->failure, is_refusal ? cause->code : ERROR_DISCONNECTED,
+	          "%s the daemon at %s: %s", is_refusal ? "cannot connect to" : "lost",
+	          text_quote(link->address.socket.sun_path).chars, cause->message);
+	abandon_exchanges(link, EXCHANGE_LOST);
+	shutdown(link->fd, SHUT_RDWR);
 	pthread_cond_broadcast(&link->progress);
+}
+
+static int read_welcome(struct link *link, const Tcopy__Welcome *message, struct error *error)
+{
+	struct welcome *welcome = &link->welcome;
+
+	if (message->version != PROTOCOL_VERSION)
+		return error_set(error, ERROR_UNSUPPORTED,
+		                 "it speaks protocol version %u, and this library %d",
+		                 message->version, PROTOCOL_VERSION);
+
+	welcome->n_gpus = MIN(message->n_gpus, ARRAY_SIZE(welcome->gpus));
+	for (size_t i = 0; i < welcome->n_gpus; i++)
+		if (wire_to_device_id(message->gpus[i], &welcome->gpus[i], error) < 0)
+			return -1;
+	error_set(&welcome->no_gpu, ERROR_NOT_FOUND, "the daemon has no GPU: %.*s",
+	          (int)message->no_gpu_reason.len, wire_chars(message->no_gpu_reason));
+	link->first_id = message->first_id;
+	link->welcome_due_ms = NO_DEADLINE;
+	return 0;
 }
 
 static void exchange_clear(struct exchange *exchange)
@@ -61,7 +100,10 @@ static int deliver(struct link *link, struct exchange *arrival, struct error *er
 		pthread_cond_broadcast(&link->progress);
 	} else if (reply->kind_case == TCOPY__REPLY__KIND_RECALL) {
 		id_list_add(&link->recalls, reply->recall->segment);
-	} else if (reply->id == 0 && reply->kind_case == TCOPY__REPLY__KIND_ERROR) {
+	} else if (reply->kind_case == TCOPY__REPLY__KIND_WELCOME) {
+		return read_welcome(link, reply->welcome, error);
+	} else if (reply->kind_case == TCOPY__REPLY__KIND_ERROR &&
+	           (reply->id == 0 || link->welcome_due_ms != NO_DEADLINE)) {
 		return wire_to_error(reply->error, error);
 	}
 	return 0;
@@ -98,18 +140,24 @@ static bool receive(struct link *link)
 	return n_reads > 0 && r == 0;
 }
 
+/* What the daemon said before it hung up still counts, and may say why. */
 static void send_queued(struct link *link)
 {
 	struct error error;
 
-	if (frame_writer_flush(&link->writer, link->fd, &error) < 0)
-		link_break(link, &error);
+	if (link->is_broken || frame_writer_flush(&link->writer, link->fd, &error) == 0)
+		return;
+
+	while (!link->is_broken && receive(link))
+		;
+	link_break(link, &error);
 }
 
 /* Waits until something may have changed. Returns false once the deadline has passed. */
 static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 {
-	int64_t wait_ms = deadline_ms == NO_DEADLINE ? INT32_MAX : deadline_ms - now_ms();
+	int64_t wake_ms = MIN(deadline_ms, link->welcome_due_ms);
+	int64_t wait_ms = wake_ms == NO_DEADLINE ? INT32_MAX : wake_ms - now_ms();
 	struct pollfd target = { link->fd, link->writer.n_bytes > 0 ? POLLOUT : 0, 0 };
 	bool reads = !link->has_reader;
 
@@ -117,28 +165,34 @@ static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 		struct timespec deadline = { deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
 
 		pthread_cond_clockwait(&link->progress, &link->lock, CLOCK_MONOTONIC, &deadline);
-		return wait_ms > 0;
+		return wait_ms > 0 || wake_ms < deadline_ms;
 	}
 
 	link->has_reader = true;
+	link->n_pollers++;
 	target.events |= reads ? POLLIN : 0;
 	pthread_mutex_unlock(&link->lock);
 	poll(&target, 1, (int)MAX(MIN(wait_ms, reads ? INT32_MAX : SENDER_POLL_MS), 0));
 	pthread_mutex_lock(&link->lock);
+	link->n_pollers--;
 
-	if (reads) {
+	if (reads)
 		link->has_reader = false;
+	if (reads || link->is_broken)
 		pthread_cond_broadcast(&link->progress);
+	if (reads && !link->is_broken)
 		receive(link);
-	}
 	send_queued(link);
-	return wait_ms > 0;
+	if (link->welcome_due_ms != NO_DEADLINE && now_ms() >= link->welcome_due_ms)
+		link_break(link, &(struct error){ ERROR_DISCONNECTED,
+		                                  "it has not answered for a minute" });
+	return wait_ms > 0 || wake_ms < deadline_ms;
 }
 
 static void send_all(struct link *link, int64_t deadline_ms)
 {
 	send_queued(link);
-	while (link->writer.n_bytes > 0 && !is_broken(link) && wait_for_progress(link, deadline_ms))
+	while (link->writer.n_bytes > 0 && !link->is_broken && wait_for_progress(link, deadline_ms))
 		;
 }
 
@@ -169,18 +223,65 @@ static void frame_releases(struct link *link)
 	frame_ids(link, &link->deletes, &request, &delete.n_handles, &delete.handles);
 }
 
+static void reset_streams(struct link *link)
+{
+	frame_reader_deinit(&link->reader);
+	frame_writer_deinit(&link->writer);
+	link->reader.takes_fds = true;
+}
+
+/* Requests may follow the Hello at once. */
+static int connect_locked(struct link *link, struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Hello hello = TCOPY__HELLO__INIT;
+
+	if (link->fd >= 0)
+		close(link->fd);
+	reset_streams(link);
+	link->deletes.count = link->unmaps.count = 0;
+	link->fd = dial(&link->address, error);
+	if (link->fd < 0)
+		return -1;
+
+	link->address.origin = ADDRESS_CHOSEN;
+	hello.version = PROTOCOL_VERSION;
+	hello.command = wire_from_string(program_invocation_short_name);
+	request.id = ++link->last_id;
+	WIRE_SET_REQUEST(&request, HELLO, hello, &hello);
+	if (frame_writer_add(&link->writer, &request.base, FRAME_NO_FD, error) < 0)
+		return -1;
+	link->is_broken = false;
+	link->welcome_due_ms = now_ms() + WELCOME_TIMEOUT_MS;
+	return 0;
+}
+
+/* A thread that is still in poll() would go on watching the old socket. */
+static int mend(struct link *link, struct error *error)
+{
+	while (link->is_broken && link->n_pollers > 0)
+		pthread_cond_wait(&link->progress, &link->lock);
+	if (!link->is_broken || connect_locked(link, error) == 0)
+		return 0;
+
+	error->code = ERROR_DISCONNECTED;
+	return error_prefix(error, "%s; and now", link->failure.message);
+}
+
 static int expect_locked(struct link *link, struct exchange *exchange, struct error *error)
 {
-	if (is_broken(link)) {
+	if (link->is_broken && exchange->is_farewell) {
 		*error = link->failure;
 		return -1;
 	}
+	if (mend(link, error) < 0)
+		return -1;
 
 	exchange->id = ++link->last_id;
 	if (table_add(&link->exchanges, &exchange->link, &exchange->id, sizeof(exchange->id),
 	              error) < 0)
 		return -1;
-	exchange->pending = true;
+	exchange->state = EXCHANGE_PENDING;
 	return 0;
 }
 
@@ -194,17 +295,12 @@ int link_expect(struct link *link, struct exchange *exchange, struct error *erro
 	return r;
 }
 
-static bool is_settled(const struct link *link, const struct exchange *exchange)
-{
-	return exchange->reply || exchange->inherited || is_broken(link);
-}
-
 bool link_has_answered(struct link *link, const struct exchange *exchange)
 {
 	bool answered;
 
 	pthread_mutex_lock(&link->lock);
-	answered = is_settled(link, exchange);
+	answered = exchange->state != EXCHANGE_PENDING;
 	pthread_mutex_unlock(&link->lock);
 	return answered;
 }
@@ -219,7 +315,7 @@ static int start_locked(struct link *link, Tcopy__Request *request, struct excha
 	frame_releases(link);
 	if (frame_writer_add(&link->writer, &request->base, FRAME_NO_FD, error) < 0)
 		return -1;
-	send_all(link, NO_DEADLINE);
+	send_queued(link);
 	return 0;
 }
 
@@ -230,6 +326,10 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 
 	pthread_mutex_lock(&link->lock);
 	r = start_locked(link, request, exchange, error);
+	/* This is how an idle client learns of a restart. No daemon has seen the request. */
+	if (r == 0 && link->is_broken && link->writer.n_bytes > 0)
+		r = start_locked(link, request, exchange, error);
+	send_all(link, NO_DEADLINE);
 	pthread_mutex_unlock(&link->lock);
 	return r;
 }
@@ -240,12 +340,12 @@ int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCa
 	const Tcopy__Reply *reply;
 
 	pthread_mutex_lock(&link->lock);
-	while (!is_settled(link, exchange) && wait_for_progress(link, deadline_ms))
+	while (exchange->state == EXCHANGE_PENDING && wait_for_progress(link, deadline_ms))
 		;
 	reply = exchange->reply;
-	if (exchange->inherited)
+	if (exchange->state == EXCHANGE_INHERITED)
 		link_refuse_inherited(error);
-	else if (!reply && is_broken(link))
+	else if (exchange->state == EXCHANGE_LOST)
 		*error = link->failure;
 	else if (!reply)
 		error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
@@ -282,7 +382,7 @@ int link_command(struct link *link, Tcopy__Request *request, struct error *error
 void exchange_deinit(struct link *link, struct exchange *exchange)
 {
 	pthread_mutex_lock(&link->lock);
-	if (exchange->pending)
+	if (exchange->state == EXCHANGE_PENDING)
 		table_remove(&link->exchanges, &exchange->link);
 	pthread_mutex_unlock(&link->lock);
 	exchange_clear(exchange);
@@ -291,7 +391,7 @@ void exchange_deinit(struct link *link, struct exchange *exchange)
 static void queue_id(struct link *link, struct id_list *list, uint64_t id)
 {
 	pthread_mutex_lock(&link->lock);
-	if (!is_broken(link))
+	if (!link->is_broken)
 		id_list_add(list, id);
 	pthread_mutex_unlock(&link->lock);
 }
@@ -311,13 +411,13 @@ bool link_poll(struct link *link)
 	bool has_output;
 
 	pthread_mutex_lock(&link->lock);
-	if (!is_broken(link)) {
+	if (!link->is_broken) {
 		frame_releases(link);
 		send_queued(link);
 	}
-	while (!link->has_reader && !is_broken(link) && receive(link))
+	while (!link->has_reader && !link->is_broken && receive(link))
 		;
-	has_output = link->writer.n_bytes > 0 && !is_broken(link);
+	has_output = link->writer.n_bytes > 0 && !link->is_broken;
 	pthread_mutex_unlock(&link->lock);
 	return has_output;
 }
@@ -333,46 +433,53 @@ uint64_t link_take_recall(struct link *link)
 	return segment;
 }
 
-static bool nobody_listens(int result)
-{
-	return result == -ENOENT || result == -ECONNREFUSED || result == -ENOTDIR;
-}
-
-/* Returns the descriptor, and leaves in @address where it leads. */
-static int dial(struct address *address, struct error *error)
-{
-	struct text tried = text_quote(address->socket.sun_path);
-	int fd = address_connect(address, 0);
-
-	if (nobody_listens(fd) && address->origin == ADDRESS_USER) {
-		*address = address_system();
-		text_append(&tried, " or %s", text_quote(address->socket.sun_path).chars);
-		fd = address_connect(address, 0);
-	}
-
-	if (nobody_listens(fd))
-		return error_set(error, ERROR_DISCONNECTED,
-		                 "no daemon listens on %s: start tcopyd, or get a private one with "
-		                 "`tcopyctl run -- COMMAND`",
-		                 tried.chars);
-	if (fd < 0)
-		return error_errno(error, -fd, "cannot connect to %s",
-		                   text_quote(address->socket.sun_path).chars);
-	return fd;
-}
-
 int link_init(struct link *link, const char *path, struct error *error)
 {
-	*link = (struct link){ .reader.takes_fds = true };
-	if (address_choose(path, &link->address, error) < 0)
+	*link = (struct link){ .fd = -1 };
+	if (address_choose(path, &link->address, error) < 0 || connect_locked(link, error) < 0) {
+		if (link->fd >= 0)
+			close(link->fd);
 		return -1;
-	link->fd = dial(&link->address, error);
-	if (link->fd < 0)
-		return -1;
+	}
 
 	pthread_mutex_init(&link->lock, NULL);
 	pthread_cond_init(&link->progress, NULL);
 	return 0;
+}
+
+int link_await_welcome(struct link *link, struct error *error)
+{
+	int r;
+
+	pthread_mutex_lock(&link->lock);
+	send_queued(link);
+	while (link->welcome_due_ms != NO_DEADLINE && !link->is_broken)
+		wait_for_progress(link, NO_DEADLINE);
+	r = link->welcome_due_ms == NO_DEADLINE ? 0 : -1;
+	*error = link->failure;
+	pthread_mutex_unlock(&link->lock);
+	return r;
+}
+
+void link_get_welcome(struct link *link, struct welcome *welcome)
+{
+	pthread_mutex_lock(&link->lock);
+	*welcome = link->welcome;
+	pthread_mutex_unlock(&link->lock);
+}
+
+int link_check_handle(struct link *link, uint64_t handle, struct error *error)
+{
+	bool is_stale;
+
+	pthread_mutex_lock(&link->lock);
+	is_stale = handle < link->first_id;
+	pthread_mutex_unlock(&link->lock);
+	return is_stale ? error_set(error, ERROR_DISCONNECTED,
+	                            "tensor %" PRIu64
+	                            " is from before the daemon restarted, and can only be read",
+	                            handle)
+	                : 0;
 }
 
 void link_deinit(struct link *link)
@@ -400,7 +507,7 @@ static int send_socket(struct link *link, const Tcopy__Request *request)
 	int ends[2] = { FRAME_NO_FD, FRAME_NO_FD };
 	struct error error;
 
-	if (is_broken(link))
+	if (link->is_broken)
 		return -1;
 
 	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
@@ -431,22 +538,17 @@ void link_after_fork_in_child(struct link *link)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Claim claim = TCOPY__CLAIM__INIT;
-	struct exchange *exchange;
 	struct error error;
 	int witness;
 
-	while ((exchange = table_first(&link->exchanges))) {
-		table_remove(&link->exchanges, &exchange->link);
-		exchange->pending = false;
-		exchange->inherited = true;
-	}
-	frame_reader_deinit(&link->reader);
-	frame_writer_deinit(&link->writer);
+	abandon_exchanges(link, EXCHANGE_INHERITED);
+	reset_streams(link);
 	pthread_cond_init(&link->progress, NULL);
-	link->reader.takes_fds = true;
 	link->has_reader = false;
+	link->n_pollers = 0;
 	close(link->fd);
 	link->fd = link->child_fd;
+	link->welcome_due_ms = NO_DEADLINE;
 	if (link->fd < 0) {
 		error_set(&error, ERROR_LIMIT,
 		          "there was no descriptor free for this child at fork");

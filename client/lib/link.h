@@ -2,6 +2,8 @@
  * The socket to the daemon, for any number of threads. There is no reader thread: one of the
  * threads that wait reads for all, so a lone caller pays for no extra wake-up. The lock is never
  * held while waiting.
+ *
+ * When the link breaks, the requests in flight are lost, and the next one connects again.
  */
 #pragma once
 
@@ -12,12 +14,20 @@
 #include "proto/frame.h"
 #include "proto/wire.h"
 #include "src/base/table.h"
+#include "src/device/cuda/probe.h"
 
 #define NO_DEADLINE INT64_MAX
 
 struct id_list {
 	uint64_t *ids;
 	size_t count, capacity;
+};
+
+/* What the daemon has said of itself. */
+struct welcome {
+	struct device_id gpus[CUDA_MAX_DEVICES];
+	size_t n_gpus;
+	struct error no_gpu; /* why, if it has none */
 };
 
 struct link {
@@ -30,7 +40,12 @@ struct link {
 	struct frame_reader reader;
 	struct frame_writer writer;
 	bool has_reader;
-	struct error failure; /* once its code is set, the link is broken for good */
+	unsigned n_pollers;
+	bool is_broken;
+	struct error failure;   /* why it broke last */
+	int64_t welcome_due_ms; /* NO_DEADLINE once it has come */
+	struct welcome welcome;
+	uint64_t first_id; /* of the daemon's */
 	uint64_t last_id;
 	struct table exchanges;
 	struct id_list deletes, unmaps; /* to be sent */
@@ -41,8 +56,13 @@ struct link {
 struct exchange {
 	struct table_link link;
 	uint64_t id;
-	bool pending;
-	bool inherited; /* its reply goes to the parent process */
+	bool is_farewell; /* set by the caller: it is not worth a new connection */
+	enum {
+		EXCHANGE_IDLE,
+		EXCHANGE_PENDING,
+		EXCHANGE_LOST,
+		EXCHANGE_INHERITED
+	} state;
 	const Tcopy__Reply *reply;
 	struct arena arena;
 	int fd; /* as in struct frame */
@@ -50,6 +70,11 @@ struct exchange {
 
 /* @path is NULL for the default. A link that failed needs no deinit. */
 int link_init(struct link *link, const char *path, struct error *error);
+/* Waits for the first Welcome. */
+int link_await_welcome(struct link *link, struct error *error);
+void link_get_welcome(struct link *link, struct welcome *welcome);
+/* Fails for a handle that is known to be an earlier daemon's. */
+int link_check_handle(struct link *link, uint64_t handle, struct error *error);
 /* Sends what is queued, and closes. */
 void link_deinit(struct link *link);
 

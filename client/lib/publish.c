@@ -33,6 +33,31 @@ static int check_entries(tcopy_client *client, const tcopy_entry *entries, size_
 	return 0;
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int check_unique(const tcopy_metadatum *metadata, size_t n_metadata, struct error *error)
+{
+	const char **keys = calloc(n_metadata + 1, sizeof(char *));
+	int r = 0;
+
+	if (!keys)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < n_metadata; i++)
+		keys[i] = metadata[i].key;
+	qsort(keys, n_metadata, sizeof(char *), compare_keys);
+	for (size_t i = 1; r == 0 && i < n_metadata; i++)
+		if (strcmp(keys[i - 1], keys[i]) == 0)
+			r = error_set(error, ERROR_INVALID_ARGUMENT,
+			              "the metadata has the key %s twice",
+			              text_quote(keys[i]).chars);
+	free(keys);
+	return r;
+}
+
 static int join_metadata(struct draft *draft, const tcopy_metadatum *metadata, size_t n_metadata,
                          struct error *error)
 {
@@ -48,6 +73,8 @@ static int join_metadata(struct draft *draft, const tcopy_metadatum *metadata, s
 		return error_set(error, ERROR_LIMIT,
 		                 "the metadata has %zu bytes, but the limit is %d",
 		                 draft->metadata_bytes, WIRE_MAX_METADATA_BYTES);
+	if (check_unique(metadata, n_metadata, error) < 0)
+		return -1;
 
 	end = draft->metadata = malloc(draft->metadata_bytes + 1);
 	if (!end)
@@ -131,6 +158,24 @@ static int collect(tcopy_client *client, const tcopy_entry *entries, size_t n_en
 	return r;
 }
 
+static void set_target(Tcopy__Publish *message, const char *name, const uint64_t *if_version)
+{
+	message->name = wire_from_string(name);
+	message->conditional = if_version != NULL;
+	message->if_version = if_version ? *if_version : 0;
+}
+
+int publish_try(tcopy_client *client, const char *name, const uint64_t *if_version,
+                struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
+
+	set_target(&message, name, if_version);
+	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
+	return link_command(&client->link, &request, error);
+}
+
 tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
                            size_t n_entries, const tcopy_publish_options *options,
                            uint64_t *version)
@@ -151,9 +196,7 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
 
 	if (chosen.ephemeral)
 		client->has_presence = true;
-	message.name = wire_from_string(name);
-	message.conditional = chosen.if_version != NULL;
-	message.if_version = chosen.if_version ? *chosen.if_version : 0;
+	set_target(&message, name, chosen.if_version);
 	message.ephemeral = chosen.ephemeral;
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, &error);

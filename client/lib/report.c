@@ -41,11 +41,13 @@ static json_t *status_from_wire(const tcopy_client *client, const Tcopy__Status 
 			return NULL;
 		}
 	}
-	return json_pack("{sI ss% ss% sI sI sI sI so}", "pid", (json_int_t)status->pid, "version",
-	                 wire_chars(status->version), status->version.len, "socket", socket,
-	                 text_valid_length(socket, strlen(socket)), "clients",
+	return json_pack("{sI ss% ss% sI sI sI sI sI sI sb so}", "pid", (json_int_t)status->pid,
+	                 "version", wire_chars(status->version), status->version.len, "socket",
+	                 socket, text_valid_length(socket, strlen(socket)), "clients",
 	                 (json_int_t)status->clients, "names", (json_int_t)status->names, "tensors",
 	                 (json_int_t)status->tensors, "storages", (json_int_t)status->storages,
+	                 "requests", (json_int_t)status->requests, "errors",
+	                 (json_int_t)status->errors, "survives_restart", status->survives_restart,
 	                 "devices", devices);
 }
 
@@ -224,4 +226,27 @@ tcopy_status tcopy_report_names(tcopy_client *client, char **json)
 tcopy_status tcopy_report_clients(tcopy_client *client, char **json)
 {
 	return report(client, fetch_clients, json);
+}
+
+tcopy_status tcopy_report_metrics(tcopy_client *client, char **text)
+{
+	Tcopy__GetMetrics message = TCOPY__GET_METRICS__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
+	struct error error;
+	char *copy = NULL;
+	int r;
+
+	if (api_require(client, &error) < 0 || api_require(text, &error) < 0)
+		return api_return(-1, &error);
+
+	WIRE_SET_REQUEST(&request, GET_METRICS, get_metrics, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_METRICS, &exchange, &error);
+	if (r == 0 && !(copy = strndup(wire_chars(exchange.reply->metrics->text),
+	                               exchange.reply->metrics->text.len)))
+		r = error_no_memory(&error);
+	exchange_deinit(&client->link, &exchange);
+	if (r == 0)
+		*text = copy;
+	return api_return(r, &error);
 }

@@ -132,7 +132,8 @@ static int run_mapped(const struct batch *batch, struct pair pair, struct relay 
 	uintptr_t base;
 	int r;
 
-	if (import_get(batch->client, tensor, &import, error) < 0)
+	if ((pair.dst.handle && link_check_handle(&batch->client->link, tensor->id, error) < 0) ||
+	    import_get(batch->client, tensor, &import, error) < 0)
 		return -1;
 
 	/* The planner sees an overlap only within one mapping, which must be the destination's. */

@@ -1,8 +1,10 @@
 #include "client/lib/wait.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 #define PROGRESS_MS 100
+#define REDIAL_MS 50
 
 struct tcopy_lock {
 	tcopy_client *client;
@@ -22,7 +24,7 @@ static void release(struct link *link, uint64_t id, bool confirm)
 {
 	Tcopy__Release message = TCOPY__RELEASE__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	struct exchange exchange = { 0 };
+	struct exchange exchange = { .is_farewell = true };
 	struct error ignored;
 
 	message.request = id;
@@ -30,6 +32,23 @@ static void release(struct link *link, uint64_t id, bool confirm)
 	if (link_start(link, &request, &exchange, &ignored) == 0 && confirm)
 		link_wait(link, &exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE, &ignored);
 	exchange_deinit(link, &exchange);
+}
+
+static int ask_to_go_on(const struct patience *patience, struct error *error)
+{
+	if (patience->progress && !patience->progress(patience->context, 0, 0))
+		return error_set(error, ERROR_CANCELLED, "the wait was cancelled");
+	return 0;
+}
+
+bool patience_outlasts_restart(const struct patience *patience, struct error *error)
+{
+	int64_t left_ms = patience->deadline_ms - now_ms();
+
+	if (error->code != ERROR_DISCONNECTED || left_ms <= 0)
+		return false;
+	poll(NULL, 0, (int)MIN(left_ms, REDIAL_MS));
+	return ask_to_go_on(patience, error) == 0;
 }
 
 static int wait_for_reply(struct link *link, struct exchange *exchange,
@@ -44,8 +63,8 @@ static int wait_for_reply(struct link *link, struct exchange *exchange,
 			return 0;
 		if (error->code != ERROR_TIMEOUT || pause_ms >= patience->deadline_ms)
 			return -1;
-		if (!patience->progress(patience->context, 0, 0))
-			return error_set(error, ERROR_CANCELLED, "the wait was cancelled");
+		if (ask_to_go_on(patience, error) < 0)
+			return -1;
 	}
 }
 
@@ -82,11 +101,9 @@ int wait_for_version(tcopy_client *client, const char *name, uint64_t *version,
 	return r;
 }
 
-static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options *options,
-                   struct error *error)
+static int acquire_from_one_daemon(tcopy_lock *lock, const char *name,
+                                   const struct patience *patience, struct error *error)
 {
-	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
-		                     options->context };
 	struct link *link = &lock->client->link;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Lock message = TCOPY__LOCK__INIT;
@@ -98,11 +115,11 @@ static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options 
 	message.name = wire_from_string(name);
 	WIRE_SET_REQUEST(&request, LOCK, lock, &message);
 	r = link_command(link, &request, error);
-	if (r < 0 && error->code == ERROR_TIMEOUT && options->timeout_ms != 0) {
+	if (r < 0 && error->code == ERROR_TIMEOUT && now_ms() < patience->deadline_ms) {
 		struct exchange exchange = { 0 };
 
 		message.wait = true;
-		r = wait_in_queue(link, &request, TCOPY__REPLY__KIND__NOT_SET, &exchange, &patience,
+		r = wait_in_queue(link, &request, TCOPY__REPLY__KIND__NOT_SET, &exchange, patience,
 		                  error);
 		exchange_deinit(link, &exchange);
 		message.wait = false;
@@ -111,6 +128,18 @@ static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options 
 	}
 	lock->request = request.id;
 	return r;
+}
+
+static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options *options,
+                   struct error *error)
+{
+	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
+		                     options->context };
+
+	while (acquire_from_one_daemon(lock, name, &patience, error) < 0)
+		if (!patience_outlasts_restart(&patience, error))
+			return -1;
+	return 0;
 }
 
 tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,

@@ -31,7 +31,7 @@ static uint64_t min_segment_bytes(const struct allocation *allocation)
 static uint64_t segment_bytes(const struct allocation *allocation)
 {
 	const struct heap *heap = allocation->heap;
-	uint64_t n_free = heap->segments->bytes_limit - heap->segments->bytes_reserved;
+	uint64_t n_free = segments_free_bytes(heap);
 	uint64_t n_bytes = MIN(MIN(heap->slab_bytes / 4, SLAB_MAX_BYTES), n_free / 2);
 
 	if (use_for(allocation) != SEGMENT_SLAB || allocation->waiting_since_ms)
@@ -124,7 +124,8 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 	bool is_first_try = allocation->waiting_since_ms == 0;
 
 	if ((failure->code != ERROR_OUT_OF_MEMORY && failure->code != ERROR_LIMIT) ||
-	    allocation->n_bytes > allocator->segments.bytes_limit) {
+	    allocation->n_bytes >
+	            MIN(allocator->segments.bytes_limit, allocator->segments.user_bytes_limit)) {
 		allocation->done(allocation, failure);
 		return;
 	}
@@ -251,6 +252,52 @@ void allocator_release(struct range *range, uint64_t n_bytes)
 		segment_on_empty(segment);
 }
 
+int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
+                              struct segment **segmentp, struct error *error)
+{
+	struct memory_export export = { .sharing = heap->key.sharing,
+		                        .n_bytes = n_bytes,
+		                        .fd = fd };
+	struct device *pinner = heap->key.pinned ? allocator_of(heap)->pinner : NULL;
+	struct segment *segment;
+
+	if (segment_new_restored(heap, n_bytes, &segment, error) < 0)
+		return -1;
+	if (heap->device->ops->import(heap->device, &export, true, &segment->memory, error) < 0) {
+		segment_free(segment);
+		return -1;
+	}
+
+	/* Without the pin, copies are only slower. */
+	if (pinner && pinner->ops->pin(pinner, segment->memory.address, n_bytes, error) == 0)
+		segment->pinned_by = pinner;
+	segment->memory.shared.fd = fd;
+	*segmentp = segment;
+	return 0;
+}
+
+int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,
+                            struct range **rangep, struct error *error)
+{
+	uint64_t segment_size = segment->memory.shared.n_bytes;
+	struct range *range;
+
+	if (offset % RANGE_ALIGNMENT != 0 || offset > segment_size ||
+	    n_bytes > segment_size - offset)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "a storage is outside its segment");
+	range = malloc(sizeof(*range));
+	if (!range)
+		return error_no_memory(error);
+
+	*range = (struct range){
+		.segment = segment, .offset = offset, .n_bytes = n_bytes, .taken = true
+	};
+	DL_APPEND(segment->ranges, range);
+	allocator_of(segment->heap)->bytes_used += n_bytes;
+	*rangep = range;
+	return 0;
+}
+
 static void retry_waiting(struct segments *segments)
 {
 	struct allocator *allocator = CONTAINER_OF(segments, struct allocator, segments);
@@ -288,7 +335,9 @@ int allocator_get_heap(struct allocator *allocator, struct heap_key key, struct 
 		heap->key = key;
 		heap->device = allocator->device;
 		heap->segments = &allocator->segments;
-		if (table_add(&allocator->heaps, &heap->link, &heap->key, sizeof(key), error) < 0) {
+		if (segments_get_quota(heap->segments, key.ownership.owner, &heap->quota, error) <
+		            0 ||
+		    table_add(&allocator->heaps, &heap->link, &heap->key, sizeof(key), error) < 0) {
 			free(heap);
 			return -1;
 		}
@@ -310,6 +359,7 @@ int allocator_new(struct event_base *base, struct device *device, struct worker 
 	allocator->sharing = sharing;
 	allocator->segments.worker = worker;
 	allocator->segments.bytes_limit = bytes_limit;
+	allocator->segments.user_bytes_limit = UINT64_MAX;
 	allocator->segments.on_freed = retry_waiting;
 	allocator->patience = evtimer_new(base, on_patience, &allocator->segments);
 	if (!allocator->patience || segments_init(&allocator->segments, base, error) < 0) {

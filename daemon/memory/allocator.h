@@ -50,6 +50,12 @@ static inline struct allocator *allocator_of(const struct heap *heap)
 	return CONTAINER_OF(heap->segments, struct allocator, segments);
 }
 
+/* Imports the memory that an earlier daemon left in @fd, which it takes if it succeeds. */
+int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
+                              struct segment **segmentp, struct error *error);
+int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,
+                            struct range **rangep, struct error *error);
+
 void allocation_start(struct allocation *allocation);
 /* Splits the next storage off a finished allocation, whose range and size become what is left. */
 int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,

@@ -119,6 +119,14 @@ static void absorb(struct range *range, struct range *neighbour)
 
 bool heap_give_back(struct range *range)
 {
+	struct segment *segment = range->segment;
+
+	if (segment->use == SEGMENT_RESTORED) {
+		DL_DELETE(segment->ranges, range);
+		free(range);
+		return !segment->ranges;
+	}
+
 	if (range->next && !range->next->taken)
 		absorb(range, range->next);
 	if (range->offset > 0 && !range->prev->taken)

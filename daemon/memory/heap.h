@@ -3,7 +3,8 @@
  * from one heap to another, so nobody is given another user's old data.
  *
  * Every segment is tiled by ranges, and no two free ones touch. Only the free ranges of an offered
- * segment are found by heap_find().
+ * segment are found by heap_find(). A restored segment has taken ranges alone, in any order: the
+ * last daemon's clients may still use any other part of it.
  */
 #pragma once
 
@@ -27,6 +28,7 @@ struct heap {
 	struct heap_key key;
 	struct device *device;
 	struct segments *segments;
+	struct quota *quota;           /* its owner's */
 	uint64_t slab_bytes;           /* of the slabs in use */
 	struct range *bins[HEAP_BINS]; /* free ranges, four bins to each doubling of size */
 };
@@ -36,6 +38,7 @@ enum segment_use {
 	SEGMENT_WHOLE,     /* for one large storage */
 	SEGMENT_EXCLUSIVE, /* for one storage and never another, because its IPC handle gets around
 	                    */
+	SEGMENT_RESTORED,
 	SEGMENT_CACHED,
 	SEGMENT_CLOSING, /* waiting for its leases */
 	SEGMENT_FREEING, /* with the worker */
@@ -59,6 +62,8 @@ struct segment {
 	bool offered;
 	struct device *pinned_by;
 	struct loan *loan;
+	struct slot *slot; /* at the keeper, while a name needs it */
+	uint64_t walk;     /* the last that met it */
 
 	struct lease *leases;
 	unsigned n_suspects; /* leases of clients that are gone, but may be alive */

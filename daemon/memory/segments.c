@@ -38,6 +38,7 @@ void segment_free(struct segment *segment)
 	struct segments *segments = segment->heap->segments;
 
 	segments->bytes_reserved -= owned(segment)->charge;
+	segment->heap->quota->bytes_reserved -= owned(segment)->charge;
 	segments->count--;
 	if (segment->loan)
 		segment->loan->on_returned(segment->loan);
@@ -135,8 +136,46 @@ int segments_init(struct segments *segments, struct event_base *base, struct err
 
 void segments_deinit(struct segments *segments)
 {
+	struct quota *quota;
+
+	while ((quota = table_first(&segments->quotas))) {
+		table_remove(&segments->quotas, &quota->link);
+		free(quota);
+	}
 	if (segments->expiry)
 		event_free(segments->expiry);
+}
+
+int segments_get_quota(struct segments *segments, uid_t uid, struct quota **quotap,
+                       struct error *error)
+{
+	struct quota *quota = table_find(&segments->quotas, &uid, sizeof(uid));
+
+	if (!quota) {
+		quota = calloc(1, sizeof(*quota));
+		if (!quota)
+			return error_no_memory(error);
+		quota->uid = uid;
+		if (table_add(&segments->quotas, &quota->link, &quota->uid, sizeof(uid), error) <
+		    0) {
+			free(quota);
+			return -1;
+		}
+	}
+	*quotap = quota;
+	return 0;
+}
+
+/* Restored segments can be past a limit. */
+static uint64_t left_of(uint64_t limit, uint64_t reserved)
+{
+	return limit - MIN(reserved, limit);
+}
+
+uint64_t segments_free_bytes(const struct heap *heap)
+{
+	return MIN(left_of(heap->segments->bytes_limit, heap->segments->bytes_reserved),
+	           left_of(heap->segments->user_bytes_limit, heap->quota->bytes_reserved));
 }
 
 struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
@@ -159,18 +198,12 @@ void segments_close_cached(struct segments *segments)
 		segment_close(segments->cache);
 }
 
-int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, struct error *error)
+static int create(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
+                  struct error *error)
 {
 	struct segments *segments = heap->segments;
-	uint64_t n_free = segments->bytes_limit - segments->bytes_reserved;
 	uint64_t charge = heap->key.borrowed ? 0 : n_bytes;
 	struct owned_segment *segment;
-
-	if (charge > n_free)
-		return error_set(error, ERROR_OUT_OF_MEMORY,
-		                 "needs %s, but only %s of the %s limit is free",
-		                 text_size(n_bytes).chars, text_size(n_free).chars,
-		                 text_size(segments->bytes_limit).chars);
 
 	segment = calloc(1, sizeof(*segment));
 	if (!segment)
@@ -187,8 +220,37 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, 
 	segment->release.step = release_step;
 	segment->release.finish = release_finish;
 	segments->bytes_reserved += charge;
+	heap->quota->bytes_reserved += charge;
 	segments->count++;
 	*segmentp = &segment->segment;
+	return 0;
+}
+
+int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, struct error *error)
+{
+	const struct segments *segments = heap->segments;
+	uint64_t n_free = segments_free_bytes(heap);
+	bool is_users = n_free < left_of(segments->bytes_limit, segments->bytes_reserved);
+
+	if (!heap->key.borrowed && n_bytes > n_free)
+		return error_set(
+			error, ERROR_OUT_OF_MEMORY, "needs %s, but only %s of %s %s limit is free",
+			text_size(n_bytes).chars, text_size(n_free).chars,
+			is_users ? "your" : "the",
+			text_size(is_users ? segments->user_bytes_limit : segments->bytes_limit)
+				.chars);
+	return create(heap, n_bytes, segmentp, error);
+}
+
+int segment_new_restored(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
+                         struct error *error)
+{
+	if (create(heap, n_bytes, segmentp, error) < 0)
+		return -1;
+
+	heap_untile(*segmentp);
+	(*segmentp)->use = SEGMENT_RESTORED;
+	(*segmentp)->retired = true;
 	return 0;
 }
 

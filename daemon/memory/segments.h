@@ -7,11 +7,20 @@
 #include "daemon/memory/heap.h"
 #include "daemon/work/worker.h"
 
+/* What one user has reserved on the device. */
+struct quota {
+	struct table_link link;
+	uid_t uid;
+	uint64_t bytes_reserved;
+};
+
 struct segments {
 	struct worker *worker;
 	uint64_t bytes_limit;
 	uint64_t bytes_reserved;
 	size_t count;
+	uint64_t user_bytes_limit;
+	struct table quotas;
 
 	struct segment *cache; /* the oldest first */
 	size_t n_cached;
@@ -24,9 +33,15 @@ struct segments {
 	bool stopping;
 };
 
-/* The worker, the limit and the callback are the caller's to set. */
+/* The worker, the limits and the callback are the caller's to set. */
 int segments_init(struct segments *segments, struct event_base *base, struct error *error);
 void segments_deinit(struct segments *segments);
+
+/* It lives as long as the device. */
+int segments_get_quota(struct segments *segments, uid_t uid, struct quota **quotap,
+                       struct error *error);
+/* What the limits leave for a new segment of @heap. */
+uint64_t segments_free_bytes(const struct heap *heap);
 
 /* The newest cached segment of @heap with a size in these bounds, or NULL. */
 struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
@@ -36,6 +51,9 @@ void segments_close_cached(struct segments *segments);
 /* Charges @n_bytes to the device, for a segment whose memory the caller then allocates. */
 int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
                 struct error *error);
+/* The same whatever the limits, for memory that is there already. It has no ranges. */
+int segment_new_restored(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
+                         struct error *error);
 /* Puts a new or cached segment to use. */
 void segment_set_use(struct segment *segment, enum segment_use use);
 /* Puts a new segment, whose memory is imported, to its one use. Returns its range, taken. */

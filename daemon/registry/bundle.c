@@ -5,13 +5,25 @@
 
 #include "daemon/id.h"
 
-int bundle_new(struct bundle **bundlep, struct error *error)
+/* About what an entry takes beside its key: it may be all that holds a tensor and a storage. */
+#define ENTRY_BYTES 384
+
+static int charge(struct bundle *bundle, uint64_t n_bytes, struct error *error)
+{
+	if (account_charge(bundle->account, ALLOWANCE_BUNDLES, n_bytes, error) < 0)
+		return -1;
+	bundle->charge += n_bytes;
+	return 0;
+}
+
+int bundle_new(struct account *account, struct bundle **bundlep, struct error *error)
 {
 	struct bundle *bundle = calloc(1, sizeof(*bundle));
 
 	if (!bundle)
 		return error_no_memory(error);
 
+	bundle->account = account;
 	*bundlep = bundle_ref(bundle);
 	return 0;
 }
@@ -34,6 +46,7 @@ void bundle_unref(struct bundle *bundle)
 		tensor_unref(bundle->entries[i]->tensor);
 		free(bundle->entries[i]);
 	}
+	account_refund(bundle->account, ALLOWANCE_BUNDLES, bundle->charge);
 	free(bundle->entries);
 	free(bundle->metadata);
 	free(bundle);
@@ -67,7 +80,7 @@ int bundle_add(struct bundle *bundle, const char *key, struct tensor *tensor, bo
 	if (table_find(&bundle->keys, key, length))
 		return error_set(error, ERROR_INVALID_ARGUMENT, "the key %s is there twice",
 		                 text_quote(key).chars);
-	if (make_room(bundle, error) < 0)
+	if (make_room(bundle, error) < 0 || charge(bundle, ENTRY_BYTES + length, error) < 0)
 		return -1;
 
 	entry = malloc(sizeof(*entry) + length + 1);
@@ -92,6 +105,8 @@ int bundle_add_metadata(struct bundle *bundle, const void *bytes, size_t n_bytes
 
 	if (n_bytes == 0)
 		return 0;
+	if (charge(bundle, n_bytes, error) < 0)
+		return -1;
 
 	metadata = realloc(bundle->metadata, bundle->metadata_bytes + n_bytes);
 	if (!metadata)

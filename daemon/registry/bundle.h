@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "daemon/registry/account.h"
 #include "daemon/registry/tensor.h"
 
 #define BUNDLE_MAX_ENTRIES 1000000
@@ -16,6 +17,8 @@ struct bundle_entry {
 struct bundle {
 	uint64_t n_refs;
 	struct weak_ref *weak_refs;
+	struct account *account; /* its maker's */
+	uint64_t charge;
 	struct tally tally;
 	bool sealed;
 	struct table keys;
@@ -26,7 +29,7 @@ struct bundle {
 	uint64_t n_bytes; /* of its storages, each counted once; known when sealed */
 };
 
-int bundle_new(struct bundle **bundlep, struct error *error);
+int bundle_new(struct account *account, struct bundle **bundlep, struct error *error);
 struct bundle *bundle_ref(struct bundle *bundle);
 void bundle_unref(struct bundle *bundle);
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/id.h"
+
 int edition_new(const char *name, uint64_t version, struct edition **editionp, struct error *error)
 {
 	size_t length = strlen(name);
@@ -11,6 +13,7 @@ int edition_new(const char *name, uint64_t version, struct edition **editionp, s
 	if (!edition)
 		return error_no_memory(error);
 
+	edition->id = id_next();
 	edition->version = version;
 	memcpy(edition->name, name, length + 1);
 	*editionp = edition_ref(edition);

@@ -10,6 +10,7 @@
 
 struct edition {
 	uint64_t n_refs;
+	uint64_t id;
 	uint64_t version;
 	bool superseded; /* or deleted */
 	uint64_t walk;   /* the last that met it */

@@ -25,15 +25,19 @@ void grant_unref(const struct grant *grant)
 static int add(struct handles *handles, uint64_t id, const struct grant *grant,
                struct handle **handlep, struct error *error)
 {
-	struct handle *handle = malloc(sizeof(*handle));
+	struct handle *handle;
 
-	if (!handle)
-		return error_no_memory(error);
-
-	*handle = (struct handle){ .id = id };
-	if (table_add(&handles->table, &handle->link, &handle->id, sizeof(handle->id), error) < 0) {
-		free(handle);
+	if (account_charge(handles->account, ALLOWANCE_HANDLES, 1, error) < 0)
 		return -1;
+
+	handle = malloc(sizeof(*handle));
+	if (handle)
+		handle->id = id;
+	if (!handle ||
+	    table_add(&handles->table, &handle->link, &handle->id, sizeof(id), error) < 0) {
+		account_refund(handles->account, ALLOWANCE_HANDLES, 1);
+		free(handle);
+		return error_no_memory(error);
 	}
 	handle->grant = grant_ref(grant);
 	*handlep = handle;
@@ -66,6 +70,11 @@ int handles_find(const struct handles *handles, uint64_t id, struct handle **han
 {
 	struct handle *handle = table_find(&handles->table, &id, sizeof(id));
 
+	if (!handle && id != 0 && id < id_first())
+		return error_set(error, ERROR_DISCONNECTED,
+		                 "handle %" PRIu64
+		                 " is from before the daemon restarted: open its name again",
+		                 id);
 	if (!handle)
 		return error_set(error, ERROR_NOT_FOUND,
 		                 "unknown handle %" PRIu64
@@ -100,6 +109,7 @@ int handles_find_bundle(const struct handles *handles, uint64_t id, struct handl
 static void handle_free(struct handles *handles, struct handle *handle)
 {
 	table_remove(&handles->table, &handle->link);
+	account_refund(handles->account, ALLOWANCE_HANDLES, 1);
 	grant_unref(&handle->grant);
 	free(handle);
 }

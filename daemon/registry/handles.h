@@ -1,4 +1,4 @@
-/* One connection's references to tensors and bundles. A zeroed table is empty. */
+/* One connection's references to tensors and bundles. */
 #pragma once
 
 #include "daemon/registry/bundle.h"
@@ -23,6 +23,7 @@ struct handle {
 
 struct handles {
 	struct table table;
+	struct account *account;
 };
 
 /* The new handle holds references of its own. */

@@ -7,6 +7,14 @@
 
 #include "daemon/id.h"
 
+#define NAME_BYTES 512
+
+/* Each name has a copy of its bundle in the catalogue. */
+static uint64_t charge_for(const char *chars, const struct bundle *bundle)
+{
+	return NAME_BYTES + 2 * strlen(chars) + bundle->charge;
+}
+
 static int name_new(struct names *names, const char *chars, uid_t owner, struct name **namep,
                     struct error *error)
 {
@@ -32,8 +40,11 @@ static void name_clear(struct name *name)
 {
 	if (name->ephemerals)
 		DL_DELETE(*name->ephemerals, name);
-	if (name->edition)
+	if (name->edition) {
 		name->edition->superseded = true;
+		account_refund(name->publisher, ALLOWANCE_BUNDLES,
+		               charge_for(name->chars, name->bundle));
+	}
 	edition_unref(name->edition);
 	bundle_unref(name->bundle);
 }
@@ -42,12 +53,14 @@ void names_remove(struct names *names, struct name *name)
 {
 	names->highest_deleted_version = MAX(names->highest_deleted_version,
 	                                     name->edition->version);
+	if (names->bookmark == name)
+		names->bookmark = table_next(&name->link);
 	table_remove(&names->table, &name->link);
 	name_clear(name);
 	free(name);
 }
 
-static int check_owner(const struct name *name, uid_t uid, struct error *error)
+int name_check_owner(const struct name *name, uid_t uid, struct error *error)
 {
 	if (uid != name->owner && uid != 0)
 		return error_set(error, ERROR_PERMISSION_DENIED,
@@ -90,51 +103,62 @@ uint64_t names_version(const struct names *names, const char *chars)
 	return name ? name->edition->version : 0;
 }
 
-int names_publish(struct names *names, const struct publication *publication, uint64_t *version,
-                  struct error *error)
+int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
+                struct error *error)
+{
+	const struct name *name = table_find(&names->table, chars, strlen(chars));
+
+	if (name && name_check_owner(name, uid, error) < 0)
+		return -1;
+	return check_version(chars, name ? name->edition->version : 0, if_version, error);
+}
+
+int names_prepare(struct names *names, struct publication *publication, struct error *error)
 {
 	const char *chars = publication->name;
 	struct name *name = table_find(&names->table, chars, strlen(chars));
-	uint64_t current = name ? name->edition->version : 0;
-	struct edition *edition;
+	uint64_t latest = name ? name->edition->version : names->highest_deleted_version;
+	uid_t uid = publication->publisher->uid;
 
-	if ((name && check_owner(name, publication->uid, error) < 0) ||
-	    check_version(chars, current, publication->if_version, error) < 0 ||
+	if (names_check(names, chars, uid, publication->if_version, error) < 0 ||
 	    bundle_seal(publication->bundle, error) < 0 ||
-	    edition_new(chars, (name ? current : names->highest_deleted_version) + 1, &edition,
-	                error) < 0)
+	    account_charge(publication->publisher, ALLOWANCE_BUNDLES,
+	                   charge_for(chars, publication->bundle), error) < 0)
 		return -1;
-	if (!name && name_new(names, chars, publication->uid, &name, error) < 0) {
-		edition_unref(edition);
+
+	publication->target = name;
+	publication->edition = NULL;
+	if (edition_new(chars, latest + 1, &publication->edition, error) < 0 ||
+	    (!name && name_new(names, chars, uid, &publication->target, error) < 0)) {
+		names_abandon(names, publication);
 		return -1;
 	}
+	return 0;
+}
+
+void names_commit(const struct publication *publication)
+{
+	struct name *name = publication->target;
 
 	bundle_ref(publication->bundle);
 	name_clear(name);
 	name->bundle = publication->bundle;
-	name->edition = edition;
+	name->edition = publication->edition;
+	name->publisher = publication->publisher;
 	name->ephemerals = publication->ephemerals;
 	if (name->ephemerals)
 		DL_APPEND(*name->ephemerals, name);
-	*version = edition->version;
-	return 0;
 }
 
-int names_unpublish(struct names *names, const char *chars, uid_t uid, struct error *error)
+void names_abandon(struct names *names, const struct publication *publication)
 {
-	struct name *name;
+	struct name *name = publication->target;
 
-	if (names_find(names, chars, &name, error) < 0 || check_owner(name, uid, error) < 0)
-		return -1;
-
-	names_remove(names, name);
-	return 0;
-}
-
-void names_deinit(struct names *names)
-{
-	struct name *name;
-
-	while ((name = table_first(&names->table)))
-		names_remove(names, name);
+	account_refund(publication->publisher, ALLOWANCE_BUNDLES,
+	               charge_for(publication->name, publication->bundle));
+	edition_unref(publication->edition);
+	if (name && !name->edition) {
+		table_remove(&names->table, &name->link);
+		free(name);
+	}
 }

@@ -10,7 +10,9 @@ struct name {
 	uid_t owner;
 	struct edition *edition;
 	struct bundle *bundle;
-	struct name **ephemerals; /* its publisher's list, if it is on one */
+	struct account *publisher; /* of this version, who is charged for it */
+	struct record *record;     /* in the catalogue, if there is one */
+	struct name **ephemerals;  /* its publisher's list, if it is on one */
 	struct name *prev, *next;
 	char chars[];
 };
@@ -19,14 +21,19 @@ struct names {
 	struct table table;
 	/* A new name starts above this, so that a version never goes back when a name returns. */
 	uint64_t highest_deleted_version;
+	const struct name *bookmark; /* where the last listing stopped */
 };
 
 struct publication {
 	const char *name;
 	struct bundle *bundle;
-	uid_t uid;
+	struct account *publisher;
 	const uint64_t *if_version; /* 0 for "absent" */
 	struct name **ephemerals;   /* NULL for a name that stays */
+
+	/* Set by names_prepare(). */
+	struct name *target;
+	struct edition *edition;
 };
 
 int names_find(const struct names *names, const char *chars, struct name **namep,
@@ -34,10 +41,16 @@ int names_find(const struct names *names, const char *chars, struct name **namep
 /* 0 for an absent name. */
 uint64_t names_version(const struct names *names, const char *chars);
 
-/* Seals the bundle. Only a name's first publisher, or root, may replace or delete it. */
-int names_publish(struct names *names, const struct publication *publication, uint64_t *version,
-                  struct error *error);
-int names_unpublish(struct names *names, const char *chars, uid_t uid, struct error *error);
-void names_remove(struct names *names, struct name *name);
+/* Only a name's first publisher, or root, may replace or delete it. */
+int name_check_owner(const struct name *name, uid_t uid, struct error *error);
 
-void names_deinit(struct names *names);
+/* Whether the owner and the version allow a publish. */
+int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
+                struct error *error);
+/* Does all that can fail, and seals the bundle. Commit or abandon it before anything else happens.
+ */
+int names_prepare(struct names *names, struct publication *publication, struct error *error);
+void names_commit(const struct publication *publication);
+void names_abandon(struct names *names, const struct publication *publication);
+
+void names_remove(struct names *names, struct name *name);

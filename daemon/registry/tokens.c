@@ -29,7 +29,7 @@ static void leave_sender(struct token *token)
 void token_free(struct token *token)
 {
 	table_remove(&token->tokens->table, &token->link);
-	token->maker->n_tokens--;
+	account_refund(token->maker, ALLOWANCE_TOKENS, 1);
 	if (token->expiry)
 		event_free(token->expiry);
 
@@ -73,11 +73,6 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 	uint64_t secret[TOKEN_SECRET_BYTES / sizeof(uint64_t)];
 	struct token *token;
 
-	if (maker->n_tokens >= TOKENS_PER_USER && !maker->attached_tokens)
-		return error_set(
-			error, ERROR_LIMIT,
-			"uid %u has %d tokens that nobody has attached, which is the limit",
-			maker->uid, TOKENS_PER_USER);
 	if (getentropy(secret, sizeof(secret)) < 0)
 		return error_errno(error, errno, "cannot draw a token");
 
@@ -86,7 +81,14 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 		return error_no_memory(error);
 	snprintf(token->text, length + 1, "%s%016" PRIx64 "%016" PRIx64, prefix, secret[0],
 	         secret[1]);
+	if (!account_has_room(maker, ALLOWANCE_TOKENS, 1) && maker->attached_tokens)
+		token_free(maker->attached_tokens);
+	if (account_charge(maker, ALLOWANCE_TOKENS, 1, error) < 0) {
+		free(token);
+		return -1;
+	}
 	if (table_add(&tokens->table, &token->link, token->text, length, error) < 0) {
+		account_refund(maker, ALLOWANCE_TOKENS, 1);
 		free(token);
 		return -1;
 	}
@@ -96,13 +98,10 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 	token->sender = sender;
 	DL_APPEND(sender->tokens, token);
 	token->grant = grant_ref(grant);
-	maker->n_tokens++;
 	if (start_clock(token, ttl_ms, error) < 0) {
 		token_free(token);
 		return -1;
 	}
-	if (maker->n_tokens > TOKENS_PER_USER)
-		token_free(maker->attached_tokens);
 	*tokenp = token;
 	return 0;
 }

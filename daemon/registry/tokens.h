@@ -9,7 +9,6 @@
 #include "daemon/registry/account.h"
 #include "daemon/registry/handles.h"
 
-#define TOKENS_PER_USER 250000
 #define TOKEN_SECRET_BYTES 16
 
 /* The tokens from one connection that nobody has attached yet. */

@@ -27,7 +27,7 @@ static void on_returned(struct loan *loan)
 
 	if (!loan->lender_is_gone) {
 		DL_DELETE(lender->adoptions, adoption);
-		call_succeed(&(struct call){ lender, adoption->return_id });
+		call_succeed(&(struct call){ .connection = lender, .id = adoption->return_id });
 	}
 	free(adoption);
 }

@@ -55,7 +55,7 @@ static int find_or_start(struct handles *handles, uint64_t id, struct handle **h
 		return 0;
 	}
 
-	if (bundle_new(&bundle, error) < 0)
+	if (bundle_new(handles->account, &bundle, error) < 0)
 		return -1;
 	r = handles_add(handles, &(struct grant){ .bundle = bundle, .writable = true }, handlep,
 	                error);
@@ -132,6 +132,7 @@ static int reply_with_part(const struct call *call, const struct handle *from, s
 		if (from->grant.edition) {
 			part.name = wire_from_string(from->grant.edition->name);
 			part.version = from->grant.edition->version;
+			part.edition = from->grant.edition->id;
 		}
 		part.total_entries = bundle->n_entries;
 		part.total_metadata_bytes = bundle->metadata_bytes;

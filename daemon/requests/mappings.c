@@ -20,6 +20,9 @@ int request_map(const struct call *call, const Tcopy__Request *request, struct e
 		                 "the storage of handle %" PRIu64 " has no bytes to map",
 		                 handle->id);
 
+	if (backlog_check_user(connection->backlog, error) < 0)
+		return -1;
+
 	segment = handle->grant.tensor->storage->range->segment;
 	if (segment->memory.device->ops->export(&segment->memory, handle->grant.writable, &export,
 	                                        error) < 0)

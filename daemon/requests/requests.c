@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "daemon/server/server.h"
 #include "proto/arena.h"
 #include "src/base/log.h"
 
@@ -36,15 +37,18 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_LIST_NAMES] = { request_list_names, false },
 	[TCOPY__REQUEST__KIND_LIST_CLIENTS] = { request_list_clients, false },
 	[TCOPY__REQUEST__KIND_GET_STATUS] = { request_get_status, false },
+	[TCOPY__REQUEST__KIND_GET_METRICS] = { request_get_metrics, false },
 	[TCOPY__REQUEST__KIND_DIAGNOSE] = { request_diagnose, false },
 };
+
+_Static_assert(ARRAY_SIZE(request_types) <= METRICS_KINDS, "each kind is counted");
 
 static int dispatch(struct connection *connection, const Tcopy__Request *request,
                     struct error *error)
 {
 	/* A kind from a newer schema decodes as none. */
 	const struct request_type *type = &request_types[request->kind_case];
-	struct call call = { connection, request->id };
+	struct call call = { connection, request->id, request->kind_case, now_ns() };
 
 	if (!connection->greeted && type->handle != request_hello)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
@@ -53,6 +57,7 @@ static int dispatch(struct connection *connection, const Tcopy__Request *request
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "only a one-way request may have the request id 0");
 
+	metrics_count_request(&connection->server->metrics, call.kind);
 	if (!type->handle)
 		error_set(error, ERROR_UNSUPPORTED,
 		          "request %" PRIu64 " is of no kind that tcopyd %s knows", request->id,
@@ -79,6 +84,9 @@ int requests_dispatch(struct connection *connection, const struct frame *frame, 
 
 void call_reply_with_fd(const struct call *call, Tcopy__Reply *reply, int fd)
 {
+	if (call->start_ns != 0)
+		metrics_count_reply(&call->connection->server->metrics, call->kind,
+		                    now_ns() - call->start_ns);
 	reply->id = call->id;
 	connection_send(call->connection, reply, fd);
 }
@@ -101,7 +109,14 @@ void call_fail(const struct call *call, const struct error *error)
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	Tcopy__Error message = wire_from_error(error);
 
-	log_debug("refused pid %d: %s", call->connection->peer.pid, error->message);
+	/* Access and limits are an operator's business. The rest are a program's. */
+	log_write(error->code == ERROR_PERMISSION_DENIED || error->code == ERROR_OUT_OF_MEMORY ||
+	                          error->code == ERROR_LIMIT
+	                  ? LOG_LEVEL_INFO
+	                  : LOG_LEVEL_DEBUG,
+	          "refused pid %d (uid %u): %s", call->connection->peer.pid,
+	          call->connection->peer.uid, error->message);
+	metrics_count_error(&call->connection->server->metrics, call->kind, error->code);
 	WIRE_SET_REPLY(&reply, ERROR, error, &message);
 	call_reply(call, &reply);
 }

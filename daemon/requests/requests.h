@@ -9,6 +9,8 @@
 struct call {
 	struct connection *connection;
 	uint64_t id;
+	unsigned kind;
+	int64_t start_ns; /* 0 if no request stands behind it */
 };
 
 /* Fails only if the conversation cannot go on. */
@@ -65,4 +67,5 @@ request_handler request_share, request_attach, request_revoke;               /* 
 request_handler request_clone, request_claim;                                /* fork.c */
 request_handler request_list_clients;                                        /* clients.c */
 request_handler request_hello, request_get_status;                           /* status.c */
+request_handler request_get_metrics;                                         /* metrics.c */
 request_handler request_diagnose;                                            /* diagnosis.c */

@@ -1,8 +1,8 @@
 /* What the daemon says about itself. */
 #include <stdio.h>
 #include <unistd.h>
-#include <utlist.h>
 
+#include "daemon/id.h"
 #include "daemon/requests/requests.h"
 #include "daemon/server/server.h"
 
@@ -21,6 +21,7 @@ int request_hello(const struct call *call, const Tcopy__Request *request, struct
 		                 PROTOCOL_VERSION);
 
 	welcome.version = MIN(hello->version, PROTOCOL_VERSION);
+	welcome.first_id = id_first();
 	welcome.gpus = gpus;
 	for (size_t i = 1; i < devices->count; i++)
 		gpus[welcome.n_gpus++] = wire_from_device_id(&devices->list[i].device->id);
@@ -57,12 +58,13 @@ int request_get_status(const struct call *call, const Tcopy__Request *request UN
 	Tcopy__Status__Device rows[ARRAY_SIZE(server->devices.list)];
 	Tcopy__Status status = TCOPY__STATUS__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-	const struct connection *connection;
 
 	status.pid = (uint32_t)getpid();
 	status.version = wire_from_string(PACKAGE_VERSION);
-	DL_FOREACH(server->connections, connection)
-		status.clients += connection_is_open(connection);
+	status.clients = server->n_open_connections;
+	status.requests = server->metrics.n_requests;
+	status.errors = server->metrics.n_errors;
+	status.survives_restart = server->recovery.is_on;
 	status.names = table_count(&server->names.table);
 	status.tensors = server->census.n_tensors;
 	status.storages = server->census.n_storages;

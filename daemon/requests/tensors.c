@@ -10,16 +10,7 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 	const struct storage *storage = tensor->storage;
 	const struct heap *heap = storage->heap;
 
-	tcopy__layout__init(&message->layout);
-	message->layout.dtype = tensor->layout.dtype;
-	message->layout.n_shape = tensor->layout.rank;
-	message->layout.shape = tensor->dims;
-	message->layout.n_strides = tensor->layout.rank;
-	message->layout.strides = tensor->dims + tensor->layout.rank;
-	message->layout.offset = tensor->layout.offset;
-	message->layout.conjugate = (tensor->layout.flags & LAYOUT_CONJUGATE) != 0;
-	message->layout.negate = (tensor->layout.flags & LAYOUT_NEGATE) != 0;
-
+	message->layout = wire_from_packed_layout(&tensor->layout, tensor->dims);
 	tcopy__tensor__init(&message->tensor);
 	message->tensor.handle = handle->id;
 	message->tensor.writable = handle->grant.writable;

@@ -12,7 +12,6 @@
 #include "src/base/log.h"
 
 #define WAITS_PER_CONNECTION 4096
-#define WAITS_PER_USER 65536
 
 struct queue {
 	struct table_link link;
@@ -59,12 +58,10 @@ static int check_room(const struct call *call, struct error *error)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the request id %" PRIu64 " is in use by a watch or a lock",
 		                 call->id);
-	if (table_count(&connection->waits) >= WAITS_PER_CONNECTION ||
-	    connection->account->n_waits >= WAITS_PER_USER)
+	if (table_count(&connection->waits) >= WAITS_PER_CONNECTION)
 		return error_set(error, ERROR_LIMIT,
-		                 "too many waits and locks: the limit is %d for a connection and "
-		                 "%d for a user",
-		                 WAITS_PER_CONNECTION, WAITS_PER_USER);
+		                 "too many waits and locks: the limit is %d for a connection",
+		                 WAITS_PER_CONNECTION);
 	return 0;
 }
 
@@ -86,14 +83,16 @@ static int wait_new(const struct call *call, struct table *table, const char *na
 		free(wait);
 		return -1;
 	}
-	if (queue_get(table, name, &wait->queue, error) < 0) {
+	if (account_charge(connection->account, ALLOWANCE_WAITS, 1, error) == 0 &&
+	    queue_get(table, name, &wait->queue, error) < 0)
+		account_refund(connection->account, ALLOWANCE_WAITS, 1);
+	if (!wait->queue) {
 		table_remove(&connection->waits, &wait->link);
 		free(wait);
 		return -1;
 	}
 
 	DL_APPEND(wait->queue->waits, wait);
-	connection->account->n_waits++;
 	*waitp = wait;
 	return 0;
 }
@@ -118,7 +117,7 @@ static void wait_free(struct wait *wait)
 	}
 	DL_DELETE(queue->waits, wait);
 	table_remove(&connection->waits, &wait->link);
-	connection->account->n_waits--;
+	account_refund(connection->account, ALLOWANCE_WAITS, 1);
 	free(wait);
 
 	if (!queue->waits) {
@@ -208,6 +207,7 @@ void presence_end(struct connection *connection)
 		log_info("deleted %s, which was ephemeral, with pid %d (uid %u)",
 		         text_quote(connection->ephemeral_names->chars).chars, connection->peer.pid,
 		         connection->peer.uid);
+		record_erase(&connection->server->recovery, connection->ephemeral_names);
 		names_remove(&connection->server->names, connection->ephemeral_names);
 	}
 	while ((wait = table_first(&connection->waits)))

@@ -16,12 +16,12 @@
 #include "daemon/server/server.h"
 #include "src/base/log.h"
 
-#define FRAMES_PER_TURN 32
-
-/* Past any of these, the client's next request waits. */
-#define MAX_QUEUED_BYTES (4 * MIB)
-#define MAX_QUEUED_FDS 8
+#define TURN_NS 200000
+/* Past this many, the client's next request waits. */
 #define MAX_CALLS 1024
+/* Nothing tells when a client has read its descriptors, so the daemon looks, ever less often. */
+#define FIRST_LOOK_US 1000
+#define LAST_LOOK_US 128000
 
 static void free_event(struct event **event)
 {
@@ -76,22 +76,31 @@ static void watch_for_death(struct connection *connection)
 		stop_watching(connection, fd == -ESRCH);
 }
 
-static void close_socket(struct connection *connection)
+/* With input unread, the peer would see a reset in place of the last reply. */
+static void hang_up(int fd)
 {
 	char unread[4096];
 
+	shutdown(fd, SHUT_RDWR);
+	while (recv(fd, unread, sizeof(unread), MSG_DONTWAIT) > 0)
+		;
+}
+
+static void close_socket(struct connection *connection)
+{
 	free_event(&connection->readable);
 	free_event(&connection->writable);
 	free_event(&connection->resume);
 	frame_reader_deinit(&connection->reader);
 	frame_writer_deinit(&connection->writer);
 
-	/* With input unread, the peer would see a reset in place of the last reply. */
-	shutdown(connection->fd, SHUT_RDWR);
-	while (recv(connection->fd, unread, sizeof(unread), MSG_DONTWAIT) > 0)
-		;
-	close(connection->fd);
+	hang_up(connection->fd);
+	if (connection->backlog)
+		backlog_close(connection->backlog, connection->server->base);
+	else
+		close(connection->fd);
 	connection->fd = -1;
+	connection->server->n_open_connections--;
 }
 
 static void connection_close(struct connection *connection)
@@ -116,27 +125,31 @@ static void connection_close(struct connection *connection)
 
 static bool may_take_request(const struct connection *connection)
 {
-	return connection->writer.n_bytes < MAX_QUEUED_BYTES &&
-	       connection->writer.n_fds < MAX_QUEUED_FDS && connection->n_calls < MAX_CALLS;
+	return connection->n_calls < MAX_CALLS && !backlog_is_full(connection->backlog);
 }
 
 static int take_requests(struct connection *connection, bool readable, struct error *error)
 {
+	int64_t start_ns = now_ns();
+
 	if (readable && connection->needs_input) {
 		if (frame_reader_fill(&connection->reader, connection->fd, error) < 0)
 			return -1;
 		connection->needs_input = false;
 	}
 
-	for (int i = 0; i < FRAMES_PER_TURN && may_take_request(connection); i++) {
+	while (may_take_request(connection)) {
 		struct frame frame;
 		int r = frame_reader_next(&connection->reader, &frame, error);
 
 		connection->needs_input = r == 0;
 		if (r <= 0)
 			return r;
+		connection->look_us = 0;
 		if (requests_dispatch(connection, &frame, error) < 0)
 			return -1;
+		if (now_ns() - start_ns > TURN_NS)
+			break;
 	}
 	return 0;
 }
@@ -150,15 +163,33 @@ static int set_interest(struct event *event, bool wanted, const struct timeval *
 
 static int update_interests(struct connection *connection, struct error *error)
 {
-	bool has_turn = !connection->needs_input && may_take_request(connection);
+	bool wants_turn = !connection->needs_input && connection->n_calls < MAX_CALLS;
+	bool is_full = wants_turn && backlog_is_full(connection->backlog);
+	bool has_output = connection->writer.n_bytes > 0;
 
 	/* A timer of no length fires after the loop has looked at everyone else. */
+	connection->look_us =
+		is_full ? MIN(MAX(2 * connection->look_us, FIRST_LOOK_US), LAST_LOOK_US) : 0;
 	if (connection->send_failed ||
 	    set_interest(connection->readable, connection->needs_input, NULL) < 0 ||
-	    set_interest(connection->writable, connection->writer.n_bytes > 0, NULL) < 0 ||
-	    set_interest(connection->resume, has_turn, &(struct timeval){ 0 }) < 0)
+	    set_interest(connection->writable, has_output, NULL) < 0 ||
+	    set_interest(connection->resume, wants_turn && !(is_full && has_output),
+	                 &(struct timeval){ .tv_usec = connection->look_us }) < 0)
 		return error_no_memory(error);
 	return 0;
+}
+
+static void tell(int fd, const struct error *cause)
+{
+	Tcopy__Error message = wire_from_error(cause);
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct frame_writer writer = { 0 };
+	struct error ignored;
+
+	WIRE_SET_REPLY(&reply, ERROR, error, &message);
+	if (frame_writer_add(&writer, &reply.base, FRAME_NO_FD, &ignored) == 0)
+		frame_writer_flush(&writer, fd, &ignored);
+	frame_writer_deinit(&writer);
 }
 
 /* Tells a client why it is being sent away, if it is still there to listen. */
@@ -166,23 +197,23 @@ static void complain(struct connection *connection, const struct error *cause)
 {
 	struct error ignored;
 
-	if (cause->code != ERROR_DISCONNECTED) {
+	if (cause->code != ERROR_DISCONNECTED)
 		log_warning("closing the connection of pid %d (uid %u): %s", connection->peer.pid,
 		            connection->peer.uid, cause->message);
-		call_fail(&(struct call){ connection, 0 }, cause);
-	}
 	frame_writer_flush(&connection->writer, connection->fd, &ignored);
+	if (cause->code != ERROR_DISCONNECTED && connection->writer.n_bytes == 0)
+		tell(connection->fd, cause);
 }
 
 static int send_replies(struct connection *connection, struct error *error)
 {
-	if (frame_writer_flush(&connection->writer, connection->fd, error) == 0)
-		return 0;
-	if (error->code != ERROR_DISCONNECTED)
-		return -1;
-
-	connection->is_deaf = true;
-	frame_writer_deinit(&connection->writer);
+	if (frame_writer_flush(&connection->writer, connection->fd, error) < 0) {
+		if (error->code != ERROR_DISCONNECTED)
+			return -1;
+		connection->is_deaf = true;
+		frame_writer_deinit(&connection->writer);
+	}
+	backlog_update(connection->backlog, &connection->writer);
 	return 0;
 }
 
@@ -233,9 +264,11 @@ static int connection_start(struct connection *connection, const struct connecti
 	if ((parent ? peer_copy_credentials(&parent->peer, &connection->peer, error)
 	            : peer_get_credentials(fd, &connection->peer, error)) < 0 ||
 	    accounts_get(&connection->server->accounts, connection->peer.uid, &connection->account,
-	                 error) < 0)
+	                 error) < 0 ||
+	    backlog_new(connection->account, fd, &connection->backlog, error) < 0)
 		return -1;
 
+	connection->handles.account = connection->account;
 	connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, serve, connection);
 	connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, serve, connection);
 	connection->resume = evtimer_new(base, serve, connection);
@@ -244,14 +277,21 @@ static int connection_start(struct connection *connection, const struct connecti
 	return update_interests(connection, error);
 }
 
+void connection_refuse(int fd, const struct error *cause)
+{
+	tell(fd, cause);
+	hang_up(fd);
+	close(fd);
+}
+
 static struct connection *connection_open(struct server *server, int fd,
                                           const struct connection *parent, struct error *error)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
 
 	if (!connection) {
-		close(fd);
 		error_no_memory(error);
+		connection_refuse(fd, error);
 		return NULL;
 	}
 
@@ -264,7 +304,9 @@ static struct connection *connection_open(struct server *server, int fd,
 	connection->leaseholder.recall = recall;
 	connection->sender.on_delivered = on_delivered;
 	DL_APPEND(server->connections, connection);
+	server->n_open_connections++;
 	if (connection_start(connection, parent, error) < 0) {
+		tell(fd, error);
 		connection_drop(connection);
 		return NULL;
 	}
@@ -317,6 +359,7 @@ void connection_send(struct connection *connection, const Tcopy__Reply *reply, i
 	}
 	if (frame_writer_add(&connection->writer, &reply->base, fd, &error) < 0)
 		connection->send_failed = true;
+	backlog_update(connection->backlog, &connection->writer);
 	serve_soon(connection);
 }
 

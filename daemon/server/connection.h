@@ -8,6 +8,7 @@
 
 #include "daemon/memory/lease.h"
 #include "daemon/registry/tokens.h"
+#include "daemon/server/backlog.h"
 #include "daemon/work/order.h"
 #include "proto/frame.h"
 #include "proto/wire.h"
@@ -41,9 +42,11 @@ struct connection {
 	int fd; /* -1 once closed */
 	struct frame_reader reader;
 	struct frame_writer writer;
+	struct backlog *backlog;
 	int arrived_fd;   /* with the request in hand, whose handler may take it */
 	bool is_deaf;     /* it has stopped reading, but what it sent before still counts */
 	bool needs_input; /* the reader holds no whole frame */
+	int look_us;      /* until it is seen whether the client has read its descriptors */
 	bool serving;
 	bool send_failed;
 	struct event *readable, *writable, *resume, *died;
@@ -52,7 +55,10 @@ struct connection {
 
 /* Takes @fd, even if it fails. The server's list owns the connection. */
 int connection_new(struct server *server, int fd, struct error *error);
-/* The same for a forked child, which is its parent's user. It starts with no handles. */
+/* Tells a client that has no connection why, and closes @fd. */
+void connection_refuse(int fd, const struct error *cause);
+/* As connection_new(), for a forked child, which is its parent's user. It starts with no handles.
+ */
 int connection_new_child(const struct connection *parent, int fd, struct connection **childp,
                          struct error *error);
 /* Closes it without waiting for its process to die, as the daemon does when it leaves. */

@@ -46,12 +46,20 @@ static int choose_sharing(const struct served_device *served, enum sharing wante
 	                 why_not(served, SHARING_VMM), why_not(served, SHARING_IPC));
 }
 
+/* At the cgroup's very limit the kernel would kill the daemon, before that could refuse. */
+static uint64_t cgroup_share(void)
+{
+	uint64_t limit = cgroup_memory_limit();
+
+	return limit - MIN(limit / 8, 2 * GIB);
+}
+
 /* Takes the device in @served, even if it fails. */
 static int serve(struct devices *devices, struct event_base *base, struct served_device served,
                  enum sharing wanted, struct error *error)
 {
 	struct device *device = served.device;
-	uint64_t n_allowed = device_is_host(device) ? cgroup_memory_limit() : UINT64_MAX;
+	uint64_t n_allowed = device_is_host(device) ? cgroup_share() : UINT64_MAX;
 	enum sharing sharing;
 
 	if (choose_sharing(&served, wanted, &sharing, error) < 0 ||
@@ -124,13 +132,18 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
                        struct error *error)
 {
 	struct served_device *served;
+	struct segments *segments;
 	double unit;
 
 	if (devices_find(devices, &limit->device, &served, error) < 0)
-		return error_prefix(error, "--memory-limit %s", text_quote(limit->argument).chars);
+		return error_prefix(error, "--%s-limit %s",
+		                    limit->is_for_each_user ? "user" : "memory",
+		                    text_quote(limit->argument).chars);
 
 	unit = limit->is_percentage ? (double)served->device->n_bytes / 100 : 1;
-	served->allocator->segments.bytes_limit = (uint64_t)(limit->amount * unit);
+	segments = &served->allocator->segments;
+	*(limit->is_for_each_user ? &segments->user_bytes_limit
+	                          : &segments->bytes_limit) = (uint64_t)(limit->amount * unit);
 	return 0;
 }
 

@@ -1,15 +1,16 @@
-/* The listening socket, and the lock beside it that keeps a second daemon away. */
+/* Accepts connections. */
 #pragma once
 
 #include <event2/event.h>
 
-#include "proto/address.h"
+#include "src/base/error.h"
+
+/* Takes @fd. With a @refusal, the client is to be told that and sent away. */
+typedef void accept_function(void *context, int fd, const struct error *refusal);
 
 struct listener;
 
-/* @on_accept takes each new descriptor. Call this before any thread starts: it sets the umask. */
-int listener_new(struct event_base *base, const struct address *address, mode_t mode,
-                 void (*on_accept)(void *context, int fd), void *context,
+/* It borrows @socket. */
+int listener_new(struct event_base *base, int socket, accept_function *on_accept, void *context,
                  struct listener **listenerp, struct error *error);
-/* Removes the socket and its lock. */
 void listener_free(struct listener *listener);

@@ -4,16 +4,18 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "daemon/recovery/restore.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/listener.h"
-#include "daemon/server/notify.h"
 #include "src/base/log.h"
 
-static void on_accept(void *server, int fd)
+static void on_accept(void *server, int fd, const struct error *refusal)
 {
 	struct error error;
 
-	if (connection_new(server, fd, &error) < 0)
+	if (refusal)
+		connection_refuse(fd, refusal);
+	else if (connection_new(server, fd, &error) < 0)
 		log_warning("cannot take a client: %s", error.message);
 }
 
@@ -22,10 +24,10 @@ static void on_stop_signal(evutil_socket_t number UNUSED, short events UNUSED, v
 	event_base_loopexit(base, NULL);
 }
 
-static int server_start(struct server *server, const struct options *options, struct error *error)
+static int server_start(struct server *server, const struct options *options,
+                        struct inheritance *inheritance, struct error *error)
 {
 	static const int stop_signals[] = { SIGTERM, SIGINT };
-	struct address address;
 
 	server->base = event_base_new();
 	if (!server->base)
@@ -40,24 +42,32 @@ static int server_start(struct server *server, const struct options *options, st
 	}
 
 	/* The socket comes first: a second daemon leaves the GPUs alone, and early clients wait. */
-	if (address_choose(options->socket, &address, error) < 0 ||
-	    listener_new(server->base, &address, options->socket_mode, on_accept, server,
-	                 &server->listener, error) < 0 ||
-	    devices_init(&server->devices, server->base, options, error) < 0)
+	if (endpoint_init(&server->endpoint, options, inheritance, error) < 0 ||
+	    keeper_init(&server->recovery.keeper, server->base, inheritance, error) < 0 ||
+	    devices_init(&server->devices, server->base, options, error) < 0 ||
+	    restore_names(server, inheritance, error) < 0 ||
+	    listener_new(server->base, server->endpoint.fd, on_accept, server, &server->listener,
+	                 error) < 0)
 		return -1;
 
+	/* Only now, so that a lower limit drops no name. */
+	memcpy(server->accounts.limits, options->allowances, sizeof(options->allowances));
 	log_info("version %s is listening on %s", PACKAGE_VERSION,
-	         text_quote(address.socket.sun_path).chars);
+	         text_quote(server->endpoint.address.socket.sun_path).chars);
 	return 0;
 }
 
-int server_new(const struct options *options, struct server **serverp, struct error *error)
+int server_new(const struct options *options, struct inheritance *inheritance,
+               struct server **serverp, struct error *error)
 {
 	struct server *server = calloc(1, sizeof(*server));
 
 	if (!server)
 		return error_no_memory(error);
-	if (server_start(server, options, error) < 0) {
+
+	server->endpoint.fd = server->endpoint.lock_fd = server->recovery.keeper.socket = -1;
+	accounts_init(&server->accounts);
+	if (server_start(server, options, inheritance, error) < 0) {
 		server_free(server);
 		return -1;
 	}
@@ -68,8 +78,7 @@ int server_new(const struct options *options, struct server **serverp, struct er
 
 int server_run(struct server *server, struct error *error)
 {
-	if (notify_send("READY=1", error) < 0)
-		log_warning("%s", error->message);
+	keeper_say_ready(&server->recovery.keeper);
 	if (event_base_dispatch(server->base) < 0)
 		return error_set(error, ERROR_SYSTEM, "the event loop failed");
 	return devices_check(&server->devices, error);
@@ -79,16 +88,28 @@ void server_free(struct server *server)
 {
 	struct connection *connection;
 	struct connection *next;
+	struct name *name;
 
 	if (!server)
 		return;
 
 	listener_free(server->listener);
+	endpoint_deinit(&server->endpoint);
+	keeper_stop(&server->recovery.keeper);
 	DL_FOREACH_SAFE(server->connections, connection, next)
 		connection_drop(connection);
 	tokens_deinit(&server->tokens);
-	names_deinit(&server->names);
+	while ((name = table_first(&server->names.table))) {
+		record_free(&server->recovery, name->record);
+		names_remove(&server->names, name);
+	}
 	devices_deinit(&server->devices, server->base);
+	if (server->recovery.is_on)
+		catalogue_deinit(&server->recovery.catalogue);
+	keeper_deinit(&server->recovery.keeper);
+	for (struct account *account = table_first(&server->accounts.table); account;
+	     account = table_next(&account->link))
+		backlogs_drop(account);
 	accounts_deinit(&server->accounts);
 
 	for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)

@@ -1,25 +1,33 @@
 /* The daemon as a whole: one event thread that owns everything here and never blocks. */
 #pragma once
 
-#include "daemon/registry/names.h"
+#include "daemon/recovery/record.h"
 #include "daemon/registry/tokens.h"
+#include "daemon/requests/metrics.h"
 #include "daemon/server/devices.h"
+#include "daemon/server/endpoint.h"
 
 struct server {
 	struct event_base *base;
 	struct event *stop_signals[2];
+	struct endpoint endpoint;
 	struct listener *listener;
 	struct connection *connections;
+	size_t n_open_connections;
 	struct devices devices;
 	struct accounts accounts;
 	struct names names;
+	struct recovery recovery;
 	struct table watches, locks; /* queues, by name */
 	struct tokens tokens;
 	struct census census;
+	struct metrics metrics;
 };
 
-int server_new(const struct options *options, struct server **serverp, struct error *error);
+/* Takes what it can use from @inheritance. */
+int server_new(const struct options *options, struct inheritance *inheritance,
+               struct server **serverp, struct error *error);
 /* Serves until SIGTERM or SIGINT, or fails when a GPU is lost. */
 int server_run(struct server *server, struct error *error);
-/* Waits for the copies that are running. */
+/* Waits for the copies that are running. The keeper goes on holding the names. */
 void server_free(struct server *server);

@@ -167,14 +167,15 @@ HOST_TEST(a_childs_ranges_are_reused_once_it_is_dead_and_not_before)
 	ck_assert_floats(neighbour, 0);
 }
 
-static void read_without_a_connection(tcopy_client *client)
+static void read_without_handles(tcopy_client *client)
 {
 	tcopy_tensor another;
 
 	rig_checkpoint();
 	ck_assert_bytes(tcopy_mapping_data(mapping), counted, sizeof(counted));
-	ck_assert_refused(tcopy_create(client, TCOPY_UINT8, SHAPE(1), NULL, &another),
-	                  TCOPY_ERROR_DISCONNECTED, "no descriptor free");
+	ck_assert_refused(tcopy_slice(client, tensor, 0, 0, 1, 1, &another), TCOPY_ERROR_NOT_FOUND,
+	                  "another connection");
+	ck_assert_floats(rig_count_on("cpu", 2), 0, 1);
 }
 
 HOST_TEST(a_fork_with_no_descriptor_free_leaves_the_childs_memory_intact)
@@ -192,7 +193,7 @@ HOST_TEST(a_fork_with_no_descriptor_free_leaves_the_childs_memory_intact)
 	/* For the rig's own channel. */
 	close(last);
 	close(last - 1);
-	child = rig_fork(read_without_a_connection);
+	child = rig_fork(read_without_handles);
 	setrlimit(RLIMIT_NOFILE, &limit);
 
 	tcopy_unmap(mapping);

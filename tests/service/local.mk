@@ -22,6 +22,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/put.c \
 	tests/service/random_copies.c \
 	tests/service/refusals.c \
+	tests/service/restarts.c \
 	tests/service/rig.c tests/service/rig.h \
 	tests/service/rig_driver.c \
 	tests/service/rig_process.c \
@@ -30,6 +31,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/sharing.c \
 	tests/service/slices.c \
 	tests/service/streams.c \
+	tests/service/supervisor.c \
 	tests/service/swapping.c \
 	tests/service/tokens.c \
 	tests/service/waits.c

@@ -283,3 +283,14 @@ ROOT_TEST(owner_group_and_mode_decide_who_may_open)
 	rig_join(rig_spawn(try_as_stranger));
 	rig_join(rig_spawn(try_as_member));
 }
+
+HOST_TEST(metadata_with_a_key_twice_is_refused)
+{
+	const tcopy_metadatum metadata[] = { { "a", "1" }, { "b", "2" }, { "a", "3" } };
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .metadata = metadata,
+		                          .n_metadata = 3 };
+
+	ck_assert_refused(tcopy_publish(rig.client, "m", NULL, 0, &options, NULL),
+	                  TCOPY_ERROR_INVALID_ARGUMENT, "the key 'a' twice");
+}

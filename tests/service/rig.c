@@ -2,6 +2,7 @@
 #include "tests/service/rig.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,6 +27,11 @@ static const char *configuration(void)
 bool rig_has_gpu(void)
 {
 	return strcmp(configuration(), "host") != 0;
+}
+
+bool rig_shares_by_ipc(void)
+{
+	return strcmp(configuration(), "ipc") == 0;
 }
 
 bool rig_has_standin(void)
@@ -124,6 +130,8 @@ int64_t rig_bytes_reserved(void)
 	return rig_device_status(rig.device_name, "bytes_reserved");
 }
 
+static bool log_is_captured;
+
 static void exec_daemon(const char *const *extra)
 {
 	const char *arguments[32] = { "tcopyd", "--log-level", "warning", "--threads", "2" };
@@ -138,6 +146,8 @@ static void exec_daemon(const char *const *extra)
 	while (extra && *extra)
 		arguments[count++] = *extra++;
 
+	if (log_is_captured)
+		dup2(open("log", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), STDERR_FILENO);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setenv("STANDIN_LEAKS", "fail", 1);
 	execvp(arguments[0], (char *const *)arguments);
@@ -199,6 +209,31 @@ void rig_restart(const char *const *arguments)
 {
 	stop_daemon();
 	start_daemon(arguments);
+}
+
+void rig_crash(void)
+{
+	pid_t pid = (pid_t)rig_status("pid");
+
+	ck_assert_int_ne(pid, rig.daemon);
+	kill(pid, SIGKILL);
+	ck_assert_soon(kill(pid, 0) < 0);
+}
+
+void rig_capture_log(void)
+{
+	log_is_captured = true;
+}
+
+const char *rig_log(void)
+{
+	static char text[64 * KIB];
+	FILE *file = fopen("log", "re");
+
+	ck_assert_ptr_nonnull(file);
+	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+	fclose(file);
+	return text;
 }
 
 void rig_kill_daemon(void)

@@ -36,6 +36,7 @@ extern struct rig rig;
 #define ROOT_TEST(name) TEST_LOOP(name, !rig_has_gpu() && geteuid() == 0)
 bool rig_has_gpu(void);
 bool rig_has_standin(void);
+bool rig_shares_by_ipc(void);
 
 /* Bit 0 of a route puts the source on the device under test, and bit 1 the destination. */
 #define N_ROUTES (rig_has_gpu() ? 4 : 1)
@@ -67,6 +68,11 @@ void rig_pause(int64_t start_ms, const char *condition, const char *file, int li
 void rig_restart(const char *const *arguments);
 /* Sends SIGKILL. Restart the daemon before the test ends. */
 void rig_kill_daemon(void);
+/* Under --supervise: kills the serving process, and returns once it is gone. */
+void rig_crash(void);
+/* From the next restart on, the daemon logs to the file "log", which this reads. */
+void rig_capture_log(void);
+const char *rig_log(void);
 tcopy_client *rig_connect(void);
 
 /* A number from the status, or from its row for "cpu" or "cuda:N". */

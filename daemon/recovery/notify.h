@@ -1,0 +1,13 @@
+/* The socket to the keeper, which speaks systemd's notification protocol. */
+#pragma once
+
+#include "src/base/error.h"
+
+/* Connects to $NOTIFY_SOCKET. Gives -1 if that is not set. */
+int notify_connect(int *socketp, struct error *error);
+
+/* Never blocks. @fd goes with the message, unless it is -1. Returns 0 or a negative errno. */
+int notify_send(int socket, const char *message, int fd);
+
+/* The other end. Returns 1 with a message, and its descriptor or -1, or 0 if there is none. */
+int notify_receive(int socket, char *message, size_t size, int *fd);

@@ -1,0 +1,314 @@
+/* Segments and storages are held until all records are read, because any name may share them. */
+#include "daemon/recovery/restore.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "daemon/server/server.h"
+#include "proto/arena.h"
+#include "proto/wire.h"
+#include "src/base/log.h"
+
+struct known {
+	struct table_link link;
+	uint64_t id;
+	struct segment *segment; /* one of these two */
+	struct tensor *bytes;    /* all of a storage */
+};
+
+struct restoration {
+	struct server *server;
+	struct table segments, storages;
+
+	/* Of the record in hand. */
+	struct wire_text name;
+	Tcopy__Catalogue__Name head;
+	struct bundle *bundle;
+	struct heap *heap;
+	struct segment *segment;
+};
+
+static int refuse(const char *reason, struct error *error)
+{
+	return error_set(error, ERROR_INVALID_ARGUMENT, "%s", reason);
+}
+
+static int find_or_add(struct table *table, uint64_t id, struct known **knownp, struct error *error)
+{
+	struct known *known = table_find(table, &id, sizeof(id));
+
+	if (!known) {
+		known = calloc(1, sizeof(*known));
+		if (!known)
+			return error_no_memory(error);
+		known->id = id;
+		if (table_add(table, &known->link, &known->id, sizeof(id), error) < 0) {
+			free(known);
+			return -1;
+		}
+	}
+	*knownp = known;
+	return 0;
+}
+
+static int import_segment(struct restoration *restoration, const Tcopy__Catalogue__Segment *message,
+                          struct segment **segmentp, struct error *error)
+{
+	struct slot *slot = keeper_find(&restoration->server->recovery.keeper, message->slot);
+	struct heap *heap = restoration->heap;
+	struct stat status;
+
+	if (!slot || slot->fd < 0)
+		return refuse("the keeper does not have its memory", error);
+	if (message->bytes == 0 || message->bytes > LAYOUT_MAX_BYTES ||
+	    message->bytes % heap->device->granularity != 0 || heap->key.sharing == SHARING_IPC ||
+	    (device_is_host(heap->device) &&
+	     (fstat(slot->fd, &status) < 0 || (uint64_t)status.st_size != message->bytes)))
+		return refuse("its record does not match its memory", error);
+	if (allocator_restore_segment(heap, slot->fd, message->bytes, segmentp, error) < 0)
+		return -1;
+
+	/* Clients that have it mapped go on using that mapping. */
+	(*segmentp)->id = message->id;
+	(*segmentp)->slot = slot;
+	slot->fd = -1;
+	return 0;
+}
+
+static int read_segment(struct restoration *restoration, const Tcopy__Catalogue__Segment *message,
+                        struct error *error)
+{
+	struct heap_key key = { .ownership = { message->owner, message->group, message->mode },
+		                .pinned = message->pinned };
+	struct device_name device = { .ordinal = -1 };
+	struct served_device *served;
+	struct known *known;
+
+	restoration->segment = NULL;
+	if (wire_to_device_id(message->device, &device.id, error) < 0 ||
+	    wire_to_sharing(message->sharing, &key.sharing, error) < 0 ||
+	    devices_find(&restoration->server->devices, &device, &served, error) < 0 ||
+	    allocator_get_heap(served->allocator, key, &restoration->heap, error) < 0)
+		return -1;
+	if (message->id == 0)
+		return 0;
+
+	if (find_or_add(&restoration->segments, message->id, &known, error) < 0 ||
+	    (!known->segment && import_segment(restoration, message, &known->segment, error) < 0))
+		return -1;
+	restoration->segment = known->segment;
+	restoration->heap = known->segment->heap;
+	return 0;
+}
+
+static int restore_storage(struct restoration *restoration, const Tcopy__Catalogue__Entry *message,
+                           struct tensor **bytesp, struct error *error)
+{
+	struct range *range = NULL;
+	struct layout layout;
+
+	if (!restoration->heap || (message->storage_bytes > 0) != (restoration->segment != NULL))
+		return refuse("a tensor of its record has no segment", error);
+	if (layout_init(&layout, DTYPE_UINT8, 1, &(int64_t){ (int64_t)message->storage_bytes },
+	                NULL, 0, error) < 0 ||
+	    (restoration->segment &&
+	     allocator_restore_range(restoration->segment, message->segment_offset,
+	                             message->storage_bytes, &range, error) < 0) ||
+	    tensor_new(&restoration->server->census, restoration->heap, range, &layout, bytesp,
+	               error) < 0)
+		return -1;
+
+	(*bytesp)->storage->id = message->storage;
+	return 0;
+}
+
+static int read_entry(struct restoration *restoration, const Tcopy__Catalogue__Entry *message,
+                      struct error *error)
+{
+	struct tensor *tensor;
+	struct wire_text key;
+	struct layout layout;
+	struct known *known;
+	int r;
+
+	if (wire_to_key(message->key, &key, error) < 0 ||
+	    wire_to_layout(message->layout, &layout, error) < 0 ||
+	    find_or_add(&restoration->storages, message->storage, &known, error) < 0 ||
+	    (!known->bytes && restore_storage(restoration, message, &known->bytes, error) < 0) ||
+	    tensor_new_view(known->bytes, &layout, &tensor, error) < 0)
+		return -1;
+
+	r = bundle_add(restoration->bundle, key.chars, tensor, message->writable, error);
+	tensor_unref(tensor);
+	return r;
+}
+
+static int read_name(struct restoration *restoration, const Tcopy__Catalogue__Name *message,
+                     struct error *error)
+{
+	struct account *account;
+
+	if (message->version == 0 || message->version > INT64_MAX)
+		return refuse("its record has no version", error);
+	restoration->head = *message;
+	if (wire_to_name(message->name, &restoration->name, error) < 0)
+		return -1;
+
+	switch (message->fate) {
+	case TCOPY__CATALOGUE__NAME__FATE__KEPT:
+		break;
+	case TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL:
+		return refuse("it was ephemeral", error);
+	case TCOPY__CATALOGUE__NAME__FATE__LEGACY_IPC:
+		return refuse("memory that is shared by IPC handle ends with its daemon", error);
+	default:
+		return refuse("borrowed memory ends with its daemon", error);
+	}
+	if (accounts_get(&restoration->server->accounts, message->owner, &account, error) < 0)
+		return -1;
+	return bundle_new(account, &restoration->bundle, error);
+}
+
+static int read_item(struct restoration *restoration, const Tcopy__Catalogue__Item *item,
+                     struct error *error)
+{
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && !restoration->bundle)
+		return read_name(restoration, item->name, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_SEGMENT && restoration->bundle)
+		return read_segment(restoration, item->segment, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_ENTRY && restoration->bundle)
+		return read_entry(restoration, item->entry, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_METADATA && restoration->bundle)
+		return bundle_add_metadata(restoration->bundle, item->metadata.data,
+		                           item->metadata.len, error);
+	return refuse("its record has an item out of place", error);
+}
+
+static int read_items(struct restoration *restoration, struct record_reader *reader,
+                      struct error *error)
+{
+	int r;
+
+	do {
+		const Tcopy__Catalogue__Item *item;
+		struct arena arena = { 0 };
+
+		r = record_reader_next(reader, &arena, &item, error);
+		if (r > 0 && read_item(restoration, item, error) < 0)
+			r = -1;
+		arena_deinit(&arena);
+	} while (r > 0);
+	return r == 0 && !restoration->bundle ? refuse("its record is empty", error) : r;
+}
+
+static int publish(struct restoration *restoration, const struct record_reader *reader,
+                   struct error *error)
+{
+	struct publication publication = { .name = restoration->name.chars,
+		                           .bundle = restoration->bundle,
+		                           .publisher = restoration->bundle->account,
+		                           .if_version = &(uint64_t){ 0 } };
+	struct server *server = restoration->server;
+
+	if (names_prepare(&server->names, &publication, error) < 0)
+		return -1;
+	if (record_new(&server->recovery, restoration->bundle, false, &publication.target->record,
+	               error) < 0) {
+		names_abandon(&server->names, &publication);
+		return -1;
+	}
+
+	publication.edition->version = restoration->head.version;
+	publication.edition->id = restoration->head.edition;
+	catalogue_keep(&server->recovery.catalogue, &publication.target->record->extent, reader);
+	names_commit(&publication);
+	return 0;
+}
+
+static int restore_record(void *context, struct record_reader *reader, struct error *error)
+{
+	struct restoration *restoration = context;
+	struct server *server = restoration->server;
+	struct extent dropped;
+	int r;
+
+	restoration->name.chars[0] = '\0';
+	restoration->head.version = 0;
+	restoration->bundle = NULL;
+	restoration->heap = NULL;
+	r = read_items(restoration, reader, error) < 0 ? -1 : publish(restoration, reader, error);
+	bundle_unref(restoration->bundle);
+	if (r == 0)
+		return 0;
+	if (error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT ||
+	    devices_check(&server->devices, error) < 0)
+		return error_prefix(error, "cannot restore %s",
+		                    text_quote(restoration->name.chars).chars);
+
+	log_warning("dropped %s, version %" PRIu64 ": %s",
+	            text_quote(restoration->name.chars).chars, restoration->head.version,
+	            error->message);
+	catalogue_keep(&server->recovery.catalogue, &dropped, reader);
+	catalogue_erase(&server->recovery.catalogue, &dropped, restoration->head.version);
+	return 0;
+}
+
+/* What only dropped names had is freed here. */
+static void restoration_deinit(struct restoration *restoration)
+{
+	struct known *known;
+
+	while ((known = table_first(&restoration->segments))) {
+		table_remove(&restoration->segments, &known->link);
+		if (known->segment && !known->segment->ranges)
+			segment_close(known->segment);
+		free(known);
+	}
+	while ((known = table_first(&restoration->storages))) {
+		table_remove(&restoration->storages, &known->link);
+		tensor_unref(known->bytes);
+		free(known);
+	}
+}
+
+static int open_catalogue(struct recovery *recovery, struct error *error)
+{
+	struct slot *slot = keeper_find(&recovery->keeper, 0);
+	int fd = slot ? slot->fd : -1;
+
+	recovery->is_on = true;
+	if (slot)
+		slot->fd = -1;
+	if (catalogue_init(&recovery->catalogue, fd, error) < 0)
+		return -1;
+	return slot ? 0 : keeper_store(&recovery->keeper, recovery->catalogue.fd, &slot, error);
+}
+
+int restore_names(struct server *server, struct inheritance *inheritance, struct error *error)
+{
+	struct restoration restoration = { .server = server };
+	struct recovery *recovery = &server->recovery;
+	int r;
+
+	if (recovery->keeper.capacity == 0) {
+		log_info("names will not survive a restart: that takes systemd's unit, or "
+		         "--supervise");
+		return 0;
+	}
+	if (keeper_inherit(&recovery->keeper, inheritance, error) < 0 ||
+	    open_catalogue(recovery, error) < 0)
+		return -1;
+
+	r = catalogue_replay(&recovery->catalogue, restore_record, &restoration, error);
+	restoration_deinit(&restoration);
+	if (r < 0)
+		return r;
+
+	keeper_settle_inheritance(&recovery->keeper);
+	server->names.highest_deleted_version = recovery->catalogue.header.highest_deleted_version;
+	if (table_count(&server->names.table) > 0)
+		log_info("restored %zu names, with %zu tensors", table_count(&server->names.table),
+		         server->census.n_tensors);
+	return 0;
+}

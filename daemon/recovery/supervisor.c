@@ -1,0 +1,282 @@
+/*
+ * It holds everyone's names, so it does as little as it can: no threads, no CUDA, and not a byte
+ * from a client. It owns the listening socket, so that those who connect during a restart just
+ * wait.
+ */
+#include "daemon/recovery/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/recovery/notify.h"
+#include "daemon/recovery/store.h"
+#include "daemon/server/endpoint.h"
+#include "src/base/log.h"
+
+#define FIRST_BACK_OFF_MS 100
+#define LAST_BACK_OFF_MS 10000
+/* For the daemon to finish its copies, after which it is killed. */
+#define STOP_MS 30000
+#define OWN_DESCRIPTORS 32
+#define NEVER INT64_MAX
+
+struct supervisor {
+	char **arguments;
+	sigset_t original_mask;
+	int signals;
+	int manager; /* the supervisor's own, if it has one and has yet to say that it is ready */
+	struct store store;
+	size_t capacity;
+	bool is_stopping;
+	int64_t back_off_ms;
+	int64_t due_ms; /* to start the daemon, or if it runs, to kill it */
+
+	pid_t daemon; /* 0 if none runs */
+	int messages;
+	bool is_ready, was_told_to_stop;
+	bool has_failed_to_stop;
+};
+
+bool is_supervised(const struct inheritance *inheritance)
+{
+	for (size_t i = 0; i < inheritance->count; i++)
+		if (strcmp(inheritance->list[i].name, INHERITED_NOTIFY) == 0)
+			return true;
+	return false;
+}
+
+/* By the path that started the supervisor, which after an upgrade leads to another program. */
+static _Noreturn void become_daemon(const struct supervisor *supervisor, pid_t parent)
+{
+	const char *path = (const char *)getauxval(AT_EXECFN);
+	struct error error;
+
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+
+	unsetenv("NOTIFY_SOCKET");
+	unsetenv("WATCHDOG_USEC");
+	environment_set_number("FDSTORE", supervisor->capacity);
+	if (store_hand_over(&supervisor->store, &error) == 0) {
+		signal(SIGTERM, SIG_DFL);
+		sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
+		execv(path, supervisor->arguments);
+		error_errno(&error, errno, "cannot run %s", text_quote(path).chars);
+	}
+	log_error("%s", error.message);
+	_exit(EXIT_FAILURE);
+}
+
+static void back_off(struct supervisor *supervisor, const char *what_happened)
+{
+	supervisor->back_off_ms = MIN(MAX(2 * supervisor->back_off_ms, FIRST_BACK_OFF_MS),
+	                              LAST_BACK_OFF_MS);
+	supervisor->due_ms = now_ms() + supervisor->back_off_ms;
+	log_error("%s; trying again in %.1f s", what_happened,
+	          (double)supervisor->back_off_ms / 1000);
+}
+
+static int start_daemon(struct supervisor *supervisor, struct error *error)
+{
+	pid_t parent = getpid();
+	pid_t child = -1;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(error, errno, "cannot start the daemon");
+	if (store_add(&supervisor->store, INHERITED_NOTIFY, ends[1], error) == 0 &&
+	    (child = fork()) < 0)
+		error_errno(error, errno, "cannot start the daemon");
+	if (child == 0)
+		become_daemon(supervisor, parent);
+
+	store_remove(&supervisor->store, INHERITED_NOTIFY);
+	if (child < 0) {
+		close(ends[0]);
+		return -1;
+	}
+	supervisor->daemon = child;
+	supervisor->messages = ends[0];
+	supervisor->is_ready = supervisor->was_told_to_stop = false;
+	supervisor->due_ms = NEVER;
+	return 0;
+}
+
+static void stop_daemon(struct supervisor *supervisor)
+{
+	if (supervisor->daemon == 0) {
+		supervisor->due_ms = 0;
+	} else if (!supervisor->was_told_to_stop) {
+		kill(supervisor->daemon, SIGTERM);
+		supervisor->was_told_to_stop = true;
+		supervisor->due_ms = now_ms() + STOP_MS;
+	}
+}
+
+static void on_ready(struct supervisor *supervisor)
+{
+	supervisor->is_ready = true;
+	supervisor->back_off_ms = 0;
+	if (supervisor->manager >= 0) {
+		notify_send(supervisor->manager, "READY=1", -1);
+		close(supervisor->manager);
+		supervisor->manager = -1;
+	}
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* A descriptor that is not stored is closed, which is all that BARRIER=1 asks. */
+static void take_messages(struct supervisor *supervisor)
+{
+	struct error error;
+	char message[256];
+	int fd;
+
+	while (notify_receive(supervisor->messages, message, sizeof(message), &fd) > 0) {
+		char *name = strstr(message, "\nFDNAME=");
+
+		name = name ? name + strlen("\nFDNAME=") : NULL;
+		if (name && fd >= 0 && starts_with(message, "FDSTORE=1")) {
+			if (store_add(&supervisor->store, name, fd, &error) < 0)
+				log_error("cannot keep a descriptor: %s", error.message);
+			continue;
+		}
+		if (name && starts_with(message, "FDSTOREREMOVE=1"))
+			store_remove(&supervisor->store, name);
+		if (starts_with(message, "READY=1"))
+			on_ready(supervisor);
+		if (fd >= 0)
+			close(fd);
+	}
+}
+
+static void on_daemon_gone(struct supervisor *supervisor, int wait_status)
+{
+	struct text what = { "" };
+
+	take_messages(supervisor);
+	close(supervisor->messages);
+	supervisor->messages = -1;
+	text_append(&what, "the daemon, pid %d, ", supervisor->daemon);
+	if (WIFSIGNALED(wait_status))
+		text_append(&what, "was ended by SIG%s",
+		            sigabbrev_np(WTERMSIG(wait_status)) ?: "RT");
+	else
+		text_append(&what, "exited with status %d", WEXITSTATUS(wait_status));
+	supervisor->daemon = 0;
+	supervisor->due_ms = 0;
+
+	if (supervisor->was_told_to_stop) {
+		supervisor->has_failed_to_stop = supervisor->is_stopping && supervisor->is_ready &&
+		                                 wait_status != 0;
+		log_write(wait_status ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "%s", what.chars);
+	} else if (supervisor->is_ready) {
+		log_warning("%s; restarting it", what.chars);
+	} else {
+		text_append(&what, " before it was ready");
+		back_off(supervisor, what.chars);
+	}
+}
+
+/* As a container's first process, it has orphans to reap too. */
+static void take_signals(struct supervisor *supervisor)
+{
+	struct signalfd_siginfo info;
+	int wait_status;
+	pid_t child;
+
+	while (read(supervisor->signals, &info, sizeof(info)) > 0) {
+		if (info.ssi_signo == SIGCHLD)
+			continue;
+		if (info.ssi_signo == SIGHUP)
+			log_info("restarting the daemon, on SIGHUP");
+		else
+			supervisor->is_stopping = true;
+		stop_daemon(supervisor);
+	}
+	while ((child = waitpid(-1, &wait_status, WNOHANG)) > 0)
+		if (child == supervisor->daemon)
+			on_daemon_gone(supervisor, wait_status);
+}
+
+static void supervise(struct supervisor *supervisor)
+{
+	struct error error;
+
+	while (supervisor->daemon != 0 || !supervisor->is_stopping) {
+		struct pollfd sources[] = { { supervisor->signals, POLLIN, 0 },
+			                    { supervisor->messages, POLLIN, 0 } };
+		int64_t wait_ms = supervisor->due_ms - now_ms();
+
+		if (wait_ms > 0) {
+			poll(sources, ARRAY_SIZE(sources),
+			     supervisor->due_ms == NEVER ? -1 : (int)wait_ms);
+			take_messages(supervisor);
+			take_signals(supervisor);
+		} else if (supervisor->daemon != 0) {
+			kill(supervisor->daemon, SIGKILL);
+			supervisor->due_ms = NEVER;
+		} else if (start_daemon(supervisor, &error) < 0) {
+			back_off(supervisor, error.message);
+		}
+	}
+}
+
+static int supervisor_init(struct supervisor *supervisor, int listener, struct error *error)
+{
+	struct rlimit limit = { 0 };
+	sigset_t signals;
+	int copy;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	supervisor->capacity = MIN(MAX(limit.rlim_cur, OWN_DESCRIPTORS + 1) - OWN_DESCRIPTORS,
+	                           STORE_CAPACITY);
+	if (notify_connect(&supervisor->manager, error) < 0)
+		log_warning("%s", error->message);
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &signals, &supervisor->original_mask);
+	supervisor->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (supervisor->signals < 0 || (copy = fcntl(listener, F_DUPFD_CLOEXEC, 0)) < 0)
+		return error_errno(error, errno, "cannot start the supervisor");
+	return store_add(&supervisor->store, "listener", copy, error);
+}
+
+int supervisor_run(char **arguments, const struct options *options, struct inheritance *inheritance,
+                   struct error *error)
+{
+	struct supervisor supervisor = { .arguments = arguments, .messages = -1 };
+	struct endpoint endpoint;
+	int r = endpoint_init(&endpoint, options, inheritance, error);
+
+	if (r == 0)
+		r = supervisor_init(&supervisor, endpoint.fd, error);
+	if (r == 0)
+		supervise(&supervisor);
+	if (supervisor.has_failed_to_stop)
+		r = error_set(error, ERROR_SYSTEM, "the daemon did not stop cleanly");
+	store_deinit(&supervisor.store);
+	endpoint_deinit(&endpoint);
+	return r;
+}

@@ -1,0 +1,185 @@
+/* No label holds a client's text, and none has more values than there are users or devices. */
+#include "daemon/requests/metrics.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/requests/requests.h"
+#include "daemon/server/server.h"
+
+#define FIRST_BUCKET_NS 10000
+
+void metrics_count_request(struct metrics *metrics, unsigned kind)
+{
+	metrics->n_requests++;
+	metrics->kinds[kind].n_requests++;
+}
+
+void metrics_count_error(struct metrics *metrics, unsigned kind, enum error_code code)
+{
+	metrics->n_errors++;
+	metrics->kinds[kind].n_errors[code]++;
+}
+
+void metrics_count_reply(struct metrics *metrics, unsigned kind, int64_t duration_ns)
+{
+	size_t bucket = 0;
+
+	for (int64_t bound_ns = FIRST_BUCKET_NS;
+	     bucket < METRICS_BUCKETS - 1 && duration_ns > bound_ns; bound_ns *= 10)
+		bucket++;
+	metrics->kinds[kind].n_replies[bucket]++;
+	metrics->kinds[kind].total_ns += (uint64_t)duration_ns;
+}
+
+static void print_family(FILE *out, const char *name, const char *type, const char *help)
+{
+	fprintf(out, "# HELP tcopy_%s %s\n# TYPE tcopy_%s %s\n", name, help, name, type);
+}
+
+static void print_gauge(FILE *out, const char *name, const char *help, uint64_t value)
+{
+	print_family(out, name, "gauge", help);
+	fprintf(out, "tcopy_%s %" PRIu64 "\n", name, value);
+}
+
+/* @offset is that of a uint64_t in the allocator. */
+static void print_devices(FILE *out, const struct devices *devices, const char *name,
+                          const char *help, size_t offset)
+{
+	print_family(out, name, "gauge", help);
+	for (size_t i = 0; i < devices->count; i++)
+		fprintf(out, "tcopy_%s{device=\"%s\"} %" PRIu64 "\n", name,
+		        device_ordinal_text(devices->list[i].device->ordinal).chars,
+		        *(const uint64_t *)((const char *)devices->list[i].allocator + offset));
+}
+
+static void print_users(FILE *out, const struct devices *devices)
+{
+	print_family(out, "user_reserved_bytes", "gauge", "Memory in one user's segments.");
+	for (size_t i = 0; i < devices->count; i++)
+		for (const struct quota *quota =
+		             table_first(&devices->list[i].allocator->segments.quotas);
+		     quota; quota = table_next(&quota->link))
+			if (quota->bytes_reserved > 0)
+				fprintf(out,
+				        "tcopy_user_reserved_bytes{device=\"%s\",uid=\"%u\"} "
+				        "%" PRIu64 "\n",
+				        device_ordinal_text(devices->list[i].device->ordinal).chars,
+				        quota->uid, quota->bytes_reserved);
+}
+
+static void print_holdings(FILE *out, const struct server *server)
+{
+	const struct devices *devices = &server->devices;
+
+	print_devices(out, devices, "used_bytes", "Memory in live storages.",
+	              offsetof(struct allocator, bytes_used));
+	print_devices(out, devices, "reserved_bytes", "Memory in segments, cached ones too.",
+	              offsetof(struct allocator, segments.bytes_reserved));
+	print_devices(out, devices, "limit_bytes", "The most that may be reserved.",
+	              offsetof(struct allocator, segments.bytes_limit));
+	print_devices(out, devices, "segments", "Allocations from the system.",
+	              offsetof(struct allocator, segments.count));
+	print_users(out, devices);
+	print_gauge(out, "clients", "Open connections.", server->n_open_connections);
+	print_gauge(out, "names", "Published names.", table_count(&server->names.table));
+	print_gauge(out, "tensors", "Live tensors.", server->census.n_tensors);
+	print_gauge(out, "storages", "Live storages.", server->census.n_storages);
+	print_gauge(out, "tokens", "Tokens that work.", table_count(&server->tokens.table));
+	print_gauge(out, "kept_descriptors", "Descriptors in the keeper's store.",
+	            server->recovery.keeper.n_slots);
+	print_gauge(out, "kept_descriptors_limit",
+	            "The room in that store; 0 if names do not survive.",
+	            server->recovery.keeper.capacity);
+}
+
+static void print_requests(FILE *out, const char *kind, const struct kind_metrics *metrics)
+{
+	fprintf(out, "tcopy_requests_total{request=\"%s\"} %" PRIu64 "\n", kind,
+	        metrics->n_requests);
+}
+
+static void print_errors(FILE *out, const char *kind, const struct kind_metrics *metrics)
+{
+	for (int code = 0; code < METRICS_CODES; code++) {
+		if (metrics->n_errors[code] == 0)
+			continue;
+		fprintf(out, "tcopy_errors_total{request=\"%s\",error=\"", kind);
+		for (const char *c = protobuf_c_enum_descriptor_get_value(
+					     &tcopy__error__code__descriptor, code)
+		                             ->name;
+		     *c; c++)
+			fputc(tolower(*c), out);
+		fprintf(out, "\"} %" PRIu64 "\n", metrics->n_errors[code]);
+	}
+}
+
+static void print_durations(FILE *out, const char *kind, const struct kind_metrics *metrics)
+{
+	static const char *const bounds[METRICS_BUCKETS] = { "1e-05", "0.0001", "0.001", "0.01",
+		                                             "0.1",   "1",      "10",    "+Inf" };
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < METRICS_BUCKETS; i++) {
+		count += metrics->n_replies[i];
+		fprintf(out,
+		        "tcopy_request_duration_seconds_bucket{request=\"%s\",le=\"%s\"} %" PRIu64
+		        "\n",
+		        kind, bounds[i], count);
+	}
+	fprintf(out, "tcopy_request_duration_seconds_sum{request=\"%s\"} %.9f\n", kind,
+	        (double)metrics->total_ns / 1e9);
+	fprintf(out, "tcopy_request_duration_seconds_count{request=\"%s\"} %" PRIu64 "\n", kind,
+	        count);
+}
+
+static void print_kinds(FILE *out, const struct metrics *metrics,
+                        void (*print)(FILE *out, const char *kind,
+                                      const struct kind_metrics *metrics))
+{
+	for (unsigned kind = 0; kind < METRICS_KINDS; kind++) {
+		const ProtobufCFieldDescriptor *field =
+			protobuf_c_message_descriptor_get_field(&tcopy__request__descriptor, kind);
+
+		if (metrics->kinds[kind].n_requests > 0)
+			print(out, field ? field->name : "unknown", &metrics->kinds[kind]);
+	}
+}
+
+static void print_all(FILE *out, const struct server *server)
+{
+	print_holdings(out, server);
+	print_family(out, "requests_total", "counter", "Requests since the daemon started.");
+	print_kinds(out, &server->metrics, print_requests);
+	print_family(out, "errors_total", "counter", "Requests that failed.");
+	print_kinds(out, &server->metrics, print_errors);
+	print_family(out, "request_duration_seconds", "histogram",
+	             "From reading a request to queueing its reply.");
+	print_kinds(out, &server->metrics, print_durations);
+}
+
+int request_get_metrics(const struct call *call, const Tcopy__Request *request UNUSED,
+                        struct error *error)
+{
+	Tcopy__Metrics message = TCOPY__METRICS__INIT;
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	char *text = NULL;
+	FILE *out = open_memstream(&text, &message.text.len);
+	bool is_whole;
+
+	if (!out)
+		return error_no_memory(error);
+	print_all(out, call->connection->server);
+	is_whole = !ferror(out);
+	is_whole = fclose(out) == 0 && is_whole && text;
+
+	message.text.data = (uint8_t *)text;
+	WIRE_SET_REPLY(&reply, METRICS, metrics, &message);
+	if (is_whole)
+		call_reply(call, &reply);
+	free(text);
+	return is_whole ? 0 : error_no_memory(error);
+}
