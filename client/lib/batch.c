@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/devices.h"
+#include "client/lib/mapping.h"
 
 struct device remote_gpu;
 
@@ -113,6 +114,9 @@ int batch_add(struct batch *batch, struct pair *pair, struct error *error)
 	if (!added->dst.handle && !added->src.handle)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "both sides are arrays, but one must be a tensor");
+	if (!added->dst.handle && mappings_forbid_writing(added->dst.address))
+		return error_set(error, ERROR_PERMISSION_DENIED,
+		                 "the destination is the mapping of a read-only tensor");
 
 	batch->has_arrays |= !added->dst.handle || !added->src.handle;
 	return pair_schedule(added, batch->reshape, &remote_gpu, 0, &schedule, error);

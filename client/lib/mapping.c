@@ -164,6 +164,19 @@ static tcopy_mapping *ref_mapping_at(uintptr_t address)
 	return found;
 }
 
+bool mappings_forbid_writing(uintptr_t address)
+{
+	tcopy_mapping point = { .begin = address, .end = address + 1 };
+	tcopy_mapping **first;
+	bool is_read_only;
+
+	mappings_lock();
+	first = tfind(&point, &tree, compare_bounds);
+	is_read_only = first && !(*first)->import->key.writable;
+	mappings_unlock();
+	return is_read_only;
+}
+
 /* The daemon decides what a view may be. Whatever it refuses is just an array. */
 static bool view_through(const tcopy_mapping *mapping, tcopy_client *client,
                          const struct end *array, tcopy_tensor *tensor)

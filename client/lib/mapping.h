@@ -10,6 +10,9 @@
  */
 bool mappings_recognise(tcopy_client *client, const struct end *array, tcopy_tensor *tensor);
 
+/* PyTorch forgets that a tensor is read-only, and a write to its mapping would fault. */
+bool mappings_forbid_writing(uintptr_t address);
+
 /* For fork. */
 void mappings_lock(void);
 void mappings_unlock(void);
