@@ -45,6 +45,21 @@ PyObject *from_tensor(tcopy_tensor tensor)
 	return PyLong_FromUnsignedLongLong(tensor.id);
 }
 
+bool survive_signals(tcopy_client *client, const tcopy_tensor *tensors, size_t count)
+{
+	if (PyErr_CheckSignals() == 0)
+		return true;
+
+	for (size_t i = 0; i < count; i++)
+		tcopy_delete(client, tensors[i]);
+	return false;
+}
+
+PyObject *from_new_tensor(tcopy_client *client, tcopy_tensor tensor)
+{
+	return survive_signals(client, &tensor, 1) ? from_tensor(tensor) : NULL;
+}
+
 int to_tensor(PyObject *object, void *tensor)
 {
 	((tcopy_tensor *)tensor)->id = PyLong_AsUnsignedLongLong(object);

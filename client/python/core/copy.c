@@ -120,16 +120,17 @@ FUNCTION(put)
 	tcopy_client *client;
 	size_t count;
 
-	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&pi", to_client, &client, &list, &options.device,
+	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&", to_client, &client, &list, &options.device,
 	                      &options.mode, &options.sharing, &pinned, to_dtype, &options.dtype,
-	                      &floating_only, &options.copying))
+	                      &floating_only, &options.copying, to_address, &options.stream))
 		return NULL;
 
 	options.pinned = pinned;
 	options.floating_only = floating_only;
 	if (operands_init(&operands, list) &&
 	    (tensors = allocate_for(list, sizeof(*tensors), &count)) &&
-	    CALL(tcopy_put(client, operands.list, count, &options, tensors)))
+	    CALL(tcopy_put(client, operands.list, count, &options, tensors)) &&
+	    survive_signals(client, tensors, count))
 		result = from_tensors(tensors, count);
 	PyMem_Free(tensors);
 	operands_deinit(&operands);
@@ -150,8 +151,11 @@ FUNCTION(adopt)
 		return NULL;
 
 	array = array_new(object);
-	if (array && CALL(tcopy_adopt(client, array, &options, &tensor, &fence)))
-		result = Py_BuildValue("NN", from_tensor(tensor), from_fence(fence));
+	if (array && CALL(tcopy_adopt(client, array, &options, &tensor, &fence))) {
+		PyObject *returned = from_fence(fence);
+
+		result = Py_BuildValue("NN", from_new_tensor(client, tensor), returned);
+	}
 	PyMem_Free((void *)array);
 	return result;
 }

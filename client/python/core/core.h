@@ -27,6 +27,7 @@ int memory_add_types(PyObject *module);
 
 /* Raises this thread's last error, unless @status is a success. */
 bool succeeded(tcopy_status status);
+PyObject *error_type(tcopy_status status); /* borrowed */
 
 /* Makes a call without the GIL, and says whether it succeeded. */
 #define CALL(call)                                           \
@@ -37,8 +38,7 @@ bool succeeded(tcopy_status status);
 		succeeded(status_);                          \
 	})
 
-/* A tcopy_progress whose context is a Python function. It or a signal handler cancels by raising.
- */
+/* A tcopy_progress for a Python function. That, or a signal handler, cancels by raising. */
 bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes);
 
 /* These take the object, even if they fail. */
@@ -46,6 +46,13 @@ PyObject *from_client(tcopy_client *object);
 PyObject *from_bundle(tcopy_bundle *object);
 PyObject *from_fence(tcopy_fence *object);
 PyObject *from_lock(tcopy_lock *object);
+
+/*
+ * A signal that came during a call would be raised as it returns, and its new tensors be lost. So
+ * this runs the handlers, and deletes the tensors if one raises.
+ */
+bool survive_signals(tcopy_client *client, const tcopy_tensor *tensors, size_t count);
+PyObject *from_new_tensor(tcopy_client *client, tcopy_tensor tensor);
 
 PyObject *from_tensor(tcopy_tensor tensor);
 PyObject *from_dims(const int64_t *values, int count);

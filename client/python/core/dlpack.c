@@ -38,8 +38,7 @@ struct dl_versioned {
 static const char *const fresh_names[] = { "dltensor", "dltensor_versioned" };
 static const char *const used_names[] = { "used_dltensor", "used_dltensor_versioned" };
 
-struct export
-{
+struct lent {
 	union {
 		struct dl_legacy legacy;
 		struct dl_versioned versioned;
@@ -48,20 +47,20 @@ struct export
 	int64_t dims[];
 };
 
-static void export_free(struct export *export)
+static void lent_free(struct lent *lent)
 {
-	tcopy_unmap(export->mapping);
-	free(export);
+	tcopy_unmap(lent->mapping);
+	free(lent);
 }
 
 static void delete_legacy(struct dl_legacy *self)
 {
-	export_free(self->context);
+	lent_free(self->context);
 }
 
 static void delete_versioned(struct dl_versioned *self)
 {
-	export_free(self->context);
+	lent_free(self->context);
 }
 
 /* Calls the deleter of a tensor that nobody took, whoever made it. */
@@ -89,7 +88,7 @@ FUNCTION(dlpack_export)
 	tcopy_tensor_info info = { .size = sizeof(info) };
 	struct dl_tensor described = { 0 };
 	int is_versioned, is_copied;
-	struct export *export;
+	struct lent *lent;
 	tcopy_client *client;
 	tcopy_tensor tensor;
 	PyObject *capsule;
@@ -100,33 +99,33 @@ FUNCTION(dlpack_export)
 	    !succeeded(tcopy_describe(client, tensor, &info)))
 		return NULL;
 
-	export = malloc(sizeof(*export) + 2 * info.rank * sizeof(int64_t));
-	if (!export)
+	lent = malloc(sizeof(*lent) + 2 * info.rank * sizeof(int64_t));
+	if (!lent)
 		return PyErr_NoMemory();
-	if (!CALL(tcopy_map(client, tensor, &export->mapping))) {
-		free(export);
+	if (!CALL(tcopy_map(client, tensor, &lent->mapping))) {
+		free(lent);
 		return NULL;
 	}
 
-	described.data = tcopy_mapping_data(export->mapping);
+	described.data = tcopy_mapping_data(lent->mapping);
 	described.rank = info.rank;
-	described.shape = memcpy(export->dims, info.shape, info.rank * sizeof(int64_t));
-	described.strides = memcpy(export->dims + info.rank, info.strides,
+	described.shape = memcpy(lent->dims, info.shape, info.rank * sizeof(int64_t));
+	described.strides = memcpy(lent->dims + info.rank, info.strides,
 	                           info.rank * sizeof(int64_t));
 	if (is_versioned)
-		export->versioned = (struct dl_versioned){ DL_MAJOR,
-			                                   DL_MINOR,
-			                                   export,
-			                                   delete_versioned,
-			                                   (info.writable ? 0 : DL_READ_ONLY) |
-			                                           (is_copied ? DL_IS_COPIED : 0),
-			                                   described };
+		lent->versioned = (struct dl_versioned){ DL_MAJOR,
+			                                 DL_MINOR,
+			                                 lent,
+			                                 delete_versioned,
+			                                 (info.writable ? 0 : DL_READ_ONLY) |
+			                                         (is_copied ? DL_IS_COPIED : 0),
+			                                 described };
 	else
-		export->legacy = (struct dl_legacy){ described, export, delete_legacy };
+		lent->legacy = (struct dl_legacy){ described, lent, delete_legacy };
 
-	capsule = PyCapsule_New(export, fresh_names[is_versioned], drop_capsule);
+	capsule = PyCapsule_New(lent, fresh_names[is_versioned], drop_capsule);
 	if (!capsule)
-		export_free(export);
+		lent_free(lent);
 	return capsule;
 }
 
@@ -143,18 +142,18 @@ FUNCTION(dlpack_import)
 		return NULL;
 	is_versioned = PyCapsule_IsValid(capsule, fresh_names[true]);
 	if (!is_versioned && !PyCapsule_IsValid(capsule, fresh_names[false]))
-		return PyErr_Format(PyExc_ValueError, "%R is no DLPack capsule, or has been used",
-		                    capsule);
+		return PyErr_Format(error_type(TCOPY_ERROR_INVALID_ARGUMENT),
+		                    "%R is no DLPack capsule, or has been used", capsule);
 
 	versioned = managed = PyCapsule_GetPointer(capsule, fresh_names[is_versioned]);
 	if (is_versioned && versioned->major != DL_MAJOR)
-		return PyErr_Format(PyExc_BufferError,
+		return PyErr_Format(error_type(TCOPY_ERROR_UNSUPPORTED),
 		                    "the capsule is of DLPack %u, and tcopy knows %d",
 		                    versioned->major, DL_MAJOR);
 	tensor = is_versioned ? &versioned->tensor : managed;
 	if (tensor->rank < 0 || (tensor->rank > 0 && !tensor->shape))
-		return PyErr_Format(PyExc_BufferError, "the DLPack tensor of rank %d has no shape",
-		                    tensor->rank);
+		return PyErr_Format(error_type(TCOPY_ERROR_INVALID_ARGUMENT),
+		                    "the DLPack tensor of rank %d has no shape", tensor->rank);
 
 	owner = PyCapsule_New(managed, fresh_names[is_versioned], drop_capsule);
 	if (!owner)

@@ -10,26 +10,30 @@ FILE *__wrap_stdin;
 /* By status. */
 static PyObject *error_types;
 
+PyObject *error_type(tcopy_status status)
+{
+	return PyTuple_GetItem(error_types, status < PyTuple_Size(error_types) ? status : 0);
+}
+
 bool succeeded(tcopy_status status)
 {
-	PyObject *type;
-
 	/* A cancelled call already has its cause. */
-	if (status == TCOPY_OK || PyErr_Occurred())
-		return status == TCOPY_OK;
-
-	type = PyTuple_GetItem(error_types, status);
-	if (type)
-		PyErr_SetString(type, tcopy_last_error());
-	return false;
+	if (status != TCOPY_OK && !PyErr_Occurred())
+		PyErr_SetString(error_type(status), tcopy_last_error());
+	return status == TCOPY_OK;
 }
 
 bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes)
 {
-	PyGILState_STATE state = PyGILState_Ensure();
 	PyObject *result = NULL;
+	PyGILState_STATE state;
 	bool goes_on;
 
+	/* At exit, taking the GIL would end this thread in the middle of the library's call. */
+	if (!Py_IsInitialized())
+		return false;
+
+	state = PyGILState_Ensure();
 	if (!PyErr_Occurred() && PyErr_CheckSignals() == 0)
 		result = PyObject_CallFunction(function, "KK", done_bytes, total_bytes);
 	goes_on = result != NULL;

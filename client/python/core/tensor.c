@@ -19,7 +19,7 @@ FUNCTION(create)
 	options.pinned = pinned;
 	options.uninitialised = uninitialised;
 	return CALL(tcopy_create(client, dtype, shape.count, shape.values, &options, &tensor))
-	               ? from_tensor(tensor)
+	               ? from_new_tensor(client, tensor)
 	               : NULL;
 }
 
@@ -40,7 +40,7 @@ FUNCTION(reinterpret)
 	options.conjugate = conjugate;
 	options.negate = negate;
 	return CALL(tcopy_reinterpret(client, base, shape.count, shape.values, &options, &view))
-	               ? from_tensor(view)
+	               ? from_new_tensor(client, view)
 	               : NULL;
 }
 
@@ -122,7 +122,7 @@ FUNCTION(attach)
 	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &token) ||
 	    !CALL(tcopy_attach(client, token, &tensor)))
 		return NULL;
-	return from_tensor(tensor);
+	return from_new_tensor(client, tensor);
 }
 
 FUNCTION(attach_from)
@@ -134,7 +134,7 @@ FUNCTION(attach_from)
 	                      &held) ||
 	    !CALL(tcopy_attach_from(client, holder, held, &tensor)))
 		return NULL;
-	return from_tensor(tensor);
+	return from_new_tensor(client, tensor);
 }
 
 PyMethodDef tensor_functions[] = {

@@ -1,5 +1,6 @@
 """Users' arguments, checked and put in the form that `_core` takes."""
 
+import contextlib
 import math
 import operator
 import os
@@ -101,7 +102,8 @@ def to_dtype(value: Any) -> str:
     if torch and isinstance(value, torch.dtype):
         return str(value)
     if numpy and isinstance(value, type | numpy.dtype):
-        return str(numpy.dtype(value).name)
+        with contextlib.suppress(TypeError):  # an abstract one, such as numpy.floating
+            return str(numpy.dtype(value).name)
     raise wrong_type("dtype", "a name, or NumPy's or PyTorch's dtype", value)
 
 

@@ -1,7 +1,7 @@
 """Other libraries' arrays, described for the C API. No library is imported here."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from . import _core, _dtypes
 from ._arguments import LEGACY_STREAM, to_dims, to_stream, to_strides, wrong_type
@@ -31,19 +31,26 @@ class Array(NamedTuple):
     negate: bool = False
 
 
-class _Misfit(Unsupported):
-    """The elements are of a dtype that tcopy has, but are not laid out as tcopy needs."""
+# Originals and their copies, by the original's elements: so that equal inputs stay tied.
+Repacked: TypeAlias = dict[object, tuple[Any, Any]]
 
 
-def describe(value: Any, stream: int = 0, *, is_written: bool = False) -> Array:
-    """`stream` is the caller's choice, in place of the library's current one."""
-    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+def describe(
+    value: Any, stream: int = 0, *, is_written: bool = False, repacked: Repacked | None = None
+) -> Array:
+    """`stream` is the caller's choice, in place of the library's current one.
+
+    A source that tcopy cannot read in place is copied into `repacked`, if that is given.
+    """
+    torch, numpy, jax = map(sys.modules.get, ("torch", "numpy", "jax"))
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
-        array = _from_numpy(numpy, value, is_written)
+        array = _from_numpy(numpy, value, None if is_written else repacked)
     elif torch and isinstance(value, torch.Tensor):
         array = _from_torch(torch, value, stream)
-    elif hasattr(value, "__dlpack__"):
-        array = _from_capsule(_ask_for_capsule(value, stream), stream)
+    elif is_written and jax and isinstance(value, jax.Array):
+        raise PermissionDenied("the destination is a JAX array, which must never change")
+    elif hasattr(type(value), "__dlpack__"):
+        array = _from_capsule(_ask_for_capsule(value, stream, is_written), stream)
     elif type(value).__name__ == "PyCapsule":
         array = _from_capsule(value, stream)
     elif hasattr(value, "__cuda_array_interface__"):
@@ -64,11 +71,11 @@ def _check_dtype(name: str | None, spelled: object) -> str:
 
 def _in_elements(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[int, ...]:
     if any(stride % size and count > 1 for count, stride in zip(shape, strides, strict=True)):
-        raise _Misfit(f"the strides {strides} are not whole elements of {size} bytes")
+        raise Unsupported(f"the strides {strides} are not whole elements of {size} bytes")
     return tuple([stride // size for stride in strides])
 
 
-def _from_numpy(numpy: Any, value: Any, is_written: bool) -> Array:
+def _from_numpy(numpy: Any, value: Any, repacked: Repacked | None) -> Array:
     if hasattr(value, "mask"):
         raise Unsupported("a masked array would lose its mask: pass array.filled()")
     dtype = value.dtype
@@ -76,12 +83,15 @@ def _from_numpy(numpy: Any, value: Any, is_written: bool) -> Array:
     array = numpy.asarray(value)
     try:
         if not dtype.isnative:
-            raise _Misfit(f"the array's dtype {dtype.str} has another machine's byte order")
+            raise Unsupported(f"the array's dtype {dtype.str} has another machine's byte order")
         strides = _in_elements(array.shape, array.strides, dtype.itemsize)
-    except _Misfit:
-        if is_written:
+    except Unsupported:
+        if repacked is None:
             raise
-        array, strides = array.astype(dtype.newbyteorder("="), order="C"), None
+        key = array.__array_interface__["data"][0], dtype, array.shape, array.strides
+        if key not in repacked:
+            repacked[key] = array, array.astype(dtype.newbyteorder("="), order="C")
+        array, strides = repacked[key][1], None
 
     address, read_only = array.__array_interface__["data"]
     writable = not read_only and isinstance(value, numpy.ndarray)
@@ -97,32 +107,41 @@ def _from_torch(torch: Any, value: Any, stream: int) -> Array:
     if not value.is_cpu and not value.is_cuda:
         raise Unsupported(f"the tensor is on the device {value.device}, not on cpu or cuda")
     name = _check_dtype(str(value.dtype).removeprefix("torch."), value.dtype)
-    try:
-        address = value.data_ptr()
-    except RuntimeError:
-        address = 0
-    if not address and value.numel():
-        raise Unsupported(f"this {type(value).__qualname__} has no memory of its own")
+    owner, address = _find_torch_memory(value)
 
     if value.is_cuda:
         device = str(value.device)
         stream = stream or to_stream(torch.cuda.current_stream(value.device))
     else:
         device, stream = "cpu", 0
-    # The storage, because an optimiser or a move can give the tensor another.
-    owner = value.untyped_storage()
     shape, strides = tuple(value.shape), value.stride()
     flags = value.is_conj(), value.is_neg()
     return Array(owner, address, name, shape, strides, device, True, stream, *flags)
 
 
-def _ask_for_capsule(value: Any, stream: int) -> object:
-    """The producer makes our stream wait for its own."""
+def _find_torch_memory(value: Any) -> tuple[object, int]:
+    """The owner is the storage, because an optimiser or a move can give the tensor another."""
+    if not value.numel():
+        return None, 0
+    try:
+        storage, address = value.untyped_storage(), value.data_ptr()
+    except RuntimeError:
+        address = 0
+
+    # Sharded training shrinks the storage under a parameter that is not in use.
+    last = sum([(n - 1) * stride for n, stride in zip(value.shape, value.stride(), strict=True)])
+    if not address or (value.storage_offset() + last + 1) * value.element_size() > storage.nbytes():
+        raise Unsupported(f"this {type(value).__qualname__} has no memory behind its elements")
+    return storage, address
+
+
+def _ask_for_capsule(value: Any, stream: int, is_written: bool) -> object:
+    """The producer makes our stream wait for its own. Writing to a copy would be lost."""
     options = {}
     if value.__dlpack_device__()[0] in (_dtypes.DL_CUDA, _dtypes.DL_CUDA_MANAGED):
         options["stream"] = stream or LEGACY_STREAM
     try:
-        return value.__dlpack__(max_version=(1, 1), **options)
+        return value.__dlpack__(max_version=(1, 1), copy=False if is_written else None, **options)
     except TypeError:
         return value.__dlpack__(**options)
 

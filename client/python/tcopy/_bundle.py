@@ -92,7 +92,7 @@ class Bundle(Mapping[str, Tensor]):
 
         `progress` gets the bytes done and the total now and then, and cancels by raising.
         """
-        self._check()
+        _held = self._core
         entries, metadata = list(self._ids.items()), to_metadata(self._metadata)
         _core.save(
             self._client._core, to_path(path), entries, metadata, self._client._watch(progress)
@@ -115,7 +115,7 @@ class Bundle(Mapping[str, Tensor]):
         self.close()
 
     def __copy__(self) -> Bundle:
-        return self._client.bundle(self)
+        return Bundle(self._client, self._core)
 
     def __deepcopy__(self, memo: object) -> Bundle:
         return self._client.bundle(self, copy=True)

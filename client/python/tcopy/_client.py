@@ -152,6 +152,8 @@ class Client:
         The array is kept alive until every process has let go of the tensor. Whoever may open it
         can reach the array's whole allocation.
         """
+        if isinstance(array, Tensor):
+            raise InvalidArgument("a Tensor is shared already, and needs no adopting")
         described = _arrays.describe(array, to_stream(stream))
         if not described.writable:
             raise InvalidArgument("a read-only array cannot be adopted: copy it with put")
@@ -168,6 +170,8 @@ class Client:
 
         One side of each pair is a Tensor.
         """
+        if not isinstance(pairs, Iterable):
+            raise wrong_type("pairs", "an iterable of (destination, source)", pairs)
         listed = list(pairs)
         for number, pair in enumerate(listed):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -290,11 +294,13 @@ class Client:
         timeout_ms = to_milliseconds(timeout, "timeout")
         self._connection = None
         start = time.monotonic()
-        while self._loans and (loan := self._loans.pop()):
+        for loan in list(self._loans):
             left_ms = max(timeout_ms - int((time.monotonic() - start) * 1000), 0)
             if not loan._ends_within(FOREVER if timeout_ms == FOREVER else left_ms):
                 message = f"an adopted array is still in use after {timeout} s"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
+                break
+        self._loans.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -325,7 +331,7 @@ class Client:
 
         def watch(done_bytes: int, total_bytes: int) -> None:
             self._check()
-            if progress:
+            if progress is not None:
                 progress(done_bytes, total_bytes)
 
         return watch

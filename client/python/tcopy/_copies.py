@@ -1,7 +1,7 @@
 """Copies and puts: turning their operands, of any library or client, into a call."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _core, _tensor
@@ -26,12 +26,15 @@ class Operands:
         self.stream = to_stream(stream)
         self.items: list[int | Array] = []
         self._tensors: list[Tensor] = []
+        self._repacked: _arrays.Repacked = {}
 
     def add(self, value: Any, *, is_written: bool = False) -> None:
         if isinstance(value, _tensor.Tensor):
             self.items.append(self._take_tensor(value, is_written))
         else:
-            self.items.append(_arrays.describe(value, self.stream, is_written=is_written))
+            self.items.append(
+                _arrays.describe(value, self.stream, is_written=is_written, repacked=self._repacked)
+            )
 
     def wait_for_streams(self) -> None:
         """A C call takes one stream, and each array may have its own."""
@@ -61,11 +64,16 @@ def _describe_foreign(tensor: "Tensor", is_written: bool) -> Array:
     return Array(memory, _core.address(memory), *layout, True, 0, info.conjugate, info.negate)
 
 
-def copy(client: "Client", pairs: Iterable[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
+def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
     operands = Operands(client, stream)
-    for destination, source in pairs:
-        operands.add(destination, is_written=True)
-        operands.add(source)
+    for number, (destination, source) in enumerate(pairs):
+        try:
+            operands.add(destination, is_written=True)
+            operands.add(source)
+        except Error as error:
+            if len(pairs) > 1:
+                error.args = (f"pair {number}: {error}",)
+            raise
     operands.wait_for_streams()
     _core.copy(client._core, operands.items, reshape, operands.stream, False)
 
@@ -112,9 +120,8 @@ def put(
         if operands.stream:
             _wait_for_tensors(client, values, operands.stream)
         copying = _COPYING[copy if copy is None else bool(copy)]
-        ids = _core.put(
-            client._core, operands.items, place, pinned, dtype, labels is not None, copying
-        )
+        options = place, pinned, dtype, labels is not None, copying, operands.stream
+        ids = _core.put(client._core, operands.items, *options)
     except Error as error:
         _label(error, labels, sent, at)
         raise
@@ -124,9 +131,9 @@ def put(
 
 
 def _wait_for_tensors(client: "Client", values: Sequence[Any], stream: int) -> None:
-    """The caller's stream may also be writing tensors, and pinned arrays."""
+    """The caller's stream may be writing a tensor that is shared, which no copy waits for."""
     devices = {value._info.device for value in values if isinstance(value, _tensor.Tensor)}
-    for device in devices - {"cpu"} or {"cuda"}:
+    for device in devices - {"cpu"}:
         _core.stream_wait(client._core, device, stream)
 
 

@@ -77,6 +77,7 @@ def put(
     dtype: str | None,
     floating_only: bool,
     copying: int,
+    stream: int,
     /,
 ) -> list[int]: ...
 def adopt(connection: Connection, array: Array, mode: int, stream: int, /) -> tuple[int, Fence]: ...

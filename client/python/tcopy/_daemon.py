@@ -1,6 +1,7 @@
 """A private daemon."""
 
 import atexit
+import itertools
 import os
 import subprocess
 from typing import Self
@@ -14,6 +15,8 @@ _EXIT_USAGE = 2
 # tcopyctl runs the daemon for as long as this runs, which is until the other end of its input is
 # closed: so the daemon and its folder go even if this process is killed.
 _WAIT_FOR_INPUT = ["/bin/sh", "-c", f'printf "%s\\0" "${_VARIABLE}"; read -r line']
+
+_running: list["Daemon"] = []
 
 
 class Daemon:
@@ -32,6 +35,7 @@ class Daemon:
             self._end_process()
             raise
         os.environ[_VARIABLE] = self._socket
+        _running.append(self)
         atexit.register(self.stop)
 
     @property
@@ -41,10 +45,14 @@ class Daemon:
 
     def stop(self) -> None:
         """Stop it, and restore $TCOPY_SOCKET. In a forked child this does nothing."""
-        if os.getpid() != self._parent:
+        if os.getpid() != self._parent or self not in _running:
             return
+        _running.remove(self)
         atexit.unregister(self.stop)
         self._end_process()
+        for inner in _running:
+            if inner._outer_socket == self._socket:
+                inner._outer_socket = self._outer_socket
         if os.environ.get(_VARIABLE) == self._socket:
             del os.environ[_VARIABLE]
             if self._outer_socket is not None:
@@ -57,14 +65,15 @@ class Daemon:
         self.stop()
 
     def __repr__(self) -> str:
-        return (
-            f"<tcopy.Daemon {self.socket!r}{'' if self._process.poll() is None else ', stopped'}>"
-        )
+        return f"<tcopy.Daemon {self.socket!r}{'' if self in _running else ', stopped'}>"
 
     def _read_socket(self, options: list[str]) -> str:
         assert self._process.stdout
-        if path := os.read(self._process.stdout.fileno(), 4096):
-            return os.fsdecode(path.removesuffix(b"\0"))
+        output = os.read(self._process.stdout.fileno(), 4096)
+        if output.endswith(b"\0"):
+            return os.fsdecode(output[:-1])
+        if output:
+            raise InvalidArgument(f"{' '.join(options)!r} starts no daemon")
         if self._process.wait() == _EXIT_USAGE:
             raise InvalidArgument(f"tcopyd refused {' '.join(options)!r}: standard error says why")
         raise SystemFailure("tcopyd did not start: standard error says why")
@@ -79,4 +88,10 @@ def start_daemon(*options: str) -> Daemon:
 
     The options are those of `tcopyctl run`: start_daemon("--memory-limit", "cpu=8G").
     """
-    return Daemon([to_text(option, "an option") for option in options])
+    words = [to_text(option, "an option") for option in options]
+    for before, word in itertools.pairwise(["", *words]):
+        # tcopyctl would run any other word as a command.
+        is_value = before.startswith("-") and "=" not in before
+        if word == "--" or not (word.startswith("-") or is_value):
+            raise InvalidArgument(f"{word!r} is neither an option nor an option's value")
+    return Daemon(words)

@@ -59,6 +59,7 @@ class Keeper:
     def __init__(self) -> None:
         self._copied: dict[Fence, object] = {}
         self._lent: dict[Fence, object] = {}
+        self._inherited: list[object] = []
         self._is_watching = threading.Lock()
         atexit.register(self._finish_copies)
         os.register_at_fork(after_in_child=self._forget)
@@ -90,7 +91,9 @@ class Keeper:
             fence._ends_within(FOREVER)
 
     def _forget(self) -> None:
+        """The fences are the parent's. Freeing a GPU array here would call CUDA, which fails."""
         self._is_watching = threading.Lock()
+        self._inherited += [*self._copied.values(), *self._lent.values()]
         self._copied.clear()
         self._lent.clear()
 

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 from ._arguments import wrong_type
-from ._errors import BadIndex, InvalidArgument
+from ._errors import BadIndex, InvalidArgument, WrongType
 
 _Dims = tuple[int, ...]
 
@@ -25,8 +25,10 @@ def _expand(index: Any, rank: int) -> list[Any]:
 
 
 def _position(part: Any, size: int) -> int:
+    # To the frameworks these select by mask or by list, though PyTorch's pass for integers.
+    is_mask = isinstance(part, bool) or "bool" in str(getattr(part, "dtype", ""))
     try:
-        position = None if isinstance(part, bool) else operator.index(part)
+        position = None if is_mask or getattr(part, "ndim", 0) > 0 else operator.index(part)
     except TypeError:
         position = None
     if position is None:
@@ -34,6 +36,15 @@ def _position(part: Any, size: int) -> int:
     if not -size <= position < size:
         raise BadIndex(f"the index {position} is outside a dimension of size {size}")
     return position % size
+
+
+def _take(part: slice, size: int) -> range:
+    try:
+        if part.step is not None and operator.index(part.step) <= 0:
+            raise InvalidArgument(f"a slice's step must be positive, not {part.step}")
+        return range(size)[part]
+    except TypeError:
+        raise WrongType(f"a slice must be made of integers and None, unlike {part}") from None
 
 
 def select(shape: _Dims, strides: _Dims, index: Any) -> tuple[_Dims, _Dims, int]:
@@ -46,9 +57,7 @@ def select(shape: _Dims, strides: _Dims, index: Any) -> tuple[_Dims, _Dims, int]
             offset += _position(part, size) * stride
             continue
 
-        if part and part.step is not None and part.step <= 0:
-            raise InvalidArgument(f"a slice's step must be positive, not {part.step}")
-        taken = range(size)[part or slice(None)]
+        taken = _take(part or slice(None), size)
         offset += taken.start * stride
         new_shape.append(len(taken))
         new_strides.append(stride * taken.step if len(taken) > 1 else stride)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _copies, _core, _delivery, _export, _indexing
 from ._arguments import SHARINGS, Dims, to_dims, to_int, to_optional_dtype, to_strides, to_ttl
-from ._errors import Error, NotFound, PermissionDenied, WrongType
+from ._errors import Error, InvalidArgument, NotFound, PermissionDenied, WrongType
 from ._fence import Fence
 
 if TYPE_CHECKING:
@@ -202,7 +202,11 @@ class Tensor(_core.Exporter):
 
     def __del__(self, _delete: Any = _core.delete) -> None:
         """It uses no global, as those may be gone at exit."""
-        handle, self._handle = getattr(self, "_handle", 0), 0
+        try:
+            # No other thread runs within this line, so only one gets the handle.
+            handle, self._handle = self._handle, 0
+        except AttributeError:
+            return
         if handle and (connection := self._client._connection):
             _delete(connection, handle)
 
@@ -235,7 +239,9 @@ class Tensor(_core.Exporter):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.numpy()
-        return array.copy() if copy else array
+        if copy is False and dtype is not None and array.dtype != dtype:
+            raise InvalidArgument(f"{self.dtype} cannot become {dtype} without a copy")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
