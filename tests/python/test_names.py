@@ -1,0 +1,185 @@
+"""Names, bundles, tokens, locks, files and reports."""
+
+import copy
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import PATIENCE_S, n_storages, start_python, values, wait_until
+
+import tcopy
+from tcopy import _programs
+
+STATE = {"w": np.arange(6.0).reshape(2, 3), "é b": np.array([7], "int8")}
+
+
+def contents(bundle):
+    return [(key, array.tolist()) for key, array in bundle.numpy().items()]
+
+
+EXPECTED = [(key, array.tolist()) for key, array in STATE.items()]
+
+
+def test_a_bundle_is_an_ordered_mapping(client):
+    version = client.publish("m", STATE, metadata={"step": "3"})
+    bundle = client.open("m")
+    assert isinstance(bundle, Mapping)
+    assert (bundle.name, bundle.version, bundle.metadata) == ("m", version, {"step": "3"})
+    assert (contents(bundle), len(bundle)) == (EXPECTED, 2)
+    assert "w" in bundle and "x" not in bundle and bundle.get("x") is None
+    with pytest.raises(KeyError, match="'m' has no key 'x'"):
+        bundle["x"]
+    with pytest.raises(tcopy.InvalidArgument, match="2 tensors"):
+        _ = bundle.tensor
+
+
+def test_a_lone_tensor_and_nothing_are_bundles(client):
+    client.publish("one", np.ones(1))
+    client.publish("none", {})
+    assert (list(client.open("one")), values(client.open("one").tensor)) == (["tensor"], [1])
+    assert client.open("none").numpy() == {}
+
+
+def test_a_bundle_is_read_only_unless_asked(client):
+    client.publish("m", np.zeros(1))
+    reader = client.open("m").tensor
+    client.open("m", writable=True).tensor.copy_(np.ones(1))
+    assert (reader.writable, values(reader)) == (False, [1])
+
+
+def test_tensors_and_copies_outlive_their_bundle(client):
+    version = client.publish("m", STATE, {"k": "v"})
+    with client.open("m", writable=True) as bundle:
+        client.unpublish("m")
+        bundle["w"].delete()
+        w, shallow, deep = bundle["w"], copy.copy(bundle), copy.deepcopy(bundle)
+    w.copy_(np.int8(0))
+    assert (shallow.version, shallow.is_current()) == (version, False)
+    assert not shallow["w"].numpy().any()
+    assert (contents(deep), deep.metadata) == (EXPECTED, {"k": "v"})
+    del shallow, deep
+    assert n_storages(client) == 1
+
+
+def test_versions_only_rise():
+    with tcopy.start_daemon(), tcopy.connect() as client:
+        assert client.publish("m", np.ones(1), if_version=0) == 1
+        old = client.open("m")
+        for stale in 0, 2:
+            with pytest.raises(tcopy.Conflict):
+                client.publish("m", np.zeros(1), if_version=stale)
+        assert old.is_current()
+        assert client.publish("m", np.zeros(1), if_version=1) == 2
+        assert (old.is_current(), values(old.tensor)) == (False, [1])
+        client.unpublish("m")
+        assert client.publish("other", {}) > 2
+
+
+def test_an_ephemeral_name_goes_with_its_client(client):
+    with tcopy.connect() as publisher:
+        publisher.publish("m", STATE, ephemeral=True)
+        exported = publisher.open("m").numpy()
+    assert client.names() == []
+    assert exported["é b"] == 7
+
+
+@pytest.mark.parametrize("timeout", [0, 0.01])
+def test_open_says_why_it_has_nothing(client, timeout):
+    with pytest.raises(tcopy.NotFound, match="'m'"):
+        client.open("m", timeout=timeout)
+    version = client.publish("m", {})
+    with pytest.raises(tcopy.Timeout, match="'m'"):
+        client.open("m", newer_than=version, timeout=timeout)
+
+
+def test_a_waiter_goes_on_through_an_unpublish(client):
+    version = client.publish("m", {})
+    with ThreadPoolExecutor() as pool:
+        waiter = pool.submit(client.open, "m", newer_than=version, timeout=PATIENCE_S)
+        client.unpublish("m")
+        client.publish("m", STATE)
+        assert contents(waiter.result()) == EXPECTED
+
+
+def test_a_token_holds_its_object_until_first_attached(client):
+    token = client.put(np.ones(1)).share(ttl=None)
+    first, second = client.attach(token), client.attach(token)
+    assert values(first) == [1] and second.writable
+    del first, second
+    with pytest.raises(tcopy.NotFound):
+        client.attach(token)
+
+
+def test_a_token_ends_when_revoked_or_old(client):
+    bundle = client.bundle(STATE)
+    token = bundle.share()
+    attached = client.attach(token)
+    client.revoke(token)
+    with pytest.raises(tcopy.NotFound):
+        client.attach(token)
+    assert (contents(attached), attached.version, attached.is_current()) == (EXPECTED, 0, True)
+    for ttl in 0, 0.01:
+        client.zeros(1).share(ttl=ttl)
+    wait_until(lambda: n_storages(client) == 2)
+
+
+def test_a_token_grants_no_more_than_its_maker_has(client):
+    bundle = client.attach(client.bundle(STATE).share(writable=False))
+    assert not client.attach(bundle["w"].share()).writable
+    assert not client.attach(bundle.share())["w"].writable
+    for shared in bundle, bundle["w"]:
+        with pytest.raises(tcopy.PermissionDenied, match="read-only"):
+            shared.share(writable=True)
+
+
+def test_a_lock_ends_with_its_block_or_its_client(client):
+    with pytest.raises(tcopy.Timeout) as kept, client.lock("m"), client.lock("m", timeout=0.01):
+        pass
+    with tcopy.connect() as other, other.lock("m", timeout=0):
+        other.close()
+        with client.lock("m", timeout=0):
+            assert "'m'" in str(kept.value)
+
+
+def test_death_releases_a_lock(client):
+    source = "with tcopy.connect().lock('m'): input('held\\n')"
+    with start_python(source) as holder:
+        assert holder.stdout.readline() == "held\n"
+        with pytest.raises(tcopy.Timeout), client.lock("m", timeout=0):
+            pass
+        holder.kill()
+        with client.lock("m", timeout=PATIENCE_S):
+            pass
+
+
+def test_files_keep_values_and_metadata(client, tmp_path):
+    path, reports = tmp_path / "my model.safetensors", []
+    client.bundle(STATE, {"k": "v"}).save(path, progress=lambda *report: reports.append(report))
+    assert reports[-1] == (49, 49)
+    version = client.load(os.fsencode(path), "m", dtype=np.float16, if_version=0)
+    bundle = client.open("m")
+    assert (bundle.version, bundle.metadata, contents(bundle)) == (version, {"k": "v"}, EXPECTED)
+    assert [t.dtype for t in bundle.values()] == ["float16", "int8"]
+    with pytest.raises(tcopy.Conflict):
+        client.load(str(path), "m", if_version=0)
+    with pytest.raises(tcopy.NotFound, match="absent"):
+        client.load(tmp_path / "absent.npy", "m")
+
+
+def test_reports_are_those_of_tcopyctl(client):
+    def ctl(command):
+        return json.loads(
+            subprocess.check_output([_programs.locate("tcopyctl"), command, "--json"])
+        )
+
+    client.publish("m", STATE)
+    bundle = client.open("m")
+    assert client.names() == ctl("ls") != []
+    assert client.status()["devices"][0]["bytes_used"] == ctl("status")["devices"][0]["bytes_used"]
+    [ours] = [entry for entry in client.clients() if entry["holds"]]
+    assert (ours["pid"], ours["holds"][0]["version"]) == (os.getpid(), bundle.version)
+    assert ours in ctl("clients")
