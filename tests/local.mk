@@ -7,7 +7,7 @@ AM_TESTS_ENVIRONMENT = \
 
 # PYTHON must have the packages in tests/python/requirements.txt. PYTEST_FLAGS are pytest's.
 EXTRA_DIST += tests/python
-.PHONY: check-python
+.PHONY: check-chaos check-python
 if WITH_PYTHON
 if WITH_CUDA
 python_standin = tests/standin/libcuda.la
@@ -32,6 +32,7 @@ tests_libsupport_la_LIBADD = $(CHECK_LIBS) -lm
 
 include tests/unit/local.mk
 include tests/service/local.mk
+include tests/chaos/local.mk
 include tests/standin/local.mk
 include tests/gpu/probes/local.mk
 else
