@@ -4,6 +4,10 @@ check_PROGRAMS += bin/model-bench
 bin_model_bench_SOURCES = bench/models.c
 bin_model_bench_LDADD = client/libclient.la
 
+check_PROGRAMS += bin/service-bench
+bin_service_bench_SOURCES = bench/service.c
+bin_service_bench_LDADD = client/libclient.la
+
 # The GPU bundle runs these and gpu_torch.py.
 if WITH_CUDA
 check_PROGRAMS += bin/gpu-bench bin/gpu-model
@@ -22,3 +26,7 @@ bench: all
 .PHONY: bench-models
 bench-models: all bin/model-bench
 	$(PYTHON) $(top_srcdir)/bench/models.py bin $(MODEL)
+
+.PHONY: bench-service
+bench-service: all bin/service-bench
+	bin/service-bench bin/tcopyd
