@@ -13,6 +13,10 @@ bin_gpu_run_SOURCES = \
 	tests/gpu/runner/summary.c
 bin_gpu_run_LDADD = src/libcore.la $(JANSSON_LIBS)
 
+check_PROGRAMS += bin/tcopyd-faulty
+bin_tcopyd_faulty_SOURCES = $(bin_tcopyd_SOURCES) tests/gpu/fault.c
+bin_tcopyd_faulty_LDADD = $(bin_tcopyd_LDADD)
+
 # Each program is linked again, with every library but glibc's inside it.
 BUNDLE_LINK = $(AM_V_GEN)$(CC) -pthread $(CFLAGS) $(LDFLAGS) -s -o
 BUNDLE_TEST_LIBS = tests/.libs/libsupport.a \
@@ -21,10 +25,13 @@ CLEAN_FOLDERS += gpu-bundle
 
 gpu-bundle: all
 	$(MAKE) $(AM_MAKEFLAGS) bin/gpu-run bin/gpu-bench bin/gpu-model bin/gpu-probe \
-		bin/ipc-exchange bin/runtime-ipc tests/device/device.test tests/service/service.test
+		bin/ipc-exchange bin/runtime-ipc bin/tcopyd-faulty \
+		tests/device/device.test tests/service/service.test
 	rm -rf $@ && $(MKDIR_P) $@/bin $@/python
 	$(BUNDLE_LINK) $@/run $(bin_gpu_run_OBJECTS) $(PORTABLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/tcopyd $(bin_tcopyd_OBJECTS) tests/gpu/old_glibc.o $(PORTABLE_LIBS)
+	$(BUNDLE_LINK) $@/bin/tcopyd-faulty $(bin_tcopyd_faulty_OBJECTS) tests/gpu/old_glibc.o \
+		$(PORTABLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/tcopyctl $(bin_tcopyctl_OBJECTS) $(PORTABLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/demo $(bin_demo_OBJECTS) $(PORTABLE_LIBS)
 	$(BUNDLE_LINK) $@/bin/gpu-bench $(bin_gpu_bench_OBJECTS) $(PORTABLE_LIBS)

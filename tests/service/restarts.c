@@ -1,6 +1,7 @@
 /* What survives the daemon, and how clients carry on. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -215,27 +216,71 @@ GPU_TEST(names_on_ipc_handles_and_borrowed_memory_are_dropped_and_logged)
 	rig_gpu_memory_free(array.data);
 }
 
-STANDIN_TEST(a_fatal_gpu_error_is_a_restart)
+#define N_READ (256 * KIB)
+
+struct reader {
+	tcopy_mapping *mapping;
+	atomic_int n_rounds, n_wrong;
+	atomic_bool stopping;
+};
+
+static void *keep_reading(void *argument)
 {
-	tcopy_tensor source, destination;
-	pid_t pid;
+	struct reader *reader = argument;
+	static float found[N_READ];
 
-	setenv("STANDIN_STICKY", "cuLaunchKernel:1", 1);
-	supervise();
-	unsetenv("STANDIN_STICKY");
-	source = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2));
-	destination = rig_create(rig.client, TCOPY_INT8, SHAPE(2));
-	rig_publish(rig.client, "host", rig_count_on("cpu", 2));
-	rig_publish(rig.client, "gpu", source);
-	pid = (pid_t)rig_status("pid");
+	for (; !reader->stopping; reader->n_rounds++) {
+		memset(found, 0xff, sizeof(found));
+		rig_peek(tcopy_mapping_data(reader->mapping), found, sizeof(found));
+		for (int64_t i = 0; i < N_READ; i++)
+			reader->n_wrong += found[i] != (float)i;
+	}
+	return NULL;
+}
 
-	ck_assert_refused(tcopy_copy(rig.client, destination, source, NULL), TCOPY_ERROR_DEVICE,
-	                  "ILLEGAL_ADDRESS");
+static void provoke_a_sticky_error(void)
+{
+	tcopy_tensor source = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2));
+	tcopy_tensor destination = rig_create(rig.client, TCOPY_INT8, SHAPE(2));
+	pid_t pid = (pid_t)rig_status("pid");
+
+	kill(pid, SIGUSR1);
+	ck_assert_soon(tcopy_copy(rig.client, destination, source, NULL) != TCOPY_OK);
+	ck_assert_contains(tcopy_last_error(), "ILLEGAL_ADDRESS");
 	ck_assert_soon(kill(pid, 0) < 0);
-	ck_assert_floats(rig_open(rig.client, "host", false), 0, 1);
-	if (!rig_shares_by_ipc())
-		rig_check_mapped(rig.client, rig_open(rig.client, "gpu", false), (float[]){ 0, 0 },
-		                 8);
+}
+
+TEST_LOOP(a_running_reader_outlasts_a_kill_and_a_fatal_gpu_error,
+          rig_shares_by_ipc() ? 0 : 1 + rig_has_gpu())
+{
+	struct reader reader = { 0 };
+	pthread_t thread;
+
+	rig.program = _i ? "tcopyd-faulty" : "tcopyd";
+	supervise();
+	rig_publish(rig.client, "a", rig_count_on(rig.device, N_READ));
+	ck_assert_ok(tcopy_map(rig.client, rig_open(rig.client, "a", false), &reader.mapping));
+	pthread_create(&thread, NULL, keep_reading, &reader);
+
+	for (int round = 0; round < 2; round++) {
+		tcopy_tensor wide;
+		int n_rounds;
+
+		ck_assert_soon(reader.n_rounds > 0);
+		(_i ? provoke_a_sticky_error : rig_crash)();
+		wide = rig_create(rig.client, TCOPY_FLOAT64, SHAPE(2));
+		ck_assert_ok(tcopy_copy(rig.client, wide,
+		                        rig_view(rig.client, rig_open(rig.client, "a", false),
+		                                 SHAPE(2), NULL, N_READ - 2),
+		                        NULL));
+		rig_check_mapped(rig.client, wide, (double[]){ N_READ - 2, N_READ - 1 }, 16);
+		n_rounds = reader.n_rounds;
+		ck_assert_soon(reader.n_rounds > n_rounds + 1);
+	}
+	reader.stopping = true;
+	pthread_join(thread, NULL);
+	ck_assert_int_eq(reader.n_wrong, 0);
+	tcopy_unmap(reader.mapping);
 }
 
 static void *wait_for_a_name_and_a_lock(void *client)

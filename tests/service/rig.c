@@ -134,7 +134,7 @@ static bool log_is_captured;
 
 static void exec_daemon(const char *const *extra)
 {
-	const char *arguments[32] = { "tcopyd", "--log-level", "warning", "--threads", "2" };
+	const char *arguments[32] = { rig.program, "--log-level", "warning", "--threads", "2" };
 	size_t count = 5;
 
 	if (rig.on_gpu) {
@@ -247,6 +247,7 @@ void runner_set_up(void)
 	char work[sizeof(rig.socket)];
 
 	rig = (struct rig){ .folder = "/tmp/tcopy-test-XXXXXX", .on_gpu = rig_has_gpu() };
+	rig.program = "tcopyd";
 	rig.device_name = rig.on_gpu ? "cuda:0" : "cpu";
 	ck_assert_ptr_nonnull(mkdtemp(rig.folder));
 	snprintf(work, sizeof(work), "%s/work", rig.folder);

@@ -16,8 +16,9 @@
 #include "tests/support/runner.h"
 
 struct rig {
-	char folder[64]; /* holds the socket, and the test's empty working folder */
-	char socket[96]; /* also in $TCOPY_SOCKET */
+	char folder[64];     /* holds the socket, and the test's empty working folder */
+	char socket[96];     /* also in $TCOPY_SOCKET */
+	const char *program; /* that the next restart runs: "tcopyd" */
 	pid_t daemon;
 	tcopy_client *client;
 	bool on_gpu;

@@ -45,6 +45,8 @@ const struct step steps[] = {
 
 	{ "service", "doctor", WITH_DAEMON "tcopyctl doctor", 60, false, NULL },
 	{ "service", "device", CHECK "device.test", 60, false, NULL },
+	{ "service", "restarts", CHECK "RIG=vmm CK_RUN_SUITE=restarts service.test", 60, false,
+	  NULL },
 	{ "service", "package", WITH_DAEMON SCRIPT("package.py"), 30, false, "python3" },
 
 	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
