@@ -240,6 +240,8 @@ int catalogue_replay(struct catalogue *catalogue,
 	size_t n_mapped = catalogue->header.end - origin;
 	uint8_t *mapped = mmap(NULL, n_mapped + 1, PROT_READ, MAP_SHARED, catalogue->fd,
 	                       (off_t)origin);
+	/* Anywhere but at a record's start, marking the superseded one dead would spoil another. */
+	bool may_erase = catalogue->header.superseded < catalogue->header.start;
 	const uint8_t *first, *next, *end;
 	struct record_header header;
 	int r = 0;
@@ -249,12 +251,14 @@ int catalogue_replay(struct catalogue *catalogue,
 
 	first = mapped + (catalogue->header.start - origin);
 	end = mapped + n_mapped;
-	for (next = first; read_record_header(next, end, &header);)
-		next += header.n_bytes;
-	if (next == end)
-		write_header(catalogue);
-	else
+	for (next = first; read_record_header(next, end, &header); next += header.n_bytes)
+		may_erase |= origin + (uint64_t)(next - mapped) == catalogue->header.superseded;
+	if (next != end)
 		r = damaged("a record's size", error);
+	else if (!may_erase)
+		r = damaged("its header", error);
+	else
+		write_header(catalogue);
 
 	for (next = first; r == 0 && read_record_header(next, end, &header);
 	     next += header.n_bytes) {

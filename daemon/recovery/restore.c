@@ -27,6 +27,7 @@ struct restoration {
 	struct bundle *bundle;
 	struct heap *heap;
 	struct segment *segment;
+	bool awaits_entry;
 };
 
 static int refuse(const char *reason, struct error *error)
@@ -86,6 +87,7 @@ static int read_segment(struct restoration *restoration, const Tcopy__Catalogue_
 	struct known *known;
 
 	restoration->segment = NULL;
+	restoration->awaits_entry = true;
 	if (wire_to_device_id(message->device, &device.id, error) < 0 ||
 	    wire_to_sharing(message->sharing, &key.sharing, error) < 0 ||
 	    devices_find(&restoration->server->devices, &device, &served, error) < 0 ||
@@ -97,8 +99,11 @@ static int read_segment(struct restoration *restoration, const Tcopy__Catalogue_
 	if (find_or_add(&restoration->segments, message->id, &known, error) < 0 ||
 	    (!known->segment && import_segment(restoration, message, &known->segment, error) < 0))
 		return -1;
+	if (known->segment->heap != restoration->heap ||
+	    known->segment->slot->number != message->slot ||
+	    known->segment->memory.shared.n_bytes != message->bytes)
+		return refuse("records disagree about its memory", error);
 	restoration->segment = known->segment;
-	restoration->heap = known->segment->heap;
 	return 0;
 }
 
@@ -123,6 +128,20 @@ static int restore_storage(struct restoration *restoration, const Tcopy__Catalog
 	return 0;
 }
 
+/* A record must mean the same once the others that share its storages have gone. */
+static int check_storage(const struct restoration *restoration,
+                         const Tcopy__Catalogue__Entry *message, const struct storage *storage,
+                         struct error *error)
+{
+	const struct range *range = storage->range;
+
+	if (storage->heap != restoration->heap || storage->n_bytes != message->storage_bytes ||
+	    (range ? range->segment : NULL) != restoration->segment ||
+	    (range && range->offset != message->segment_offset))
+		return refuse("records disagree about its memory", error);
+	return 0;
+}
+
 static int read_entry(struct restoration *restoration, const Tcopy__Catalogue__Entry *message,
                       struct error *error)
 {
@@ -132,10 +151,12 @@ static int read_entry(struct restoration *restoration, const Tcopy__Catalogue__E
 	struct known *known;
 	int r;
 
+	restoration->awaits_entry = false;
 	if (wire_to_key(message->key, &key, error) < 0 ||
 	    wire_to_layout(message->layout, &layout, error) < 0 ||
 	    find_or_add(&restoration->storages, message->storage, &known, error) < 0 ||
 	    (!known->bytes && restore_storage(restoration, message, &known->bytes, error) < 0) ||
+	    check_storage(restoration, message, known->bytes->storage, error) < 0 ||
 	    tensor_new_view(known->bytes, &layout, &tensor, error) < 0)
 		return -1;
 
@@ -175,7 +196,8 @@ static int read_item(struct restoration *restoration, const Tcopy__Catalogue__It
 {
 	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && !restoration->bundle)
 		return read_name(restoration, item->name, error);
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_SEGMENT && restoration->bundle)
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_SEGMENT && restoration->bundle &&
+	    !restoration->awaits_entry)
 		return read_segment(restoration, item->segment, error);
 	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_ENTRY && restoration->bundle)
 		return read_entry(restoration, item->entry, error);
@@ -199,6 +221,8 @@ static int read_items(struct restoration *restoration, struct record_reader *rea
 			r = -1;
 		arena_deinit(&arena);
 	} while (r > 0);
+	if (r == 0 && restoration->awaits_entry)
+		return refuse("a segment of its record has no tensor", error);
 	return r == 0 && !restoration->bundle ? refuse("its record is empty", error) : r;
 }
 
@@ -237,6 +261,7 @@ static int restore_record(void *context, struct record_reader *reader, struct er
 	restoration->head.version = 0;
 	restoration->bundle = NULL;
 	restoration->heap = NULL;
+	restoration->awaits_entry = false;
 	r = read_items(restoration, reader, error) < 0 ? -1 : publish(restoration, reader, error);
 	bundle_unref(restoration->bundle);
 	if (r == 0)

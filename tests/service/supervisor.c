@@ -12,6 +12,9 @@
 #include "tests/support/random.h"
 
 #define FORMAT_OFFSET 8
+#define END_OFFSET 24
+#define SUPERSEDED_OFFSET 32
+#define FIRST_RECORD_OFFSET 4096
 
 static void supervise(void)
 {
@@ -109,7 +112,8 @@ HOST_TEST(a_publish_past_the_stores_capacity_is_refused_and_changes_nothing)
 
 		snprintf(keys[i], sizeof(keys[i]), "%u", (unsigned char)i);
 		entries[i].key = keys[i];
-		ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, 0, NULL, &options, &entries[i].tensor));
+		ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, 0, NULL, &options,
+		                          &entries[i].tensor));
 	}
 	ck_assert_refused(tcopy_publish(rig.client, "a", entries, 40, NULL, NULL),
 	                  TCOPY_ERROR_LIMIT, "store is full: it holds 40 descriptors");
@@ -153,26 +157,79 @@ HOST_TEST(the_catalogue_stays_small_and_right_through_many_changes)
 	ck_assert_int_lt(status.st_blocks * 512, 512 * KIB);
 }
 
-TEST_LOOP(a_catalogue_that_cannot_be_read_is_left_untouched, rig_has_gpu() ? 0 : 2)
+static uint64_t get_number(int fd, off_t offset)
 {
-	static const char *const causes[] = { "has format 2, from a newer release", "is damaged" };
+	uint64_t number;
+
+	ck_assert_int_eq(pread(fd, &number, sizeof(number), offset), sizeof(number));
+	return number;
+}
+
+static void put_number(int fd, off_t offset, uint64_t number)
+{
+	ck_assert_int_eq(pwrite(fd, &number, sizeof(number), offset), sizeof(number));
+}
+
+TEST_LOOP(a_catalogue_that_cannot_be_read_is_left_untouched, rig_has_gpu() ? 0 : 3)
+{
+	static const struct {
+		off_t offset;
+		uint64_t number;
+		const char *cause;
+	} faults[] = {
+		{ FORMAT_OFFSET, 2, "has format 2, from a newer release" },
+		{ FORMAT_OFFSET, 0, "is damaged" },
+		{ SUPERSEDED_OFFSET, FIRST_RECORD_OFFSET + 12, "is damaged in its header" },
+	};
 	char before[8192] = "", after[8192] = "";
-	uint64_t format = _i ? 0 : 2;
+	uint64_t sound;
 	int fd;
 
 	supervise();
 	fd = open_catalogue();
-	ck_assert_int_eq(pwrite(fd, &format, sizeof(format), FORMAT_OFFSET), sizeof(format));
+	sound = get_number(fd, faults[_i].offset);
+	put_number(fd, faults[_i].offset, faults[_i].number);
 	ck_assert_int_gt(pread(fd, before, sizeof(before), 0), 4096);
 	rig_crash();
 	ck_assert_soon(strstr(rig_log(), "before it was ready; trying again in 0.4 s"));
-	ck_assert_contains(rig_log(), causes[_i]);
+	ck_assert_contains(rig_log(), faults[_i].cause);
 	ck_assert_int_gt(pread(fd, after, sizeof(after), 0), 4096);
 	ck_assert_bytes(after, before, sizeof(before));
 
-	format = 1;
-	ck_assert_int_eq(pwrite(fd, &format, sizeof(format), FORMAT_OFFSET), sizeof(format));
+	put_number(fd, faults[_i].offset, sound);
 	ck_assert_floats(rig_open(rig.client, "first", false), 0, 1);
+}
+
+TEST_LOOP(a_record_that_contradicts_another_or_itself_is_dropped_at_once, rig_has_gpu() ? 0 : 2)
+{
+	tcopy_bundle *bundle;
+	off_t record, end;
+	int fd;
+
+	supervise();
+	fd = open_catalogue();
+	record = (off_t)get_number(fd, END_OFFSET);
+	rig_publish(rig.client, "second", rig_open(rig.client, "first", false));
+	end = (off_t)get_number(fd, END_OFFSET);
+
+	if (_i == 0) {
+		/* The last field is the size of the storage that the two names share. */
+		ck_assert_uint_eq(get_number(fd, end - 8) >> 56, 2 * sizeof(float));
+		ck_assert_int_eq(pwrite(fd, &(uint8_t){ 16 }, 1, end - 1), 1);
+	} else {
+		/* The record ends after two items: its name and its segment. */
+		end = record + 2 * (off_t)sizeof(uint64_t);
+		for (int i = 0; i < 2; i++)
+			end += (off_t)sizeof(uint32_t) + (uint32_t)get_number(fd, end);
+		put_number(fd, record, (uint64_t)(end - record));
+		put_number(fd, END_OFFSET, (uint64_t)end);
+	}
+	rig_crash();
+
+	ck_assert_floats(rig_open(rig.client, "first", false), 0, 1);
+	ck_assert_int_eq(tcopy_open(rig.client, "second", NULL, &bundle), TCOPY_ERROR_NOT_FOUND);
+	ck_assert_contains(rig_log(), _i ? "a segment of its record has no tensor"
+	                                 : "records disagree about its memory");
 }
 
 HOST_TEST(sighup_starts_the_program_that_is_on_disk_now)
