@@ -33,6 +33,7 @@ include systemd/local.mk
 include examples/local.mk
 include bench/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 include tests/gpu/local.mk
 
 dist-hook:

@@ -1,0 +1,147 @@
+"""seeds.py FOLDER: writes the first inputs of each fuzz target to FOLDER/TARGET."""
+
+import functools
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Control bytes, as in protocol.c and catalogue.c.
+WITH_SOCKET, IN_A_HURRY, BYTES, HANG_UP, RESTART = 0x04, 0x08, 0x50, 0x60, 0x70
+NEW_RECORD, DEAD_RECORD, DAMAGE, IN_HEADER = 0x01, 0x02, 0x04, 0x08
+
+Step = str | tuple[int, str | bytes]
+
+
+@functools.cache
+def encode(message: str, text: str) -> bytes:
+    command = ["protoc-c", f"--encode={message}", "proto/catalogue.proto", "proto/tcopy.proto"]
+    return subprocess.check_output(command, input=text.encode(), cwd=ROOT)
+
+
+def pack(message: str, prefix: str, steps: list[Step]) -> bytes:
+    packed = b""
+    for step in steps:
+        control, body = (0, step) if isinstance(step, str) else step
+        if isinstance(body, str):
+            body = encode(message, body if body.startswith("id:") else prefix + body)
+        packed += struct.pack("<BH", control, len(body)) + body
+    return packed
+
+
+def create(*shapes: str, dtype: str = "FLOAT32", rest: str = "mode: 0660") -> str:
+    items = (f"items {{ layout {{ dtype: DTYPE_{dtype} shape: [{s}] }} }}" for s in shapes)
+    return f"create {{ {' '.join(items)} {rest} }}"
+
+
+def copy(destination: int, source: int, view: str = "", rest: str = "") -> str:
+    sides = f"destination {{ handle: {destination} }} source {{ handle: {source} {view} }}"
+    return f"copy {{ pairs {{ {sides} }} {rest} }}"
+
+
+def conversations() -> list[bytes]:
+    hello = 'hello { version: 1 command: "fuzz" }'
+    pair = create("4, 4", "4, 4")
+    view = "dtype: DTYPE_FLOAT32 shape: [4, 4] strides: [1, 4]"
+    collect = r'collect { entries { key: "w" handle: 1 } entries { key: "b" handle: 2 } metadata: "k\0v\0" }'  # noqa: E501
+    publish, open_name = 'publish { name: "m" bundle: 3 }', 'open { name: "m" writable: true }'
+    model: list[Step] = [pair, collect, publish]
+    reports = ["list_names {}", "list_clients {}", "get_status {}", "get_metrics {}", "diagnose {}"]
+    large = "view { dtype: DTYPE_FLOAT32 shape: [200, 200] strides: [1, 200] }"
+    scripts: list[list[Step]] = [
+        [pair, f"reinterpret {{ handle: 1 layout {{ {view} }} }}", copy(2, 3), copy(1, 3)],
+        [pair, create("4, 4", dtype="BFLOAT16"), copy(3, 1), copy(1, 3), "delete { handles: 1 }"],
+        [create("8, 3", "6, 4"), copy(1, 2, f"view {{ {view} }}", "reshape: true")],
+        [create("200, 200"), (IN_A_HURRY, copy(1, 1, large)), (HANG_UP, b"")],
+        [create("0"), create("2200000"), "delete { handles: 2 }", create("2000000")],
+        [pair, "map { handle: 1 }", "inspect { handle: 1 }", "unmap { segments: 1 }"],
+        [pair, "map { handle: 1 }", (WITH_SOCKET, "clone {}"), (1 | WITH_SOCKET, "claim {}")],
+        [*model, (2, hello), (2, open_name), (2, "read_bundle { bundle: 4 }"), *reports],
+        [*model, open_name, publish, (RESTART, b""), hello, open_name, 'unpublish { name: "m" }'],
+        [pair, collect, 'publish { name: "m" bundle: 3 ephemeral: true }', "leave {}"],
+        [(1, hello), (1, 'id: 5 watch { name: "m" }'), *model, (1, "release { request: 5 }")],
+        [
+            'id: 5 lock { name: "m" }',
+            'id: 6 lock { name: "m" wait: true }',
+            "release { request: 5 }",
+        ],
+        [pair, "share { handle: 1 }", (3, hello), (3, r'attach { token: "\1" }'), *reports[:2]],
+        [*model, "share { handle: 3 }", r'attach { token: "\1" }', r'revoke { token: "\1" }'],
+        [f"adopt {{ layout {{ {view} }} allocation {{ sharing: SHARING_IPC bytes: 64 }} }}"],
+        [(BYTES, struct.pack("<II", 2, 0)), (BYTES, b"\x08\x01")],
+    ]
+    return [pack("tcopy.Request", "id: 1 ", [hello, *script]) for script in scripts]
+
+
+def catalogues() -> list[bytes]:
+    def name(text: str, rest: str = "", control: int = NEW_RECORD) -> Step:
+        return control, f'name {{ name: "{text}" version: 2 edition: 9 owner: 1000 {rest} }}'
+
+    def segment(slot: int, mib: int) -> str:
+        memory = f"id: {slot} slot: {slot} bytes: {mib << 20}"
+        return f"segment {{ {memory} sharing: SHARING_MEMFD owner: 1000 mode: 0600 }}"
+
+    def entry(key: str, storage: int, rows: int = 4) -> str:
+        layout = f"layout {{ dtype: DTYPE_FLOAT32 shape: [{rows}, 4] strides: [4, 1] }}"
+        place = f"storage: {storage} storage_bytes: {16 * rows} segment_offset: {256 * storage}"
+        return f'entry {{ key: "{key}" writable: true {layout} {place} }}'
+
+    model = [name("m"), segment(1, 2), entry("w", 1), entry("b", 2), r'metadata: "k\0v\0"']
+    scripts: list[list[Step]] = [
+        model,
+        [*model, name("n"), segment(1, 2), entry("w", 1), segment(3, 4), entry("x", 3)],
+        [name("e", "fate: EPHEMERAL"), name("z"), segment(0, 0), entry("empty", 4, rows=0)],
+        [name("m", control=NEW_RECORD | DEAD_RECORD), *model],
+        [*model, *model, (DAMAGE | IN_HEADER, struct.pack("<HQ", 32, 4096))],
+    ]
+    return [pack("tcopy.catalogue.Item", "", script) for script in scripts]
+
+
+def safetensors_files() -> list[bytes]:
+    def shard(n_bytes: int, metadata: dict[str, str], **tensors: tuple[str, list[int]]) -> bytes:
+        header: dict[str, object] = {"__metadata__": metadata}
+        for i, (key, (dtype, shape)) in enumerate(tensors.items()):
+            offsets = [i * n_bytes, (i + 1) * n_bytes]
+            header[key] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+        return bytes(8) + json.dumps(header).encode() + bytes(n_bytes * len(tensors))
+
+    first = shard(8, {"format": "pt", "tied": "w"}, w=("F32", [2]), b=("BF16", [2, 2]))
+    second = shard(4, {"y": "x", "\u00e9": "\U0001f600"}, x=("F4", [2, 4]), y=("F4", [2, 4]))
+    index = {"metadata": {"total_size": 20, "z": "x"}, "weight_map": {"w": "a", "x": "b"}}
+    sharded = b"<shard>".join([json.dumps(index).encode(), first, second])
+    return [first, second, shard(0, {}, e=("I64", [3, 0])), sharded]
+
+
+def npy_files() -> list[bytes]:
+    def array(version: int, descr: object, fortran: bool, shape: object, n_bytes: int) -> bytes:
+        header = repr({"descr": descr, "fortran_order": fortran, "shape": shape}) + "\n"
+        prefix = b"\x93NUMPY" + bytes([version, 0]) + bytes(2 if version == 1 else 4)
+        return prefix + header.encode() + bytes(n_bytes)
+
+    return [
+        array(1, "<f4", False, (2, 3), 24),
+        array(2, ">c8", True, (2, 1), 16),
+        array(3, "|b1", False, (), 1),
+        array(1, ">i2", True, (3, 0, 5), 0),
+        array(1, [("x", "<f8")], False, (1,), 8),
+    ]
+
+
+def main() -> None:
+    for target, seeds in {
+        "protocol": conversations(),
+        "catalogue": catalogues(),
+        "safetensors": safetensors_files(),
+        "npy": npy_files(),
+    }.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (folder / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

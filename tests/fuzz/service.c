@@ -1,0 +1,195 @@
+#include "tests/fuzz/service.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "daemon/recovery/notify.h"
+
+static struct options options;
+static int listener;
+
+void service_prepare(void)
+{
+	static char *arguments[] = { "tcopyd",
+		                     "--threads=1",
+		                     "--log-level=error",
+		                     "--memory-limit=cpu=16M",
+		                     "--user-limit=cpu=12M",
+		                     "--user-limit=connections=4",
+		                     "--user-limit=handles=32",
+		                     "--user-limit=bundles=16K",
+		                     "--user-limit=tokens=4",
+		                     "--user-limit=waits=4" };
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct error error;
+
+	REQUIRE_OK(options_parse(ARRAY_SIZE(arguments), arguments, &options, &error), &error);
+	REQUIRE(environment_set_number("FDSTORE", SERVICE_STORE_SLOTS) == 0);
+	signal(SIGPIPE, SIG_IGN);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", fuzz_path("socket"));
+	listener = socket(AF_UNIX, SOCK_STREAM, 0);
+	REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0);
+	REQUIRE(listen(listener, 1) == 0);
+}
+
+void service_init(struct service *service)
+{
+	*service = (struct service){ .keeper = -1, .n_descriptors = fuzz_count_descriptors() };
+}
+
+void service_keep(struct service *service, const char *name, int fd)
+{
+	struct kept *kept = &service->store[service->n_kept];
+
+	REQUIRE(fd >= 0 && service->n_kept < SERVICE_STORE_SLOTS);
+	snprintf(kept->name, sizeof(kept->name), "%s", name);
+	kept->fd = fd;
+	service->n_kept++;
+}
+
+static void discard(struct service *service, const char *name)
+{
+	struct kept *kept = service->store;
+
+	while (kept < service->store + service->n_kept && strcmp(kept->name, name) != 0)
+		kept++;
+	REQUIRE(kept < service->store + service->n_kept);
+	close(kept->fd);
+	*kept = service->store[--service->n_kept];
+}
+
+/* Returns whether there were any messages. */
+static bool run_keeper(struct service *service)
+{
+	char message[128];
+	bool any = false;
+	int fd;
+
+	for (; notify_receive(service->keeper, message, sizeof(message), &fd) > 0; any = true) {
+		const char *name = strrchr(message, '=') + 1;
+
+		if (strstr(message, "FDSTORE=1"))
+			service_keep(service, name, fd);
+		else if (strstr(message, "FDSTOREREMOVE=1"))
+			discard(service, name);
+		else if (fd >= 0)
+			close(fd);
+	}
+	return any;
+}
+
+int service_start(struct service *service, struct error *error)
+{
+	struct inheritance inheritance = { .list = calloc(2 + service->n_kept,
+		                                          sizeof(struct inherited)) };
+	int ends[2];
+	int r;
+
+	REQUIRE(inheritance.list && socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+	service->keeper = ends[0];
+	inheritance.list[inheritance.count++] = (struct inherited){ dup(listener), "socket" };
+	inheritance.list[inheritance.count++] = (struct inherited){ ends[1], INHERITED_NOTIFY };
+	for (const struct kept *kept = service->store; kept < service->store + service->n_kept;
+	     kept++)
+		inheritance.list[inheritance.count++] = (struct inherited){ dup(kept->fd),
+			                                                    kept->name };
+
+	r = server_new(&options, &inheritance, &service->server, error);
+	inheritance_deinit(&inheritance);
+	return r;
+}
+
+static void stop(struct service *service)
+{
+	server_free(service->server);
+	service->server = NULL;
+	run_keeper(service);
+	close(service->keeper);
+}
+
+void service_deinit(struct service *service)
+{
+	stop(service);
+	while (service->n_kept > 0)
+		close(service->store[--service->n_kept].fd);
+	REQUIRE(fuzz_count_descriptors() == service->n_descriptors);
+}
+
+static void mix(uint64_t *digest, const void *bytes, size_t n_bytes)
+{
+	for (size_t i = 0; i < n_bytes; i++)
+		*digest = *digest * 1000003 + ((const uint8_t *)bytes)[i] + 1;
+}
+
+static void mix_entry(uint64_t *digest, const struct bundle_entry *entry)
+{
+	const struct tensor *tensor = entry->tensor;
+	const struct storage *storage = tensor->storage;
+	const struct range *range = storage->range;
+	uint64_t facts[] = {
+		entry->writable,       tensor->layout.dtype, tensor->layout.flags,
+		tensor->layout.offset, storage->n_bytes,     range ? range->offset : 0
+	};
+	struct layout layout;
+	struct error error;
+
+	tensor_get_layout(tensor, &layout);
+	REQUIRE_OK(layout_check_fits(&layout, storage->n_bytes, &error), &error);
+	mix(digest, entry->key, strlen(entry->key));
+	mix(digest, facts, sizeof(facts));
+	mix(digest, tensor->dims, 2 * layout.rank * sizeof(*tensor->dims));
+	mix(digest, &storage->heap->key, sizeof(storage->heap->key));
+
+	/* Only that it can be read: a copy may be on its way there. */
+	if (range) {
+		REQUIRE(range->offset + storage->n_bytes <= range->segment->memory.shared.n_bytes);
+		(void)((const volatile char *)range_address(range))[storage->n_bytes - 1];
+	}
+}
+
+/* Whatever their order. */
+static uint64_t digest_names(const struct server *server)
+{
+	uint64_t sum = 0;
+
+	for (const struct name *name = table_first(&server->names.table); name;
+	     name = table_next(&name->link)) {
+		const struct bundle *bundle = name->bundle;
+		uint64_t digest = name->edition->version;
+
+		mix(&digest, name->chars, strlen(name->chars));
+		mix(&digest, &name->owner, sizeof(name->owner));
+		mix(&digest, bundle->metadata, bundle->metadata_bytes);
+		for (size_t i = 0; i < bundle->n_entries; i++)
+			mix_entry(&digest, bundle->entries[i]);
+		sum += name->ephemerals ? 0 : digest;
+	}
+	return sum;
+}
+
+void service_restart(struct service *service)
+{
+	uint64_t before = digest_names(service->server);
+	struct error error;
+
+	stop(service);
+	REQUIRE_OK(service_start(service, &error), &error);
+	REQUIRE(digest_names(service->server) == before);
+}
+
+bool service_turn(struct service *service)
+{
+	const struct worker *worker = service->server->devices.list[0].worker;
+	bool is_working = !worker_is_idle(worker);
+
+	REQUIRE(event_base_loop(service->server->base,
+	                        is_working ? EVLOOP_ONCE : EVLOOP_NONBLOCK) == 0);
+	return run_keeper(service) || is_working || !worker_is_idle(worker);
+}

@@ -1,0 +1,35 @@
+/* The daemon inside this process, with a mock keeper. The caller's thread runs its loop. */
+#pragma once
+
+#include "daemon/server/server.h"
+#include "tests/fuzz/fuzz.h"
+
+#define SERVICE_STORE_SLOTS 6
+
+struct service {
+	struct server *server;
+	int keeper;
+	struct kept {
+		char name[16];
+		int fd;
+	} store[SERVICE_STORE_SLOTS];
+	size_t n_kept;
+	size_t n_descriptors; /* that the process had before */
+};
+
+/* Once in a process. */
+void service_prepare(void);
+
+void service_init(struct service *service);
+/* Stops the daemon, and requires that no descriptor is left. */
+void service_deinit(struct service *service);
+
+/* Takes @fd into the keeper's store. */
+void service_keep(struct service *service, const char *name, int fd);
+
+int service_start(struct service *service, struct error *error);
+/* Requires that the names come back as they were, but for those that cannot survive. */
+void service_restart(struct service *service);
+
+/* One turn of the daemon's loop, and the keeper's. Returns whether the daemon has work in hand. */
+bool service_turn(struct service *service);
