@@ -83,7 +83,11 @@ int pieces_visit(tcopy_client *client, tcopy_tensor tensor, void *buffer, tcopy_
 	cut = choose_cut(&info, (int64_t)tcopy_dtype_size(buffer_dtype));
 	whole = (struct piece){
 		.view = tensor,
-		.array = { sizeof(tcopy_array), buffer, buffer_dtype, info.rank, info.shape, NULL },
+		.array = { .size = sizeof(tcopy_array),
+		           .data = buffer,
+		           .dtype = buffer_dtype,
+		           .rank = info.rank,
+		           .shape = info.shape },
 		.n_bytes = cut.slice_bytes,
 	};
 	if (cut.dimension < 0)
