@@ -85,14 +85,14 @@ static void substitute(const ProtobufCFieldDescriptor *field, void *value, void 
 	ProtobufCBinaryData *token = value;
 	uint64_t *id = value;
 
-	if (ids && *id - 1 < ids->count)
-		*id = ids->list[*id - 1];
 	if (strcmp(field->name, "token") == 0 && token->len == 1 &&
 	    token->data[0] - 1U < conversation->n_tokens)
 		*token = (ProtobufCBinaryData){
 			sizeof(*conversation->tokens),
 			(uint8_t *)conversation->tokens[token->data[0] - 1]
 		};
+	if (ids && *id - 1 < ids->count)
+		*id = ids->list[*id - 1];
 }
 
 static void read_reply(struct conversation *conversation, const struct frame *frame)
