@@ -1,5 +1,6 @@
 #include "client/formats/json_stream.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -118,30 +119,46 @@ static int explain(const struct json_stream *stream, bool is_string, const json_
 	}
 }
 
+/*
+ * Short of memory, Jansson may blame the text or leave a byte out, so only errno tells. malloc also
+ * sets that when it finds memory at its second try, but not twice for the same value.
+ */
+static int parse(struct json_stream *stream, json_t **valuep, json_error_t *syntax)
+{
+	size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
+	int64_t begin = stream->position;
+
+	for (int i = 0; i < 2; i++) {
+		errno = 0;
+		*valuep = json_load_callback(feed, stream, flags, syntax);
+		if (errno != ENOMEM && !stream->has_failed) {
+			/* Jansson was fed more than it took. */
+			stream->position = begin + syntax->position;
+			return 0;
+		}
+		json_decref(*valuep);
+		if (stream->has_failed)
+			return -1;
+		stream->position = begin;
+	}
+	return error_no_memory(stream->error);
+}
+
 int json_stream_value(struct json_stream *stream, json_t **valuep, struct error *error)
 {
 	json_error_t syntax;
-	int64_t begin;
+	int64_t n_allowed;
 	json_t *value;
 	int first;
 
 	if (peek(stream, &first, error) < 0)
 		return -1;
 
-	begin = stream->position;
-	stream->limit = MIN(begin + (first == '"' ? room_for_string(stream) : MAX_TREE_BYTES),
-	                    stream->end);
+	n_allowed = first == '"' ? room_for_string(stream) : MAX_TREE_BYTES;
+	stream->limit = MIN(stream->position + n_allowed, stream->end);
 	stream->error = error;
-	value = json_load_callback(
-		feed, stream, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES,
-		&syntax);
-	if (stream->has_failed) {
-		json_decref(value);
+	if (parse(stream, &value, &syntax) < 0)
 		return -1;
-	}
-
-	/* Jansson was fed more than it took. */
-	stream->position = begin + syntax.position;
 	if (!value) {
 		explain(stream, first == '"', &syntax, error);
 		return -1;
