@@ -160,10 +160,17 @@ void gpu_stream_return(struct stream *base)
 int gpu_synchronise(struct stream *base, struct error *error)
 {
 	struct gpu_stream *stream = stream_of(base);
+	struct error later;
 
-	if (gpu_enter(stream->gpu, error) < 0)
-		return -1;
-	return gpu_leave(drain(stream, error));
+	if (gpu_enter(stream->gpu, error) == 0)
+		return gpu_leave(drain(stream, error));
+
+	/* As in drain(). If the work cannot be waited for at all, no memory is safe from it. */
+	if (gpu_enter(stream->gpu, &later) == 0)
+		gpu_leave(drain(stream, &later));
+	else
+		stream->gpu->device.lost = true;
+	return -1;
 }
 
 int gpu_zero(struct stream *base, uintptr_t address, uint64_t n_bytes, struct error *error)
