@@ -68,8 +68,9 @@ static _Noreturn void become_daemon(const struct supervisor *supervisor, pid_t p
 
 	unsetenv("NOTIFY_SOCKET");
 	unsetenv("WATCHDOG_USEC");
-	environment_set_number("FDSTORE", supervisor->capacity);
-	if (store_hand_over(&supervisor->store, &error) == 0) {
+	if (environment_set_number("FDSTORE", supervisor->capacity) < 0) {
+		error_no_memory(&error);
+	} else if (store_hand_over(&supervisor->store, &error) == 0) {
 		signal(SIGTERM, SIG_DFL);
 		sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
 		execv(path, supervisor->arguments);
@@ -141,10 +142,22 @@ static bool starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* The daemon must not live to see the barrier pass, and answer a publish that would be lost. */
+static void keep(struct supervisor *supervisor, const char *name, int fd)
+{
+	struct error error;
+
+	if (store_add(&supervisor->store, name, fd, &error) == 0)
+		return;
+
+	log_error("cannot keep a descriptor: %s", error.message);
+	if (supervisor->daemon != 0)
+		kill(supervisor->daemon, SIGKILL);
+}
+
 /* A descriptor that is not stored is closed, which is all that BARRIER=1 asks. */
 static void take_messages(struct supervisor *supervisor)
 {
-	struct error error;
 	char message[256];
 	int fd;
 
@@ -153,8 +166,7 @@ static void take_messages(struct supervisor *supervisor)
 
 		name = name ? name + strlen("\nFDNAME=") : NULL;
 		if (name && fd >= 0 && starts_with(message, "FDSTORE=1")) {
-			if (store_add(&supervisor->store, name, fd, &error) < 0)
-				log_error("cannot keep a descriptor: %s", error.message);
+			keep(supervisor, name, fd);
 			continue;
 		}
 		if (name && starts_with(message, "FDSTOREREMOVE=1"))
@@ -170,9 +182,6 @@ static void on_daemon_gone(struct supervisor *supervisor, int wait_status)
 {
 	struct text what = { "" };
 
-	take_messages(supervisor);
-	close(supervisor->messages);
-	supervisor->messages = -1;
 	text_append(&what, "the daemon, pid %d, ", supervisor->daemon);
 	if (WIFSIGNALED(wait_status))
 		text_append(&what, "was ended by SIG%s",
@@ -181,6 +190,9 @@ static void on_daemon_gone(struct supervisor *supervisor, int wait_status)
 		text_append(&what, "exited with status %d", WEXITSTATUS(wait_status));
 	supervisor->daemon = 0;
 	supervisor->due_ms = 0;
+	take_messages(supervisor);
+	close(supervisor->messages);
+	supervisor->messages = -1;
 
 	if (supervisor->was_told_to_stop) {
 		supervisor->has_failed_to_stop = supervisor->is_stopping && supervisor->is_ready &&
