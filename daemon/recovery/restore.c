@@ -10,11 +10,13 @@
 #include "proto/wire.h"
 #include "src/base/log.h"
 
+#define MAX_FAILED_STARTS 2
+
 struct known {
 	struct table_link link;
 	uint64_t id;
-	struct segment *segment; /* one of these two */
-	struct tensor *bytes;    /* all of a storage */
+	struct range *hold;   /* of no bytes, on a segment; or else */
+	struct tensor *bytes; /* all of a storage */
 };
 
 struct restoration {
@@ -54,10 +56,11 @@ static int find_or_add(struct table *table, uint64_t id, struct known **knownp, 
 }
 
 static int import_segment(struct restoration *restoration, const Tcopy__Catalogue__Segment *message,
-                          struct segment **segmentp, struct error *error)
+                          struct range **holdp, struct error *error)
 {
 	struct slot *slot = keeper_find(&restoration->server->recovery.keeper, message->slot);
 	struct heap *heap = restoration->heap;
+	struct segment *segment;
 	struct stat status;
 
 	if (!slot || slot->fd < 0)
@@ -67,13 +70,17 @@ static int import_segment(struct restoration *restoration, const Tcopy__Catalogu
 	    (device_is_host(heap->device) &&
 	     (fstat(slot->fd, &status) < 0 || (uint64_t)status.st_size != message->bytes)))
 		return refuse("its record does not match its memory", error);
-	if (allocator_restore_segment(heap, slot->fd, message->bytes, segmentp, error) < 0)
+	if (allocator_restore_segment(heap, slot->fd, message->bytes, &segment, error) < 0)
 		return -1;
 
 	/* Clients that have it mapped go on using that mapping. */
-	(*segmentp)->id = message->id;
-	(*segmentp)->slot = slot;
+	segment->id = message->id;
+	segment->slot = slot;
 	slot->fd = -1;
+	if (allocator_restore_range(segment, 0, 0, holdp, error) < 0) {
+		segment_close(segment);
+		return -1;
+	}
 	return 0;
 }
 
@@ -97,13 +104,13 @@ static int read_segment(struct restoration *restoration, const Tcopy__Catalogue_
 		return 0;
 
 	if (find_or_add(&restoration->segments, message->id, &known, error) < 0 ||
-	    (!known->segment && import_segment(restoration, message, &known->segment, error) < 0))
+	    (!known->hold && import_segment(restoration, message, &known->hold, error) < 0))
 		return -1;
-	if (known->segment->heap != restoration->heap ||
-	    known->segment->slot->number != message->slot ||
-	    known->segment->memory.shared.n_bytes != message->bytes)
+	restoration->segment = known->hold->segment;
+	if (restoration->segment->heap != restoration->heap ||
+	    restoration->segment->slot->number != message->slot ||
+	    restoration->segment->memory.shared.n_bytes != message->bytes)
 		return refuse("records disagree about its memory", error);
-	restoration->segment = known->segment;
 	return 0;
 }
 
@@ -250,6 +257,19 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	return 0;
 }
 
+/* A GPU's failure may pass. One that lasts must not keep the other names from being served. */
+static bool is_worth_another_start(struct server *server, const struct error *error)
+{
+	struct catalogue *catalogue = &server->recovery.catalogue;
+	bool gpu_failed = error->code == ERROR_DEVICE ||
+	                  (error->code == ERROR_NOT_FOUND && server->devices.n_faults > 0);
+
+	if (!gpu_failed || catalogue->header.n_failed_starts >= MAX_FAILED_STARTS)
+		return false;
+	catalogue_set_failed_starts(catalogue, catalogue->header.n_failed_starts + 1);
+	return true;
+}
+
 static int restore_record(void *context, struct record_reader *reader, struct error *error)
 {
 	struct restoration *restoration = context;
@@ -267,7 +287,7 @@ static int restore_record(void *context, struct record_reader *reader, struct er
 	if (r == 0)
 		return 0;
 	if (error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT ||
-	    devices_check(&server->devices, error) < 0)
+	    devices_check(&server->devices, error) < 0 || is_worth_another_start(server, error))
 		return error_prefix(error, "cannot restore %s",
 		                    text_quote(restoration->name.chars).chars);
 
@@ -286,8 +306,7 @@ static void restoration_deinit(struct restoration *restoration)
 
 	while ((known = table_first(&restoration->segments))) {
 		table_remove(&restoration->segments, &known->link);
-		if (known->segment && !known->segment->ranges)
-			segment_close(known->segment);
+		allocator_release(known->hold, 0);
 		free(known);
 	}
 	while ((known = table_first(&restoration->storages))) {
@@ -330,6 +349,7 @@ int restore_names(struct server *server, struct inheritance *inheritance, struct
 	if (r < 0)
 		return r;
 
+	catalogue_set_failed_starts(&recovery->catalogue, 0);
 	keeper_settle_inheritance(&recovery->keeper);
 	server->names.highest_deleted_version = recovery->catalogue.header.highest_deleted_version;
 	if (table_count(&server->names.table) > 0)
