@@ -33,6 +33,7 @@ tests_libsupport_la_LIBADD = $(CHECK_LIBS) -lm
 include tests/unit/local.mk
 include tests/service/local.mk
 include tests/chaos/local.mk
+include tests/faults/local.mk
 include tests/standin/local.mk
 include tests/gpu/probes/local.mk
 else

@@ -1,0 +1,194 @@
+/*
+ * faults-job DEVICE: the main job, from loading a file to saving one. After an error it cleans up
+ * and tries once more, on the same client. It allocates nothing itself.
+ */
+#include "tests/faults/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tcopy.h>
+#include <unistd.h>
+
+#include "tests/chaos/peek.h"
+
+#define OUTPUT JOB_FOLDER "/result.safetensors"
+#define FIRST_OUTPUT "first.safetensors"
+#define FILE_BYTES 4096
+#define HANG_SECONDS 20
+
+#define TRY(call) accept_status(call, #call)
+
+struct job {
+	tcopy_client *client;
+	const char *device;
+	tcopy_bundle *model;
+	tcopy_mapping *mapping;
+	tcopy_tensor vector, result;
+	char token[TCOPY_TOKEN_SIZE];
+};
+
+static float counted[JOB_COUNT];
+static double transposed[JOB_COUNT];
+static const int64_t transposed_shape[] = { JOB_COLUMNS, JOB_ROWS };
+
+static bool require(bool condition, const char *complaint)
+{
+	if (!condition) {
+		fprintf(stderr, "%s\n", complaint);
+		_exit(JOB_WENT_WRONG);
+	}
+	return true;
+}
+
+/* An error must not blame the caller, nor the file. */
+static bool accept_status(tcopy_status status, const char *call)
+{
+	if (status == TCOPY_OK)
+		return true;
+
+	fprintf(stderr, "%.*s gave %d: %s\n", (int)strcspn(call, "("), call, status,
+	        tcopy_last_error());
+	require(*tcopy_last_error() && status != TCOPY_ERROR_INVALID_ARGUMENT &&
+	                status != TCOPY_ERROR_PERMISSION_DENIED && status != TCOPY_ERROR_CONFLICT,
+	        "that is not the cause");
+	return false;
+}
+
+static bool same(const void *found, const void *expected, size_t n_bytes, const char *complaint)
+{
+	return require(memcmp(found, expected, n_bytes) == 0, complaint);
+}
+
+static bool load_and_open(struct job *job)
+{
+	tcopy_load_options options = { .size = sizeof(options), .device = job->device };
+	size_t count;
+
+	return TRY(tcopy_load(job->client, JOB_INPUT, JOB_MODEL, &options, NULL)) &&
+	       TRY(tcopy_open(job->client, JOB_MODEL, NULL, &job->model)) &&
+	       TRY(tcopy_bundle_find(job->model, NULL, &job->vector)) &&
+	       require(strcmp(tcopy_bundle_entries(job->model, &count)->key, JOB_KEY) == 0,
+	               "the key is wrong");
+}
+
+static bool map(struct job *job)
+{
+	float found[JOB_COUNT];
+
+	return TRY(tcopy_map(job->client, job->vector, &job->mapping)) &&
+	       peek(job->device, tcopy_mapping_data(job->mapping), found, sizeof(found)) &&
+	       same(found, counted, sizeof(found), "the mapping has wrong values");
+}
+
+static bool transpose_and_convert(struct job *job)
+{
+	tcopy_reinterpret_options view = { .size = sizeof(view),
+		                           .strides = (int64_t[]){ 1, JOB_COLUMNS } };
+	tcopy_put_options put = { .size = sizeof(put), .dtype = TCOPY_FLOAT64 };
+	tcopy_operand input = { 0 };
+
+	return TRY(tcopy_reinterpret(job->client, job->vector, 2, transposed_shape, &view,
+	                             &input.tensor)) &&
+	       TRY(tcopy_put(job->client, &input, 1, &put, &job->result));
+}
+
+/* Into a host tensor, behind a fence, and from there to this process. */
+static bool share_and_copy(struct job *job)
+{
+	double found[JOB_COUNT];
+	tcopy_array array = { .size = sizeof(array),
+		              .data = found,
+		              .dtype = TCOPY_FLOAT64,
+		              .rank = 2,
+		              .shape = transposed_shape };
+	tcopy_fence *fence = NULL;
+	tcopy_pair pair = { 0 };
+	bool ok = TRY(tcopy_share(job->client, job->result, NULL, job->token)) &&
+	          TRY(tcopy_attach(job->client, job->token, &pair.source.tensor)) &&
+	          TRY(tcopy_create(job->client, TCOPY_FLOAT64, 2, transposed_shape, NULL,
+	                           &pair.destination.tensor)) &&
+	          TRY(tcopy_copy_async(job->client, &pair, 1, NULL, &fence)) &&
+	          TRY(tcopy_fence_wait(fence, TCOPY_FOREVER)) &&
+	          TRY(tcopy_read(job->client, &array, pair.destination.tensor, NULL));
+
+	tcopy_fence_free(fence);
+	return ok && same(found, transposed, sizeof(found), "the copy has wrong values");
+}
+
+static size_t read_file(const char *path, char bytes[FILE_BYTES])
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t n_bytes = read(fd, bytes, FILE_BYTES);
+
+	require(n_bytes > (ssize_t)sizeof(transposed), "the file is short");
+	close(fd);
+	return (size_t)n_bytes;
+}
+
+/* The first run has no fault, and leaves its file for the others to compare. */
+static bool check_file(void)
+{
+	char found[FILE_BYTES] = "", first[FILE_BYTES] = "";
+	size_t n_bytes = read_file(OUTPUT, found);
+
+	require(link(OUTPUT, FIRST_OUTPUT) == 0 || errno == EEXIST, "cannot keep the file");
+	unlink(OUTPUT);
+	read_file(FIRST_OUTPUT, first);
+	return same(found, first, sizeof(found), "the file differs from the first") &&
+	       same(found + n_bytes - sizeof(transposed), transposed, sizeof(transposed),
+	            "the file has wrong values");
+}
+
+static bool publish_and_save(struct job *job)
+{
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .metadata = &(tcopy_metadatum){ "step", "1" },
+		                          .n_metadata = 1 };
+	tcopy_entry entry = { JOB_KEY, job->result };
+
+	return TRY(tcopy_publish(job->client, JOB_RESULT, &entry, 1, &options, NULL)) &&
+	       TRY(tcopy_save(job->client, OUTPUT, &entry, 1, NULL)) && check_file();
+}
+
+static bool delete_all(struct job *job)
+{
+	tcopy_status unpublished = tcopy_unpublish(job->client, JOB_MODEL);
+
+	return (unpublished == TCOPY_ERROR_NOT_FOUND || TRY(unpublished)) &&
+	       TRY(tcopy_delete_all(job->client));
+}
+
+static bool run(tcopy_client **client, const char *device)
+{
+	struct job job = { .device = device };
+	bool ok = *client || TRY(tcopy_connect(NULL, client));
+
+	job.client = *client;
+	ok = ok && load_and_open(&job) && map(&job) && transpose_and_convert(&job) &&
+	     share_and_copy(&job) && publish_and_save(&job);
+
+	if (*job.token)
+		tcopy_revoke(job.client, job.token);
+	tcopy_unmap(job.mapping);
+	tcopy_bundle_close(job.model);
+	return job.client && delete_all(&job) && ok;
+}
+
+int main(int argc, char **argv)
+{
+	tcopy_client *client = NULL;
+	enum job_status status = JOB_DONE;
+
+	require(argc == 2, "this program is for faults.test to run");
+	alarm(HANG_SECONDS);
+	for (int i = 0; i < JOB_COUNT; i++)
+		transposed[i % JOB_COLUMNS * JOB_ROWS + i / JOB_COLUMNS] = counted[i] = (float)i;
+
+	if (!run(&client, argv[1]))
+		status = run(&client, argv[1]) ? JOB_DONE_AT_SECOND_TRY : JOB_FAILED_TWICE;
+	tcopy_disconnect(client);
+	return (int)status;
+}
