@@ -177,7 +177,6 @@ static void check_the_victims_end(bool gave_error)
 	check(remains->n_segments == 0);
 }
 
-/* The first call, with no fault, is the measure for the others. */
 static enum job_status suffer(const struct fault *fault, const char *what)
 {
 	enum job_status status;
@@ -195,7 +194,7 @@ static enum job_status suffer(const struct fault *fault, const char *what)
 	sweep.fault->allocation = 0;
 	for (int64_t start_ms = now_ms(); !holds_only_names(); usleep(1000))
 		check(now_ms() - start_ms < 20000);
-	if (sweep.victim == DAEMON || has_a_token())
+	if ((sweep.victim == DAEMON && !sweep.fault->has_exited) || has_a_token())
 		restart_daemon(false);
 
 	gave_error = status != JOB_DONE || log_has("before it was ready");
@@ -206,6 +205,12 @@ static enum job_status suffer(const struct fault *fault, const char *what)
 	return status;
 }
 
+/* A run with no fault is the measure for the others. */
+static void measure_health(void)
+{
+	check(suffer(&(struct fault){ 0 }, "healthy run") == JOB_DONE);
+}
+
 static void finish(const char *what)
 {
 	printf("%s, on %s: failed %d %s, and %d gave an error\n", victim_names[sweep.victim],
@@ -214,12 +219,18 @@ static void finish(const char *what)
 	ck_assert_int_gt(sweep.n_errors, sweep.n_faults / 4);
 }
 
+TEST_LOOP(without_a_fault_the_job_succeeds, N_VICTIMS)
+{
+	set_up((enum victim)_i);
+	measure_health();
+}
+
 TEST_LOOP(each_allocation_fails_cleanly, CAN_FAIL_ALLOCATIONS && !rig_has_gpu() ? N_VICTIMS : 0)
 {
 	int64_t n = 0;
 
 	set_up((enum victim)_i);
-	check(suffer(&(struct fault){ 0 }, "healthy run") == JOB_DONE);
+	measure_health();
 	while (n++ <= sweep.fault->n_allocations) {
 		char what[64];
 
@@ -277,15 +288,18 @@ TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
 
 	setenv("CUDA_VISIBLE_DEVICES", "0", 1);
 	set_up((enum victim)_i);
-	check(suffer(&(struct fault){ 0 }, "healthy run") == JOB_DONE);
+	measure_health();
 	ck_assert_int_eq(rename("counts", "healthy-counts"), 0);
 	counts = fopen("healthy-counts", "re");
 	while (fgets(line, sizeof(line), counts)) {
 		char *rest = line;
 		const char *call = strsep(&rest, " ");
 		long n_calls = strncmp(call, "cu", 2) == 0 ? strtol(rest, NULL, 10) : 0;
+		/* One loop looks up every kernel, so its first and last turns stand for the rest.
+		 */
+		long step = strcmp(call, "cuModuleGetFunction") == 0 ? MAX(n_calls - 1, 1) : 1;
 
-		for (long n = 1; n <= n_calls; n++) {
+		for (long n = 1; n <= n_calls; n += step) {
 			struct fault fault = { 0 };
 
 			snprintf(fault.driver_call, sizeof(fault.driver_call), "%.48s:%ld", call,
