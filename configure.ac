@@ -61,9 +61,17 @@ AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
 AC_ARG_WITH([systemdunitdir],
-	[AS_HELP_STRING([--with-systemdunitdir=DIR], [where the unit goes @<:@PREFIX/lib/systemd/system@:>@])],
+	[AS_HELP_STRING([--with-systemdunitdir=DIR], [where the system's units go @<:@PREFIX/lib/systemd/system@:>@])],
 	[], [with_systemdunitdir='${prefix}/lib/systemd/system'])
 AC_SUBST([systemdunitdir], [$with_systemdunitdir])
+AC_ARG_WITH([systemduserunitdir],
+	[AS_HELP_STRING([--with-systemduserunitdir=DIR], [where the users' units go @<:@PREFIX/lib/systemd/user@:>@])],
+	[], [with_systemduserunitdir='${prefix}/lib/systemd/user'])
+AC_SUBST([systemduserunitdir], [$with_systemduserunitdir])
+AC_ARG_WITH([sysusersdir],
+	[AS_HELP_STRING([--with-sysusersdir=DIR], [where the daemon's user is declared @<:@PREFIX/lib/sysusers.d@:>@])],
+	[], [with_sysusersdir='${prefix}/lib/sysusers.d'])
+AC_SUBST([sysusersdir], [$with_sysusersdir])
 
 # Only nvcc and the toolkit's headers are needed: the driver is loaded at run time.
 AC_ARG_WITH([cuda],
