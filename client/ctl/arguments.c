@@ -34,9 +34,12 @@ static const struct {
 	[OPTION_ONCE] = { "--once", NULL, "take NAME's lock, and load only if it is absent" },
 	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
 	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
+	[OPTION_INTERVAL] = { "--interval", "SECONDS", "between two looks; by default 1" },
+	[OPTION_SUPERVISE] = { "--supervise", NULL, "keep the names if the daemon crashes" },
 	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
 	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "HOW", "auto, vmm or ipc" },
 	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
+	[OPTION_USER_LIMIT] = { "--user-limit", "DEVICE=SIZE", "the same for each user" },
 	[OPTION_LOG_LEVEL] = { "--log-level", "LEVEL", "the daemon's; by default warning" },
 	[OPTION_SOCKET] = { "--socket", "PATH", "the daemon's socket; by default $TCOPY_SOCKET" },
 	[OPTION_JSON] = { "--json", NULL, "print the result as JSON" },
@@ -77,6 +80,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_version(value, &arguments->newer_than);
 	case OPTION_TIMEOUT:
 		return parse_seconds(value, &arguments->timeout_s);
+	case OPTION_INTERVAL:
+		return parse_interval(value, &arguments->interval_s);
 	case OPTION_DEVICE:
 		arguments->device = value;
 		return NULL;
@@ -86,7 +91,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 	default:
 		if (DAEMON_OPTIONS & 1U << id) {
 			arguments->daemon_words[arguments->n_daemon_words++] = options[id].flag;
-			arguments->daemon_words[arguments->n_daemon_words++] = value;
+			if (options[id].value)
+				arguments->daemon_words[arguments->n_daemon_words++] = value;
 		}
 		return NULL;
 	}

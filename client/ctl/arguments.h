@@ -21,9 +21,12 @@ enum option_id {
 	OPTION_ONCE,
 	OPTION_NEWER_THAN,
 	OPTION_TIMEOUT,
+	OPTION_INTERVAL,
+	OPTION_SUPERVISE,
 	OPTION_THREADS,
 	OPTION_CUDA_SHARING,
 	OPTION_MEMORY_LIMIT,
+	OPTION_USER_LIMIT,
 	OPTION_LOG_LEVEL,
 	OPTION_SOCKET,
 	OPTION_JSON,
@@ -35,8 +38,9 @@ enum option_id {
 /* Sets of options are bit masks. */
 #define OPTION(name) (1U << OPTION_##name)
 #define COMMON_OPTIONS (OPTION(SOCKET) | OPTION(JSON) | OPTION(HELP) | OPTION(VERSION))
-#define DAEMON_OPTIONS \
-	(OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | OPTION(LOG_LEVEL))
+#define DAEMON_OPTIONS                                                                       \
+	(OPTION(SUPERVISE) | OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | \
+	 OPTION(USER_LIMIT) | OPTION(LOG_LEVEL))
 
 /* An option that was not given leaves its field zero, which the library takes for the default. */
 struct arguments {
@@ -58,6 +62,7 @@ struct arguments {
 	uint64_t if_version;
 	uint64_t newer_than;
 	double timeout_s;
+	double interval_s;
 	const char *socket;
 };
 

@@ -115,6 +115,14 @@ static const struct command commands[] = {
 		.function = command_clients,
 	},
 	{
+		.name = "top",
+		.synopsis = "top",
+		.summary = "Watch memory, requests and the largest clients",
+		.details = "Ctrl-C ends it. With --json, or no terminal, it prints one frame.",
+		.function = command_top,
+		.options = OPTION(INTERVAL),
+	},
+	{
 		.name = "metrics",
 		.synopsis = "metrics",
 		.summary = "Print counters and gauges for Prometheus",

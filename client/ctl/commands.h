@@ -24,7 +24,7 @@ struct command {
 command_function command_create, command_reinterpret, command_copy, command_delete;
 command_function command_load, command_save, command_wait;
 command_function command_show, command_ls, command_status, command_devices, command_clients,
-	command_metrics;
+	command_top, command_metrics;
 command_function command_doctor, command_run;
 
 /* NULL if there is none. */

@@ -21,6 +21,8 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/run.c \
 	client/ctl/show.c \
 	client/ctl/slice.c client/ctl/slice.h \
+	client/ctl/tables.c client/ctl/tables.h \
+	client/ctl/top.c \
 	client/ctl/values.c client/ctl/values.h \
 	client/ctl/wait.c
 bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)

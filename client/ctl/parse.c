@@ -223,3 +223,12 @@ const char *sharing_word(tcopy_sharing sharing)
 {
 	return sharing_words[sharing];
 }
+
+const char *parse_interval(const char *text, double *seconds)
+{
+	const char *problem = parse_seconds(text, seconds);
+
+	if (!problem && (*seconds < 0.01 || *seconds > 3600))
+		return "it must be from 0.01 to 3600 seconds";
+	return problem;
+}

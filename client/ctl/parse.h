@@ -26,6 +26,7 @@ const char *parse_dims(const char *text, struct dims *dims);
 const char *parse_offset(const char *text, int64_t *offset);
 const char *parse_version(const char *text, uint64_t *version);
 const char *parse_seconds(const char *text, double *seconds);
+const char *parse_interval(const char *text, double *seconds);
 const char *parse_mode(const char *text, unsigned *mode);
 const char *parse_sharing(const char *text, tcopy_sharing *sharing);
 

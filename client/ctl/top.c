@@ -1,0 +1,239 @@
+/*
+ * The command top. A frame is a JSON value, which is printed as it is or drawn. The terminal is in
+ * its usual state between two frames, so any signal may end the program.
+ */
+#include <errno.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "client/ctl/clock.h"
+#include "client/ctl/commands.h"
+#include "client/ctl/tables.h"
+
+/* For the status and the clients. They are left out of the rate. */
+#define OWN_REQUESTS_PER_FRAME 2
+/* The two lines at the top, each table's heading and gap, and the cursor's line. */
+#define FIXED_LINES 9
+
+#define CLEAR_AND_STOP_WRAPPING "\033[H\033[J\033[?7l"
+#define WRAP_AGAIN "\033[?7h"
+
+/* The daemon's counters at the last frame. */
+struct sample {
+	bool is_taken;
+	double time_s;
+	long long pid, n_requests, n_errors;
+};
+
+/* NULL on failure, which top reports in its own way. */
+static json_t *fetch(tcopy_client *client, tcopy_status (*source)(tcopy_client *, char **))
+{
+	json_t *report;
+	char *text;
+
+	if (source(client, &text) != TCOPY_OK)
+		return NULL;
+	report = json_loads(text, 0, NULL);
+	free(text);
+	return report;
+}
+
+static int compare_clients(const void *left, const void *right)
+{
+	const json_t *a = *(json_t *const *)left;
+	const json_t *b = *(json_t *const *)right;
+	long long difference = integer_at(b, "bytes") - integer_at(a, "bytes");
+
+	if (difference == 0)
+		difference = integer_at(a, "pid") - integer_at(b, "pid");
+	return (difference > 0) - (difference < 0);
+}
+
+static json_t *largest_first(const json_t *clients)
+{
+	size_t count = json_array_size(clients);
+	json_t **rows = allocate((count + 1) * sizeof(json_t *));
+	json_t *sorted = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		rows[i] = json_array_get(clients, i);
+	qsort(rows, count, sizeof(json_t *), compare_clients);
+	for (size_t i = 0; i < count; i++)
+		json_array_append(sorted, rows[i]);
+	free(rows);
+	return sorted;
+}
+
+static json_t *find_pins(const json_t *clients)
+{
+	json_t *pins = json_array();
+	const json_t *client, *hold;
+	size_t i, j;
+
+	json_array_foreach(clients, i, client)
+		json_array_foreach(json_object_get(client, "holds"), j, hold)
+			if (json_is_true(json_object_get(hold, "superseded")))
+				json_array_append_new(
+					pins, json_pack("{ss sI sI sI ss}", "name",
+				                        string_at(hold, "name"), "version",
+				                        integer_at(hold, "version"), "pid",
+				                        integer_at(client, "pid"), "uid",
+				                        integer_at(client, "uid"), "command",
+				                        string_at(client, "command")));
+	return pins;
+}
+
+/* A new daemon counts from zero, so there are no rates across a restart. */
+static void add_rates(json_t *frame, const json_t *status, struct sample *last)
+{
+	struct sample now = { true, now_s(), integer_at(status, "pid"),
+		              integer_at(status, "requests"), integer_at(status, "errors") };
+	long long n_requests = now.n_requests - last->n_requests - OWN_REQUESTS_PER_FRAME;
+	long long n_errors = now.n_errors - last->n_errors;
+	bool known = last->is_taken && now.pid == last->pid && n_requests >= 0 && n_errors >= 0;
+	double span_s = now.time_s - last->time_s;
+
+	json_object_set_new(frame, "requests_per_second",
+	                    known ? json_real((double)n_requests / span_s) : json_null());
+	json_object_set_new(frame, "errors_per_second",
+	                    known ? json_real((double)n_errors / span_s) : json_null());
+	*last = now;
+}
+
+/* NULL if the daemon does not answer. */
+static json_t *take_frame(tcopy_client *client, struct sample *last)
+{
+	json_t *status = fetch(client, tcopy_report_status);
+	json_t *clients = status ? fetch(client, tcopy_report_clients) : NULL;
+	json_t *frame = NULL;
+
+	if (clients) {
+		frame = json_pack("{sO so}", "status", status, "clients", largest_first(clients));
+		json_object_set_new(frame, "pins", find_pins(json_object_get(frame, "clients")));
+		add_rates(frame, status, last);
+	} else {
+		last->is_taken = false;
+	}
+	json_decref(status);
+	json_decref(clients);
+	return frame;
+}
+
+static void print_pins(const json_t *pins)
+{
+	struct columns columns = columns_start(
+		"lrrrl", (const char *[]){ "SUPERSEDED", "VERSION", "PID", "UID", "PINNED BY" });
+	const json_t *pin;
+	size_t i;
+
+	json_array_foreach(pins, i, pin) {
+		columns_add(&columns, "%s", string_at(pin, "name"));
+		columns_add(&columns, "%lld", integer_at(pin, "version"));
+		columns_add(&columns, "%lld", integer_at(pin, "pid"));
+		columns_add(&columns, "%lld", integer_at(pin, "uid"));
+		columns_add(&columns, "%s", string_at(pin, "command"));
+	}
+	columns_finish(&columns);
+}
+
+/* In a heading and at most @n_lines more, after a gap. It shortens @rows. */
+static void print_first(json_t *rows, size_t n_lines, void (*print)(const json_t *))
+{
+	size_t count = json_array_size(rows);
+
+	while (count > n_lines && json_array_size(rows) >= n_lines)
+		json_array_remove(rows, json_array_size(rows) - 1);
+	putchar('\n');
+	print(rows);
+	if (count > n_lines)
+		printf("and %zu more\n", count - json_array_size(rows));
+}
+
+/* Takes @frame. The pins get up to half of the lines that the devices leave. */
+static void draw(json_t *frame, size_t n_lines)
+{
+	const json_t *status = json_object_get(frame, "status");
+	const json_t *devices = json_object_get(status, "devices");
+	const json_t *requests = json_object_get(frame, "requests_per_second");
+	json_t *pins = json_object_get(frame, "pins");
+	size_t n_taken = FIXED_LINES + json_array_size(devices);
+	size_t n_free = MAX(n_lines, n_taken + 2) - n_taken;
+	size_t n_pins = MIN(json_array_size(pins), n_free / 2);
+
+	printf("tcopyd %s, pid %lld: %lld clients, %lld names, %lld tensors\n",
+	       printable(string_at(status, "version")).chars, integer_at(status, "pid"),
+	       integer_at(status, "clients"), integer_at(status, "names"),
+	       integer_at(status, "tensors"));
+	if (json_is_real(requests))
+		printf("%.1f requests/s, %.1f errors/s\n\n", json_real_value(requests),
+		       json_real_value(json_object_get(frame, "errors_per_second")));
+	else
+		puts("- requests/s, - errors/s\n");
+	print_devices(devices);
+	print_first(json_object_get(frame, "clients"), n_free - n_pins, print_clients);
+	if (n_pins > 0)
+		print_first(pins, n_pins, print_pins);
+	json_decref(frame);
+}
+
+static void sleep_for(double seconds)
+{
+	struct timespec left = { .tv_sec = (time_t)seconds };
+
+	left.tv_nsec = (long)((seconds - (double)left.tv_sec) * 1e9);
+	while (nanosleep(&left, &left) < 0 && errno == EINTR)
+		;
+}
+
+/* Returns only if the terminal is gone. */
+static int watch(tcopy_client *client, double interval_s)
+{
+	static char buffer[1 << 16];
+	struct sample last = { 0 };
+
+	/* A frame goes out in one write, so that it does not flicker. */
+	setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	for (;; sleep_for(interval_s)) {
+		json_t *frame = take_frame(client, &last);
+		struct winsize size = { 0 };
+
+		ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+		fputs(CLEAR_AND_STOP_WRAPPING, stdout);
+		if (frame) {
+			draw(frame, size.ws_row ? size.ws_row : 24);
+			fputs(WRAP_AGAIN, stdout);
+		} else {
+			printf(WRAP_AGAIN "Waiting for the daemon: %s\n",
+			       printable(tcopy_last_error()).chars);
+		}
+		if (fflush(stdout) != 0)
+			return EXIT_FAILURE;
+	}
+}
+
+int command_top(tcopy_client *client, const struct arguments *arguments)
+{
+	double interval_s = arguments->given & OPTION(INTERVAL) ? arguments->interval_s : 1;
+	const char *terminal = getenv("TERM");
+	bool as_json = arguments->given & OPTION(JSON);
+	struct sample last = { 0 };
+	json_t *frame;
+
+	if (!as_json && isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0))
+		return watch(client, interval_s);
+
+	/* A rate takes two looks. */
+	json_decref(take_frame(client, &last));
+	sleep_for(interval_s);
+	frame = take_frame(client, &last);
+	if (!frame)
+		return fail_to("get the status");
+
+	if (as_json)
+		print_json(frame);
+	else
+		draw(frame, SIZE_MAX);
+	return 0;
+}
