@@ -204,6 +204,28 @@ static struct range *find_range(const struct allocation *allocation)
 	return segment->ranges;
 }
 
+/* A large batch stays together: scattered, one version of a model would pin the slabs of another.
+ */
+bool allocation_should_scatter(const struct allocation *allocation)
+{
+	return allocation->in_parts && !allocation->zeroed && allocation->n_bytes > 0 &&
+	       allocation->n_bytes <= SMALL_MAX_BYTES &&
+	       !heap_find(allocation->heap, allocation->n_bytes);
+}
+
+int allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range **rangep,
+                       struct error *error)
+{
+	struct range *range = heap_find(heap, n_bytes);
+
+	if (range && heap_take(range, n_bytes, error) < 0)
+		return -1;
+	if (range)
+		allocator_of(heap)->bytes_used += n_bytes;
+	*rangep = range;
+	return 0;
+}
+
 void allocation_start(struct allocation *allocation)
 {
 	struct range *range;

@@ -56,6 +56,12 @@ int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
 int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,
                             struct range **rangep, struct error *error);
 
+/* Whether its parts had better go into gaps, one by one, than make the heap grow. */
+bool allocation_should_scatter(const struct allocation *allocation);
+/* A free range of a slab, with whatever it held, or NULL if none is large enough. */
+int allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range **rangep,
+                       struct error *error);
+
 void allocation_start(struct allocation *allocation);
 /* Splits the next storage off a finished allocation, whose range and size become what is left. */
 int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,

@@ -1,4 +1,6 @@
-/* Create: tensors are allocated together, as one range that is then split, and all or none exist.
+/*
+ * Create: tensors are allocated together, as one range that is then split, and all or none exist.
+ * Small ones that find no such range go into the slabs' gaps first.
  */
 #include <stdlib.h>
 
@@ -89,25 +91,57 @@ static void finish(struct job *job, struct error *failure)
 	connection_release(connection);
 }
 
+/* Takes @range. */
+static int make_tensor(struct creation *creation, struct item *item, struct range *range,
+                       struct error *error)
+{
+	if (tensor_new(&creation->call.connection->server->census, creation->allocation.heap, range,
+	               &item->layout, &item->tensor, error) < 0)
+		return -1;
+	if (range && item->values.n_bytes > 0) {
+		item->values.address = range_address(range);
+		creation->writes[creation->n_writes++] = item->values;
+	}
+	return 0;
+}
+
+/* It leaves the allocation with the size of those that found no gap. */
+static int fill_gaps(struct creation *creation, struct error *error)
+{
+	struct allocation *allocation = &creation->allocation;
+
+	allocation->n_bytes = 0;
+	for (size_t i = 0; i < creation->n_items; i++) {
+		struct item *item = &creation->items[i];
+		struct range *range;
+
+		if (item->n_bytes == 0)
+			continue;
+		if (allocator_take_gap(allocation->heap, item->n_bytes, &range, error) < 0 ||
+		    (range && make_tensor(creation, item, range, error) < 0))
+			return -1;
+		if (!range)
+			allocation->n_bytes = align_up(allocation->n_bytes, RANGE_ALIGNMENT) +
+			                      item->n_bytes;
+	}
+	return 0;
+}
+
 static int make_tensors(struct creation *creation, struct error *error)
 {
 	struct allocation *allocation = &creation->allocation;
-	struct census *census = &creation->call.connection->server->census;
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < creation->n_items; i++) {
 		struct item *item = &creation->items[i];
 		struct range *range = NULL;
 
+		if (item->tensor)
+			continue;
 		if (item->n_bytes > 0)
 			r = allocation_take_part(allocation, item->n_bytes, &range, error);
 		if (r == 0)
-			r = tensor_new(census, allocation->heap, range, &item->layout,
-			               &item->tensor, error);
-		if (r == 0 && range && item->values.n_bytes > 0) {
-			item->values.address = range_address(range);
-			creation->writes[creation->n_writes++] = item->values;
-		}
+			r = make_tensor(creation, item, range, error);
 	}
 	allocator_release(allocation->range, allocation->n_bytes);
 	return r;
@@ -220,7 +254,7 @@ static int prepare(struct creation *creation, const Tcopy__Create *create, struc
 	allocation->in_parts = creation->n_items > 1;
 	allocation->zeroed = !create->uninitialised;
 	allocation->done = on_allocated;
-	return 0;
+	return allocation_should_scatter(allocation) ? fill_gaps(creation, error) : 0;
 }
 
 int request_create(const struct call *call, const Tcopy__Request *request, struct error *error)
