@@ -103,20 +103,6 @@ HOST_TEST(wrong_usage_names_the_option_and_the_value)
 	ck_assert_int_eq(scratch_count_files(), 0);
 }
 
-HOST_TEST(the_service_manager_is_told_when_the_daemon_is_ready)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	char message[64] = "";
-
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/notify", rig.folder);
-	ck_assert_int_eq(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
-	setenv("NOTIFY_SOCKET", address.sun_path, 1);
-	rig_restart(NULL);
-	ck_assert_int_gt(recv(fd, message, sizeof(message) - 1, MSG_DONTWAIT), 0);
-	ck_assert_str_eq(message, "READY=1");
-}
-
 HOST_TEST(a_daemon_without_descriptors_says_so_and_recovers)
 {
 	struct rlimit limit;

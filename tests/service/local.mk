@@ -1,9 +1,11 @@
 # One suite, through real processes and sockets, run once for each way to share.
 check_PROGRAMS += tests/service/service.test
 tests_service_service_test_SOURCES = \
+	tests/service/activation.c \
 	tests/service/adopt.c \
 	tests/service/arguments.c \
 	tests/service/batches.c \
+	tests/service/capacity.c \
 	tests/service/copies.c \
 	tests/service/counters.c \
 	tests/service/daemon.c \
@@ -16,11 +18,14 @@ tests_service_service_test_SOURCES = \
 	tests/service/holders.c \
 	tests/service/in_flight.c \
 	tests/service/lifetime.c \
+	tests/service/limits.c \
 	tests/service/names.c \
+	tests/service/namespaces.c \
 	tests/service/overlap.c \
 	tests/service/protocol.c \
 	tests/service/put.c \
 	tests/service/random_copies.c \
+	tests/service/raw.c tests/service/raw.h \
 	tests/service/refusals.c \
 	tests/service/restarts.c \
 	tests/service/rig.c tests/service/rig.h \
@@ -34,6 +39,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/supervisor.c \
 	tests/service/swapping.c \
 	tests/service/tokens.c \
+	tests/service/users.c \
 	tests/service/waits.c
 tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
 	src/libcore.la $(JANSSON_LIBS)

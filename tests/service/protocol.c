@@ -5,92 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/address.h"
-#include "proto/arena.h"
-#include "proto/frame.h"
-#include "proto/wire.h"
+#include "tests/service/raw.h"
 #include "tests/service/rig.h"
 #include "tests/support/random.h"
 
-static struct {
-	int fd;
-	struct frame_reader reader;
-	struct arena arena;
-	uint64_t last_id;
-} raw = { .fd = -1 };
 static struct error error;
-
-static void raw_send_many(Tcopy__Request *request, int n_times)
-{
-	struct frame_writer writer = { 0 };
-	int r = 0;
-
-	for (int i = 0; i < n_times && r == 0; i++) {
-		request->id = ++raw.last_id;
-		r = frame_writer_add(&writer, &request->base, FRAME_NO_FD, &error);
-	}
-	ck_assert_done(r, error);
-	ck_assert_done(frame_writer_flush(&writer, raw.fd, &error), error);
-	ck_assert_uint_eq(writer.n_bytes, 0);
-}
-
-static void raw_send(Tcopy__Request *request)
-{
-	raw_send_many(request, 1);
-}
-
-/* NULL once the daemon has closed the connection. Valid until the next. */
-static const Tcopy__Reply *raw_receive(void)
-{
-	struct frame frame;
-
-	while (frame_reader_next(&raw.reader, &frame, &error) == 0) {
-		poll(&(struct pollfd){ raw.fd, POLLIN, 0 }, 1, -1);
-		if (frame_reader_fill(&raw.reader, raw.fd, &error) < 0)
-			return NULL;
-	}
-	arena_deinit(&raw.arena);
-	return arena_decode(&raw.arena, &tcopy__reply__descriptor, frame.bytes, frame.n_bytes,
-	                    &error);
-}
-
-static void raw_expect_error(enum error_code code, const char *part)
-{
-	const Tcopy__Reply *reply = raw_receive();
-
-	ck_assert(reply && reply->kind_case == TCOPY__REPLY__KIND_ERROR);
-	wire_to_error(reply->error, &error);
-	ck_assert_contains(error.message, part);
-	ck_assert_int_eq(error.code, code);
-}
-
-static void raw_connect(bool greet)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Hello hello = TCOPY__HELLO__INIT;
-	struct address address;
-
-	if (raw.fd >= 0)
-		close(raw.fd);
-	frame_reader_deinit(&raw.reader);
-	ck_assert_done(address_choose(NULL, &address, &error), error);
-	raw.fd = address_connect(&address, 0);
-	ck_assert_int_ge(raw.fd, 0);
-	if (!greet)
-		return;
-
-	hello.version = 99;
-	WIRE_SET_REQUEST(&request, HELLO, hello, &hello);
-	raw_send(&request);
-	ck_assert_uint_eq(raw_receive()->welcome->version, PROTOCOL_VERSION);
-}
-
-static void raw_close(void)
-{
-	close(raw.fd);
-	frame_reader_deinit(&raw.reader);
-	arena_deinit(&raw.arena);
-}
 
 static void raw_send_create(int64_t n_bytes, int dtype)
 {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/service/ctl/ctl_support.h"
+
 /* The daemon's cache takes 4 s to drain, and sanitizers on a busy machine take their time. */
 #define PATIENCE_MS 20000
+#define DAEMON_UID 1999
 
 struct rig rig;
 
@@ -131,6 +135,7 @@ int64_t rig_bytes_reserved(void)
 }
 
 static bool log_is_captured;
+static bool admits_all_users;
 
 static void exec_daemon(const char *const *extra)
 {
@@ -143,11 +148,18 @@ static void exec_daemon(const char *const *extra)
 	} else {
 		setenv("CUDA_VISIBLE_DEVICES", "", 1);
 	}
+	if (admits_all_users) {
+		arguments[0] = "./tcopyd";
+		arguments[count++] = "--socket-mode=0666";
+	}
 	while (extra && *extra)
 		arguments[count++] = *extra++;
 
 	if (log_is_captured)
 		dup2(open("log", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), STDERR_FILENO);
+	if (admits_all_users && (chdir(rig.folder) < 0 || setgroups(0, NULL) < 0 ||
+	                         setgid(DAEMON_UID) < 0 || setuid(DAEMON_UID) < 0))
+		_exit(EXIT_FAILURE);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setenv("STANDIN_LEAKS", "fail", 1);
 	execvp(arguments[0], (char *const *)arguments);
@@ -209,6 +221,15 @@ void rig_restart(const char *const *arguments)
 {
 	stop_daemon();
 	start_daemon(arguments);
+}
+
+/* The program is copied because the build's folder may be closed to other users. */
+void rig_admit_all_users(void)
+{
+	shell_ok("install \"$(command -v tcopyd)\" %s", rig.folder);
+	ck_assert(chown(rig.folder, DAEMON_UID, DAEMON_UID) == 0 && chmod(rig.folder, 0755) == 0);
+	admits_all_users = true;
+	rig_restart(NULL);
 }
 
 void rig_crash(void)

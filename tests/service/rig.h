@@ -102,8 +102,10 @@ void rig_resume(void);
 void rig_join(pid_t child);
 void rig_kill(pid_t child);
 
-/* Restarts the daemon on a socket that every user can reach. */
+/* Restarts the daemon. From now on it is a user of its own, on a socket that all can reach. */
 void rig_admit_all_users(void);
+/* Connects with @uid as user and group. The process stays root, and would reconnect as that. */
+tcopy_client *rig_connect_as(uid_t uid, const gid_t *extra_group);
 /* In a child: takes @uid as user and group, and connects as that. */
 tcopy_client *rig_become(uid_t uid, const gid_t *extra_group);
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -92,10 +91,18 @@ void rig_kill(pid_t child)
 	ck_assert_int_eq(wait_for(child), 128 + SIGKILL);
 }
 
-void rig_admit_all_users(void)
+tcopy_client *rig_connect_as(uid_t uid, const gid_t *extra_group)
 {
-	ck_assert_int_eq(chmod(rig.folder, 0755), 0);
-	rig_restart(ARGUMENTS("--socket-mode", "0666"));
+	tcopy_client *client;
+
+	ck_assert(setgroups(extra_group != NULL, extra_group) == 0 && setegid(uid) == 0 &&
+	          seteuid(uid) == 0);
+	client = rig_connect();
+	ck_assert(seteuid(0) == 0 && setegid(0) == 0 && setgroups(0, NULL) == 0);
+
+	/* A change of user clears this, and the leak checker needs it. */
+	prctl(PR_SET_DUMPABLE, 1);
+	return client;
 }
 
 tcopy_client *rig_become(uid_t uid, const gid_t *extra_group)

@@ -1,6 +1,7 @@
 #include "tests/service/ctl/ctl_support.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -144,4 +145,18 @@ void assert_json(const char *json, const char *key, const char *expected)
 	ck_assert_pstr_eq(found, expected);
 	free(found);
 	json_decref(root);
+}
+
+bool is_on_path(const char *program)
+{
+	for (const char *folder = getenv("PATH"); folder && *folder;) {
+		size_t length = strcspn(folder, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s/%s", (int)length, folder, program);
+		if (access(path, X_OK) == 0)
+			return true;
+		folder += length + (folder[length] == ':');
+	}
+	return false;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -42,3 +43,6 @@ void ctl_assert_fails(const char *arguments, int status, const char *cause);
 
 /* Checks that @json is valid, and that its member @key, or all of it, is @expected when compact. */
 void assert_json(const char *json, const char *key, const char *expected);
+
+/* It may be called before the tests start. */
+bool is_on_path(const char *program);

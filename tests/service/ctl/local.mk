@@ -1,10 +1,12 @@
 tests_service_service_test_SOURCES += \
 	tests/service/ctl/ctl.c \
+	tests/service/ctl/ctl_metrics.c \
 	tests/service/ctl/ctl_models.c \
 	tests/service/ctl/ctl_progress.c \
 	tests/service/ctl/ctl_run.c \
 	tests/service/ctl/ctl_support.c tests/service/ctl/ctl_support.h \
 	tests/service/ctl/ctl_terminal.c tests/service/ctl/ctl_terminal.h \
+	tests/service/ctl/ctl_top.c \
 	tests/service/ctl/ctl_usage.c \
 	tests/service/ctl/ctl_views.c \
 	tests/service/ctl/doctor.c
