@@ -112,10 +112,11 @@ STANDIN_TEST(a_small_input_after_a_large_one_is_still_inline)
 	struct cost large;
 	struct cost both;
 
+	/* All three fit one slab, so only the first pays for zeroing a new one. */
 	start_counting();
-	cost_of_put(LIST(MIB, 8), 2);
-	large = cost_of_put(LIST(MIB), 1);
-	both = cost_of_put(LIST(MIB, 8), 2);
+	cost_of_put(LIST(MIB / 2, 8), 2);
+	large = cost_of_put(LIST(MIB / 2), 1);
+	both = cost_of_put(LIST(MIB / 2, 8), 2);
 	ck_assert_int_eq(both.n_transfers, large.n_transfers);
 	ck_assert_int_eq(both.n_launches, large.n_launches + 1);
 }
