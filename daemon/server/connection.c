@@ -352,15 +352,17 @@ void connection_send(struct connection *connection, const Tcopy__Reply *reply, i
 {
 	struct error error;
 
-	if (!connection_is_open(connection) || connection->is_deaf) {
-		if (fd >= 0)
-			close(fd);
-		return;
+	if (connection_is_open(connection) && !connection->is_deaf) {
+		if (frame_writer_add(&connection->writer, &reply->base, fd, &error) < 0)
+			connection->send_failed = true;
+		backlog_update(connection->backlog, &connection->writer);
+	} else if (fd >= 0) {
+		close(fd);
 	}
-	if (frame_writer_add(&connection->writer, &reply->base, fd, &error) < 0)
-		connection->send_failed = true;
-	backlog_update(connection->backlog, &connection->writer);
-	serve_soon(connection);
+	/* Even with nothing to send: its next request may have been waiting for this call to end.
+	 */
+	if (connection_is_open(connection))
+		serve_soon(connection);
 }
 
 void connection_hold(struct connection *connection)

@@ -319,6 +319,23 @@ HOST_TEST(at_the_limit_on_tokens_the_one_attached_first_makes_room)
 	rig_restart(NULL);
 }
 
+HOST_TEST(a_client_that_dies_with_more_copies_than_may_run_at_once_is_released)
+{
+	uint64_t tensors[2];
+
+	raw_connect(true);
+	for (size_t i = 0; i < 2; i++)
+		tensors[i] = raw_create(4 * MIB);
+	shutdown(raw.fd, SHUT_RD);
+	raw_send_delete(NULL, 0);
+	for (int i = 0; i < 1500; i++) {
+		poll(&(struct pollfd){ raw.fd, POLLOUT, 0 }, 1, -1);
+		raw_send_copy(tensors[0], tensors[1], NULL);
+	}
+	raw_close();
+	ck_assert_soon(rig_status("clients") == 1);
+}
+
 HOST_TEST(half_a_frame_and_a_client_that_never_reads_hold_nobody_up)
 {
 	static const char status_request[] = "\x05\0\0\0\0\0\0\0\x08\x01\x82\x01\0";
