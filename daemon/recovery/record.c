@@ -103,11 +103,12 @@ static int write_segment(struct catalogue *catalogue, const struct storage *stor
 	Tcopy__Catalogue__Segment message = TCOPY__CATALOGUE__SEGMENT__INIT;
 	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
 	const struct heap_key *key = &storage->heap->key;
+	const struct segment *segment = storage->range ? storage->range->segment : NULL;
 
-	if (storage->range) {
-		message.id = storage->range->segment->id;
-		message.slot = storage->range->segment->slot->number;
-		message.bytes = storage->range->segment->memory.shared.n_bytes;
+	if (segment) {
+		message.id = segment->id;
+		message.slot = segment->slot->number;
+		message.bytes = segment->memory.shared.n_bytes;
 	}
 	message.device = wire_from_device_id(&storage->heap->device->id);
 	message.sharing = (Tcopy__Sharing)key->sharing;

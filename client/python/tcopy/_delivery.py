@@ -7,12 +7,8 @@ _receivers: dict[str, Any] = {}
 
 
 def receive(socket: str, token: str) -> Any:
-    from . import Disconnected, connect
+    from . import connect
 
-    if socket in _receivers:
-        try:
-            return _receivers[socket].attach(token)
-        except Disconnected:
-            pass
-    _receivers[socket] = client = connect(socket)
-    return client.attach(token)
+    if socket not in _receivers:
+        _receivers[socket] = connect(socket)
+    return _receivers[socket].attach(token)
