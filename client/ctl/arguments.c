@@ -91,8 +91,7 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 	default:
 		if (DAEMON_OPTIONS & 1U << id) {
 			arguments->daemon_words[arguments->n_daemon_words++] = options[id].flag;
-			if (options[id].value)
-				arguments->daemon_words[arguments->n_daemon_words++] = value;
+			arguments->daemon_words[arguments->n_daemon_words++] = value;
 		}
 		return NULL;
 	}

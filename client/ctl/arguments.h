@@ -38,9 +38,9 @@ enum option_id {
 /* Sets of options are bit masks. */
 #define OPTION(name) (1U << OPTION_##name)
 #define COMMON_OPTIONS (OPTION(SOCKET) | OPTION(JSON) | OPTION(HELP) | OPTION(VERSION))
-#define DAEMON_OPTIONS                                                                       \
-	(OPTION(SUPERVISE) | OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | \
-	 OPTION(USER_LIMIT) | OPTION(LOG_LEVEL))
+#define DAEMON_OPTIONS                                                                        \
+	(OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | OPTION(USER_LIMIT) | \
+	 OPTION(LOG_LEVEL))
 
 /* An option that was not given leaves its field zero, which the library takes for the default. */
 struct arguments {

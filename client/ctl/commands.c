@@ -144,7 +144,7 @@ static const struct command commands[] = {
 		.function = command_run,
 		.min_operands = 1,
 		.max_operands = INT_MAX,
-		.options = DAEMON_OPTIONS,
+		.options = DAEMON_OPTIONS | OPTION(SUPERVISE),
 		.runs_program = true,
 		.needs_no_client = true,
 	},

@@ -32,7 +32,8 @@ struct run {
 	char socket[SOCKET_PATH_SIZE];
 	sigset_t signals;       /* those that are blocked and waited for */
 	sigset_t original_mask; /* what the children get */
-	pid_t daemon;           /* 0 unless it has yet to be reaped */
+	bool supervises;
+	pid_t daemon; /* 0 unless it has yet to be reaped */
 };
 
 static int exit_status_of(int wait_status)
@@ -97,12 +98,13 @@ static _Noreturn void become_daemon(const struct run *run, const struct argument
 	const char *ours[] = { find_daemon(path), "--socket", run->socket, "--log-level",
 		               "warning" };
 	size_t n_words = ARRAY_SIZE(ours) + arguments->n_daemon_words;
-	const char **words = allocate((n_words + 1) * sizeof(*words));
+	const char **words = allocate((n_words + 2) * sizeof(*words));
 
 	memcpy(words, ours, sizeof(ours));
 	memcpy(words + ARRAY_SIZE(ours), arguments->daemon_words,
 	       arguments->n_daemon_words * sizeof(*words));
-	words[n_words] = NULL;
+	words[n_words] = run->supervises ? "--supervise" : NULL;
+	words[n_words + 1] = NULL;
 
 	/* Out of reach of the terminal's Ctrl-C, but gone when its parent is, even by SIGKILL. */
 	setsid();
@@ -240,7 +242,13 @@ int command_run(tcopy_client *client __attribute__((unused)), const struct argum
 	if (make_folder(&run) != 0)
 		return EXIT_FAILURE;
 
+	/* A supervisor would try for ever, so a plain daemon first shows that one can start. */
 	status = start_daemon(&run, arguments);
+	if (status == 0 && arguments->given & OPTION(SUPERVISE)) {
+		stop_daemon(&run);
+		run.supervises = true;
+		status = start_daemon(&run, arguments);
+	}
 	if (status == 0)
 		status = run_command(&run, arguments->operands);
 

@@ -44,6 +44,8 @@ HOST_TEST(a_private_daemon_can_be_supervised_and_limit_its_users)
 	ck_assert_contains(shell_ok("tcopyctl run --supervise --threads 1 -- tcopyctl status"),
 	                   "restart   keeps the names\n");
 	ck_assert_contains(shell_ok("tcopyctl status"), "restart   loses the names");
+	ctl_assert_fails("run --supervise --memory-limit cuda:99=1G -- echo ran", 1,
+	                 "tcopyd exited");
 	ctl_assert_fails("run --user-limit cpu=2M -- tcopyctl create a --shape 1048576", 1,
 	                 "of your 2.0 MiB limit");
 	ck_assert_int_eq(scratch_count_files(), 0);
