@@ -29,12 +29,12 @@ static tcopy_client *pin_a_version(const char *name)
 
 TEST(without_a_terminal_top_prints_one_frame_of_plain_text)
 {
-	tcopy_client *larger = pin_a_version("a\xe2\x80\xaez");
+	tcopy_client *larger = pin_a_version("a\xe2\x80\xae\xe2\x80\xac");
 	const char *out = shell_ok("tcopyctl top --interval 0.01");
 
 	ck_assert_contains(out, "3 clients, 1 names, 2 tensors\n0.0 requests/s, 0.0 errors/s\n");
 	ck_assert_contains(out, rig.device_name);
-	ck_assert_contains(out, "PINNED BY\na\\xe2\\x80\\xaez        1");
+	ck_assert_contains(out, "PINNED BY\na\\xe2\\x80\\xae\\xe2\\x80\\xac        1");
 	ck_assert_contains(out, "1000 B");
 	ck_assert(strstr(strstr(out, "HOLDS"), "3.0 MiB") < strstr(strstr(out, "HOLDS"), "1000 B"));
 	ck_assert_ptr_null(strchr(out, '\033'));
