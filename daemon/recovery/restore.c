@@ -257,12 +257,11 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	return 0;
 }
 
-/* A GPU's failure may pass. One that lasts must not keep the other names from being served. */
+/* A GPU's failure or absence may pass. One that lasts must not keep other names unserved. */
 static bool is_worth_another_start(struct server *server, const struct error *error)
 {
 	struct catalogue *catalogue = &server->recovery.catalogue;
-	bool gpu_failed = error->code == ERROR_DEVICE ||
-	                  (error->code == ERROR_NOT_FOUND && server->devices.n_faults > 0);
+	bool gpu_failed = error->code == ERROR_DEVICE || error->code == ERROR_NOT_FOUND;
 
 	if (!gpu_failed || catalogue->header.n_failed_starts >= MAX_FAILED_STARTS)
 		return false;
