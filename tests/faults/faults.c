@@ -1,6 +1,8 @@
 /*
  * Runs the main job once for each allocation and each driver call of the client, and then of a
  * daemon's whole life, from restoring its names to its exit, with just that one failing.
+ *
+ * With $FAULTS_ALL set, allocations are failed on a GPU too, and no driver call is left out.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -59,6 +61,7 @@ static void set_up(enum victim victim)
 	sweep.fault = fault_map();
 	ck_assert_ptr_nonnull(sweep.fault);
 
+	setenv("CUDA_VISIBLE_DEVICES", "0", 1);
 	setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
 	setenv("LD_PRELOAD", sweep.injector, 1);
 	rig_capture_log();
@@ -225,7 +228,13 @@ TEST_LOOP(without_a_fault_the_job_succeeds, N_VICTIMS)
 	measure_health();
 }
 
-TEST_LOOP(each_allocation_fails_cleanly, CAN_FAIL_ALLOCATIONS && !rig_has_gpu() ? N_VICTIMS : 0)
+static bool is_thorough(void)
+{
+	return getenv("FAULTS_ALL") != NULL;
+}
+
+TEST_LOOP(each_allocation_fails_cleanly,
+          CAN_FAIL_ALLOCATIONS && (!rig_has_gpu() || is_thorough()) ? N_VICTIMS : 0)
 {
 	int64_t n = 0;
 
@@ -235,7 +244,9 @@ TEST_LOOP(each_allocation_fails_cleanly, CAN_FAIL_ALLOCATIONS && !rig_has_gpu() 
 		char what[64];
 
 		snprintf(what, sizeof(what), "allocation %" PRId64, n);
-		check(suffer(&(struct fault){ .allocation = n }, what) != JOB_FAILED_TWICE);
+		/* A process tries to start its GPUs only once. */
+		check(suffer(&(struct fault){ .allocation = n }, what) != JOB_FAILED_TWICE ||
+		      rig.on_gpu);
 	}
 	finish("allocations");
 }
@@ -286,7 +297,6 @@ TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
 	char line[128];
 	FILE *counts;
 
-	setenv("CUDA_VISIBLE_DEVICES", "0", 1);
 	set_up((enum victim)_i);
 	measure_health();
 	ck_assert_int_eq(rename("counts", "healthy-counts"), 0);
@@ -297,7 +307,9 @@ TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
 		long n_calls = strncmp(call, "cu", 2) == 0 ? strtol(rest, NULL, 10) : 0;
 		/* One loop looks up every kernel, so its first and last turns stand for the rest.
 		 */
-		long step = strcmp(call, "cuModuleGetFunction") == 0 ? MAX(n_calls - 1, 1) : 1;
+		long step = strcmp(call, "cuModuleGetFunction") == 0 && !is_thorough()
+		                    ? MAX(n_calls - 1, 1)
+		                    : 1;
 
 		for (long n = 1; n <= n_calls; n += step) {
 			struct fault fault = { 0 };

@@ -28,17 +28,20 @@ void *libc_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
 void libc_free(void *block) __asm__("__libc_free");
 void libc_free_caches(void) __asm__("__libc_freeres");
 
-#define IS_DUE() is_due(__builtin_return_address(0))
-
-static bool is_due(const void *caller)
+static bool is_due(void)
 {
 	void *frames[MAX_FRAMES];
 	Dl_info origin;
+	int n_frames;
 
-	if (!fault || ++fault->n_allocations != fault->allocation ||
-	    (dladdr(caller, &origin) && strstr(origin.dli_fname, "libcuda")))
+	if (!fault || ++fault->n_allocations != fault->allocation)
 		return false;
-	backtrace_symbols_fd(frames, backtrace(frames, MAX_FRAMES), STDERR_FILENO);
+
+	n_frames = backtrace(frames, MAX_FRAMES);
+	for (int i = 0; i < n_frames; i++)
+		if (dladdr(frames[i], &origin) && strstr(origin.dli_fname, "libcuda"))
+			return false;
+	backtrace_symbols_fd(frames, n_frames, STDERR_FILENO);
 	errno = ENOMEM;
 	return true;
 }
@@ -51,17 +54,17 @@ static void *count(void *block)
 
 void *malloc(size_t size)
 {
-	return IS_DUE() ? NULL : count(libc_malloc(size));
+	return is_due() ? NULL : count(libc_malloc(size));
 }
 
 void *calloc(size_t nmemb, size_t size)
 {
-	return IS_DUE() ? NULL : count(libc_calloc(nmemb, size));
+	return is_due() ? NULL : count(libc_calloc(nmemb, size));
 }
 
 void *realloc(void *ptr, size_t size)
 {
-	if (IS_DUE())
+	if (is_due())
 		return NULL;
 	n_blocks -= ptr && size == 0;
 	return ptr ? libc_realloc(ptr, size) : count(libc_malloc(size));
@@ -69,12 +72,12 @@ void *realloc(void *ptr, size_t size)
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-	return IS_DUE() ? NULL : count(libc_memalign(alignment, size));
+	return is_due() ? NULL : count(libc_memalign(alignment, size));
 }
 
 int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-	void *block = IS_DUE() ? NULL : count(libc_memalign(alignment, size));
+	void *block = is_due() ? NULL : count(libc_memalign(alignment, size));
 
 	if (block)
 		*memptr = block;
@@ -89,13 +92,13 @@ void free(void *ptr)
 
 void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-	return IS_DUE() ? MAP_FAILED
+	return is_due() ? MAP_FAILED
 	                : (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
 }
 
 int memfd_create(const char *name, unsigned flags)
 {
-	return IS_DUE() ? -1 : (int)syscall(SYS_memfd_create, name, flags);
+	return is_due() ? -1 : (int)syscall(SYS_memfd_create, name, flags);
 }
 #else
 static void libc_free_caches(void)
@@ -107,7 +110,7 @@ __attribute__((constructor)) static void volunteer(void)
 {
 	struct fault *offered = fault_map();
 
-	if (!atomic_exchange(&offered->wants_victim, false))
+	if (!offered || !atomic_exchange(&offered->wants_victim, false))
 		return;
 
 	setenv("STANDIN_FAIL", offered->driver_call, 1);
