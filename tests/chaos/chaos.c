@@ -250,6 +250,8 @@ TEST(no_byte_is_wrong_no_publish_is_lost_and_everything_is_given_back)
 
 	setlinebuf(stdout);
 	printf("seed %" PRIu64 ", on %s\n", chaos.random.state, rig.device_name);
+	/* A daemon would keep more or fewer of these, depending on how many it is handed. */
+	ck_assert_int_eq(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), 0);
 	rig_capture_log();
 	rig_restart(ARGUMENTS("--supervise"));
 	chaos.log = fopen("log", "re");
