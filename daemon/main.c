@@ -69,7 +69,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	occupy_standard_descriptors();
 	r = inheritance_init(&inheritance, &error);
-	if (r == 0 && options.supervise && !is_supervised(&inheritance))
+	if (r == 0 && options.supervise && !inheritance_has(&inheritance, INHERITED_NOTIFY))
 		r = supervisor_run(argv, &options, &inheritance, &error);
 	else if (r == 0)
 		r = serve(&options, &inheritance, &error);

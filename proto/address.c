@@ -61,3 +61,14 @@ int address_connect(const struct address *address, int flags)
 	close(fd);
 	return -failure;
 }
+
+void address_make_absolute(struct address *address)
+{
+	char *path = address->socket.sun_path;
+	char whole[sizeof(address->socket.sun_path)];
+	char folder[sizeof(whole)];
+
+	if (*path != '/' && getcwd(folder, sizeof(folder)) &&
+	    snprintf(whole, sizeof(whole), "%s/%s", folder, path) < (int)sizeof(whole))
+		memcpy(path, whole, strlen(whole) + 1);
+}

@@ -162,7 +162,7 @@ static int open_patiently(tcopy_client *client, const char *name, const tcopy_op
                           tcopy_bundle **bundlep, struct error *error)
 {
 	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
-		                     options->context };
+		                     options->context, options->timeout_ms == 0 };
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Open open = TCOPY__OPEN__INIT;
 	uint64_t seen = options->newer_than;
@@ -171,7 +171,8 @@ static int open_patiently(tcopy_client *client, const char *name, const tcopy_op
 	open.writable = options->writable;
 	open.newer_than = options->newer_than;
 	WIRE_SET_REQUEST(&request, OPEN, open, &open);
-	while (bundle_fetch(client, 0, &request, bundlep, error) < 0) {
+	while (wait_for_daemon(&client->link, &patience, error) < 0 ||
+	       bundle_fetch(client, 0, &request, bundlep, error) < 0) {
 		bool is_early = (error->code == ERROR_NOT_FOUND || error->code == ERROR_TIMEOUT) &&
 		                now_ms() < patience.deadline_ms;
 

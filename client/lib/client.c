@@ -106,7 +106,7 @@ static int client_new(const tcopy_connect_options *options, tcopy_client **clien
 	}
 	fork_allow();
 
-	r = link_await_welcome(&client->link, error);
+	r = link_await_welcome(&client->link, NO_DEADLINE, error);
 	if (r < 0)
 		client_free(client);
 	else

@@ -334,6 +334,12 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 	return r;
 }
 
+static void refuse_as_late(const struct link *link, struct error *error)
+{
+	error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
+	          text_quote(link->address.socket.sun_path).chars);
+}
+
 int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
               int64_t deadline_ms, struct error *error)
 {
@@ -348,8 +354,7 @@ int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCa
 	else if (exchange->state == EXCHANGE_LOST)
 		*error = link->failure;
 	else if (!reply)
-		error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
-		          text_quote(link->address.socket.sun_path).chars);
+		refuse_as_late(link, error);
 	pthread_mutex_unlock(&link->lock);
 
 	if (!reply)
@@ -442,21 +447,38 @@ int link_init(struct link *link, const char *path, struct error *error)
 		return -1;
 	}
 
+	address_make_absolute(&link->address);
 	pthread_mutex_init(&link->lock, NULL);
 	pthread_cond_init(&link->progress, NULL);
 	return 0;
 }
 
-int link_await_welcome(struct link *link, struct error *error)
+int link_await_welcome(struct link *link, int64_t deadline_ms, struct error *error)
 {
-	int r;
+	int r = -1;
 
 	pthread_mutex_lock(&link->lock);
 	send_queued(link);
-	while (link->welcome_due_ms != NO_DEADLINE && !link->is_broken)
-		wait_for_progress(link, NO_DEADLINE);
-	r = link->welcome_due_ms == NO_DEADLINE ? 0 : -1;
-	*error = link->failure;
+	while (link->welcome_due_ms != NO_DEADLINE && !link->is_broken &&
+	       wait_for_progress(link, deadline_ms))
+		;
+	if (link->welcome_due_ms == NO_DEADLINE)
+		r = 0;
+	else if (link->is_broken)
+		*error = link->failure;
+	else
+		refuse_as_late(link, error);
+	pthread_mutex_unlock(&link->lock);
+	return r;
+}
+
+int link_refresh(struct link *link, struct error *error)
+{
+	int r;
+
+	link_poll(link);
+	pthread_mutex_lock(&link->lock);
+	r = mend(link, error);
 	pthread_mutex_unlock(&link->lock);
 	return r;
 }
@@ -473,11 +495,12 @@ int link_check_handle(struct link *link, uint64_t handle, struct error *error)
 	bool is_stale;
 
 	pthread_mutex_lock(&link->lock);
-	is_stale = handle < link->first_id;
+	is_stale = link->is_broken || link->welcome_due_ms != NO_DEADLINE ||
+	           handle < link->first_id;
 	pthread_mutex_unlock(&link->lock);
 	return is_stale ? error_set(error, ERROR_DISCONNECTED,
-	                            "tensor %" PRIu64
-	                            " is from before the daemon restarted, and can only be read",
+	                            "tensor %" PRIu64 " is from before the daemon ended or "
+	                            "restarted, and can only be read",
 	                            handle)
 	                : 0;
 }
@@ -512,7 +535,7 @@ static int send_socket(struct link *link, const Tcopy__Request *request)
 
 	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
 	if (frame_writer_add(&link->writer, &request->base, ends[1], &error) == 0)
-		send_all(link, now_ms() + FAREWELL_MS);
+		send_all(link, NO_DEADLINE);
 	return ends[0];
 }
 

@@ -70,8 +70,9 @@ struct exchange {
 
 /* @path is NULL for the default. A link that failed needs no deinit. */
 int link_init(struct link *link, const char *path, struct error *error);
-/* Waits for the first Welcome. */
-int link_await_welcome(struct link *link, struct error *error);
+/* Connects again if the daemon has gone. It does not wait for the new one. */
+int link_refresh(struct link *link, struct error *error);
+int link_await_welcome(struct link *link, int64_t deadline_ms, struct error *error);
 void link_get_welcome(struct link *link, struct welcome *welcome);
 /* Fails for a handle that is known to be an earlier daemon's. */
 int link_check_handle(struct link *link, uint64_t handle, struct error *error);

@@ -221,6 +221,9 @@ int batch_run(const struct batch *batch, struct error *error)
 		if (cuda_marker_wait(batch->markers[i], error) < 0)
 			return -1;
 
+	/* Such a copy may need no request, and must still find out that the daemon has gone. */
+	if (batch->has_arrays)
+		link_poll(&batch->client->link);
 	r = check_lenders(batch, error);
 	if (r == 0)
 		r = relay_start(&relay, error);

@@ -51,6 +51,19 @@ bool patience_outlasts_restart(const struct patience *patience, struct error *er
 	return ask_to_go_on(patience, error) == 0;
 }
 
+int wait_for_daemon(struct link *link, const struct patience *patience, struct error *error)
+{
+	int64_t deadline_ms = patience->is_only_a_try ? NO_DEADLINE : patience->deadline_ms;
+
+	if (link_refresh(link, error) < 0)
+		return -1;
+	while (link_await_welcome(link, MIN(now_ms() + PROGRESS_MS, deadline_ms), error) < 0)
+		if (error->code != ERROR_TIMEOUT || now_ms() >= deadline_ms ||
+		    ask_to_go_on(patience, error) < 0)
+			return -1;
+	return 0;
+}
+
 static int wait_for_reply(struct link *link, struct exchange *exchange,
                           Tcopy__Reply__KindCase expected, const struct patience *patience,
                           struct error *error)
@@ -134,9 +147,10 @@ static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options 
                    struct error *error)
 {
 	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
-		                     options->context };
+		                     options->context, options->timeout_ms == 0 };
 
-	while (acquire_from_one_daemon(lock, name, &patience, error) < 0)
+	while (wait_for_daemon(&lock->client->link, &patience, error) < 0 ||
+	       acquire_from_one_daemon(lock, name, &patience, error) < 0)
 		if (!patience_outlasts_restart(&patience, error))
 			return -1;
 	return 0;

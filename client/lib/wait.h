@@ -8,10 +8,14 @@ struct patience {
 	int64_t deadline_ms;
 	tcopy_progress *progress;
 	void *context;
+	bool is_only_a_try; /* it gave no time, and so waits for the daemon as any call does */
 };
 
 /* A negative time is for ever. */
 int64_t deadline_after(int64_t timeout_ms);
+
+/* A keeper holds the socket while its daemon starts, so reaching that can take any time. */
+int wait_for_daemon(struct link *link, const struct patience *patience, struct error *error);
 
 /* After a failure: whether the daemon is away, and the caller has waited a moment to try again. */
 bool patience_outlasts_restart(const struct patience *patience, struct error *error);

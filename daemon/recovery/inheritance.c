@@ -70,12 +70,24 @@ static int take(struct inherited *inherited)
 	return fd;
 }
 
-int inheritance_take(struct inheritance *inheritance, const char *name)
+static struct inherited *find(const struct inheritance *inheritance, const char *name)
 {
 	for (size_t i = 0; i < inheritance->count; i++)
 		if (strcmp(inheritance->list[i].name, name) == 0)
-			return take(&inheritance->list[i]);
-	return -1;
+			return &inheritance->list[i];
+	return NULL;
+}
+
+bool inheritance_has(const struct inheritance *inheritance, const char *name)
+{
+	return find(inheritance, name) != NULL;
+}
+
+int inheritance_take(struct inheritance *inheritance, const char *name)
+{
+	struct inherited *inherited = find(inheritance, name);
+
+	return inherited ? take(inherited) : -1;
 }
 
 int inheritance_take_listener(struct inheritance *inheritance)

@@ -1,6 +1,8 @@
 /* What systemd or the supervisor has handed to this process, by $LISTEN_FDS. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "src/base/error.h"
 
 #define INHERITED_FIRST_FD 3
@@ -24,6 +26,7 @@ int inheritance_init(struct inheritance *inheritance, struct error *error);
 /* Closes what nobody has taken. The keeper still has that. */
 void inheritance_deinit(struct inheritance *inheritance);
 
+bool inheritance_has(const struct inheritance *inheritance, const char *name);
 /* These give -1 if there is none. */
 int inheritance_take(struct inheritance *inheritance, const char *name);
 int inheritance_take_listener(struct inheritance *inheritance);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/id.h"
+#include "daemon/memory/segments.h"
 #include "proto/wire.h"
 
 #define METADATA_PART_BYTES (CATALOGUE_MAX_ITEM_BYTES / 2)
@@ -95,6 +96,15 @@ void record_free(struct recovery *recovery, struct record *record)
 	}
 	free(record->segments);
 	free(record);
+}
+
+void record_bequeath(struct recovery *recovery, struct record *record)
+{
+	for (size_t i = 0; record && i < record->n_segments; i++) {
+		record->segments[i]->retired = true;
+		segment_review(record->segments[i]);
+	}
+	record_free(recovery, record);
 }
 
 static int write_segment(struct catalogue *catalogue, const struct storage *storage,

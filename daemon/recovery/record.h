@@ -27,6 +27,8 @@ int record_new(struct recovery *recovery, const struct bundle *bundle, bool is_e
                struct record **recordp, struct error *error);
 /* Leaves the catalogue as it is. */
 void record_free(struct recovery *recovery, struct record *record);
+/* The same as the daemon leaves: the memory stays the name's, so none of it is given out again. */
+void record_bequeath(struct recovery *recovery, struct record *record);
 
 /* Takes the place of the name's record, once the keeper is settled. Commit the publication next. */
 int record_write(struct recovery *recovery, struct record *record,

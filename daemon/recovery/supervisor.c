@@ -48,14 +48,6 @@ struct supervisor {
 	bool has_failed_to_stop;
 };
 
-bool is_supervised(const struct inheritance *inheritance)
-{
-	for (size_t i = 0; i < inheritance->count; i++)
-		if (strcmp(inheritance->list[i].name, INHERITED_NOTIFY) == 0)
-			return true;
-	return false;
-}
-
 /* By the path that started the supervisor, which after an upgrade leads to another program. */
 static _Noreturn void become_daemon(const struct supervisor *supervisor, pid_t parent)
 {
@@ -255,6 +247,11 @@ static int supervisor_init(struct supervisor *supervisor, int listener, struct e
 	struct rlimit limit = { 0 };
 	sigset_t signals;
 	int copy;
+
+	if (environment_number("WATCHDOG_PID") == (uint64_t)getpid())
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "--supervise does not answer systemd's watchdog: leave it out, "
+		                 "for the unit keeps the names itself");
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	supervisor->capacity = MIN(MAX(limit.rlim_cur, OWN_DESCRIPTORS + 1) - OWN_DESCRIPTORS,

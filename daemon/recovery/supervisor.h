@@ -7,6 +7,3 @@
 /* Runs this program with the same @arguments, again and again, until SIGTERM or SIGINT. */
 int supervisor_run(char **arguments, const struct options *options, struct inheritance *inheritance,
                    struct error *error);
-
-/* Whether this process is such a run. */
-bool is_supervised(const struct inheritance *inheritance);

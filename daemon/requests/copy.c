@@ -76,9 +76,16 @@ static void on_done(struct batch *batch, struct error *failure)
 	copy_free(copy);
 }
 
+/* A client that leaves in good order has waited for its copies. A dead one's only hold memory. */
 static void on_turn(struct ticket *ticket)
 {
-	batch_start(&CONTAINER_OF(ticket, struct copy, ticket)->batch, on_done);
+	static const struct error gone = { ERROR_DISCONNECTED, "the client is gone" };
+	struct copy *copy = CONTAINER_OF(ticket, struct copy, ticket);
+
+	if (connection_is_open(copy->call.connection) && !copy->call.connection->is_deaf)
+		batch_start(&copy->batch, on_done);
+	else
+		batch_refuse(&copy->batch, &gone, on_done);
 }
 
 /* Returns 1 if the copy is queued, and 0 if it is done already. */

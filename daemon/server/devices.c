@@ -148,7 +148,7 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
 }
 
 int devices_init(struct devices *devices, struct event_base *base, const struct options *options,
-                 struct error *error)
+                 bool is_restart, struct error *error)
 {
 	struct device *host;
 
@@ -161,9 +161,13 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 	if (devices->count > 1)
 		devices->list[0].allocator->pinner = devices->list[1].device;
 
-	for (size_t i = 0; i < options->n_memory_limits; i++)
-		if (apply_limit(devices, &options->memory_limits[i], error) < 0)
+	for (size_t i = 0; i < options->n_memory_limits; i++) {
+		if (apply_limit(devices, &options->memory_limits[i], error) == 0)
+			continue;
+		if (!is_restart)
 			return -1;
+		log_warning("ignoring %s", error->message);
+	}
 
 	for (size_t i = 0; i < devices->count; i++) {
 		const struct allocator *allocator = devices->list[i].allocator;

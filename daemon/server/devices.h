@@ -27,8 +27,9 @@ struct devices {
 	size_t n_faults;
 };
 
+/* A limit on a GPU that is not there is a mistake, unless the last daemon has had that GPU. */
 int devices_init(struct devices *devices, struct event_base *base, const struct options *options,
-                 struct error *error);
+                 bool is_restart, struct error *error);
 /* Runs @base until all work has finished and all memory is freed. Nothing may hold a storage. */
 void devices_deinit(struct devices *devices, struct event_base *base);
 

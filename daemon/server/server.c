@@ -44,7 +44,8 @@ static int server_start(struct server *server, const struct options *options,
 	/* The socket comes first: a second daemon leaves the GPUs alone, and early clients wait. */
 	if (endpoint_init(&server->endpoint, options, inheritance, error) < 0 ||
 	    keeper_init(&server->recovery.keeper, server->base, inheritance, error) < 0 ||
-	    devices_init(&server->devices, server->base, options, error) < 0 ||
+	    devices_init(&server->devices, server->base, options,
+	                 inheritance_has(inheritance, INHERITED_CATALOGUE), error) < 0 ||
 	    restore_names(server, inheritance, error) < 0 ||
 	    listener_new(server->base, server->endpoint.fd, on_accept, server, &server->listener,
 	                 error) < 0)
@@ -100,7 +101,7 @@ void server_free(struct server *server)
 		connection_drop(connection);
 	tokens_deinit(&server->tokens);
 	while ((name = table_first(&server->names.table))) {
-		record_free(&server->recovery, name->record);
+		record_bequeath(&server->recovery, name->record);
 		names_remove(&server->names, name);
 	}
 	devices_deinit(&server->devices, server->base);

@@ -291,13 +291,28 @@ static void allocate_or_submit(struct batch *batch)
 	allocation_start(&buffer->allocation);
 }
 
-void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure))
+static void prepare_job(struct batch *batch,
+                        void (*done)(struct batch *batch, struct error *failure))
 {
 	batch->done = done;
 	batch->has_step = false;
 	batch->job.step = take_turn;
 	batch->job.finish = on_turns_taken;
+}
+
+void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure))
+{
+	prepare_job(batch, done);
 	allocate_or_submit(batch);
+}
+
+void batch_refuse(struct batch *batch, const struct error *cause,
+                  void (*done)(struct batch *batch, struct error *failure))
+{
+	prepare_job(batch, done);
+	batch->job.error = *cause;
+	batch->refused = true;
+	submit(batch);
 }
 
 int batch_init(struct batch *batch, size_t max_pairs, bool reshape, struct error *error)

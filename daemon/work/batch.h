@@ -53,3 +53,6 @@ void batch_run_small(struct batch *batch);
 
 /* Calls @done later, from the event loop, with NULL for a success. */
 void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure));
+/* The same, but it fails with @cause, and copies nothing. */
+void batch_refuse(struct batch *batch, const struct error *cause,
+                  void (*done)(struct batch *batch, struct error *failure));

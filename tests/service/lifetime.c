@@ -284,3 +284,35 @@ TEST(a_stopped_clients_lease_costs_only_its_own_segment)
 	rig_kill(stopped);
 	ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(1), &options, &tensor));
 }
+
+static void queue_copies_and_die(tcopy_client *client)
+{
+	tcopy_pair pair = { .destination.tensor = rig_create(client, TCOPY_UINT8, SHAPE(16 * MIB)),
+		            .source.tensor = rig_create(client, TCOPY_UINT8, SHAPE(1)) };
+	tcopy_pair last[] = {
+		pair, { .destination.tensor = rig_open(client, "a", true), .source = pair.source }
+	};
+	tcopy_fence *fence;
+
+	/* The daemon reads none of them until this process is dead. */
+	rig_checkpoint();
+	for (int i = 0; i < 20; i++)
+		ck_assert_ok(tcopy_copy_async(client, &pair, 1, NULL, &fence));
+	ck_assert_ok(tcopy_copy_async(client, last, 2, NULL, &fence));
+	_exit(EXIT_SUCCESS);
+}
+
+HOST_TEST(a_dead_clients_queued_copies_are_dropped)
+{
+	pid_t child;
+
+	rig_publish(rig.client, "a", rig_count_on("cpu", 2));
+	child = rig_spawn(queue_copies_and_die);
+	rig_await_checkpoint();
+	kill(rig.daemon, SIGSTOP);
+	rig_resume();
+	rig_join(child);
+	kill(rig.daemon, SIGCONT);
+	ck_assert_soon(rig_bytes_used() == 8);
+	ck_assert_floats(rig_open(rig.client, "a", false), 0, 1);
+}

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include "tests/service/rig.h"
 
@@ -355,4 +356,107 @@ HOST_TEST(without_a_keeper_an_equal_version_is_not_taken_for_the_old_one)
 	ck_assert_ok(tcopy_bundle_is_current(bundle, &current));
 	ck_assert(!current);
 	tcopy_bundle_close(bundle);
+}
+
+static void keep_a_segment_from_being_freed(tcopy_client *client)
+{
+	tcopy_tensor tensor = rig_create(client, TCOPY_UINT8, SHAPE(10 * MIB));
+
+	rig_check_mapped(client, tensor, "", 1);
+	ck_assert_ok(tcopy_delete_all(client));
+	raise(SIGSTOP);
+}
+
+static void wait_for_memory(tcopy_client *client)
+{
+	tcopy_tensor tensor;
+
+	rig_checkpoint();
+	ck_assert_int_ne(tcopy_create(client, TCOPY_UINT8, SHAPE(3 * MIB / 2), NULL, &tensor),
+	                 TCOPY_OK);
+}
+
+/* A running copy keeps the slab in use while the leaving daemon lets go of the names in it. */
+HOST_TEST(a_daemon_that_is_leaving_gives_no_published_memory_to_a_waiting_allocation)
+{
+	static tcopy_pair pairs[200];
+	pid_t sleeper, waiter;
+	tcopy_fence *fence;
+	pid_t pid;
+
+	rig_capture_log();
+	rig_restart(ARGUMENTS("--supervise", "--memory-limit", "cpu=28M"));
+	pid = (pid_t)rig_status("pid");
+	rig_publish(rig.client, "a", rig_count_on("cpu", 3 * MIB / 8));
+	rig_publish(rig.client, "b", rig_count_on("cpu", 1));
+	/* This one has no lease on the slab, which would protect it. */
+	tcopy_disconnect(rig.client);
+	rig.client = rig_connect();
+	pairs[0].source.tensor = rig_open(rig.client, "b", false);
+	pairs[0].destination.tensor = rig_create(rig.client, TCOPY_UINT8, SHAPE(16 * MIB));
+	for (size_t i = 1; i < ARRAY_SIZE(pairs); i++)
+		pairs[i] = pairs[0];
+	sleeper = rig_spawn(keep_a_segment_from_being_freed);
+	ck_assert_int_eq(waitpid(sleeper, NULL, WUNTRACED), sleeper);
+	waiter = rig_spawn(wait_for_memory);
+	rig_await_checkpoint();
+
+	ck_assert_ok(tcopy_copy_async(rig.client, pairs, ARRAY_SIZE(pairs), NULL, &fence));
+	rig_resume();
+	ck_assert_soon(has_been_asked("tcopy_requests_total{request=\"create\"} 5"));
+	kill(rig.daemon, SIGHUP);
+	ck_assert_soon(kill(pid, 0) < 0);
+	rig_join(waiter);
+	rig_kill(sleeper);
+	tcopy_fence_free(fence);
+	ck_assert_floats(rig_view(rig.client, rig_open(rig.client, "a", false), SHAPE(2), NULL, 1),
+	                 1, 2);
+}
+
+static bool give_up(void *context UNUSED, uint64_t done UNUSED, uint64_t total UNUSED)
+{
+	return false;
+}
+
+HOST_TEST(a_wait_keeps_its_time_and_can_be_cancelled_while_the_daemon_is_down)
+{
+	tcopy_open_options open = { .size = sizeof(open), .timeout_ms = 20 };
+	tcopy_lock_options options = { .size = sizeof(options), .timeout_ms = 20 };
+	tcopy_array one = rig_array((float[]){ 1 }, TCOPY_FLOAT32, 0, NULL);
+	tcopy_mapping *mapping;
+	tcopy_bundle *bundle;
+	tcopy_tensor tensor;
+	tcopy_lock *lock;
+	pid_t pid;
+
+	supervise();
+	tensor = rig_count_on("cpu", 1);
+	ck_assert_ok(tcopy_map(rig.client, tensor, &mapping));
+	pid = (pid_t)rig_status("pid");
+	kill(rig.daemon, SIGSTOP);
+	kill(pid, SIGKILL);
+	ck_assert_soon(tcopy_write(rig.client, tensor, &one, NULL) == TCOPY_ERROR_DISCONNECTED);
+
+	ck_assert_refused(tcopy_open(rig.client, "a", &open, &bundle), TCOPY_ERROR_TIMEOUT,
+	                  "not answered");
+	ck_assert_refused(tcopy_lock_acquire(rig.client, "a", &options, &lock), TCOPY_ERROR_TIMEOUT,
+	                  "not answered");
+	open = (tcopy_open_options){ .size = sizeof(open), .progress = give_up };
+	ck_assert_refused(tcopy_open(rig.client, "a", &open, &bundle), TCOPY_ERROR_CANCELLED,
+	                  "cancelled");
+	kill(rig.daemon, SIGCONT);
+	tcopy_unmap(mapping);
+}
+
+HOST_TEST(a_relative_socket_is_found_again_from_another_folder)
+{
+	tcopy_connect_options options = { .size = sizeof(options), .socket = "../socket" };
+	tcopy_client *client;
+
+	supervise();
+	ck_assert_ok(tcopy_connect(&options, &client));
+	ck_assert_int_eq(chdir("/"), 0);
+	rig_crash();
+	rig_create(client, TCOPY_UINT8, SHAPE(1));
+	tcopy_disconnect(client);
 }
