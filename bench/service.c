@@ -289,7 +289,7 @@ static void measure_restart(const char *what, int n_names)
 	struct daemon daemon = daemon_start("--supervise");
 	size_t n_each = N_PUBLISHED / (size_t)n_names;
 	static tcopy_entry entries[N_PUBLISHED];
-	static char keys[N_PUBLISHED][8];
+	static char keys[N_PUBLISHED][12];
 	double samples[N_ROUNDS];
 
 	for (int i = 0; i < N_PUBLISHED; i++) {

@@ -6,6 +6,8 @@
  */
 #include "src/copy/execute.h"
 
+#include <assert.h>
+
 #include <stdlib.h>
 
 #include "src/copy/chunks.h"
@@ -37,6 +39,7 @@ static void crossing_init_staged(struct crossing *crossing, const struct chunks 
 	unsigned slot = index % STAGING_COUNT;
 	struct plan chunk;
 
+	assert(from || to);
 	chunks_get(chunks, index, &chunk);
 	crossing_init(crossing, &chunk, plan_transfer_dtype(&chunk), to ? &chunk.dst : &chunk.src);
 	crossing->host = (from ? from : to)->staging[slot].host;

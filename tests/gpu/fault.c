@@ -3,10 +3,11 @@
 #include <err.h>
 #include <signal.h>
 
+#include "src/base/thread.h"
 #include "src/device/cuda/probe.h"
 
-/* It shares the daemon's context. The signal comes while the daemon is idle. */
-static void fault(int number UNUSED)
+/* It shares the daemon's context. */
+static void fault(void)
 {
 	struct layout narrow = {
 		.dtype = DTYPE_INT8, .rank = 1, .shape = { 1024 }, .strides = { 1 }
@@ -34,7 +35,25 @@ static void fault(int number UNUSED)
 		errx(1, "a write to unmapped addresses did not fault");
 }
 
+static void *await_signal(void *signals)
+{
+	int number;
+
+	sigwait(signals, &number);
+	fault();
+	return NULL;
+}
+
 __attribute__((constructor)) static void install(void)
 {
-	signal(SIGUSR1, fault);
+	static sigset_t signals;
+	struct error error;
+	pthread_t thread;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	if (thread_start("tcopy-fault", await_signal, &signals, &thread, &error) < 0)
+		errx(1, "%s", error.message);
+	pthread_detach(thread);
 }

@@ -85,9 +85,13 @@ class Bundle(unittest.TestCase):
         listed = subprocess.check_output([bundle / "run", "--list"], text=True).split()[1::2]
         reports = [
             run("probes", "bench", *NEEDS_RUNTIME),
-            run("service", STANDIN_MEMORY_MIB="8192"),
+            # `make check` has run every suite both ways. Here each runs once, from the moved copy.
+            run("service-ipc", CK_RUN_SUITE="sharing"),
+            run(
+                "doctor", "device", "restarts", "package", "service-vmm", STANDIN_MEMORY_MIB="8192"
+            ),
         ]
-        steps = reports[0]["steps"] | reports[1]["steps"]
+        steps = reports[0]["steps"] | reports[1]["steps"] | reports[2]["steps"]
 
         self.assertEqual(set(steps), {"info", *listed})
         for name, step in steps.items():

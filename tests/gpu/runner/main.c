@@ -115,7 +115,6 @@ static struct text enter_bundle(void)
 	setenv("BUNDLE", bundle, 1);
 	setenv("PYTHONUNBUFFERED", "1", 1);
 	setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
-	unsetenv("STANDIN_DIR");
 	free(text);
 	free(self);
 	return text_trim(commit.chars);
@@ -187,6 +186,9 @@ int main(int argc, char **argv)
 	report_init(&run.report, run.folder, enter_bundle().chars);
 
 	has_gpu = run_step(&run, &first_step);
+	/* It tells the tests which of them to run. */
+	if (report_is_from_hardware(&run.report))
+		unsetenv("STANDIN_DIR");
 	for (size_t i = 0; has_gpu && i < n_steps && !process_was_interrupted(); i++)
 		if (!run.chosen || run.chosen >> i & 1)
 			run_step(&run, &steps[i]);

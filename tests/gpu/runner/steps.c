@@ -2,9 +2,13 @@
 
 #include "src/base/util.h"
 
-/* Each test starts CUDA in two or three processes, which is most of its time, so several run at
- * once. */
-#define CHECK "TEST_JOBS=6 CK_TIMEOUT_MULTIPLIER=0.5 CK_LOG_FILE_NAME=- "
+/*
+ * Each test starts CUDA in two or three processes, which is most of its time, so several run at
+ * once: up to six, but not so many that they starve each other.
+ */
+#define CHECK                                                                       \
+	"TEST_JOBS=$(($(nproc) < 5 ? $(nproc) + 1 : 6)) CK_TIMEOUT_MULTIPLIER=0.5 " \
+	"CK_LOG_FILE_NAME=- "
 #define WITH_DAEMON "tcopyctl run -- "
 #define SANITIZE "CK_FORK=no compute-sanitizer --error-exitcode 1 --report-api-errors no --tool "
 
