@@ -259,7 +259,15 @@ static void work_in_the_child(tcopy_client *client)
 	ck_assert(round_trip(client, -1));
 }
 
-HOST_TEST(a_fork_among_busy_threads_leaves_both_sides_working)
+/* ASan's own allocator cannot be forked while another thread is in it. */
+#ifdef __SANITIZE_ADDRESS__
+#define MALLOC_SURVIVES_FORK false
+#else
+#define MALLOC_SURVIVES_FORK true
+#endif
+
+TEST_LOOP(a_fork_among_busy_threads_leaves_both_sides_working,
+          !rig_has_gpu() && MALLOC_SURVIVES_FORK)
 {
 	atomic_int failures = 0;
 	pthread_t threads[3];
