@@ -1,79 +1,82 @@
-"""Host copies through the daemon, beside PyTorch and memcpy. `make bench` runs this.
+"""Host copies beside PyTorch's copy_. tcopy's time is a whole call: request, copy and reply."""
 
-Each contender runs in equal bursts that take turns, so that all meet the same noise. Its figure
-is the median of all its runs. tcopy's time is a whole copy_() call: request, copy and reply.
-"""
-
+import math
+import os
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 
-import numpy
 import torch
+from kinds import KINDS, ROWS, TRANSPOSE, Kind
+from measure import Row, daemon, take_turns
 
 import tcopy
 
-SIDE = 4096  # 64 MiB of float32
-THREADS = 2
-BURSTS = 7
-BURST_SECONDS = 0.4
-# PyTorch's threads spin for a while after their work, and would take a core from the next burst.
-SETTLE_SECONDS = 0.2
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+USUAL_BYTES = 64 * MIB
+SIZES = {"4 KiB": 4 * KIB, "256 KiB": 256 * KIB, "2 MiB": 2 * MIB, "16 MiB": 16 * MIB, "1 GiB": GIB}
+SIZED_KINDS = "Dense float32", "Transpose float32", "float32 to bfloat16"
+PATTERN_LENGTH = 100_003
 
 
-def median_seconds(*contenders: Callable[[], object]) -> list[float]:
-    times: list[list[float]] = [[] for _ in contenders]
-    for _ in range(BURSTS):
-        for run, its_times in zip(contenders, times, strict=True):
-            time.sleep(SETTLE_SECONDS)
-            end = time.perf_counter() + BURST_SECONDS
-            while (start := time.perf_counter()) < end:
-                run()
-                its_times.append(time.perf_counter() - start)
-    return [statistics.median(its_times) for its_times in times]
+def random_values(count: int, dtype: torch.dtype) -> torch.Tensor:
+    """Their period is a prime, so an element out of place shows."""
+    pattern = torch.randn(PATTERN_LENGTH, generator=torch.Generator().manual_seed(0)) * 50
+    pattern = pattern.to(dtype) if dtype.is_floating_point else pattern.long().to(dtype)
+    return pattern.repeat(count // PATTERN_LENGTH + 1)[:count]
 
 
-def measure(client: tcopy.Client, title: str, dtype: torch.dtype, transpose: bool) -> None:
-    values = torch.randn(SIDE, SIDE)
-    source = client.put(values)
-    destination = client.empty((SIDE, SIDE), dtype)
-    if transpose:
-        source, values = source.reinterpret((SIDE, SIDE), strides=(1, SIDE)), values.t()
-    expected = torch.empty(SIDE, SIDE, dtype=dtype)
-
-    contenders: dict[str, Callable[[], object]] = {
-        "tcopy": lambda: destination.copy_(source),
-        "PyTorch": lambda: expected.copy_(values),
-    }
-    if not transpose and dtype == torch.float32:
-        # NumPy makes this one call to memmove. It is on huge pages, as tcopy is.
-        arrays = client.empty((SIDE, SIDE)).numpy(), source.numpy()
-        contenders["memcpy"] = lambda: numpy.copyto(*arrays)
-
-    seconds = dict(zip(contenders, median_seconds(*contenders.values()), strict=True))
-    if not torch.equal(destination.torch(), expected):
-        sys.exit(f"{title}: tcopy's result differs from PyTorch's")
-
-    gigabytes = (values.nbytes + expected.nbytes) / 1e9
-    ours = seconds.pop("tcopy")
-    for peer, theirs in seconds.items():
-        print(
-            f"{title:<32} {gigabytes / ours:>6.1f}  {peer:<8} {gigabytes / theirs:>6.1f}"
-            f" {theirs / ours:>6.2f}x"
-        )
+def same_view(base: tcopy.Tensor, view: torch.Tensor) -> tcopy.Tensor:
+    return base.reinterpret(tuple(view.shape), view.stride(), int(view.storage_offset()))
 
 
-def main() -> None:
-    torch.set_num_threads(THREADS)
-    print(f"64 MiB, {THREADS} threads (memcpy: 1), PyTorch {torch.__version__}")
-    print(f"{'GB/s read plus written':<32} {'tcopy':>6}  {'peer':<15} {'ratio':>7}")
-    with tcopy.start_daemon("--threads", str(THREADS)), tcopy.connect() as client:
-        measure(client, "dense float32", torch.float32, transpose=False)
-        measure(client, "float32 to bfloat16", torch.bfloat16, transpose=False)
-        measure(client, "transpose float32", torch.float32, transpose=True)
-        measure(client, "transpose float32 to bfloat16", torch.bfloat16, transpose=True)
+def measure(client: tcopy.Client, kind: Kind, n_bytes: int, is_odd: bool = False) -> Row:
+    """`n_bytes` is of the wider side. An odd copy has odd sizes, and starts one element in."""
+    count = n_bytes // max(kind.source.itemsize, kind.destination.itemsize)
+    shape = kind.form.shape(count, lambda size: size - size // 24 | 1 if is_odd else size)
+    values = random_values(math.prod(shape) + is_odd, kind.source)
+    view = kind.form.view(values[is_odd:].view(shape))
+    expected = torch.empty(view.numel() + is_odd, dtype=kind.destination)[is_odd:].view(view.shape)
+    source = same_view(client.put(values), view)
+    destination = same_view(client.zeros(view.numel() + is_odd, kind.destination), expected)
+
+    rounds = {"rounds": 3} if n_bytes > USUAL_BYTES else {}
+    ours, theirs = take_turns(
+        lambda: destination.copy_(source), lambda: expected.copy_(view), **rounds
+    )
+    if not torch.equal(destination.torch().view(torch.uint8), expected.view(torch.uint8)):
+        sys.exit(f"{kind.title}: tcopy's result differs from PyTorch's")
+    n_moved = expected.nbytes + (0 if kind.form is ROWS else view.numel() * view.itemsize)
+    return Row(kind.title, ours, theirs, n_bytes=n_moved)
 
 
-if __name__ == "__main__":
-    main()
+def all_kinds(is_odd: bool = False) -> Iterator[Row]:
+    rows = []
+    with daemon() as client:
+        for kind in KINDS:
+            rows.append(row := measure(client, kind, USUAL_BYTES, is_odd))
+            row.target = 3 if kind.form is TRANSPOSE else 0.8
+            yield row
+    ours = statistics.geometric_mean(row.ours for row in rows)
+    yield Row("Geometric mean", ours, statistics.geometric_mean(row.theirs for row in rows), 2)
+
+
+def odd_kinds() -> Iterator[Row]:
+    return all_kinds(is_odd=True)
+
+
+def avx2_kinds() -> Iterator[Row]:
+    """PyTorch keeps its best kernels, so there are no targets."""
+    os.environ["TCOPY_HOST_KERNELS"] = "avx2"
+    for row in all_kinds():
+        row.target = None
+        yield row
+    del os.environ["TCOPY_HOST_KERNELS"]
+
+
+def sizes() -> Iterator[Row]:
+    with daemon() as client:
+        for kind in (kind for kind in KINDS if kind.title in SIZED_KINDS):
+            for name, n_bytes in SIZES.items():
+                row = measure(client, kind, n_bytes)
+                yield Row(f"{kind.title}, {name}", row.ours, row.theirs)

@@ -1,26 +1,38 @@
-EXTRA_DIST += bench/gpu_torch.py bench/host_copy.py bench/models.py
+EXTRA_DIST += bench/bare.py bench/chart.py bench/gpu.py bench/gpu_torch.py bench/growth.py \
+	bench/handover.py bench/host_copy.py bench/kinds.py bench/measure.py bench/models.py \
+	bench/run.py
+CLEANFILES += bench.md bench.svg
+bench_support = bench/support.c bench/support.h
 
-check_PROGRAMS += bin/model-bench
-bin_model_bench_SOURCES = bench/models.c
-bin_model_bench_LDADD = client/libclient.la
+bench_programs = bin/request-bench
+bin_request_bench_SOURCES = bench/requests.c $(bench_support)
+bin_request_bench_LDADD = client/libclient.la
 
-check_PROGRAMS += bin/service-bench
-bin_service_bench_SOURCES = bench/service.c
-bin_service_bench_LDADD = client/libclient.la
+if X86_64
+bench_programs += bin/dense-bench
+bin_dense_bench_SOURCES = bench/dense.c $(bench_support)
+bin_dense_bench_LDADD = client/libclient.la
+endif
 
-# The GPU bundle runs these and gpu_torch.py.
 if WITH_CUDA
-check_PROGRAMS += bin/gpu-bench bin/gpu-model
-bin_gpu_bench_SOURCES = bench/gpu.c bench/gpu_support.c bench/gpu_support.h
+bench_programs += bin/gpu-bench bin/gpu-model
+bin_gpu_bench_SOURCES = bench/gpu.c bench/gpu_support.c bench/gpu_support.h $(bench_support)
 bin_gpu_bench_LDADD = client/libclient.la
-bin_gpu_model_SOURCES = bench/gpu_model.c bench/gpu_support.c bench/gpu_support.h
+bin_gpu_model_SOURCES = bench/gpu_model.c bench/gpu_support.c bench/gpu_support.h $(bench_support)
 bin_gpu_model_LDADD = client/libclient.la $(JANSSON_LIBS)
 endif
 
-# PYTHON must have PyTorch and NumPy.
+check_PROGRAMS += $(bench_programs) bin/model-bench bin/service-bench
+bin_model_bench_SOURCES = bench/models.c $(bench_support)
+bin_model_bench_LDADD = client/libclient.la
+bin_service_bench_SOURCES = bench/service.c $(bench_support)
+bin_service_bench_LDADD = client/libclient.la
+
+# PYTHON must have PyTorch and NumPy. PARTS picks from those in bench/run.py.
 .PHONY: bench
-bench: all
-	PYTHONPATH=python $(PYTHON) $(top_srcdir)/bench/host_copy.py
+bench: all $(bench_programs)
+	PATH="$(abs_top_builddir)/bin:$$PATH" PYTHONPATH=python \
+		$(PYTHON) -B $(top_srcdir)/bench/run.py $(PARTS)
 
 # It must have safetensors too, and huggingface_hub unless MODEL names a .safetensors file.
 .PHONY: bench-models

@@ -4,18 +4,10 @@
 #include <string.h>
 #include <tcopy.h>
 
-#include "src/base/util.h"
+#include "bench/support.h"
 
 #define NAME "model"
 #define PAGE_BYTES 4096
-
-static void check(tcopy_status status)
-{
-	if (status != TCOPY_OK) {
-		fprintf(stderr, "model-bench: %s\n", tcopy_last_error());
-		exit(EXIT_FAILURE);
-	}
-}
 
 static void *allocate(size_t count, size_t size)
 {

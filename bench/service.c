@@ -14,8 +14,8 @@
 #include <tcopy.h>
 #include <unistd.h>
 
+#include "bench/support.h"
 #include "proto/address.h"
-#include "src/base/util.h"
 
 #define N_SAMPLES 6000
 #define N_ROUNDS 7
@@ -43,12 +43,6 @@ static const char *const request_names[] = { "create", "reinterpret", "copy of 4
 static char folder[] = "/tmp/tcopy-bench-XXXXXX";
 static const char *program;
 static bool has_missed;
-
-static void check(tcopy_status status)
-{
-	if (status != TCOPY_OK)
-		errx(2, "%s", tcopy_last_error());
-}
 
 static void report(const char *what, double value, const char *unit, double target)
 {
@@ -99,34 +93,25 @@ static void daemon_stop(struct daemon *daemon)
 	waitpid(daemon->pid, NULL, 0);
 }
 
-static int compare(const void *a, const void *b)
+static double quantile_ms(struct samples *samples, double fraction)
 {
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
+	return (double)samples_quantile_ns(samples, fraction) / 1e6;
 }
 
-static double quantile(double *samples, size_t count, double fraction)
+static void sample(const struct daemon *daemon, enum request request, struct samples *samples)
 {
-	qsort(samples, count, sizeof(*samples), compare);
-	return samples[(size_t)((double)count * fraction)];
-}
-
-static double time_ms(const struct daemon *daemon, enum request request)
-{
-	int64_t start_ns = now_ns();
 	tcopy_tensor made = { 0 };
-	int64_t end_ns;
 
+	samples->start_ns = now_ns();
 	if (request == CREATE)
 		made = create(daemon->client, 4 * KIB);
 	else if (request == REINTERPRET)
 		check(tcopy_reinterpret(daemon->client, daemon->source, 0, NULL, NULL, &made));
 	else
 		check(tcopy_copy(daemon->client, daemon->destination, daemon->source, NULL));
-	end_ns = now_ns();
+	samples_add(samples);
 	if (made.id)
 		check(tcopy_delete(daemon->client, made));
-	return (double)(end_ns - start_ns) / 1e6;
 }
 
 static int dial_and_send(const struct daemon *daemon, const char *bytes, size_t n_bytes)
@@ -188,7 +173,7 @@ static void copy_gigabytes(const struct daemon *daemon)
 static void measure_beside(const char *neighbour, void (*misbehave)(const struct daemon *daemon))
 {
 	struct daemon daemon = daemon_start(NULL);
-	static double samples[N_SAMPLES];
+	struct samples samples = { 0 };
 	char what[128];
 	pid_t child = fork();
 
@@ -200,7 +185,7 @@ static void measure_beside(const char *neighbour, void (*misbehave)(const struct
 
 	/* The pauses spread the samples over all that the neighbour does, its set-up included. */
 	for (int i = 0; i < N_SAMPLES; i++) {
-		samples[i] = time_ms(&daemon, i % N_REQUESTS);
+		sample(&daemon, i % N_REQUESTS, &samples);
 		usleep(500);
 	}
 	if (waitpid(child, NULL, WNOHANG) != 0)
@@ -208,7 +193,7 @@ static void measure_beside(const char *neighbour, void (*misbehave)(const struct
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	snprintf(what, sizeof(what), "99th percentile beside a client that %s", neighbour);
-	report(what, quantile(samples, N_SAMPLES, 0.99), "ms", 10);
+	report(what, quantile_ms(&samples, 0.99), "ms", 10);
 	daemon_stop(&daemon);
 }
 
@@ -256,19 +241,17 @@ static struct daemon start_filled(int n_connections, int n_tensors)
 static void measure_scale(void)
 {
 	struct daemon daemons[] = { start_filled(10, 1000), start_filled(1000, 1000000) };
-	static double samples[2][N_SAMPLES];
 	char what[128];
 
 	for (enum request request = 0; request < N_REQUESTS; request++) {
+		struct samples samples[2] = { 0 };
+
 		/* They take turns, in bursts of 100. */
 		for (int i = 0; i < 2 * N_SAMPLES; i++)
-			samples[i / 100 % 2][i / 200 * 100 + i % 100] =
-				time_ms(&daemons[i / 100 % 2], request);
+			sample(&daemons[i / 100 % 2], request, &samples[i / 100 % 2]);
 		snprintf(what, sizeof(what), "%s in a full daemon, beside %.0f us in a small one",
-		         request_names[request], 1000 * quantile(samples[0], N_SAMPLES, 0.5));
-		report(what,
-		       quantile(samples[1], N_SAMPLES, 0.5) / quantile(samples[0], N_SAMPLES, 0.5),
-		       "x", 2);
+		         request_names[request], 1000 * quantile_ms(&samples[0], 0.5));
+		report(what, quantile_ms(&samples[1], 0.5) / quantile_ms(&samples[0], 0.5), "x", 2);
 	}
 	report("daemon's own memory for each of a million tensors",
 	       read_proc(daemons[1].pid, "status", "RssAnon:") / 1e6, "KiB", 1);
@@ -290,7 +273,7 @@ static void measure_restart(const char *what, int n_names)
 	size_t n_each = N_PUBLISHED / (size_t)n_names;
 	static tcopy_entry entries[N_PUBLISHED];
 	static char keys[N_PUBLISHED][12];
-	double samples[N_ROUNDS];
+	struct samples samples = { 0 };
 
 	for (int i = 0; i < N_PUBLISHED; i++) {
 		snprintf(keys[i], sizeof(keys[i]), "%d", i);
@@ -303,15 +286,15 @@ static void measure_restart(const char *what, int n_names)
 	for (int i = 0; i < N_ROUNDS; i++) {
 		tcopy_open_options options = { .size = sizeof(options), .timeout_ms = 10000 };
 		pid_t pid = serving_pid(&daemon);
-		int64_t start_ns = now_ns();
 		tcopy_bundle *bundle;
 
+		samples.start_ns = now_ns();
 		kill(pid, SIGKILL);
 		check(tcopy_open(daemon.client, keys[n_names - 1], &options, &bundle));
-		samples[i] = (double)(now_ns() - start_ns) / 1e6;
+		samples_add(&samples);
 		tcopy_bundle_close(bundle);
 	}
-	report(what, quantile(samples, N_ROUNDS, 0.99), "ms", 1000);
+	report(what, quantile_ms(&samples, 0.99), "ms", 1000);
 	daemon_stop(&daemon);
 }
 

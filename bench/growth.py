@@ -1,0 +1,2 @@
+def tenfold():
+    return iter(())

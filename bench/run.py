@@ -1,0 +1,68 @@
+"""`make bench`: run.py [PART]... writes bench.md and bench.svg, and exits 1 if a target is missed."""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import bare
+import chart
+import gpu
+import growth
+import handover
+import host_copy
+import torch
+from measure import THREADS, Row
+
+# Each part's subject, its peer, and what measures it.
+PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
+    "copies": ("Host copies of 64 MiB", "PyTorch", host_copy.all_kinds),
+    "odd": ("With odd sizes and offsets", "PyTorch", host_copy.odd_kinds),
+    "avx2": ("With AVX2 alone", "PyTorch", host_copy.avx2_kinds),
+    "sizes": ("From 4 KiB to 1 GiB", "PyTorch", host_copy.sizes),
+    "dense": ("At the speed of memory", "A non-temporal loop", bare.dense),
+    "handover": ("Handing to another process", "torch.multiprocessing", handover.handovers),
+    "requests": ("Requests from C", "A bare round trip", bare.requests),
+    "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
+    "gpu": ("On a GPU", "Peer", gpu.targets),
+}
+CHARTED = "copies", "handover"
+
+
+def table_line(row: Row) -> str:
+    target = "" if row.target is None else f"{row.target:.2g}{', MISSED' * row.is_missed}"
+    cells = row.title, row.show(row.ours), row.show(row.theirs), f"{row.ratio:.2f}", target
+    return "| {:<40} | {:>10} | {:>10} | {:>7} | {:<11} |".format(*cells)
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"there is no part {min(unknown)!r}: choose from {', '.join(PARTS)}")
+    torch.set_num_threads(THREADS)
+    results: dict[str, list[Row]] = {}
+
+    with Path("bench.md").open("w") as table:
+
+        def say(line: str) -> None:
+            print(line, flush=True)
+            print(line, file=table)
+
+        say(f"{THREADS} threads, PyTorch {torch.__version__}")
+        for name in names or PARTS:
+            subject, peer, measure = PARTS[name]
+            say(f"\n| {subject} | tcopy | {peer} | Speed-up | Target |\n{'| --- ' * 5}|")
+            results[name] = []
+            for row in measure():
+                results[name].append(row)
+                say(table_line(row))
+
+    groups = {
+        f"{PARTS[name][0]}, beside {PARTS[name][1]}": results[name]
+        for name in CHARTED
+        if name in results
+    }
+    Path("bench.svg").write_text(chart.draw(groups))
+    return any(row.is_missed for rows in results.values() for row in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,44 @@
+#include "bench/support.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MIN_SAMPLES 3
+
+void check(tcopy_status status)
+{
+	if (status != TCOPY_OK)
+		errx(EXIT_FAILURE, "%s", tcopy_last_error());
+}
+
+bool samples_add(struct samples *samples)
+{
+	int64_t now = now_ns();
+
+	/* Once it is full, the oldest go. */
+	samples->ns[samples->count++ % MAX_SAMPLES] = now - samples->start_ns;
+	return samples->count < MIN_SAMPLES || now < samples->end_ns;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const int64_t *)a > *(const int64_t *)b) -
+	       (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+int64_t samples_quantile_ns(struct samples *samples, double fraction)
+{
+	size_t count = MIN(samples->count, MAX_SAMPLES);
+
+	qsort(samples->ns, count, sizeof(int64_t), compare);
+	return samples->ns[(size_t)((double)count * fraction)];
+}
+
+void samples_print(struct samples *samples, const char *name, int64_t n_bytes)
+{
+	double ns = (double)samples_quantile_ns(samples, 0.5);
+
+	printf("figure %s %.1f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
+	       n_bytes ? "GB/s" : "us");
+}
