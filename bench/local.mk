@@ -30,15 +30,18 @@ bin_service_bench_LDADD = client/libclient.la
 
 # PYTHON must have PyTorch and NumPy. PARTS picks from those in bench/run.py.
 .PHONY: bench
-bench: all $(bench_programs)
+bench: all
+	$(MAKE) $(AM_MAKEFLAGS) $(bench_programs)
 	PATH="$(abs_top_builddir)/bin:$$PATH" PYTHONPATH=python \
 		$(PYTHON) -B $(top_srcdir)/bench/run.py $(PARTS)
 
 # It must have safetensors too, and huggingface_hub unless MODEL names a .safetensors file.
 .PHONY: bench-models
-bench-models: all bin/model-bench
+bench-models: all
+	$(MAKE) $(AM_MAKEFLAGS) bin/model-bench
 	$(PYTHON) $(top_srcdir)/bench/models.py bin $(MODEL)
 
 .PHONY: bench-service
-bench-service: all bin/service-bench
+bench-service: all
+	$(MAKE) $(AM_MAKEFLAGS) bin/service-bench
 	bin/service-bench bin/tcopyd

@@ -45,6 +45,7 @@ daemon_sources = \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/server.c daemon/server/server.h \
+	daemon/server/vigil.c daemon/server/vigil.h \
 	daemon/trial/channel.c daemon/trial/channel.h \
 	daemon/trial/helper.c daemon/trial/helper.h \
 	daemon/trial/trial.c daemon/trial/trial.h \

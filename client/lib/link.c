@@ -153,6 +153,21 @@ static void send_queued(struct link *link)
 	link_break(link, &error);
 }
 
+static void spin_and_poll(struct spin *spin, struct pollfd *target, int wait_ms)
+{
+	if (spin && wait_ms > 0 && spin_is_worthwhile(spin)) {
+		int64_t end_ns = now_ns() + SPIN_NS;
+		bool caught;
+
+		while (!(caught = poll(target, 1, 0) != 0) && now_ns() < end_ns)
+			;
+		spin_record(spin, caught);
+		if (caught)
+			return;
+	}
+	poll(target, 1, wait_ms);
+}
+
 /* Waits until something may have changed. Returns false once the deadline has passed. */
 static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 {
@@ -172,7 +187,8 @@ static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 	link->n_pollers++;
 	target.events |= reads ? POLLIN : 0;
 	pthread_mutex_unlock(&link->lock);
-	poll(&target, 1, (int)MAX(MIN(wait_ms, reads ? INT32_MAX : SENDER_POLL_MS), 0));
+	spin_and_poll(reads ? &link->spin : NULL, &target,
+	              (int)MAX(MIN(wait_ms, reads ? INT32_MAX : SENDER_POLL_MS), 0));
 	pthread_mutex_lock(&link->lock);
 	link->n_pollers--;
 

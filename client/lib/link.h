@@ -13,6 +13,7 @@
 #include "proto/arena.h"
 #include "proto/frame.h"
 #include "proto/wire.h"
+#include "src/base/spin.h"
 #include "src/base/table.h"
 #include "src/device/cuda/probe.h"
 
@@ -40,6 +41,7 @@ struct link {
 	struct frame_reader reader;
 	struct frame_writer writer;
 	bool has_reader;
+	struct spin spin; /* the reader's, which uses it without the lock */
 	unsigned n_pollers;
 	bool is_broken;
 	struct error failure;   /* why it broke last */

@@ -146,6 +146,7 @@ static int take_requests(struct connection *connection, bool readable, struct er
 		if (r <= 0)
 			return r;
 		connection->look_us = 0;
+		vigil_stop(&connection->server->vigil);
 		if (requests_dispatch(connection, &frame, error) < 0)
 			return -1;
 		if (now_ns() - start_ns > TURN_NS)
@@ -207,6 +208,9 @@ static void complain(struct connection *connection, const struct error *cause)
 
 static int send_replies(struct connection *connection, struct error *error)
 {
+	/* A call that is still running may need the core. */
+	if (connection->writer.n_bytes > 0 && connection->n_calls == 0)
+		vigil_start(&connection->server->vigil);
 	if (frame_writer_flush(&connection->writer, connection->fd, error) < 0) {
 		if (error->code != ERROR_DISCONNECTED)
 			return -1;

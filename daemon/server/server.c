@@ -33,6 +33,8 @@ static int server_start(struct server *server, const struct options *options,
 	if (!server->base)
 		return error_set(error, ERROR_SYSTEM, "cannot make an event loop");
 	server->tokens.base = server->base;
+	if (vigil_init(&server->vigil, server->base, error) < 0)
+		return -1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
 		server->stop_signals[i] = evsignal_new(server->base, stop_signals[i],
@@ -116,6 +118,7 @@ void server_free(struct server *server)
 	for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)
 		if (server->stop_signals[i])
 			event_free(server->stop_signals[i]);
+	vigil_deinit(&server->vigil);
 	if (server->base)
 		event_base_free(server->base);
 	free(server);

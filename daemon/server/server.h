@@ -6,10 +6,12 @@
 #include "daemon/requests/metrics.h"
 #include "daemon/server/devices.h"
 #include "daemon/server/endpoint.h"
+#include "daemon/server/vigil.h"
 
 struct server {
 	struct event_base *base;
 	struct event *stop_signals[2];
+	struct vigil vigil;
 	struct endpoint endpoint;
 	struct listener *listener;
 	struct connection *connections;

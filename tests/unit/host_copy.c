@@ -59,24 +59,33 @@ static struct buffer buffer_new(const struct layout *layout, int64_t misalignmen
 	return buffer;
 }
 
+/* A small copy is the same under any habits. */
 static void check_copy_from(const struct layout *dst, const struct layout *src, const char *base,
                             int64_t misalignment)
 {
+	static const struct host_habits habits[] = { { true, BLOCK_BYTES },
+		                                     { false, CACHE_LINE_BYTES } };
 	struct buffer actual = buffer_new(dst, misalignment);
 	char *expected = malloc(actual.n_bytes + 1);
+	char *before = malloc(actual.n_bytes + 1);
 	struct plan plan;
 
+	memcpy(before, actual.bytes, actual.n_bytes);
 	memcpy(expected, actual.bytes, actual.n_bytes);
 	reference_copy(expected + (actual.base - actual.bytes), dst, base, src);
 
 	ck_assert_done(plan_copy(&(struct operand){ NULL, (uintptr_t)actual.base, dst },
 	                         &(struct operand){ NULL, (uintptr_t)base, src }, &plan, &error),
 	               error);
-	host_copy_with_kernels(pool, &plan, kernels);
-	ck_assert_msg(memcmp(actual.bytes, expected, actual.n_bytes) == 0,
-	              "%s: %s from %s is wrong", kernels->name, layout_text(dst).chars,
-	              layout_text(src).chars);
+	for (size_t i = 0; i < (plan.n_elements < 100000 ? 1 : ARRAY_SIZE(habits)); i++) {
+		memcpy(actual.bytes, before, actual.n_bytes);
+		host_copy_with_kernels(pool, &plan, kernels, habits[i]);
+		ck_assert_msg(memcmp(actual.bytes, expected, actual.n_bytes) == 0,
+		              "%s, habits %zu: %s from %s is wrong", kernels->name, i,
+		              layout_text(dst).chars, layout_text(src).chars);
+	}
 
+	free(before);
 	free(expected);
 	free(actual.bytes);
 }
@@ -182,7 +191,7 @@ TEST_LOOP(large_transposes_match_the_reference, HOST_LEVEL_END)
 	thread_pool_free(pool);
 }
 
-TEST_LOOP(large_transposes_to_aligned_rows_are_right_to_their_ragged_edges, HOST_LEVEL_END)
+TEST_LOOP(large_transposes_are_right_to_their_ragged_edges_however_rows_are_aligned, HOST_LEVEL_END)
 {
 	bool present = set_up(_i);
 
@@ -193,6 +202,8 @@ TEST_LOOP(large_transposes_to_aligned_rows_are_right_to_their_ragged_edges, HOST
 		struct buffer source = buffer_new(&src, draw_misalignment());
 
 		check_copy_from(&dst, &src, source.base, 0);
+		dst.strides[0] = 2013;
+		check_copy_from(&dst, &src, source.base, draw_misalignment());
 		free(source.bytes);
 	}
 	thread_pool_free(pool);

@@ -7,7 +7,7 @@
 
 /* A smaller copy is over before a sleeping thread can join in. */
 #define PARALLEL_BYTES (1 * MIB)
-#define CHUNK_BYTES (2 * MIB)
+#define CHUNK_BYTES (4 * MIB)
 
 /* A larger result would not stay in the cache, so reading its lines in first is wasted. */
 #define STREAM_BYTES (4 * MIB)
@@ -98,7 +98,7 @@ static void copy_on_this_thread(const struct plan *plan, const struct recipe *re
 	} else {
 		copy_planes(plan, recipe);
 	}
-	if (recipe->streams)
+	if (recipe->is_large)
 		processor_fence();
 }
 
@@ -112,7 +112,7 @@ static void copy_chunk(void *context, int64_t index)
 }
 
 void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
-                            const struct host_kernels *kernels)
+                            const struct host_kernels *kernels, struct host_habits habits)
 {
 	int64_t dst_size = dtype_size(plan->dst.dtype);
 	int64_t src_size = dtype_size(plan->src.dtype);
@@ -123,7 +123,9 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 		.kernels = kernels,
 		.dst_size = dst_size,
 		.src_size = src_size,
-		.streams = n_bytes >= STREAM_BYTES,
+		.habits = habits,
+		.is_large = n_bytes >= STREAM_BYTES,
+		.streams = n_bytes >= STREAM_BYTES && habits.streams_rows,
 		.prefetches = n_bytes >= PARALLEL_BYTES,
 	};
 	if (plan_converts(plan)) {
@@ -141,5 +143,5 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 
 void host_copy_on_pool(struct thread_pool *pool, const struct plan *plan)
 {
-	host_copy_with_kernels(pool, plan, host_kernels_default());
+	host_copy_with_kernels(pool, plan, host_kernels_default(), host_habits_default());
 }

@@ -52,3 +52,16 @@ const struct host_kernels *host_kernels_default(void)
 		chosen = host_kernels_choose(getenv("TCOPY_HOST_KERNELS"));
 	return chosen;
 }
+
+/*
+ * One core of these Xeons has so few requests in flight that it writes faster through the cache,
+ * and its prefetcher follows about 16 rows.
+ */
+struct host_habits host_habits_default(void)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake"))
+		return (struct host_habits){ false, CACHE_LINE_BYTES };
+#endif
+	return (struct host_habits){ true, BLOCK_BYTES };
+}

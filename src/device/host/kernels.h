@@ -15,6 +15,12 @@
 /* ...of as many rows as there are elements in this many bytes. */
 #define LANE_BYTES 16
 
+/* How far ahead of its loads and stores a kernel asks for memory. */
+#define AHEAD_BYTES 2048
+
+/* The most destination rows in one call of stream_transpose, which keeps a line for each. */
+#define STREAM_MAX_ROWS 1024
+
 /* The most channels that are interleaved or deinterleaved by a kernel of their own. */
 #define MAX_CHANNELS 4
 
@@ -49,6 +55,8 @@ struct host_kernels {
 	const char *name;
 
 	host_row_copy *copy_rows;
+	/* For rows that are not in the cache: it asks for both sides ahead of time. */
+	host_row_copy *fetch_rows;
 	/* Writes whole cache lines past the cache. Others see them after processor_fence(). */
 	host_row_copy *stream_rows;
 	/* Gathers, scatters and broadcasts. */
@@ -56,10 +64,12 @@ struct host_kernels {
 	                      int64_t n_columns, int64_t n_rows);
 
 	/*
-	 * Transposes from memory to memory, past the cache. Destination rows are whole, aligned
-	 * blocks, and source rows whole cache lines' worth.
+	 * Transposes from memory to memory, past the cache, in bands that give each destination row
+	 * @band_bytes: a line or a block. Destination rows are whole bands, and source rows whole
+	 * lines' worth.
 	 */
-	host_shuffle *stream_transpose;
+	void (*stream_transpose)(const struct grid *dst, const struct grid *src, int64_t band_bytes,
+	                         int64_t n_columns, int64_t n_rows);
 	/* Transposes, between scratch buffers only: they read and write whole blocks. */
 	host_shuffle *transpose;
 	host_shuffle *interleave;   /* 2 to MAX_CHANNELS columns, and no gaps in the destination */
@@ -69,6 +79,12 @@ struct host_kernels {
 	host_conversion *conversions[DTYPE_END][DTYPE_END];
 	/* By dtype and the flags to apply. */
 	host_conversion *flags[DTYPE_END][(LAYOUT_CONJUGATE | LAYOUT_NEGATE) + 1];
+};
+
+/* What processors with the same instructions disagree on. Every choice gives the same bits. */
+struct host_habits {
+	bool streams_rows;  /* else only transposes write past the cache */
+	int64_t band_bytes; /* the least for stream_transpose */
 };
 
 enum host_level {
@@ -89,10 +105,18 @@ const struct host_kernels *host_kernels_choose(const char *cap);
 /* The choice for this process, capped by TCOPY_HOST_KERNELS as it was at the first call. */
 const struct host_kernels *host_kernels_default(void);
 
+struct host_habits host_habits_default(void);
+
 /* 0 at the start of a cache line. */
 static inline int64_t bytes_to_next_line(const char *address)
 {
 	return (int64_t)(-(uintptr_t)address % CACHE_LINE_BYTES);
+}
+
+/* Whether every row starts on a cache line. */
+static inline bool grid_is_aligned(const struct grid *grid)
+{
+	return bytes_to_next_line(grid->start) == 0 && grid->pitch % CACHE_LINE_BYTES == 0;
 }
 
 /* The same elements, with the columns as rows. */

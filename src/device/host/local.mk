@@ -10,6 +10,7 @@ src_libcore_la_SOURCES += \
 	src/device/host/kernels/rows.h \
 	src/device/host/kernels/set.h \
 	src/device/host/kernels/shuffle.h \
+	src/device/host/kernels/stream.h \
 	src/device/host/kernels/wide.h \
 	src/device/host/memfd.c src/device/host/memfd.h \
 	src/device/host/plane.c src/device/host/plane.h \

@@ -47,15 +47,20 @@ static bool is_dense(const struct plane *plane, const struct grid *side, int64_t
 
 static bool rows_are_whole_lines(const struct grid *grid, int64_t row_bytes)
 {
-	return bytes_to_next_line(grid->start) == 0 && grid->pitch % CACHE_LINE_BYTES == 0 &&
-	       row_bytes % CACHE_LINE_BYTES == 0;
+	return grid_is_aligned(grid) && row_bytes % CACHE_LINE_BYTES == 0;
 }
 
-/* Moves the elements of @shape, as they are, by the one kernel that suits the two grids. */
-static void move(const struct host_kernels *kernels, const struct plane *shape,
-                 const struct grid *dst, const struct grid *src, int64_t size, bool streams)
+/*
+ * Moves the elements of @shape, as they are, by the one kernel that suits the two grids. A gather
+ * goes to a buffer, with the source's size of element.
+ */
+static void move(const struct recipe *recipe, const struct plane *shape, const struct grid *dst,
+                 const struct grid *src, bool gathers)
 {
+	const struct host_kernels *kernels = recipe->kernels;
+	int64_t size = gathers ? recipe->src_size : recipe->dst_size;
 	int64_t row_bytes = shape->n_columns * size;
+	host_row_copy *copy = kernels->copy_rows;
 	int64_t n_rows = shape->n_rows;
 
 	if (dst->step != size || src->step != size) {
@@ -66,12 +71,12 @@ static void move(const struct host_kernels *kernels, const struct plane *shape,
 		row_bytes *= n_rows;
 		n_rows = 1;
 	}
-	if (streams && (row_bytes >= SHORT_ROW_BYTES || rows_are_whole_lines(dst, row_bytes)))
-		kernels->stream_rows(dst->start, dst->pitch, src->start, src->pitch, row_bytes,
-		                     n_rows);
-	else
-		kernels->copy_rows(dst->start, dst->pitch, src->start, src->pitch, row_bytes,
-		                   n_rows);
+	if (!gathers && recipe->streams &&
+	    (row_bytes >= SHORT_ROW_BYTES || rows_are_whole_lines(dst, row_bytes)))
+		copy = kernels->stream_rows;
+	else if (!gathers && recipe->prefetches)
+		copy = kernels->fetch_rows;
+	copy(dst->start, dst->pitch, src->start, src->pitch, row_bytes, n_rows);
 }
 
 /* Both sides have dense rows. */
@@ -118,7 +123,7 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 
 	if (needs_gathering(piece, recipe)) {
 		to = grid_dense(gathered, recipe->src_size, piece->n_columns);
-		move(recipe->kernels, piece, &to, &from, recipe->src_size, false);
+		move(recipe, piece, &to, &from, true);
 		from = to;
 	}
 	if (recipe->conversion) {
@@ -130,7 +135,7 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 		convert(recipe, piece, &to, &from);
 		from = to;
 	}
-	move(recipe->kernels, piece, &piece->dst, &from, recipe->dst_size, recipe->streams);
+	move(recipe, piece, &piece->dst, &from, false);
 }
 
 struct plane plane_part(const struct plane *plane, int64_t column, int64_t row, int64_t n_columns,
@@ -152,8 +157,16 @@ static void prefetch_part(const struct plane *plane, int64_t column, int64_t row
 	}
 }
 
+/* Along a long row, conversions and the gathering of channels ask for their own source. */
+static bool kernel_looks_ahead(const struct plane *plane, const struct recipe *recipe)
+{
+	return plane->src.step > 0 && plane->src.step <= MAX_CHANNELS * recipe->src_size;
+}
+
 static void copy_long_rows(const struct plane *plane, const struct recipe *recipe, int64_t capacity)
 {
+	bool prefetches = recipe->prefetches && !kernel_looks_ahead(plane, recipe);
+
 	for (int64_t row = 0; row < plane->n_rows; row++) {
 		/* Pieces meet where the destination's lines do, so that all can be streamed. */
 		char *start = grid_from(plane->dst, 0, row).start;
@@ -162,7 +175,7 @@ static void copy_long_rows(const struct plane *plane, const struct recipe *recip
 
 		for (int64_t column = 0; column < plane->n_columns; column += piece.n_columns) {
 			piece = plane_part(plane, column, row, column < lead ? lead : capacity, 1);
-			if (recipe->prefetches)
+			if (prefetches)
 				prefetch_part(plane, column + PIECES_AHEAD * capacity, row,
 				              capacity, 1);
 			piece_copy(&piece, recipe);
@@ -185,16 +198,26 @@ static void copy_short_rows(const struct plane *plane, const struct recipe *reci
 	}
 }
 
+/* Whether one kernel takes the whole plane, with no buffer, and asks ahead for what needs that. */
+static bool is_one_step(const struct plane *plane, const struct recipe *recipe, bool has_long_rows)
+{
+	if (plane->dst.step != recipe->dst_size || needs_gathering(plane, recipe))
+		return false;
+	if (recipe->conversion)
+		return has_long_rows && !recipe->streams;
+	if (plane->src.step != recipe->src_size)
+		return has_long_rows && kernel_looks_ahead(plane, recipe);
+	return has_long_rows || !recipe->prefetches ||
+	       (!recipe->streams && plane->n_columns * recipe->src_size >= CACHE_LINE_BYTES);
+}
+
 void plane_copy(const struct plane *plane, const struct recipe *recipe)
 {
 	int64_t capacity = PIECE_BYTES >> __builtin_ctzll(MAX(recipe->dst_size, recipe->src_size));
 	bool has_long_rows = plane->n_columns > capacity;
-	bool is_one_step = !recipe->conversion && plane->dst.step == recipe->dst_size &&
-	                   plane->src.step == recipe->src_size && !needs_gathering(plane, recipe);
 
-	if (is_one_step && (has_long_rows || !recipe->prefetches))
-		move(recipe->kernels, plane, &plane->dst, &plane->src, recipe->dst_size,
-		     recipe->streams);
+	if (is_one_step(plane, recipe, has_long_rows))
+		piece_copy(plane, recipe);
 	else if (has_long_rows)
 		copy_long_rows(plane, recipe, capacity);
 	else

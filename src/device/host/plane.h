@@ -13,8 +13,10 @@ struct recipe {
 	const struct host_kernels *kernels;
 	const struct conversion *conversion; /* NULL to keep the bits */
 	int64_t dst_size, src_size;
+	struct host_habits habits;
+	bool is_large;   /* the result would not stay in the cache */
 	bool streams;    /* past the cache, where the destination's rows allow it */
-	bool prefetches; /* the source is unlikely to be in the cache */
+	bool prefetches; /* the two sides are unlikely to be in the cache */
 };
 
 void plane_copy(const struct plane *plane, const struct recipe *recipe);

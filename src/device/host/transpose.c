@@ -5,8 +5,10 @@
  * memory is read and written at the same time.
  *
  * Only whole cache lines can be streamed. Where the destination's rows start anywhere in a line,
- * tiles overlap by one, and each row passes from tile to tile at a line boundary of its own. Where
- * they all start on one and nothing is converted, a large plane goes straight through the kernel.
+ * tiles overlap by one, and each row passes from tile to tile at a line boundary of its own.
+ *
+ * A large plane with long rows, of which nothing is converted, skips all that: see
+ * kernels/stream.h.
  */
 #include "src/device/host/transpose.h"
 
@@ -22,7 +24,11 @@
 #define OVERLAPPED_RUN_BYTES 256
 
 /* A plane that is narrower either way is better off in tiles. */
-#define DIRECT_MIN_BYTES 512
+#define DIRECT_MIN_BYTES 192
+/* So is one with shorter rows than this, if their ends are partial lines. */
+#define SKEWED_MIN_BYTES 1024
+/* The fewest source rows that keep memory busy. */
+#define BAND_MIN_ROWS 16
 
 /* A row no longer than this is left whole. */
 #define WHOLE_ROW_BYTES (OVERLAPPED_RUN_BYTES + BLOCK_BYTES)
@@ -57,8 +63,7 @@ static void choose_columns(struct tiling *tiling)
 	const struct plane *plane = tiling->plane;
 	int64_t size = tiling->size;
 	bool overlaps = tiling->outward.streams && plane->dst.step == size &&
-	                (bytes_to_next_line(plane->dst.start) != 0 ||
-	                 plane->dst.pitch % CACHE_LINE_BYTES != 0);
+	                !grid_is_aligned(&plane->dst);
 	int64_t block_rows = plane->n_rows <= MAX_CHANNELS
 	                             ? plane->n_rows
 	                             : (int64_t)align_up(plane->n_rows, LANE_BYTES / size);
@@ -106,6 +111,7 @@ static void tiling_init(struct tiling *tiling, const struct plane *plane,
 {
 	*tiling = (struct tiling){ plane, *recipe, *recipe, .size = recipe->dst_size };
 	tiling->inward.streams = false;
+	tiling->outward.streams = recipe->is_large;
 	tiling->outward.conversion = NULL;
 	tiling->outward.src_size = recipe->dst_size;
 	tiling->outward.prefetches = false;
@@ -219,17 +225,19 @@ static void transpose_in_tiles(const struct plane *plane, const struct recipe *r
 
 static bool can_stream_directly(const struct plane *plane, const struct recipe *recipe)
 {
-	return recipe->streams && !recipe->conversion && plane->dst.step == recipe->dst_size &&
-	       plane->src.pitch == recipe->src_size && bytes_to_next_line(plane->dst.start) == 0 &&
-	       plane->dst.pitch % CACHE_LINE_BYTES == 0 &&
-	       MIN(plane->n_columns, plane->n_rows) * recipe->dst_size >= DIRECT_MIN_BYTES;
+	int64_t size = recipe->dst_size;
+
+	return recipe->is_large && !recipe->conversion && plane->dst.step == size &&
+	       plane->src.pitch == size && plane->n_rows * size >= DIRECT_MIN_BYTES &&
+	       plane->n_columns * size >=
+	               (grid_is_aligned(&plane->dst) ? DIRECT_MIN_BYTES : SKEWED_MIN_BYTES);
 }
 
 void plane_transpose(const struct plane *plane, const struct recipe *recipe, char *next)
 {
 	int64_t size = recipe->dst_size;
-	int64_t n_columns = round_down(plane->n_columns, BLOCK_BYTES / size);
-	int64_t n_rows = round_down(plane->n_rows, CACHE_LINE_BYTES / size);
+	int64_t band_bytes = MIN(MAX(recipe->habits.band_bytes, BAND_MIN_ROWS * size), BLOCK_BYTES);
+	int64_t n_columns, n_rows;
 	struct plane edges[2];
 
 	if (!can_stream_directly(plane, recipe)) {
@@ -237,8 +245,16 @@ void plane_transpose(const struct plane *plane, const struct recipe *recipe, cha
 		return;
 	}
 
-	recipe->kernels->stream_transpose(plane->dst.start, plane->dst.pitch, plane->src.start,
-	                                  plane->src.step, size, n_columns, n_rows);
+	n_columns = round_down(plane->n_columns, band_bytes / size);
+	n_rows = round_down(plane->n_rows, CACHE_LINE_BYTES / size);
+	for (int64_t row = 0; row < n_rows; row += STREAM_MAX_ROWS) {
+		struct plane part = plane_part(plane, 0, row, n_columns,
+		                               MIN(n_rows - row, STREAM_MAX_ROWS));
+
+		recipe->kernels->stream_transpose(&part.dst, &part.src, band_bytes, part.n_columns,
+		                                  part.n_rows);
+	}
+
 	edges[0] = plane_part(plane, n_columns, 0, INT64_MAX, n_rows);
 	edges[1] = plane_part(plane, 0, n_rows, INT64_MAX, INT64_MAX);
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++) {

@@ -42,8 +42,11 @@ INLINE void convert_row(enum dtype to, enum dtype from, char *dst, const char *s
 	int64_t last = n_elements - VECTOR_WORDS;
 
 	/* The last vector may overlap the one before it. */
-	for (int64_t i = 0; i < last; i += VECTOR_WORDS)
+	for (int64_t i = 0; i < last; i += VECTOR_WORDS) {
+		prefetch_ahead(src + i * scalar_size(from), VECTOR_WORDS * scalar_size(from));
+		prefetch_ahead(dst + i * scalar_size(to), VECTOR_WORDS * scalar_size(to));
 		convert_vector(to, from, dst + i * scalar_size(to), src + i * scalar_size(from));
+	}
 	convert_vector(to, from, dst + last * scalar_size(to), src + last * scalar_size(from));
 }
 

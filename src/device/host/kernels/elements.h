@@ -47,9 +47,12 @@ INLINE int64_t gather_channel(int64_t size, int64_t n_channels, char *dst, const
 {
 	int64_t i = 0;
 
-	for (; i + 2 * VECTOR_BYTES / size < n_elements; i += 2 * VECTOR_BYTES / size)
+	for (; i + 2 * VECTOR_BYTES / size < n_elements; i += 2 * VECTOR_BYTES / size) {
+		prefetch_ahead(src + i * n_channels * size, 2 * VECTOR_BYTES * n_channels);
+		prefetch_ahead(dst + i * size, 2 * VECTOR_BYTES);
 		deinterleave_block(size, n_channels, 1, dst + i * size, 0,
 		                   src + i * n_channels * size);
+	}
 	return i;
 }
 

@@ -43,11 +43,50 @@ KERNEL void copy_rows(char *dst, int64_t dst_pitch, const char *src, int64_t src
 	}
 }
 
+INLINE void copy_line(char *dst, const char *src)
+{
+	UNROLLED
+	for (int64_t i = 0; i < CACHE_LINE_BYTES; i += VECTOR_BYTES)
+		vector_store(dst + i, vector_load(src + i));
+}
+
 INLINE void stream_line(char *dst, const char *src)
 {
 	UNROLLED
 	for (int64_t i = 0; i < CACHE_LINE_BYTES; i += VECTOR_BYTES)
 		vector_stream(dst + i, vector_load(src + i));
+}
+
+/* From a place in a row to the one that is reached about AHEAD_BYTES later. */
+INLINE int64_t distance_ahead(int64_t row_bytes, int64_t pitch)
+{
+	return row_bytes >= AHEAD_BYTES ? AHEAD_BYTES : AHEAD_BYTES / row_bytes * pitch;
+}
+
+KERNEL void fetch_rows(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
+                       int64_t row_bytes, int64_t n_rows)
+{
+	int64_t dst_ahead = distance_ahead(row_bytes, dst_pitch);
+	int64_t src_ahead = distance_ahead(row_bytes, src_pitch);
+	int64_t last = row_bytes - CACHE_LINE_BYTES;
+
+	if (last < 0) {
+		copy_rows(dst, dst_pitch, src, src_pitch, row_bytes, n_rows);
+		return;
+	}
+	for (int64_t row = 0; row < n_rows; row++) {
+		const char *from = src + row * src_pitch;
+		char *to = dst + row * dst_pitch;
+
+		for (int64_t i = 0; i < last; i += CACHE_LINE_BYTES) {
+			prefetch(from, src_ahead + i);
+			prefetch(to, dst_ahead + i);
+			copy_line(to + i, from + i);
+		}
+		prefetch(from, src_ahead + row_bytes - 1);
+		prefetch(to, dst_ahead + row_bytes - 1);
+		copy_line(to + last, from + last);
+	}
 }
 
 INLINE void stream_row(char *dst, const char *src, int64_t n_bytes)

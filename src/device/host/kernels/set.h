@@ -41,6 +41,20 @@ INLINE void vector_store(char *dst, vector value)
 	memcpy(dst, &value, sizeof(value));
 }
 
+/* Any address will do: a prefetch never faults. */
+INLINE void prefetch(const char *base, int64_t offset)
+{
+	__builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
+}
+
+/* Asks for the lines that the same @n_bytes will need AHEAD_BYTES further on. */
+INLINE void prefetch_ahead(const char *address, int64_t n_bytes)
+{
+	UNROLLED
+	for (int64_t i = 0; i < n_bytes; i += CACHE_LINE_BYTES)
+		prefetch(address, AHEAD_BYTES + i);
+}
+
 /* Calls @function with @size, an element's, as a constant first argument. */
 #define WITH_CONSTANT_SIZE(function, size, ...)   \
 	((size) == 1   ? function(1, __VA_ARGS__) \
@@ -53,11 +67,13 @@ INLINE void vector_store(char *dst, vector value)
 #include "src/device/host/kernels/elements.h"
 #include "src/device/host/kernels/rows.h"
 #include "src/device/host/kernels/shuffle.h"
+#include "src/device/host/kernels/stream.h"
 
 #define KERNEL_SET(set_name)                                                                       \
 	{                                                                                          \
-		.name = (set_name), .copy_rows = copy_rows, .stream_rows = stream_rows,            \
-		.copy_elements = copy_elements, .transpose = transpose, .interleave = interleave,  \
-		.deinterleave = deinterleave, .stream_transpose = stream_transpose,                \
+		.name = (set_name), .copy_rows = copy_rows, .fetch_rows = fetch_rows,              \
+		.stream_rows = stream_rows, .copy_elements = copy_elements,                        \
+		.transpose = transpose, .interleave = interleave, .deinterleave = deinterleave,    \
+		.stream_transpose = stream_transpose,                                              \
 		.conversions = { CONVERSIONS(CONVERSION_ENTRY) }, .flags = { FLAGS(FLAGS_ENTRY) }, \
 	}

@@ -11,7 +11,6 @@
 #pragma once
 
 #define MAX_VECTORS 16
-#define PREFETCH_BYTES (2 * CACHE_LINE_BYTES)
 
 /* Transposes the matrix of @n_rows rows that runs through one lane of an even number of vectors. */
 INLINE void zip_rows(int64_t size, vector *vectors, int64_t n_vectors, int64_t n_rows)
@@ -85,77 +84,6 @@ KERNEL void transpose(char *dst, int64_t dst_pitch, const char *src, int64_t src
                       int64_t size, int64_t n_columns, int64_t n_rows)
 {
 	WITH_CONSTANT_SIZE(transpose_sized, size, dst, dst_pitch, src, src_pitch, n_columns,
-	                   n_rows);
-}
-
-/* Transposes a square of whole vectors, in registers as far as they go, to every @pitch-th of @dst.
- */
-INLINE void transpose_square(int64_t size, vector *dst, int64_t pitch, const char *src,
-                             int64_t src_pitch)
-{
-	int64_t side = LANE_BYTES / size;
-	vector groups[VECTOR_LANES][MAX_VECTORS];
-
-	UNROLLED
-	for (int64_t group = 0; group < VECTOR_LANES; group++) {
-		UNROLLED
-		for (int64_t i = 0; i < side; i++)
-			groups[group][i] = vector_load(src + (group * side + i) * src_pitch);
-		zip_rows(size, groups[group], side, side);
-	}
-	UNROLLED
-	for (int64_t i = 0; i < side; i++) {
-		vector lanes[VECTOR_LANES];
-
-		UNROLLED
-		for (int64_t group = 0; group < VECTOR_LANES; group++)
-			lanes[group] = groups[group][i];
-		vector_transpose_lanes(lanes);
-		UNROLLED
-		for (int64_t lane = 0; lane < VECTOR_LANES; lane++)
-			dst[(lane * side + i) * pitch] = lanes[lane];
-	}
-}
-
-/* Turns one cache line from each of a band's source rows into BLOCK_BYTES of as many rows. */
-INLINE void stream_block(int64_t size, char *dst, int64_t dst_pitch, const char *src,
-                         int64_t src_pitch)
-{
-	vector turned[CACHE_LINE_BYTES * BLOCK_BYTES / sizeof(vector)];
-	int64_t n_across = BLOCK_BYTES / VECTOR_BYTES;
-	int64_t side = VECTOR_BYTES / size;
-
-	for (int64_t i = 0; i < n_across; i++) {
-		/* A band has more rows than the processor's own prefetcher follows. */
-		for (int64_t j = i * side; j < (i + 1) * side; j++)
-			__builtin_prefetch(src + j * src_pitch + PREFETCH_BYTES, 0, 2);
-		for (int64_t row = 0; row < CACHE_LINE_BYTES / size; row += side)
-			transpose_square(size, turned + row * n_across + i, n_across,
-			                 src + i * side * src_pitch + row * size, src_pitch);
-	}
-	for (int64_t row = 0; row < CACHE_LINE_BYTES / size; row++) {
-		UNROLLED
-		for (int64_t i = 0; i < n_across; i++)
-			vector_stream(dst + row * dst_pitch + i * VECTOR_BYTES,
-			              turned[row * n_across + i]);
-	}
-}
-
-INLINE void stream_transpose_sized(int64_t size, char *dst, int64_t dst_pitch, const char *src,
-                                   int64_t src_pitch, int64_t n_columns, int64_t n_rows)
-{
-	int64_t band = BLOCK_BYTES / size;
-
-	for (int64_t column = 0; column < n_columns; column += band)
-		for (int64_t row = 0; row < n_rows; row += CACHE_LINE_BYTES / size)
-			stream_block(size, dst + row * dst_pitch + column * size, dst_pitch,
-			             src + column * src_pitch + row * size, src_pitch);
-}
-
-KERNEL void stream_transpose(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
-                             int64_t size, int64_t n_columns, int64_t n_rows)
-{
-	WITH_CONSTANT_SIZE(stream_transpose_sized, size, dst, dst_pitch, src, src_pitch, n_columns,
 	                   n_rows);
 }
 
