@@ -73,6 +73,16 @@ Tcopy__Export wire_from_export(const struct memory_export *export)
 	return message;
 }
 
+Tcopy__Copy wire_from_pairs(uint64_t *destinations, uint64_t *sources, size_t n_pairs)
+{
+	Tcopy__Copy message = TCOPY__COPY__INIT;
+
+	message.destinations = destinations;
+	message.sources = sources;
+	message.n_destinations = message.n_sources = n_pairs;
+	return message;
+}
+
 int wire_check_batch(size_t n_entries, struct error *error)
 {
 	if (n_entries > WIRE_BATCH_ENTRIES)

@@ -31,6 +31,7 @@ Tcopy__Layout wire_from_layout(const struct layout *layout);
 Tcopy__Layout wire_from_packed_layout(const struct packed_layout *layout, const int64_t *dims);
 ProtobufCBinaryData wire_from_device_id(const struct device_id *id);
 Tcopy__Error wire_from_error(const struct error *error);
+Tcopy__Copy wire_from_pairs(uint64_t *destinations, uint64_t *sources, size_t n_pairs);
 Tcopy__Export wire_from_export(const struct memory_export *export);
 
 int wire_check_batch(size_t n_entries, struct error *error);

@@ -184,7 +184,7 @@ static int copy_staged(struct reader *reader, struct error *error)
 {
 	struct link *link = &reader->crew->fill->client->link;
 	struct exchange exchange = { 0 };
-	int r = copy_request_send(&reader->request, link, false, 0, &exchange, error);
+	int r = copy_request_send(&reader->request, link, &exchange, error);
 
 	if (r == 0)
 		r = link_wait(link, &exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE, error);

@@ -1,4 +1,4 @@
-/* The calls that copy. Each makes a batch. */
+/* The calls that copy. All but the simplest make a batch. */
 #include "client/lib/fence.h"
 
 static int add_pair(struct batch *batch, const tcopy_pair *given, struct error *error)
@@ -36,13 +36,55 @@ static int make_batch(struct batch *batch, tcopy_client *client, const tcopy_pai
 	return r;
 }
 
+/*
+ * One request between tensors needs no batch: the daemon checks it whole, and orders it among the
+ * others. Returns false, having done nothing, for anything else, mistakes included.
+ */
+static bool copy_by_handle(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
+                           const tcopy_copy_options *options, tcopy_status *status)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	uint64_t handles[2][WIRE_BATCH_ENTRIES];
+	Tcopy__Copy copy = wire_from_pairs(handles[0], handles[1], n_pairs);
+	tcopy_copy_options chosen;
+	struct error error;
+	bool is_simple;
+
+	if (!client || !pairs || n_pairs == 0 || n_pairs > WIRE_BATCH_ENTRIES ||
+	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 || chosen.stream)
+		return false;
+
+	pthread_mutex_lock(&client->lock);
+	is_simple = !client->deferred_fences;
+	for (size_t i = 0; is_simple && i < n_pairs; i++) {
+		handles[0][i] = pairs[i].destination.tensor.id;
+		handles[1][i] = pairs[i].source.tensor.id;
+		is_simple = !pairs[i].destination.array && !pairs[i].source.array &&
+		            handle_find_locked(client, pairs[i].destination.tensor) &&
+		            handle_find_locked(client, pairs[i].source.tensor);
+	}
+	pthread_mutex_unlock(&client->lock);
+	if (!is_simple)
+		return false;
+
+	copy.reshape = chosen.reshape;
+	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
+	*status = api_return(link_command(&client->link, &request, &error), &error);
+	return true;
+}
+
 static tcopy_status copy_now(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options)
 {
 	struct error error;
+	tcopy_status status;
 	struct batch batch;
-	int r = make_batch(&batch, client, pairs, n_pairs, options, &error);
+	int r;
 
+	if (copy_by_handle(client, pairs, n_pairs, options, &status))
+		return status;
+
+	r = make_batch(&batch, client, pairs, n_pairs, options, &error);
 	if (r == 0) {
 		r = fence_run_in_order(&batch, &error);
 		batch_deinit(&batch);

@@ -6,14 +6,13 @@ struct view_message {
 };
 
 struct pair_message {
-	Tcopy__Copy__Pair pair;
-	Tcopy__Copy__Side dst, src;
+	uint64_t dst, src;
+	struct view_message dst_view, src_view;
 	struct pair_message *previous;
-	struct view_message views[];
 };
 
-static Tcopy__Layout *view_init(struct view_message *view, const struct plan *plan,
-                                const struct plan_side *side)
+static void view_init(struct view_message *view, const struct plan *plan,
+                      const struct plan_side *side)
 {
 	int64_t size = dtype_size(side->dtype);
 	struct layout *layout = &view->layout;
@@ -27,51 +26,45 @@ static Tcopy__Layout *view_init(struct view_message *view, const struct plan *pl
 		layout->strides[i] = side->strides[i] / size;
 	}
 	view->message = wire_from_layout(layout);
-	return &view->message;
 }
 
 int copy_request_add(struct copy_request *request, uint64_t dst, uint64_t src,
                      const struct plan *plan, struct error *error)
 {
-	struct pair_message *message = arena_allocate(
-		&request->arena, sizeof(*message) + (plan ? 2 : 0) * sizeof(struct view_message));
+	struct pair_message *message = arena_allocate(&request->arena, sizeof(*message));
 
 	if (!message)
 		return error_no_memory(error);
 
-	tcopy__copy__pair__init(&message->pair);
-	tcopy__copy__side__init(&message->dst);
-	tcopy__copy__side__init(&message->src);
-	message->pair.destination = &message->dst;
-	message->pair.source = &message->src;
-	message->dst.handle = dst;
-	message->src.handle = src;
-	if (plan) {
-		message->dst.view = view_init(&message->views[0], plan, &plan->dst);
-		message->src.view = view_init(&message->views[1], plan, &plan->src);
-	}
-
+	message->dst = dst;
+	message->src = src;
+	view_init(&message->dst_view, plan, &plan->dst);
+	view_init(&message->src_view, plan, &plan->src);
 	message->previous = request->last;
 	request->last = message;
 	request->n_pairs++;
 	return 0;
 }
 
-int copy_request_send(struct copy_request *request, struct link *link, bool reshape,
-                      uint64_t first_number, struct exchange *exchange, struct error *error)
+int copy_request_send(struct copy_request *request, struct link *link, struct exchange *exchange,
+                      struct error *error)
 {
 	Tcopy__Request envelope = TCOPY__REQUEST__INIT;
-	Tcopy__Copy__Pair *pairs[WIRE_BATCH_ENTRIES];
 	struct pair_message *message = request->last;
-	Tcopy__Copy copy = TCOPY__COPY__INIT;
+	Tcopy__Layout *views[2][WIRE_BATCH_ENTRIES];
+	uint64_t handles[2][WIRE_BATCH_ENTRIES];
+	Tcopy__Copy copy = wire_from_pairs(handles[0], handles[1], request->n_pairs);
 	int r;
 
-	for (size_t i = request->n_pairs; i-- > 0; message = message->previous)
-		pairs[i] = &message->pair;
-	copy.pairs = pairs;
-	copy.n_pairs = request->n_pairs;
-	copy.reshape = reshape;
-	copy.first_number = first_number;
+	for (size_t i = request->n_pairs; i-- > 0; message = message->previous) {
+		handles[0][i] = message->dst;
+		handles[1][i] = message->src;
+		views[0][i] = &message->dst_view.message;
+		views[1][i] = &message->src_view.message;
+	}
+	copy.destination_views = views[0];
+	copy.source_views = views[1];
+	copy.n_destination_views = copy.n_source_views = request->n_pairs;
 	WIRE_SET_REQUEST(&envelope, COPY, copy, &copy);
 	r = link_start(link, &envelope, exchange, error);
 	copy_request_deinit(request);

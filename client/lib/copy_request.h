@@ -9,12 +9,12 @@ struct copy_request {
 	size_t n_pairs; /* at most WIRE_BATCH_ENTRIES */
 };
 
-/* With a plan, the pair is its two sides, whose addresses count from their storages' starts. */
+/* The pair is the plan's two sides, whose addresses count from their storages' starts. */
 int copy_request_add(struct copy_request *request, uint64_t dst, uint64_t src,
                      const struct plan *plan, struct error *error);
 
 /* Starts the exchange, and leaves the request empty whatever happens. */
-int copy_request_send(struct copy_request *request, struct link *link, bool reshape,
-                      uint64_t first_number, struct exchange *exchange, struct error *error);
+int copy_request_send(struct copy_request *request, struct link *link, struct exchange *exchange,
+                      struct error *error);
 
 void copy_request_deinit(struct copy_request *request);

@@ -131,6 +131,13 @@ static int unknown(uint64_t id, struct error *error)
 	                 id);
 }
 
+struct handle *handle_find_locked(tcopy_client *client, tcopy_tensor tensor)
+{
+	struct handle *handle = table_find(&client->handles, &tensor.id, sizeof(tensor.id));
+
+	return handle && !handle->is_bundle ? handle : NULL;
+}
+
 int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
                struct error *error)
 {
@@ -140,9 +147,7 @@ int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handle
 		return -1;
 
 	pthread_mutex_lock(&client->lock);
-	handle = table_find(&client->handles, &tensor.id, sizeof(tensor.id));
-	if (handle && handle->is_bundle)
-		handle = NULL;
+	handle = handle_find_locked(client, tensor);
 	if (handle)
 		handle->n_refs++;
 	pthread_mutex_unlock(&client->lock);

@@ -38,6 +38,8 @@ int handle_check_lender(tcopy_client *client, const struct handle *handle, struc
 int handle_inspect(tcopy_client *client, const struct handle *handle, struct exchange *exchange,
                    struct error *error);
 
+/* With the client's lock held. NULL if there is no such tensor. */
+struct handle *handle_find_locked(tcopy_client *client, tcopy_tensor tensor);
 /* Checks the client too. Give the reference back with handle_put(). */
 int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
                struct error *error);

@@ -95,8 +95,8 @@ static int turn(struct relay *relay, struct error *error)
 	struct relay_slot *slot = &relay->slots[relay->current];
 
 	if (slot->request.n_pairs > 0) {
-		if (copy_request_send(&slot->request, &relay->client->link, false, 0,
-		                      &slot->exchange, error) < 0)
+		if (copy_request_send(&slot->request, &relay->client->link, &slot->exchange,
+		                      error) < 0)
 			return -1;
 		slot->in_flight = true;
 	}

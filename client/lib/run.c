@@ -29,22 +29,22 @@ static bool is_relayed(const struct pair *pair)
 static int send_pairs(const struct batch *batch, size_t *next, struct exchange *exchange,
                       struct error *error)
 {
-	struct copy_request request = { 0 };
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	uint64_t handles[2][WIRE_BATCH_ENTRIES];
 	size_t first = *next;
+	Tcopy__Copy copy;
 
-	for (; *next < batch->n_pairs && request.n_pairs < WIRE_BATCH_ENTRIES &&
+	for (; *next < MIN(batch->n_pairs, first + WIRE_BATCH_ENTRIES) &&
 	       is_between_tensors(&batch->pairs[*next]);
 	     ++*next) {
-		const struct pair *pair = &batch->pairs[*next];
-
-		if (copy_request_add(&request, pair->dst.handle->id, pair->src.handle->id, NULL,
-		                     error) < 0) {
-			copy_request_deinit(&request);
-			return -1;
-		}
+		handles[0][*next - first] = batch->pairs[*next].dst.handle->id;
+		handles[1][*next - first] = batch->pairs[*next].src.handle->id;
 	}
-	return copy_request_send(&request, &batch->client->link, batch->reshape, first, exchange,
-	                         error);
+	copy = wire_from_pairs(handles[0], handles[1], *next - first);
+	copy.reshape = batch->reshape;
+	copy.first_number = first;
+	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
+	return link_start(&batch->client->link, &request, exchange, error);
 }
 
 bool batch_is_one_request(const struct batch *batch)

@@ -1,7 +1,7 @@
 /* Making, describing and deleting tensors. */
 #include "client/lib/tensor.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #include "client/lib/devices.h"
 
@@ -191,7 +191,7 @@ tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_ten
 	memcpy(full.shape, layout.shape, layout.rank * sizeof(int64_t));
 	memcpy(full.strides, layout.strides, layout.rank * sizeof(int64_t));
 	full.offset = layout.offset;
-	snprintf(full.device, sizeof(full.device), "%.47s", device_id_text(&handle->device).chars);
+	memccpy(full.device, device_id_text(&handle->device).chars, 0, sizeof(full.device) - 1);
 	full.storage_id = handle->storage;
 	full.storage_bytes = handle->storage_bytes;
 	full.owner = handle->owner;

@@ -15,46 +15,62 @@ struct copy {
 	struct batch batch;
 };
 
-static int read_side(const struct connection *connection, const Tcopy__Copy__Side *message,
+/* @message is NULL for the tensor's own elements. */
+static int read_side(const struct connection *connection, uint64_t id, const Tcopy__Layout *message,
                      struct handle **handlep, struct layout *view, struct error *error)
 {
-	if (!message)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "a copy needs a destination and a source");
-	if (handles_find_tensor(&connection->handles, message->handle, handlep, error) < 0)
+	if (handles_find_tensor(&connection->handles, id, handlep, error) < 0)
 		return -1;
-	if (!message->view)
+	if (!message)
 		return 0;
-	if (wire_to_layout(message->view, view, error) < 0)
+	if (wire_to_layout(message, view, error) < 0)
 		return -1;
 	return storage_check_view((*handlep)->grant.tensor->storage, view, error);
 }
 
-static int add_pair(struct copy *copy, const Tcopy__Copy__Pair *pair, struct error *error)
+static int add_pair(struct copy *copy, const Tcopy__Copy *message, size_t i, struct error *error)
 {
+	const Tcopy__Layout *to = message->n_destination_views ? message->destination_views[i]
+	                                                       : NULL;
+	const Tcopy__Layout *from = message->n_source_views ? message->source_views[i] : NULL;
+	const struct connection *connection = copy->call.connection;
 	struct layout dst_view;
 	struct layout src_view;
 	struct handle *dst;
 	struct handle *src;
 
-	if (read_side(copy->call.connection, pair->destination, &dst, &dst_view, error) < 0 ||
-	    read_side(copy->call.connection, pair->source, &src, &src_view, error) < 0)
+	if (read_side(connection, message->destinations[i], to, &dst, &dst_view, error) < 0 ||
+	    read_side(connection, message->sources[i], from, &src, &src_view, error) < 0)
 		return -1;
-	return batch_add(&copy->batch, dst->grant.tensor,
-	                 pair->destination->view ? &dst_view : NULL, src->grant.tensor,
-	                 pair->source->view ? &src_view : NULL, dst->grant.writable, error);
+	return batch_add(&copy->batch, dst->grant.tensor, to ? &dst_view : NULL, src->grant.tensor,
+	                 from ? &src_view : NULL, dst->grant.writable, error);
 }
 
 static int add_pairs(struct copy *copy, const Tcopy__Copy *message, struct error *error)
 {
-	for (size_t i = 0; i < message->n_pairs; i++) {
-		if (add_pair(copy, message->pairs[i], error) == 0)
+	for (size_t i = 0; i < message->n_destinations; i++) {
+		if (add_pair(copy, message, i, error) == 0)
 			continue;
-		if (message->n_pairs == 1 && message->first_number == 0)
+		if (message->n_destinations == 1 && message->first_number == 0)
 			return -1;
 		return error_prefix(error, "pair %" PRIu64, message->first_number + i);
 	}
 	return 0;
+}
+
+static int check_counts(const Tcopy__Copy *message, struct error *error)
+{
+	size_t count = message->n_destinations;
+
+	if (message->n_sources != count ||
+	    (message->n_destination_views != 0 && message->n_destination_views != count) ||
+	    (message->n_source_views != 0 && message->n_source_views != count))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "%zu destinations with %zu views do not pair up with %zu sources "
+		                 "with %zu views",
+		                 count, message->n_destination_views, message->n_sources,
+		                 message->n_source_views);
+	return wire_check_batch(count, error);
 }
 
 static void copy_free(struct copy *copy)
@@ -88,22 +104,29 @@ static void on_turn(struct ticket *ticket)
 		batch_refuse(&copy->batch, &gone, on_done);
 }
 
+static bool must_wait(struct order *order, const uint64_t *storages, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (order_is_busy(order, storages[i]))
+			return true;
+	return false;
+}
+
 /* Returns 1 if the copy is queued, and 0 if it is done already. */
 static int run_or_queue(struct copy *copy, struct error *error)
 {
 	uint64_t storages[2 * WIRE_BATCH_ENTRIES + 1];
 	struct order *order = &copy->call.connection->order;
 	struct batch *batch = &copy->batch;
-	bool may_run = batch_is_small(batch);
 	size_t count = 0;
 
 	for (size_t i = 0; i < batch->n_pairs; i++) {
 		storages[count++] = batch->pairs[i].dst.tensor->storage->id;
 		storages[count++] = batch->pairs[i].src.tensor->storage->id;
 	}
-	for (size_t i = 0; may_run && i < count; i++)
-		may_run = !order_is_busy(order, storages[i]);
-	if (may_run) {
+	if (order_prepare(order, error) < 0)
+		return -1;
+	if (batch_is_small(batch) && !must_wait(order, storages, count)) {
 		batch_run_small(batch);
 		call_succeed(&copy->call);
 		return 0;
@@ -121,7 +144,7 @@ int request_copy(const struct call *call, const Tcopy__Request *request, struct 
 	struct copy *copy;
 	int r;
 
-	if (wire_check_batch(message->n_pairs, error) < 0)
+	if (check_counts(message, error) < 0)
 		return -1;
 	copy = malloc(sizeof(*copy));
 	if (!copy)
@@ -129,7 +152,7 @@ int request_copy(const struct call *call, const Tcopy__Request *request, struct 
 
 	copy->call = *call;
 	connection_hold(call->connection);
-	r = batch_init(&copy->batch, message->n_pairs, message->reshape, error);
+	r = batch_init(&copy->batch, message->n_destinations, message->reshape, error);
 	if (r == 0)
 		r = add_pairs(copy, message, error);
 	if (r == 0)

@@ -6,7 +6,9 @@
 #include "src/copy/execute.h"
 #include "src/device/host/host.h"
 
-#define SMALL_BYTES (64 * KIB)
+/* About as long as a connection's turn, for the slowest kinds and for plain moves. */
+#define SMALL_BYTES (256 * KIB)
+#define SMALL_MOVES_BYTES (768 * KIB)
 /* Steps are queued together, and waited for once, until they make up a turn. */
 #define TURN_BYTES (32 * MIB)
 #define TURN_STEPS 256
@@ -143,13 +145,21 @@ static int join_run(struct batch *batch, struct pair *pair, struct error *error)
 	return view_bytes(&batch->run->src, run->src.address, run->n_elements, error);
 }
 
+static bool is_all_moves(const struct batch *batch)
+{
+	return batch->moves.count == batch->n_pairs;
+}
+
 int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_view,
               struct tensor *src, const struct layout *src_view, bool writable, struct error *error)
 {
 	const struct schedule *schedule = &batch->schedule;
+	bool may_move = is_all_moves(batch) && writable && !dst_view && !src_view;
 	struct pair *pair = &batch->pairs[batch->n_pairs++];
 
 	*pair = (struct pair){ .dst.tensor = tensor_ref(dst), .src.tensor = tensor_ref(src) };
+	if (may_move && moves_add(&batch->moves, dst, src))
+		return 0;
 	if (set_view(&pair->dst, dst_view, error) < 0 ||
 	    set_view(&pair->src, src_view, error) < 0 ||
 	    schedule_pair(batch, pair, writable, error) < 0 ||
@@ -161,8 +171,7 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
 		    !device_is_host(execute_choose_device(&schedule->plan)))
 			batch->n_bytes = INT64_MAX;
 		else
-			batch->n_bytes += schedule->n_elements *
-			                  dtype_size(schedule->plan.dst.dtype);
+			batch->n_bytes += plan_bytes(&schedule->plan);
 	}
 	return join_run(batch, pair, error);
 }
@@ -189,11 +198,17 @@ static void advance(struct batch *batch)
 
 bool batch_is_small(const struct batch *batch)
 {
-	return batch->n_bytes <= SMALL_BYTES;
+	if (is_all_moves(batch))
+		return batch->moves.n_bytes <= SMALL_MOVES_BYTES;
+	return batch->n_bytes <= SMALL_BYTES - batch->moves.n_bytes;
 }
 
 void batch_run_small(struct batch *batch)
 {
+	if (is_all_moves(batch)) {
+		moves_run(&batch->moves, INT64_MAX);
+		return;
+	}
 	for (advance(batch); batch->has_step; advance(batch))
 		host_copy(&batch->step);
 }
@@ -215,8 +230,7 @@ static int take_turn(struct job *job, struct stream *stream, struct error *error
 			stream->device->ops->synchronise(stream, &later);
 			return -1;
 		}
-		n_bytes += batch->step.n_elements * MAX(dtype_size(batch->step.dst.dtype),
-		                                        dtype_size(batch->step.src.dtype));
+		n_bytes += plan_bytes(&batch->step);
 		advance(batch);
 	}
 	if (n_bytes > 0 && stream->device->ops->synchronise(stream, error) < 0)
@@ -224,10 +238,16 @@ static int take_turn(struct job *job, struct stream *stream, struct error *error
 	return has_step_for(batch, stream);
 }
 
+static int take_turn_of_moves(struct job *job, struct stream *stream UNUSED,
+                              struct error *error UNUSED)
+{
+	return moves_run(&CONTAINER_OF(job, struct batch, job)->moves, TURN_BYTES);
+}
+
 /* Once a lender has gone, nobody can vouch for what was read from its memory, or written there. */
 static int check_lenders(const struct batch *batch, struct error *error)
 {
-	for (size_t i = 0; i < batch->n_pairs; i++)
+	for (size_t i = batch->moves.count; i < batch->n_pairs; i++)
 		if (storage_check_lender(batch->pairs[i].dst.tensor->storage, error) < 0 ||
 		    storage_check_lender(batch->pairs[i].src.tensor->storage, error) < 0)
 			return -1;
@@ -296,6 +316,7 @@ static void prepare_job(struct batch *batch,
 {
 	batch->done = done;
 	batch->has_step = false;
+	batch->refused = false;
 	batch->job.step = take_turn;
 	batch->job.finish = on_turns_taken;
 }
@@ -303,7 +324,12 @@ static void prepare_job(struct batch *batch,
 void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure))
 {
 	prepare_job(batch, done);
-	allocate_or_submit(batch);
+	if (is_all_moves(batch)) {
+		batch->job.step = take_turn_of_moves;
+		submit(batch);
+	} else {
+		allocate_or_submit(batch);
+	}
 }
 
 void batch_refuse(struct batch *batch, const struct error *cause,
@@ -324,6 +350,8 @@ int batch_init(struct batch *batch, size_t max_pairs, bool reshape, struct error
 	batch->run = NULL;
 	batch->n_pairs_begun = 0;
 	batch->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*batch->pairs));
+	if (moves_init(&batch->moves, max_pairs, error) < 0)
+		return -1;
 	return batch->pairs ? 0 : error_no_memory(error);
 }
 
@@ -336,6 +364,7 @@ void batch_deinit(struct batch *batch)
 		free(batch->pairs[i].src.view);
 	}
 	free(batch->pairs);
+	moves_deinit(&batch->moves);
 
 	while (batch->buffers) {
 		struct buffer *buffer = batch->buffers;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/memory/allocator.h"
-#include "daemon/registry/tensor.h"
+#include "daemon/work/moves.h"
 #include "src/copy/schedule.h"
 
 struct pair_side {
@@ -24,6 +24,8 @@ struct batch {
 	bool reshape;
 	struct buffer *buffers; /* one for each device on which a pair needs one */
 	int64_t n_bytes;        /* INT64_MAX if it is more than plain host copies */
+
+	struct moves moves; /* of the first pairs; they are used only if that is all of them */
 
 	/* The dense run that the latest pairs make up, if they do. */
 	struct pair *run;

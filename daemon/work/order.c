@@ -10,75 +10,99 @@ struct line {
 };
 
 struct place {
-	struct line *line;
+	uint64_t storage;
+	struct line *line; /* NULL if the ticket has an earlier place in it */
 	struct ticket *ticket;
 	struct place *prev, *next;
 };
 
-static int join_line(struct order *order, struct ticket *ticket, uint64_t storage,
-                     struct error *error)
+static int join_line(struct order *order, struct place *place, struct error *error)
 {
-	struct line *line = table_find(&order->lines, &storage, sizeof(storage));
-	struct place *place = &ticket->places[ticket->n_places];
+	struct line *line = table_find(&order->lines, &place->storage, sizeof(place->storage));
 
-	if (line && line->places->prev->ticket == ticket)
+	if (line && line->places->prev->ticket == place->ticket)
 		return 0;
 
 	if (line) {
-		ticket->n_blocked++;
+		place->ticket->n_blocked++;
 	} else {
 		line = calloc(1, sizeof(*line));
 		if (!line)
 			return error_no_memory(error);
-		line->storage = storage;
-		if (table_add(&order->lines, &line->link, &line->storage, sizeof(storage), error) <
-		    0) {
+		line->storage = place->storage;
+		if (table_add(&order->lines, &line->link, &line->storage, sizeof(line->storage),
+		              error) < 0) {
 			free(line);
 			return -1;
 		}
 	}
 
-	*place = (struct place){ .line = line, .ticket = ticket };
+	place->line = line;
 	DL_APPEND(line->places, place);
-	ticket->n_places++;
+	return 0;
+}
+
+static int join_lines(struct order *order, struct ticket *ticket, struct error *error)
+{
+	for (; ticket->n_joined < ticket->n_places; ticket->n_joined++)
+		if (join_line(order, &ticket->places[ticket->n_joined], error) < 0)
+			return -1;
+	return 0;
+}
+
+int order_prepare(struct order *order, struct error *error)
+{
+	if (order->alone && join_lines(order, order->alone, error) < 0)
+		return -1;
+
+	order->alone = NULL;
 	return 0;
 }
 
 int order_enter(struct order *order, struct ticket *ticket, const uint64_t *storages,
                 size_t n_storages, struct error *error)
 {
-	ticket->n_places = 0;
+	ticket->n_places = n_storages;
+	ticket->n_joined = 0;
 	ticket->n_blocked = 0;
-	ticket->places = calloc(n_storages, sizeof(*ticket->places));
+	ticket->places = reallocarray(NULL, n_storages, sizeof(*ticket->places));
 	if (!ticket->places)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i < n_storages; i++) {
-		if (join_line(order, ticket, storages[i], error) < 0) {
-			order_leave(order, ticket);
-			return -1;
-		}
+	for (size_t i = 0; i < n_storages; i++)
+		ticket->places[i] = (struct place){ .storage = storages[i], .ticket = ticket };
+	if (table_count(&order->lines) == 0) {
+		order->alone = ticket;
+	} else if (join_lines(order, ticket, error) < 0) {
+		order_leave(order, ticket);
+		return -1;
 	}
 	if (ticket->n_blocked == 0)
 		ticket->start(ticket);
 	return 0;
 }
 
+static void leave_line(struct order *order, struct place *place)
+{
+	struct line *line = place->line;
+	bool was_first = line->places == place;
+
+	DL_DELETE(line->places, place);
+	if (!line->places) {
+		table_remove(&order->lines, &line->link);
+		free(line);
+	} else if (was_first && --line->places->ticket->n_blocked == 0) {
+		line->places->ticket->start(line->places->ticket);
+	}
+}
+
 void order_leave(struct order *order, struct ticket *ticket)
 {
-	for (size_t i = 0; i < ticket->n_places; i++) {
-		struct place *place = &ticket->places[i];
-		struct line *line = place->line;
-		bool was_first = line->places == place;
-
-		DL_DELETE(line->places, place);
-		if (!line->places) {
-			table_remove(&order->lines, &line->link);
-			free(line);
-		} else if (was_first && --line->places->ticket->n_blocked == 0) {
-			line->places->ticket->start(line->places->ticket);
-		}
-	}
+	if (order->alone == ticket)
+		order->alone = NULL;
+	for (size_t i = 0; i < ticket->n_joined; i++)
+		if (ticket->places[i].line)
+			leave_line(order, &ticket->places[i]);
 	free(ticket->places);
 }
 

@@ -62,6 +62,12 @@ static inline bool plan_converts(const struct plan *plan)
 	return plan->dst.dtype != plan->src.dtype || plan->dst.flags != plan->src.flags;
 }
 
+/* Of its wider side. */
+static inline int64_t plan_bytes(const struct plan *plan)
+{
+	return plan->n_elements * MAX(dtype_size(plan->dst.dtype), dtype_size(plan->src.dtype));
+}
+
 enum plan_kind plan_kind(const struct plan *plan);
 
 /* The dimension in which the source takes its smallest steps, broadcast ones aside. */

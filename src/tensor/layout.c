@@ -262,8 +262,10 @@ struct text layout_text(const struct layout *layout)
 
 struct packed_layout layout_pack(const struct layout *layout, int64_t *dims)
 {
-	memcpy(dims, layout->shape, layout->rank * sizeof(*dims));
-	memcpy(dims + layout->rank, layout->strides, layout->rank * sizeof(*dims));
+	for (unsigned i = 0; i < layout->rank; i++) {
+		dims[i] = layout->shape[i];
+		dims[layout->rank + i] = layout->strides[i];
+	}
 	return (struct packed_layout){ layout->dtype, layout->rank, layout->flags, layout->offset };
 }
 
@@ -273,6 +275,18 @@ void layout_unpack(const struct packed_layout *packed, const int64_t *dims, stru
 	layout->rank = packed->rank;
 	layout->flags = packed->flags;
 	layout->offset = packed->offset;
-	memcpy(layout->shape, dims, packed->rank * sizeof(*dims));
-	memcpy(layout->strides, dims + packed->rank, packed->rank * sizeof(*dims));
+	for (unsigned i = 0; i < packed->rank; i++) {
+		layout->shape[i] = dims[i];
+		layout->strides[i] = dims[packed->rank + i];
+	}
+}
+
+int64_t layout_row_major_bytes(const struct packed_layout *packed, const int64_t *dims)
+{
+	int64_t count = 1;
+
+	for (unsigned i = packed->rank; i-- > 0; count *= dims[i])
+		if (dims[i] > 1 && dims[packed->rank + i] != count)
+			return 0;
+	return count * dtype_size(packed->dtype);
 }

@@ -73,3 +73,5 @@ struct packed_layout {
 /* The shape and strides go in @dims, which has room for twice the rank. */
 struct packed_layout layout_pack(const struct layout *layout, int64_t *dims);
 void layout_unpack(const struct packed_layout *packed, const int64_t *dims, struct layout *layout);
+/* Its size, if its elements are side by side in row-major order. Else 0. */
+int64_t layout_row_major_bytes(const struct packed_layout *packed, const int64_t *dims);

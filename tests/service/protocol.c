@@ -40,23 +40,19 @@ static uint64_t raw_create(int64_t n_bytes)
 
 static void raw_send_copy(uint64_t to, uint64_t from, const struct layout *view)
 {
-	Tcopy__Copy__Side sides[2] = { TCOPY__COPY__SIDE__INIT, TCOPY__COPY__SIDE__INIT };
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Copy__Pair pair = TCOPY__COPY__PAIR__INIT;
-	Tcopy__Copy__Pair *pairs[] = { &pair };
 	Tcopy__Copy copy = TCOPY__COPY__INIT;
 	Tcopy__Layout layout;
+	Tcopy__Layout *views[] = { &layout };
 
 	if (view) {
 		layout = wire_from_layout(view);
-		sides[0].view = sides[1].view = &layout;
+		copy.destination_views = copy.source_views = views;
+		copy.n_destination_views = copy.n_source_views = 1;
 	}
-	sides[0].handle = to;
-	sides[1].handle = from;
-	pair.destination = &sides[0];
-	pair.source = &sides[1];
-	copy.pairs = pairs;
-	copy.n_pairs = 1;
+	copy.destinations = &to;
+	copy.sources = &from;
+	copy.n_destinations = copy.n_sources = 1;
 	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
 	raw_send(&request);
 }

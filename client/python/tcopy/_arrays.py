@@ -1,5 +1,6 @@
 """Other libraries' arrays, described for the C API. No library is imported here."""
 
+import functools
 import sys
 from typing import Any, NamedTuple, TypeAlias
 
@@ -69,6 +70,16 @@ def _check_dtype(name: str | None, spelled: object) -> str:
     return name
 
 
+@functools.lru_cache
+def _name_numpy_dtype(dtype: Any) -> str:
+    return _check_dtype(dtype.name, f"NumPy's {dtype}")
+
+
+@functools.lru_cache
+def _name_torch_dtype(dtype: Any) -> str:
+    return _check_dtype(str(dtype).removeprefix("torch."), dtype)
+
+
 def _in_elements(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[int, ...]:
     if any(stride % size and count > 1 for count, stride in zip(shape, strides, strict=True)):
         raise Unsupported(f"the strides {strides} are not whole elements of {size} bytes")
@@ -79,7 +90,7 @@ def _from_numpy(numpy: Any, value: Any, repacked: Repacked | None) -> Array:
     if hasattr(value, "mask"):
         raise Unsupported("a masked array would lose its mask: pass array.filled()")
     dtype = value.dtype
-    name = _check_dtype(dtype.name, f"NumPy's {dtype}")
+    name = _name_numpy_dtype(dtype)
     array = numpy.asarray(value)
     try:
         if not dtype.isnative:
@@ -106,7 +117,7 @@ def _from_torch(torch: Any, value: Any, stream: int) -> Array:
         raise Unsupported(f"a tensor with the layout {value.layout} is not dense: use to_dense()")
     if not value.is_cpu and not value.is_cuda:
         raise Unsupported(f"the tensor is on the device {value.device}, not on cpu or cuda")
-    name = _check_dtype(str(value.dtype).removeprefix("torch."), value.dtype)
+    name = _name_torch_dtype(value.dtype)
     owner, address = _find_torch_memory(value)
 
     if value.is_cuda:

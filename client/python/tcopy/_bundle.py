@@ -6,10 +6,10 @@ import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _core, _delivery
+from . import _core, _delivery, _export
 from ._arguments import Path, to_metadata, to_path, to_ttl
 from ._errors import InvalidArgument, NoSuchKey, NotFound, PermissionDenied
-from ._tensor import Tensor
+from ._tensor import Info, Tensor
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -79,13 +79,13 @@ class Bundle(Mapping[str, Tensor]):
         in the model too.
         """
         if not parameters:
-            return self._export(Tensor.torch)
+            return self._convert(_export.to_torch)
         parameter = importlib.import_module("torch").nn.Parameter
-        return self._export(lambda tensor: parameter(tensor.torch(), requires_grad=False))
+        return self._convert(lambda *held: parameter(_export.to_torch(*held), requires_grad=False))
 
     def numpy(self) -> dict[str, Any]:
         """The same memory as NumPy arrays."""
-        return self._export(Tensor.numpy)
+        return self._convert(_export.to_numpy)
 
     def save(self, path: Path, *, progress: Callable[[int, int], object] | None = None) -> None:
         """Write a .safetensors file, or a lone tensor as .npy. It replaces `path` once complete.
@@ -142,13 +142,14 @@ class Bundle(Mapping[str, Tensor]):
     def _check(self) -> None:
         _ = self._core
 
-    def _export(self, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
+    def _convert(self, export: Callable[[Client, int, Info], Any]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""
-        self._check()
-        arrays: dict[object, Any] = {}
-        exported = {}
-        for key, tensor in self.items():
-            if tensor._info not in arrays:
-                arrays[tensor._info] = convert(tensor)
-            exported[key] = arrays[tensor._info]
-        return exported
+        _held, client, connection = self._core, self._client, self._client._core
+        by_elements: dict[object, Any] = {}
+        arrays = {}
+        for key, handle in self._ids.items():
+            fields = _core.describe(connection, handle)
+            if (array := by_elements.get(fields)) is None:
+                array = by_elements[fields] = export(client, handle, Info._make(fields))
+            arrays[key] = array
+        return arrays

@@ -1,5 +1,9 @@
-"""A Tensor as other libraries' arrays. Each export holds a mapping, and so its memory."""
+"""A Tensor as other libraries' arrays. Each export holds a mapping, and so its memory.
 
+What a Bundle exports by the thousand takes a bare handle and its Info, to save making Tensors.
+"""
+
+import functools
 import importlib
 import sys
 from typing import TYPE_CHECKING, Any
@@ -10,13 +14,13 @@ from ._dtypes import DL_CPU, DL_CUDA, SPELLINGS
 from ._errors import InvalidArgument, NotExportable
 
 if TYPE_CHECKING:
-    from ._tensor import Tensor
+    from ._client import Client
+    from ._tensor import Info, Tensor
 
 _BYTE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 
-def _refuse_lazy(tensor: "Tensor", way: str) -> None:
-    info = tensor._info
+def _refuse_lazy(info: "Info", way: str) -> None:
     if info.conjugate or info.negate:
         flag = "conjugated" if info.conjugate else "negated"
         raise NotExportable(
@@ -25,56 +29,57 @@ def _refuse_lazy(tensor: "Tensor", way: str) -> None:
         )
 
 
-def _refuse_dtype(tensor: "Tensor", way: str) -> NotExportable:
-    return NotExportable(f"{way} has no {tensor.dtype}: reinterpret it as integers, or use torch()")
+def _refuse_dtype(dtype: str, way: str) -> NotExportable:
+    return NotExportable(f"{way} has no {dtype}: reinterpret it as integers, or use torch()")
 
 
-def _spell_as_integer(tensor: "Tensor") -> Any:
-    return SPELLINGS[f"int{8 * tensor.itemsize}"]
+def _spell_as_integer(itemsize: int) -> Any:
+    return SPELLINGS[f"int{8 * itemsize}"]
 
 
-def _map_on_host(tensor: "Tensor", way: str, element_format: str) -> _core.Memory:
-    _refuse_lazy(tensor, way)
-    if tensor._info.device != "cpu":
+def _check_on_host(info: "Info", way: str) -> None:
+    _refuse_lazy(info, way)
+    if info.device != "cpu":
         raise NotExportable(
             f"{way} needs host memory, and the tensor is on a GPU: "
             'copy it with client.put(tensor, device="cpu")'
         )
-    return _core.map(tensor._client._core, tensor._id, element_format)
 
 
 def to_buffer(tensor: "Tensor") -> _core.Memory:
     element_format = SPELLINGS[tensor.dtype].buffer
     if not element_format:
-        raise _refuse_dtype(tensor, "the buffer protocol")
-    return _map_on_host(tensor, "the buffer protocol", element_format)
+        raise _refuse_dtype(tensor.dtype, "the buffer protocol")
+    _check_on_host(tensor._info, "the buffer protocol")
+    return _core.map(tensor._client._core, tensor._id, element_format)
 
 
-def to_numpy(tensor: "Tensor") -> Any:
-    numpy = importlib.import_module("numpy")
-    if element_format := SPELLINGS[tensor.dtype].buffer:
-        return numpy.asarray(_map_on_host(tensor, "NumPy", element_format))
-
+def _find_in_ml_dtypes(name: str) -> Any:
     try:
-        dtype = getattr(importlib.import_module("ml_dtypes"), tensor.dtype, None)
+        dtype = getattr(importlib.import_module("ml_dtypes"), name, None)
     except ModuleNotFoundError as error:
-        raise NotExportable(f"NumPy has {tensor.dtype} only with the package ml_dtypes") from error
+        raise NotExportable(f"NumPy has {name} only with the package ml_dtypes") from error
     if dtype is None:
-        raise _refuse_dtype(tensor, "NumPy")
-    memory = _map_on_host(tensor, "NumPy", _spell_as_integer(tensor).buffer)
+        raise _refuse_dtype(name, "NumPy")
+    return dtype
+
+
+def to_numpy(client: "Client", handle: int, info: "Info") -> Any:
+    import numpy
+
+    element_format = SPELLINGS[info.dtype].buffer
+    dtype = None if element_format else _find_in_ml_dtypes(info.dtype)
+    _check_on_host(info, "NumPy")
+    if dtype is None:
+        return numpy.asarray(_core.map(client._core, handle, element_format))
+    memory = _core.map(client._core, handle, _spell_as_integer(info.itemsize).buffer)
     return numpy.asarray(memory).view(dtype)
 
 
-def dlpack_device(tensor: "Tensor") -> tuple[int, int]:
-    name = tensor._client._name_device(tensor._info.device)
-    return (DL_CPU, 0) if name == "cpu" else (DL_CUDA, int(name.removeprefix("cuda:")))
-
-
-def _capsule(tensor: "Tensor", data_type: Any, is_versioned: bool, is_copied: bool) -> object:
-    device = dlpack_device(tensor)
-    return _core.dlpack_export(
-        tensor._client._core, tensor._id, device, data_type, is_versioned, is_copied
-    )
+def dlpack_device(client: "Client", device: str) -> tuple[int, int]:
+    if device == "cpu":
+        return DL_CPU, 0
+    return DL_CUDA, int(client._name_device(device).removeprefix("cuda:"))
 
 
 def to_capsule(
@@ -89,30 +94,44 @@ def to_capsule(
         raise InvalidArgument("the stream 0 is ambiguous in DLPack: use 1 or 2")
     data_type = SPELLINGS[tensor.dtype].dlpack
     if not data_type:
-        raise _refuse_dtype(tensor, "DLPack")
+        raise _refuse_dtype(tensor.dtype, "DLPack")
 
     target = None
-    if device is not None and tuple(device) != dlpack_device(tensor):
+    if device is not None and tuple(device) != tensor.__dlpack_device__():
         if device[0] not in (DL_CPU, DL_CUDA) or copy is False:
             raise NotExportable(f"the tensor is on {tensor.device}, not on DLPack's {device}")
         target, copy = "cpu" if device[0] == DL_CPU else f"cuda:{device[1]}", True
     if copy:
         tensor = tensor._client.put(tensor, device=target, copy=True)
-    _refuse_lazy(tensor, "DLPack")
-    return _capsule(tensor, data_type, max_version is not None and max_version[0] >= 1, bool(copy))
+    _refuse_lazy(tensor._info, "DLPack")
+    is_versioned = max_version is not None and max_version[0] >= 1
+    place = tensor.__dlpack_device__()
+    return _core.dlpack_export(
+        tensor._client._core, tensor._id, place, data_type, is_versioned, bool(copy)
+    )
 
 
-def to_torch(tensor: "Tensor") -> Any:
-    """The rarer dtypes go as integers: more releases of PyTorch have them than import them."""
+@functools.cache
+def _way_to_torch(name: str, itemsize: int) -> tuple[Any, tuple[int, int, int], Any]:
+    """PyTorch, the type to export, and the dtype to view that as, if it is another.
+
+    The rarer dtypes go as integers: more releases of PyTorch have them than import them.
+    """
     torch = importlib.import_module("torch")
-    info, spelling = tensor._info, SPELLINGS[tensor.dtype]
-    dtype = getattr(torch, info.dtype, None)
-    if dtype is None:
-        raise NotExportable(f"PyTorch {torch.__version__} has no {info.dtype}")
+    if not hasattr(torch, name):
+        raise NotExportable(f"PyTorch {torch.__version__} has no {name}")
+    spelling = SPELLINGS[name]
+    if spelling.dlpack and (spelling.buffer or name == "bfloat16"):
+        return torch, spelling.dlpack, None
+    return torch, _spell_as_integer(itemsize).dlpack, getattr(torch, name)
 
-    data_type = spelling.dlpack if spelling.buffer else _spell_as_integer(tensor).dlpack
-    result = torch.from_dlpack(_capsule(tensor, data_type, False, False))
-    if result.dtype != dtype:
+
+def to_torch(client: "Client", handle: int, info: "Info") -> Any:
+    torch, data_type, dtype = _way_to_torch(info.dtype, info.itemsize)
+    place = dlpack_device(client, info.device)
+    capsule = _core.dlpack_export(client._core, handle, place, data_type, False, False)
+    result = torch.from_dlpack(capsule)
+    if dtype is not None:
         result = result.view(dtype)
     if info.conjugate:
         result = result.conj()
@@ -122,9 +141,9 @@ def to_torch(tensor: "Tensor") -> Any:
 def to_interface(tensor: "Tensor") -> tuple[_core.Memory, dict[str, Any]]:
     """Gives the mapping too, which the caller must keep."""
     info, kind = tensor._info, SPELLINGS[tensor.dtype].interface
-    _refuse_lazy(tensor, "__cuda_array_interface__")
+    _refuse_lazy(info, "__cuda_array_interface__")
     if not kind:
-        raise _refuse_dtype(tensor, "__cuda_array_interface__")
+        raise _refuse_dtype(info.dtype, "__cuda_array_interface__")
 
     memory = _core.map(tensor._client._core, tensor._id, "B")
     return memory, {

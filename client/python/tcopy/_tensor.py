@@ -171,11 +171,11 @@ class Tensor(_core.Exporter):
 
     def numpy(self) -> Any:
         """The same memory as a NumPy array. bfloat16 and float8 need the package ml_dtypes."""
-        return _export.to_numpy(self)
+        return _export.to_numpy(self._client, self._id, self._info)
 
     def torch(self) -> Any:
         """The same memory as a PyTorch tensor. Writing to a read-only one faults."""
-        return _export.to_torch(self)
+        return _export.to_torch(self._client, self._id, self._info)
 
     def ipc_handle(self) -> tuple[bytes, int]:
         """The 64 bytes for cudaIpcOpenMemHandle, and the first element's offset in bytes.
@@ -235,7 +235,7 @@ class Tensor(_core.Exporter):
         return _export.to_capsule(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _export.dlpack_device(self)
+        return _export.dlpack_device(self._client, self._info.device)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.numpy()
@@ -277,7 +277,7 @@ class Tensor(_core.Exporter):
     def _info(self) -> Info:
         handle = self._id
         if not self._described:
-            self._described = Info(*_core.describe(self._client._core, handle))
+            self._described = Info._make(_core.describe(self._client._core, handle))
         return self._described
 
     def _view(

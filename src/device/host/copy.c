@@ -5,8 +5,6 @@
 #include "src/device/host/processor.h"
 #include "src/device/host/transpose.h"
 
-/* A smaller copy is over before a sleeping thread can join in. */
-#define PARALLEL_BYTES (1 * MIB)
 #define CHUNK_BYTES (4 * MIB)
 
 /* A larger result would not stay in the cache, so reading its lines in first is wasted. */
@@ -116,7 +114,7 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 {
 	int64_t dst_size = dtype_size(plan->dst.dtype);
 	int64_t src_size = dtype_size(plan->src.dtype);
-	int64_t n_bytes = plan->n_elements * MAX(dst_size, src_size);
+	int64_t n_bytes = plan_bytes(plan);
 	struct job job;
 
 	job.recipe = (struct recipe){
@@ -126,13 +124,13 @@ void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
 		.habits = habits,
 		.is_large = n_bytes >= STREAM_BYTES,
 		.streams = n_bytes >= STREAM_BYTES && habits.streams_rows,
-		.prefetches = n_bytes >= PARALLEL_BYTES,
+		.prefetches = n_bytes >= HOST_PARALLEL_BYTES,
 	};
 	if (plan_converts(plan)) {
 		conversion_init(&job.conversion, plan, kernels);
 		job.recipe.conversion = &job.conversion;
 	}
-	if (n_bytes >= PARALLEL_BYTES) {
+	if (n_bytes >= HOST_PARALLEL_BYTES) {
 		chunks_init(&job.chunks, plan,
 		            MIN(CHUNK_BYTES, n_bytes / 4 / thread_pool_size(pool)));
 		thread_pool_run(pool, job.chunks.count, copy_chunk, &job);

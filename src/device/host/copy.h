@@ -5,6 +5,9 @@
 #include "src/copy/plan.h"
 #include "src/device/host/kernels.h"
 
+/* A smaller copy is over before a sleeping thread can join in. */
+#define HOST_PARALLEL_BYTES (1 * MIB)
+
 /* On return every thread and process sees the result. Small copies leave the pool alone. */
 void host_copy_on_pool(struct thread_pool *pool, const struct plan *plan);
 

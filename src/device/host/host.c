@@ -10,6 +10,7 @@
 
 /* Memory bandwidth gives out before the cores of a large machine do. */
 #define DEFAULT_MAX_THREADS 8
+#define SHARE_BYTES (128 * KIB)
 
 struct host_device {
 	struct device device;
@@ -21,6 +22,12 @@ struct sweep {
 	char *start;
 	uint64_t n_bytes;
 	atomic_int failure; /* an errno */
+};
+
+/* Moves that the pool makes in @count parts. */
+struct shares {
+	const struct host_move *moves;
+	int64_t n_moves, count;
 };
 
 static struct thread_pool *pool_of(struct device *device)
@@ -104,6 +111,32 @@ static int host_zero(struct stream *stream, uintptr_t address, uint64_t n_bytes,
 void host_copy(const struct plan *plan)
 {
 	host_copy_on_pool(pool_of(plan->dst.device), plan);
+}
+
+/* The first lines of a move come too late for the processor's own prefetcher. */
+static void move_share(void *context, int64_t index)
+{
+	const struct shares *shares = context;
+	const struct host_move *end = shares->moves + shares->n_moves * (index + 1) / shares->count;
+
+	for (const struct host_move *move = shares->moves + shares->n_moves * index / shares->count;
+	     move < end; move++) {
+		if (move + 1 < end) {
+			__builtin_prefetch(move[1].src);
+			__builtin_prefetch(move[1].dst);
+		}
+		memcpy(move->dst, move->src, move->n_bytes);
+	}
+}
+
+void host_move_all(struct device *device, const struct host_move *moves, size_t n_moves,
+                   int64_t n_bytes)
+{
+	struct shares shares = { moves, (int64_t)n_moves, 1 };
+
+	if (n_bytes >= HOST_PARALLEL_BYTES)
+		shares.count = MIN(shares.n_moves, n_bytes / SHARE_BYTES);
+	thread_pool_run(pool_of(device), shares.count, move_share, &shares);
 }
 
 static int host_stream_copy(struct stream *stream UNUSED, const struct plan *plan,

@@ -1,0 +1,78 @@
+#include "daemon/work/moves.h"
+
+#include <stdlib.h>
+
+#include "daemon/id.h"
+
+/* A larger copy fills the threads by itself. */
+#define MOVE_MAX_BYTES (MIB / 2)
+
+int moves_init(struct moves *moves, size_t max_count, struct error *error)
+{
+	*moves = (struct moves){ .walk = id_next() };
+	moves->list = reallocarray(NULL, MAX(max_count, 1), sizeof(*moves->list));
+	return moves->list ? 0 : error_no_memory(error);
+}
+
+void moves_deinit(struct moves *moves)
+{
+	free(moves->list);
+}
+
+static bool are_alike(const struct tensor *a, const struct tensor *b)
+{
+	if (a->storage->heap->device != b->storage->heap->device ||
+	    a->layout.dtype != b->layout.dtype || a->layout.flags != b->layout.flags ||
+	    a->layout.rank != b->layout.rank)
+		return false;
+
+	for (unsigned i = 0; i < 2U * a->layout.rank; i++)
+		if (a->dims[i] != b->dims[i])
+			return false;
+	return true;
+}
+
+/* A storage's tally counts the moves that write it. */
+static bool claim(const struct moves *moves, struct storage *dst, struct storage *src)
+{
+	if (!tally_visit(&dst->tally, moves->walk))
+		return false;
+
+	dst->tally.n_refs++;
+	tally_visit(&src->tally, moves->walk);
+	return src->tally.n_refs == 0;
+}
+
+static char *first_byte(const struct tensor *tensor)
+{
+	return (char *)range_address(tensor->storage->range) +
+	       tensor->layout.offset * dtype_size(tensor->layout.dtype);
+}
+
+bool moves_add(struct moves *moves, const struct tensor *dst, const struct tensor *src)
+{
+	int64_t n_bytes = layout_row_major_bytes(&dst->layout, dst->dims);
+	struct device *device = dst->storage->heap->device;
+
+	if (n_bytes == 0 || n_bytes > MOVE_MAX_BYTES || !device_is_host(device) ||
+	    !are_alike(dst, src) || !claim(moves, dst->storage, src->storage))
+		return false;
+
+	moves->list[moves->count++] = (struct host_move){ first_byte(dst), first_byte(src),
+		                                          n_bytes };
+	moves->n_bytes += n_bytes;
+	moves->host = device;
+	return true;
+}
+
+bool moves_run(struct moves *moves, int64_t turn_bytes)
+{
+	size_t first = moves->n_done;
+	int64_t n_bytes = 0;
+
+	while (moves->n_done < moves->count && n_bytes < turn_bytes)
+		n_bytes += moves->list[moves->n_done++].n_bytes;
+	if (n_bytes > 0)
+		host_move_all(moves->host, moves->list + first, moves->n_done - first, n_bytes);
+	return moves->n_done < moves->count;
+}
