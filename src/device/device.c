@@ -70,12 +70,18 @@ struct text device_ordinal_text(int ordinal)
 
 struct text device_id_text(const struct device_id *id)
 {
+	static const char digits[] = "0123456789abcdef";
 	struct text text = { "GPU" };
+	char *next = text.chars + strlen(text.chars);
 
 	if (device_id_is_host(id))
 		return (struct text){ "cpu" };
-	for (size_t i = 0; i < sizeof(id->bytes); i++)
-		text_append(&text, "%s%02x", dash_precedes(i) ? "-" : "", id->bytes[i]);
+	for (size_t i = 0; i < sizeof(id->bytes); i++) {
+		if (dash_precedes(i))
+			*next++ = '-';
+		*next++ = digits[id->bytes[i] / 16];
+		*next++ = digits[id->bytes[i] % 16];
+	}
 	return text;
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -78,10 +77,7 @@ class Bundle(Mapping[str, Tensor]):
         With `parameters` they are Parameters without gradients, so that tied keys stay one object
         in the model too.
         """
-        if not parameters:
-            return self._convert(_export.to_torch)
-        parameter = importlib.import_module("torch").nn.Parameter
-        return self._convert(lambda *held: parameter(_export.to_torch(*held), requires_grad=False))
+        return self._convert(_export.to_parameter if parameters else _export.to_torch)
 
     def numpy(self) -> dict[str, Any]:
         """The same memory as NumPy arrays."""
@@ -142,14 +138,19 @@ class Bundle(Mapping[str, Tensor]):
     def _check(self) -> None:
         _ = self._core
 
-    def _convert(self, export: Callable[[Client, int, Info], Any]) -> dict[str, Any]:
+    def _convert(self, prepare: Callable[[Client, Info], _export.Export]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""
-        _held, client, connection = self._core, self._client, self._client._core
-        by_elements: dict[object, Any] = {}
+        bundle, connection = self._core, self._client._core
+        exports: dict[bytes, _export.Export] = {}
+        by_elements: dict[bytes, Any] = {}
         arrays = {}
-        for key, handle in self._ids.items():
-            fields = _core.describe(connection, handle)
-            if (array := by_elements.get(fields)) is None:
-                array = by_elements[fields] = export(client, handle, Info._make(fields))
-            arrays[key] = array
+        marks = _core.bundle_marks(connection, bundle)
+        for (key, handle), (kind, elements) in zip(self._ids.items(), marks, strict=True):
+            if kind not in exports:
+                exports[kind] = prepare(
+                    self._client, Info._make(_core.describe(connection, handle))
+                )
+            if elements not in by_elements:
+                by_elements[elements] = exports[kind](handle)
+            arrays[key] = by_elements[elements]
         return arrays

@@ -1,11 +1,13 @@
 """A Tensor as other libraries' arrays. Each export holds a mapping, and so its memory.
 
-What a Bundle exports by the thousand takes a bare handle and its Info, to save making Tensors.
+A Bundle exports thousands, so what depends only on a tensor's dtype, device and flags is worked out
+apart, as an Export.
 """
 
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _core
@@ -16,6 +18,8 @@ from ._errors import InvalidArgument, NotExportable
 if TYPE_CHECKING:
     from ._client import Client
     from ._tensor import Info, Tensor
+
+Export = Callable[[int], Any]  # from a handle to an array
 
 _BYTE_ORDER = "<" if sys.byteorder == "little" else ">"
 
@@ -64,16 +68,15 @@ def _find_in_ml_dtypes(name: str) -> Any:
     return dtype
 
 
-def to_numpy(client: "Client", handle: int, info: "Info") -> Any:
-    import numpy
-
+def to_numpy(client: "Client", info: "Info") -> Export:
+    asarray, connection = importlib.import_module("numpy").asarray, client._core
     element_format = SPELLINGS[info.dtype].buffer
     dtype = None if element_format else _find_in_ml_dtypes(info.dtype)
     _check_on_host(info, "NumPy")
-    if dtype is None:
-        return numpy.asarray(_core.map(client._core, handle, element_format))
-    memory = _core.map(client._core, handle, _spell_as_integer(info.itemsize).buffer)
-    return numpy.asarray(memory).view(dtype)
+    if element_format:
+        return lambda handle: asarray(_core.map(connection, handle, element_format))
+    integers = _spell_as_integer(info.itemsize).buffer
+    return lambda handle: asarray(_core.map(connection, handle, integers)).view(dtype)
 
 
 def dlpack_device(client: "Client", device: str) -> tuple[int, int]:
@@ -126,16 +129,25 @@ def _way_to_torch(name: str, itemsize: int) -> tuple[Any, tuple[int, int, int], 
     return torch, _spell_as_integer(itemsize).dlpack, getattr(torch, name)
 
 
-def to_torch(client: "Client", handle: int, info: "Info") -> Any:
+def to_torch(client: "Client", info: "Info") -> Export:
     torch, data_type, dtype = _way_to_torch(info.dtype, info.itemsize)
-    place = dlpack_device(client, info.device)
-    capsule = _core.dlpack_export(client._core, handle, place, data_type, False, False)
-    result = torch.from_dlpack(capsule)
-    if dtype is not None:
-        result = result.view(dtype)
-    if info.conjugate:
-        result = result.conj()
-    return torch._neg_view(result) if info.negate else result
+    connection, place = client._core, dlpack_device(client, info.device)
+
+    def export(handle: int) -> Any:
+        capsule = _core.dlpack_export(connection, handle, place, data_type, False, False)
+        return torch.from_dlpack(capsule)
+
+    def export_and_adjust(handle: int) -> Any:
+        result = export(handle) if dtype is None else export(handle).view(dtype)
+        result = result.conj() if info.conjugate else result
+        return torch._neg_view(result) if info.negate else result
+
+    return export_and_adjust if dtype is not None or info.conjugate or info.negate else export
+
+
+def to_parameter(client: "Client", info: "Info") -> Export:
+    parameter, export = importlib.import_module("torch").nn.Parameter, to_torch(client, info)
+    return lambda handle: parameter(export(handle), requires_grad=False)
 
 
 def to_interface(tensor: "Tensor") -> tuple[_core.Memory, dict[str, Any]]:
