@@ -3,7 +3,7 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) -I$(top_srcdir)/client/include \
 	$(EVENT_CFLAGS) $(PROTOBUF_CFLAGS) $(JANSSON_CFLAGS) $(CHECK_CFLAGS) $(CUDA_CFLAGS)
-AM_CFLAGS = -std=c17 -pthread $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
+AM_CFLAGS = -std=c17 -pthread -fno-semantic-interposition $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(WARNINGS)
 
 FILL_TEMPLATE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@bindir[@]|$(bindir)|' \

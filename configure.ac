@@ -57,8 +57,9 @@ AM_CONDITIONAL([WITH_PYTHON], [test "$have_python" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
-AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror" CUDA_WARNINGS="-Xptxas --warning-as-error"])
 AC_SUBST([WARNINGS])
+AC_SUBST([CUDA_WARNINGS])
 
 AC_ARG_WITH([systemdunitdir],
 	[AS_HELP_STRING([--with-systemdunitdir=DIR], [where the system's units go @<:@PREFIX/lib/systemd/system@:>@])],

@@ -55,8 +55,8 @@ static void verify(const char *name, tcopy_tensor tensor, tcopy_dtype dtype, boo
 	for (int64_t i = 0; i < count; i++) {
 		uint32_t expected = transposed ? value_at(i, i + 1) : value_at(i + 1, i);
 
-		if (dtype == TCOPY_BFLOAT16)
-			expected = float32_from_bfloat16(bfloat16_from_float32(expected));
+		expected = scalar_to_float32(scalar_type_of((enum dtype)dtype, false, false),
+		                             scalar_from_float32((enum dtype)dtype, expected));
 		if (found[i] != expected)
 			errx(EXIT_FAILURE, "%s gave a wrong value in row %ld", name, (long)i + 1);
 	}
@@ -127,6 +127,7 @@ static void measure_tcopy_copies(void)
 	measure_within("dense.tcopy", gpu, TCOPY_FLOAT32, false);
 	measure_within("transpose.tcopy", gpu, TCOPY_FLOAT32, true);
 	measure_within("to-bfloat16.tcopy", gpu, TCOPY_BFLOAT16, false);
+	measure_within("to-float8.tcopy", gpu, TCOPY_FLOAT8_E4M3FN, false);
 	measure_within("transpose-to-bfloat16.tcopy", gpu, TCOPY_BFLOAT16, true);
 	check(tcopy_delete_all(client));
 }

@@ -53,6 +53,7 @@ def measure_all(device: str, side: int) -> None:
     measure_copy("dense", same, source)
     measure_copy("transpose", same, source.t())
     measure_copy("to-bfloat16", narrow, source)
+    measure_copy("to-float8", torch.empty_like(source, dtype=torch.float8_e4m3fn), source)
     measure_copy("transpose-to-bfloat16", narrow, source.t())
     measure_copy("to-gpu-pinned", same, pinned)
     measure_copy("from-gpu-pinned", pinned, source)

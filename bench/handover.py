@@ -5,6 +5,7 @@ came, has read the last element of each, has dropped them, and has answered with
 """
 
 import contextlib
+import ctypes
 import statistics
 import sys
 import time
@@ -19,32 +20,41 @@ from measure import ROUNDS, SETTLE_SECONDS, THREADS, Row, daemon, take_turns
 import tcopy
 
 N_TENSORS = 300
+NEW_PROCESSES = 3
 SMALL_ELEMENTS = (1 << 20) // 4
 LARGE_ELEMENTS = (256 << 20) // 4
 
 Send = Callable[[object, float], None]
 
 
+def last_of(tensor: Any) -> float:
+    """Indexing a PyTorch tensor takes longer than handing one over in a bundle does."""
+    tensor = tensor.torch() if isinstance(tensor, tcopy.Tensor) else tensor
+    if tensor.is_cuda:
+        return float(tensor[-1])
+    return ctypes.c_float.from_address(tensor.data_ptr() + tensor.nbytes - 4).value
+
+
 def sum_of_lasts(message: Any) -> float:
     if isinstance(message, tcopy.Bundle):
         message = message.torch()
-    tensors = message.values() if isinstance(message, dict) else [message]
-    return sum(float((t.torch() if isinstance(t, tcopy.Tensor) else t)[-1]) for t in tensors)
+    return sum(map(last_of, message.values() if isinstance(message, dict) else [message]))
 
 
-def receive(pipe: Connection) -> None:
+def receive(pipe: Connection, device: str) -> None:
     torch.set_num_threads(THREADS)
+    last_of(torch.zeros(1, device=device))
     with contextlib.suppress(EOFError):
         while True:
             pipe.send(sum_of_lasts(pipe.recv()))
 
 
 @contextlib.contextmanager
-def receiver() -> Iterator[Send]:
+def receiver(device: str = "cpu") -> Iterator[Send]:
     """Gives a function that hands a message over, and checks the answer."""
     context = torch.multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=receive, args=(theirs,))
+    process = context.Process(target=receive, args=(theirs, device))
     process.start()
     theirs.close()
 
@@ -114,7 +124,25 @@ def new(send: Send) -> Iterator[Row]:
         yield Row(f"A new 256 MiB tensor, {title}", ours, theirs, target)
 
 
+def first_opening(client: tcopy.Client, device: str) -> Row:
+    """Each round has a new receiver, which has started its device but has not connected."""
+    theirs, total = numbered(device)
+    ours = client.bundle(theirs)
+    for tensor in theirs.values():
+        tensor.share_memory_()
+
+    def time_both() -> tuple[float, float]:
+        with receiver(device) as send:
+            return seconds_of(lambda: send(ours, total)), seconds_of(lambda: send(theirs, total))
+
+    times = zip(*(time_both() for _ in range(NEW_PROCESSES)), strict=True)
+    our_time, their_time = map(statistics.median, times)
+    return Row("300 shared tensors, to a new process", our_time, their_time)
+
+
 def handovers() -> Iterator[Row]:
     with receiver() as send:
         yield from shared(send)
         yield from new(send)
+    with daemon() as client:
+        yield first_opening(client, "cpu")

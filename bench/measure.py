@@ -25,6 +25,7 @@ class Row:
     theirs: float
     target: float | None = None
     n_bytes: int = 0  # read plus written, if the times are better shown as rates
+    is_size: bool = False  # then the two are bytes
 
     @property
     def ratio(self) -> float:
@@ -34,10 +35,12 @@ class Row:
     def is_missed(self) -> bool:
         return self.target is not None and self.ratio < self.target
 
-    def show(self, seconds: float) -> str:
+    def show(self, value: float) -> str:
+        if self.is_size:
+            return f"{value / 2**20:.0f} MiB"
         if self.n_bytes:
-            return f"{self.n_bytes / seconds / 1e9:.1f} GB/s"
-        return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+            return f"{self.n_bytes / value / 1e9:.1f} GB/s"
+        return f"{value * 1e6:.1f} µs" if value < 1e-3 else f"{value * 1e3:.2f} ms"
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ src_libcore_la_SOURCES = \
 	src/copy/plan.c src/copy/plan.h \
 	src/copy/schedule.c src/copy/schedule.h \
 	src/device/device.c src/device/device.h \
+	src/device/move.h \
 	src/device/pattern.c src/device/pattern.h \
 	src/tensor/dtype.c src/tensor/dtype.h \
 	src/tensor/layout.c src/tensor/layout.h \

@@ -5,6 +5,9 @@
 #include "daemon/server/server.h"
 #include "proto/arena.h"
 
+/* On the wire, without its key: some twenty fields, and two numbers for each dimension. */
+#define ENTRY_MAX_BYTES(rank) (160 + 20 * (rank))
+
 struct entry_message {
 	Tcopy__Bundle__Entry entry;
 	struct tensor_message tensor;
@@ -108,7 +111,8 @@ static int fill_entries(Tcopy__Bundle *part, struct arena *arena, struct handles
 		messages[i].entry.key = wire_from_string(entry->key);
 		messages[i].entry.tensor = &messages[i].tensor.tensor;
 		part->entries[part->n_entries++] = &messages[i].entry;
-		*room -= (int64_t)protobuf_c_message_get_packed_size(&messages[i].entry.base);
+		*room -= (int64_t)messages[i].entry.key.len +
+		         ENTRY_MAX_BYTES(entry->tensor->layout.rank);
 	}
 	return 0;
 }

@@ -198,6 +198,8 @@ static void advance(struct batch *batch)
 
 bool batch_is_small(const struct batch *batch)
 {
+	if (batch->moves.count > 0 && !device_is_host(batch->moves.device))
+		return false;
 	if (is_all_moves(batch))
 		return batch->moves.n_bytes <= SMALL_MOVES_BYTES;
 	return batch->n_bytes <= SMALL_BYTES - batch->moves.n_bytes;
@@ -205,8 +207,8 @@ bool batch_is_small(const struct batch *batch)
 
 void batch_run_small(struct batch *batch)
 {
-	if (is_all_moves(batch)) {
-		moves_run(&batch->moves, INT64_MAX);
+	if (batch->n_pairs > 0 && is_all_moves(batch)) {
+		host_move(batch->moves.device, batch->moves.list, batch->moves.count);
 		return;
 	}
 	for (advance(batch); batch->has_step; advance(batch))
@@ -238,10 +240,10 @@ static int take_turn(struct job *job, struct stream *stream, struct error *error
 	return has_step_for(batch, stream);
 }
 
-static int take_turn_of_moves(struct job *job, struct stream *stream UNUSED,
-                              struct error *error UNUSED)
+static int take_turn_of_moves(struct job *job, struct stream *stream, struct error *error)
 {
-	return moves_run(&CONTAINER_OF(job, struct batch, job)->moves, TURN_BYTES);
+	return moves_step(&CONTAINER_OF(job, struct batch, job)->moves, stream,
+	                  device_is_host(stream->device) ? TURN_BYTES : GIB, error);
 }
 
 /* Once a lender has gone, nobody can vouch for what was read from its memory, or written there. */

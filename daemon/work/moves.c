@@ -4,7 +4,7 @@
 
 #include "daemon/id.h"
 
-/* A larger copy fills the threads by itself. */
+/* A larger copy fills the device by itself. */
 #define MOVE_MAX_BYTES (MIB / 2)
 
 int moves_init(struct moves *moves, size_t max_count, struct error *error)
@@ -19,10 +19,15 @@ void moves_deinit(struct moves *moves)
 	free(moves->list);
 }
 
+/* Borrowed storages may overlap each other, and need their lenders checked. */
+static bool is_own_memory_on(const struct device *device, const struct tensor *tensor)
+{
+	return tensor->storage->heap->device == device && !tensor->storage->heap->key.borrowed;
+}
+
 static bool are_alike(const struct tensor *a, const struct tensor *b)
 {
-	if (a->storage->heap->device != b->storage->heap->device ||
-	    a->layout.dtype != b->layout.dtype || a->layout.flags != b->layout.flags ||
+	if (a->layout.dtype != b->layout.dtype || a->layout.flags != b->layout.flags ||
 	    a->layout.rank != b->layout.rank)
 		return false;
 
@@ -43,36 +48,39 @@ static bool claim(const struct moves *moves, struct storage *dst, struct storage
 	return src->tally.n_refs == 0;
 }
 
-static char *first_byte(const struct tensor *tensor)
+static uint64_t first_byte(const struct tensor *tensor)
 {
-	return (char *)range_address(tensor->storage->range) +
+	return range_address(tensor->storage->range) +
 	       tensor->layout.offset * dtype_size(tensor->layout.dtype);
 }
 
 bool moves_add(struct moves *moves, const struct tensor *dst, const struct tensor *src)
 {
 	int64_t n_bytes = layout_row_major_bytes(&dst->layout, dst->dims);
-	struct device *device = dst->storage->heap->device;
+	struct device *device = moves->count ? moves->device : dst->storage->heap->device;
 
-	if (n_bytes == 0 || n_bytes > MOVE_MAX_BYTES || !device_is_host(device) ||
-	    !are_alike(dst, src) || !claim(moves, dst->storage, src->storage))
+	if (n_bytes == 0 || n_bytes > MOVE_MAX_BYTES || !is_own_memory_on(device, dst) ||
+	    !is_own_memory_on(device, src) || !are_alike(dst, src) ||
+	    !claim(moves, dst->storage, src->storage))
 		return false;
 
-	moves->list[moves->count++] = (struct host_move){ first_byte(dst), first_byte(src),
-		                                          n_bytes };
+	moves->list[moves->count++] = (struct move){ first_byte(dst), first_byte(src), n_bytes };
 	moves->n_bytes += n_bytes;
-	moves->host = device;
+	moves->device = device;
 	return true;
 }
 
-bool moves_run(struct moves *moves, int64_t turn_bytes)
+int moves_step(struct moves *moves, struct stream *stream, int64_t turn_bytes, struct error *error)
 {
+	const struct device_ops *ops = stream->device->ops;
 	size_t first = moves->n_done;
-	int64_t n_bytes = 0;
+	struct error later;
 
-	while (moves->n_done < moves->count && n_bytes < turn_bytes)
-		n_bytes += moves->list[moves->n_done++].n_bytes;
-	if (n_bytes > 0)
-		host_move_all(moves->host, moves->list + first, moves->n_done - first, n_bytes);
-	return moves->n_done < moves->count;
+	while (moves->n_done < moves->count && turn_bytes > 0)
+		turn_bytes -= (int64_t)moves->list[moves->n_done++].n_bytes;
+	if (ops->move(stream, moves->list + first, moves->n_done - first, error) < 0) {
+		ops->synchronise(stream, &later);
+		return -1;
+	}
+	return ops->synchronise(stream, error) < 0 ? -1 : moves->n_done < moves->count;
 }

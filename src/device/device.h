@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "src/copy/plan.h"
+#include "src/device/move.h"
 
 #define IPC_HANDLE_BYTES 64
 /* Every segment is a multiple of this: a huge page, and the smallest block CUDA shares alone. */
@@ -108,6 +109,11 @@ struct device_ops {
 	            struct error *error);
 	/* Both sides of the plan are on the stream's device, and it has at least one element. */
 	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
+
+	/* In any order, so none may touch what another writes. The list is read before it returns.
+	 */
+	int (*move)(struct stream *stream, const struct move *moves, size_t n_moves,
+	            struct error *error);
 
 	/* GPUs only. The bytes are read before it returns. No two writes may overlap. */
 	int (*write_small)(struct stream *stream, const struct small_write *writes, size_t n_writes,

@@ -10,7 +10,8 @@ enum route {
 	N_ROUTES,
 };
 
-static const enum dtype floats[] = { DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16 };
+static const enum dtype floats[] = { DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16,
+	                             DTYPE_FLOAT8_E4M3FN };
 
 /* A destination's and a source's dtype for each set of kernels. */
 static const enum dtype pairs[][2] = {
@@ -25,6 +26,13 @@ static const enum dtype pairs[][2] = {
 	{ DTYPE_BFLOAT16, DTYPE_FLOAT16 },
 	{ DTYPE_FLOAT32, DTYPE_FLOAT16 },
 	{ DTYPE_FLOAT32, DTYPE_BFLOAT16 },
+	{ DTYPE_FLOAT32, DTYPE_FLOAT64 },
+	{ DTYPE_FLOAT32, DTYPE_INT64 },
+	{ DTYPE_FLOAT32, DTYPE_UINT8 },
+	{ DTYPE_FLOAT32, DTYPE_FLOAT8_E4M3FN },
+	{ DTYPE_BFLOAT16, DTYPE_FLOAT8_E4M3FN },
+	{ DTYPE_FLOAT8_E4M3FN, DTYPE_FLOAT32 },
+	{ DTYPE_FLOAT8_E4M3FN, DTYPE_BFLOAT16 },
 };
 
 static struct random generator = { 1 };
@@ -117,7 +125,7 @@ TEST_LOOP(random_copies_equal_the_reference, N_ROUTES)
 
 TEST(transposes_are_right_at_every_edge_of_a_tile)
 {
-	static const int64_t shapes[][2] = { { 16, 16 }, { 80, 144 }, { 65, 127 },
+	static const int64_t shapes[][2] = { { 16, 16 }, { 80, 144 }, { 272, 160 }, { 65, 127 },
 		                             { 32, 67 }, { 2, 700 },  { 700, 3 } };
 
 	start(2 * MIB);
@@ -176,7 +184,7 @@ TEST(every_16_bit_value_converts_as_on_the_host)
 	start(2 * MIB);
 	for (size_t from = 1; from < ARRAY_SIZE(floats); from++) {
 		/* An offset of 1 on one side rules out the vector kernel. */
-		for (int64_t i = 0; i < 6; i++) {
+		for (int64_t i = 0; i < 2 * (int64_t)ARRAY_SIZE(floats); i++) {
 			struct sample sample =
 				sample_of(row(floats[i / 2], i % 2, ARRAY_SIZE(values)),
 			                  row(floats[from], 0, ARRAY_SIZE(values)));

@@ -68,6 +68,38 @@ TEST(a_thousand_small_writes_take_few_launches_and_no_transfer)
 	finish();
 }
 
+TEST(a_thousand_moves_take_one_launch_at_any_alignment)
+{
+	static uint8_t expected[1000][2048], values[1000][2048], found[1000][2048];
+	static struct move moves[ARRAY_SIZE(expected)];
+	struct random random = { 3 };
+	struct memory to, source;
+	uint64_t n_launches;
+
+	fixture_start();
+	to = fixture_allocate(sizeof(values), SHARING_DEFAULT);
+	source = fixture_allocate(sizeof(values), SHARING_DEFAULT);
+	random_fill(&random, values, sizeof(values));
+	fixture_write(source.address, values, sizeof(values));
+	fixture_write(to.address, expected, sizeof(expected));
+	for (size_t i = 0; i < ARRAY_SIZE(moves); i++) {
+		size_t at = i % 17, from = i % 5 * 4, n_bytes = 1 + 2 * i;
+
+		moves[i] = (struct move){ to.address + i * sizeof(values[0]) + at,
+			                  source.address + i * sizeof(values[0]) + from, n_bytes };
+		memcpy(&expected[i][at], &values[i][from], n_bytes);
+	}
+	n_launches = standin_count("cuLaunchKernel");
+	ck_assert_done(ops->move(stream, moves, ARRAY_SIZE(moves), &error), error);
+	ck_assert_done(ops->synchronise(stream, &error), error);
+
+	ck_assert_uint_eq(standin_count("cuLaunchKernel") - n_launches, 1);
+	fixture_read(found, to.address, sizeof(found));
+	ck_assert(memcmp(found, expected, sizeof(found)) == 0);
+	ops->release(&to);
+	ops->release(&source);
+}
+
 TEST(dense_pinned_memory_takes_one_transfer_on_any_gpu)
 {
 	start(PLACE_SECOND_VMM, PLACE_PINNED, 3 * STAGING_BYTES);

@@ -40,7 +40,8 @@ gpu-bundle: all
 	$(BUNDLE_LINK) $@/bin/service.test $(tests_service_service_test_OBJECTS) $(BUNDLE_TEST_LIBS)
 	$(INSTALL) -s bin/gpu-probe bin/ipc-exchange bin/runtime-ipc $@/bin
 	$(INSTALL_SCRIPT) $(top_srcdir)/tests/gpu/probes/runtime-ipc.sh $@/bin
-	$(INSTALL_DATA) $(top_srcdir)/tests/gpu/python/*.py $(top_srcdir)/bench/gpu_torch.py $@/python
+	$(INSTALL_DATA) $(top_srcdir)/tests/gpu/python/*.py $(top_srcdir)/bench/gpu_*.py \
+		$(top_srcdir)/bench/handover.py $(top_srcdir)/bench/measure.py $@/python
 if WITH_PYTHON
 	$(MKDIR_P) $@/python/tcopy/bin
 	ln -s ../../../bin/tcopyctl ../../../bin/tcopyd $@/python/tcopy/bin

@@ -95,7 +95,7 @@ class Bundle(unittest.TestCase):
 
         self.assertEqual(set(steps), {"info", *listed})
         for name, step in steps.items():
-            skips = step["part"] in NEEDS_RUNTIME or name == "bench-torch"
+            skips = step["part"] in NEEDS_RUNTIME or name in ("bench-torch", "bench-open")
             self.assertEqual(step["result"], "skip" if skips else "pass", step)
             self.assertNotIn("figures", step)
         for report in reports:

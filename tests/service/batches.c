@@ -138,3 +138,41 @@ TEST(the_last_of_many_writes_to_one_tensor_wins)
 	ck_assert_ok(tcopy_copy_many(rig.client, pairs, 4, NULL));
 	ck_assert_floats(head, 7, 8);
 }
+
+/* Enough bytes to be shared among threads. Some rounds chain, repeat or swap their pairs. */
+TEST_LOOP(small_dense_pairs_give_what_one_after_another_would, 4)
+{
+	enum {
+		N_TENSORS = 64,
+		N_PAIRS = N_TENSORS / 2,
+		LENGTH = 20001
+	};
+	static float values[N_TENSORS][LENGTH], found[LENGTH];
+	tcopy_array array = rig_array(found, TCOPY_FLOAT32, SHAPE(LENGTH));
+	tcopy_tensor tensors[N_TENSORS];
+	tcopy_pair pairs[N_PAIRS];
+
+	for (int i = 0; i < N_TENSORS; i++) {
+		for (int j = 0; j < LENGTH; j++)
+			found[j] = values[i][j] = (float)(i * LENGTH + j);
+		tensors[i] = rig_view(rig.client,
+		                      rig_create(rig.client, TCOPY_FLOAT32, SHAPE(LENGTH + 3)),
+		                      SHAPE(LENGTH), NULL, i % 4);
+		ck_assert_ok(tcopy_write(rig.client, tensors[i], &array, NULL));
+	}
+	for (int i = 0; i < N_PAIRS; i++) {
+		bool is_last = i == N_PAIRS - 1;
+		int to = is_last && _i == 1 ? 0 : is_last && _i == 2 ? 1 : 2 * i;
+		int from = is_last && _i == 3 ? 2 * i - 2 : 2 * i + 1;
+
+		pairs[i] = (tcopy_pair){ .destination.tensor = tensors[to],
+			                 .source.tensor = tensors[from] };
+		memcpy(values[to], values[from], sizeof(values[to]));
+	}
+	ck_assert_ok(tcopy_copy_many(rig.client, pairs, N_PAIRS, NULL));
+
+	for (int i = 0; i < N_TENSORS; i++) {
+		ck_assert_ok(tcopy_read(rig.client, &array, tensors[i], NULL));
+		ck_assert_msg(memcmp(found, values[i], sizeof(found)) == 0, "tensor %d", i);
+	}
+}

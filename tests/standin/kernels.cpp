@@ -3,6 +3,8 @@
  * they all wait on one stack, and go on in reverse order once the last has arrived. That needs no
  * context switch, which sanitizers dislike, but allows only one barrier in a kernel.
  */
+#include <string.h>
+
 #include "tests/standin/shim.h"
 
 #include "src/device/cuda/kernels.cu" // NOLINT(bugprone-suspicious-include)
@@ -31,6 +33,8 @@ static void start_remaining_threads()
 		threadIdx.x = run.n_started++;
 		if (run.launch->kernel == CPU_KERNEL_SMALL)
 			write_small(run.launch->small);
+		else if (run.launch->kernel == CPU_KERNEL_MOVE)
+			make_move(run.launch->moves);
 		else
 			kernels[run.launch->kernel].function(run.launch->arguments);
 	}
@@ -79,6 +83,8 @@ int cpu_kernel_find(const char *name)
 	for (int i = 0; i < KERNEL_COUNT; i++)
 		if (strcmp(kernels[i].name, name) == 0)
 			return i;
+	if (strcmp(name, KERNEL_MOVE_NAME) == 0)
+		return CPU_KERNEL_MOVE;
 	return strcmp(name, SMALL_KERNEL_NAME) == 0 ? CPU_KERNEL_SMALL : -1;
 }
 

@@ -10,9 +10,10 @@
 extern "C" {
 #endif
 
-/* The kernel for small writes comes after the copy kernels. */
+/* These come after the copy kernels. */
 #define CPU_KERNEL_SMALL KERNEL_COUNT
-#define CPU_KERNEL_COUNT (KERNEL_COUNT + 1)
+#define CPU_KERNEL_MOVE (KERNEL_COUNT + 1)
+#define CPU_KERNEL_COUNT (KERNEL_COUNT + 2)
 
 struct cpu_launch {
 	int kernel;
@@ -20,6 +21,7 @@ struct cpu_launch {
 	union {
 		struct kernel_arguments arguments;
 		struct small_arguments small;
+		uint64_t moves;
 	};
 };
 

@@ -7,7 +7,8 @@
 #define __forceinline__ inline __attribute__((always_inline))
 #define __global__ inline
 #define __grid_constant__
-#define __launch_bounds__(n_threads)
+#define __launch_bounds__(...)
+#define __noinline__
 #define __shared__ static
 
 struct alignas(8) uint2 {

@@ -292,6 +292,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 	};
 	if (kernel->launch.kernel == CPU_KERNEL_SMALL)
 		kernel->launch.small = *(const struct small_arguments *)kernelParams[0];
+	else if (kernel->launch.kernel == CPU_KERNEL_MOVE)
+		kernel->launch.moves = *(const uint64_t *)kernelParams[0];
 	else
 		kernel->launch.arguments = *(const struct kernel_arguments *)kernelParams[0];
 	return stream_queue(hStream, &kernel->work, run_kernel);

@@ -7,8 +7,8 @@ _receivers: dict[str, Any] = {}
 
 
 def receive(socket: str, token: str) -> Any:
-    from . import connect
-
     if socket not in _receivers:
+        from . import connect
+
         _receivers[socket] = connect(socket)
     return _receivers[socket].attach(token)

@@ -30,7 +30,7 @@ template <> struct word<16> { using type = uint4; };
 
 template <dtype DTYPE> using element = typename word<size_of<DTYPE>>::type;
 
-template <dtype DTYPE, unsigned N_LANES> struct packet {
+template <dtype DTYPE, unsigned N_LANES> struct alignas(size_of<DTYPE> *N_LANES) packet {
 	element<DTYPE> lanes[N_LANES];
 };
 
@@ -92,7 +92,9 @@ FUNCTION void store_any(uint64_t address, uint32_t size, uint4 bits)
 		store(address, static_cast<unsigned char>(bits.x));
 }
 
-FUNCTION uint4 convert_any(const scalar_type &to, const scalar_type &from, uint4 bits)
+/* It is too long to be repeated for each step. */
+static __device__ __noinline__ uint4 convert_any(const scalar_type &to, const scalar_type &from,
+                                                 uint4 bits)
 {
 	uint64_t low = uint64_t{ bits.y } << 32 | bits.x;
 	uint64_t high = uint64_t{ bits.w } << 32 | bits.z;
@@ -121,16 +123,24 @@ FUNCTION void store_packet(const kernel_arguments &arguments, uint64_t address,
 		store(address, value);
 }
 
-template <dtype DST, dtype SRC>
-FUNCTION element<DST> convert(const kernel_arguments &arguments, element<SRC> bits)
+#include "src/device/cuda/floats.cu" // NOLINT(bugprone-suspicious-include)
+
+template <dtype DST, dtype SRC, unsigned N_LANES>
+FUNCTION packet<DST, N_LANES> convert_packet(const kernel_arguments &arguments,
+                                             const packet<SRC, N_LANES> &from)
 {
-	if constexpr (DST == DTYPE_ANY)
-		return convert_any(arguments.dst_type, arguments.src_type, bits);
-	else if constexpr (DST == SRC)
-		return bits;
-	else
-		return scalar_from_float32(
-			DST, scalar_to_float32(scalar_type_of(SRC, false, false), bits));
+	if constexpr (DST == DTYPE_ANY) {
+		return { { convert_any(arguments.dst_type, arguments.src_type, from.lanes[0]) } };
+	} else if constexpr (DST == SRC) {
+		return from;
+	} else {
+		packet<DST, N_LANES> to;
+
+#pragma unroll
+		for (unsigned lane = 0; lane < N_LANES; lane++)
+			to.lanes[lane] = from_float32<DST>(to_float32<SRC>(from.lanes[lane]));
+		return to;
+	}
 }
 
 FUNCTION uint32_t divide(uint32_t index, const kernel_dimension &dimension)
@@ -182,17 +192,10 @@ FUNCTION void strided(const kernel_arguments &arguments)
 	}
 
 #pragma unroll
-	for (unsigned step = 0; step < KERNEL_STRIDED_STEPS; step++) {
-		if (first + step * KERNEL_THREADS < arguments.n_packets) {
-			packet<DST, N_LANES> converted;
-
-#pragma unroll
-			for (unsigned lane = 0; lane < N_LANES; lane++)
-				converted.lanes[lane] = convert<DST, SRC>(arguments,
-				                                          loaded[step].lanes[lane]);
-			store_packet(arguments, targets[step], converted);
-		}
-	}
+	for (unsigned step = 0; step < KERNEL_STRIDED_STEPS; step++)
+		if (first + step * KERNEL_THREADS < arguments.n_packets)
+			store_packet(arguments, targets[step],
+			             convert_packet<DST>(arguments, loaded[step]));
 }
 
 /*
@@ -208,12 +211,22 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 	uint32_t first_line, position;
 
       public:
-	static constexpr unsigned EDGE = KERNEL_TILE_EDGE((wider_size<DST, SRC>));
+	static constexpr unsigned EDGE = KERNEL_TILE_EDGE((wider_size<DST, SRC>), N_LANES);
 	static constexpr unsigned PACKETS_PER_LINE = EDGE / N_LANES;
 	static constexpr unsigned LINES_PER_STEP = KERNEL_THREADS / PACKETS_PER_LINE;
 	static constexpr unsigned N_STEPS = EDGE / LINES_PER_STEP;
-	/* One more bank in each line spreads a column over the banks of shared memory. */
-	static constexpr unsigned PITCH = EDGE + (size_of<DST> < 4 ? 4 / size_of<DST> : 1);
+	using cells = packet<DST, N_LANES>[EDGE][PACKETS_PER_LINE];
+
+	/*
+	 * Where an element lies in its line. Each group of lines is permuted in its own way, by
+	 * whole packets and whole banks, which spreads a column over the banks of shared memory.
+	 */
+	static __device__ __forceinline__ unsigned swizzle(unsigned line, unsigned column)
+	{
+		constexpr unsigned UNIT = N_LANES * size_of<DST> >= 4 ? N_LANES : 4 / size_of<DST>;
+
+		return column ^ (line / N_LANES * UNIT % EDGE);
+	}
 
 	__device__ __forceinline__ explicit tile(const kernel_arguments &launched)
 	    : arguments(launched), dst_inner(arguments.dst_inner), src_inner(arguments.src_inner),
@@ -227,7 +240,7 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 		              EDGE * remainder(divide(blockIdx.x, tiles[0]), tiles[1]);
 	}
 
-	__device__ __forceinline__ void read(element<DST> (*cells)[PITCH]) const
+	__device__ __forceinline__ void read(cells &shared) const
 	{
 		place start = advance(corner, src_inner, position);
 		packet<SRC, N_LANES> loaded[N_STEPS] = {};
@@ -243,14 +256,15 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 					arguments, advance(start, dst_inner, line).src);
 		}
 #pragma unroll
-		for (unsigned step = 0; step < N_STEPS; step++)
-#pragma unroll
-			for (unsigned lane = 0; lane < N_LANES; lane++)
-				cells[first_line + step * LINES_PER_STEP][position + lane] =
-					convert<DST, SRC>(arguments, loaded[step].lanes[lane]);
+		for (unsigned step = 0; step < N_STEPS; step++) {
+			uint32_t line = first_line + step * LINES_PER_STEP;
+
+			shared[line][swizzle(line, position) / N_LANES] =
+				convert_packet<DST>(arguments, loaded[step]);
+		}
 	}
 
-	__device__ __forceinline__ void write(const element<DST> (*cells)[PITCH]) const
+	__device__ __forceinline__ void write(const cells &shared) const
 	{
 		place start = advance(corner, dst_inner, position);
 
@@ -259,13 +273,15 @@ template <dtype DST, dtype SRC, unsigned N_LANES> class tile
 #pragma unroll
 		for (unsigned step = 0; step < N_STEPS; step++) {
 			uint32_t line = first_line + step * LINES_PER_STEP;
+			uint32_t at = swizzle(position, line);
 			packet<DST, N_LANES> column;
 
 			if (line >= n_src_inner)
 				return;
 #pragma unroll
 			for (unsigned lane = 0; lane < N_LANES; lane++)
-				column.lanes[lane] = cells[position + lane][line];
+				column.lanes[lane] =
+					shared[position + lane][at / N_LANES].lanes[at % N_LANES];
 			store_packet(arguments, advance(start, src_inner, line).dst, column);
 		}
 	}
@@ -275,7 +291,7 @@ template <dtype DST, dtype SRC, unsigned N_LANES = 1>
 FUNCTION void tiled(const kernel_arguments &arguments)
 {
 	using square = tile<DST, SRC, N_LANES>;
-	__shared__ element<DST> cells[square::EDGE][square::PITCH];
+	__shared__ typename square::cells cells;
 	const square mine(arguments);
 
 	mine.read(cells);
@@ -285,7 +301,11 @@ FUNCTION void tiled(const kernel_arguments &arguments)
 
 template <dtype DST, dtype SRC> FUNCTION void strided_vector(const kernel_arguments &arguments)
 {
-	strided<DST, SRC, KERNEL_VECTOR_BYTES / wider_size<DST, SRC>>(arguments);
+	/* Lanes that only pass through would still take a register each. */
+	if constexpr (DST == SRC && DST != DTYPE_ANY)
+		strided<DTYPE_COMPLEX128, DTYPE_COMPLEX128>(arguments);
+	else
+		strided<DST, SRC, KERNEL_VECTOR_BYTES / wider_size<DST, SRC>>(arguments);
 }
 
 template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_arguments &arguments)
@@ -293,9 +313,12 @@ template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_argument
 	tiled<DST, SRC, KERNEL_VECTOR_BYTES / wider_size<DST, SRC>>(arguments);
 }
 
-/* Without __grid_constant__, indexing the dimensions would copy them all to local memory. */
+/*
+ * Without __grid_constant__, indexing the dimensions would copy them all to local memory. Asking
+ * for only four blocks at once leaves enough registers that none spills.
+ */
 #define X(walk, dst, src)                                                                         \
-	extern "C" __global__ void __launch_bounds__(KERNEL_THREADS)                              \
+	extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 4)                           \
 		KERNEL_SYMBOL(walk, dst, src)(const __grid_constant__ kernel_arguments arguments) \
 	{                                                                                         \
 		::walk<DTYPE_##dst, DTYPE_##src>(arguments);                                      \
@@ -303,4 +326,5 @@ template <dtype DST, dtype SRC> FUNCTION void tiled_vector(const kernel_argument
 KERNELS(X)
 #undef X
 
+#include "src/device/cuda/move.cu"  // NOLINT(bugprone-suspicious-include)
 #include "src/device/cuda/small.cu" // NOLINT(bugprone-suspicious-include)

@@ -11,8 +11,13 @@
 #define KERNEL_VECTOR_BYTES 16
 /* The packets that each thread of a strided kernel has in flight. */
 #define KERNEL_STRIDED_STEPS 4
-/* The edge of a transpose's tile, in elements, given the size of the wider dtype. */
-#define KERNEL_TILE_EDGE(element_bytes) ((element_bytes) <= 4 ? 64U : 32U)
+/* The edge of a transpose's tile, in elements, given the wider dtype's size and a packet's lanes.
+ */
+#define KERNEL_TILE_EDGE(element_bytes, n_lanes) \
+	((n_lanes) == KERNEL_VECTOR_BYTES ? 128U : (element_bytes) <= 4 ? 64U : 32U)
+
+/* Its argument is the address of a list of struct move, each of less than 2 GiB. */
+#define KERNEL_MOVE_NAME "tcopy_move"
 
 /* In the order of enum kernel_walk. */
 #define KERNEL_WALKS(X, dst, src)   \
@@ -36,18 +41,25 @@ enum kernel_walk {
  * X(walk, destination, source). A copy that keeps its bits runs as the one here of its width, and
  * a conversion that has flags or no kernels of its own as the last.
  */
-#define KERNELS(X)                              \
-	KERNEL_WALKS(X, UINT8, UINT8)           \
-	KERNEL_WALKS(X, UINT16, UINT16)         \
-	KERNEL_WALKS(X, UINT32, UINT32)         \
-	KERNEL_WALKS(X, UINT64, UINT64)         \
-	KERNEL_WALKS(X, COMPLEX128, COMPLEX128) \
-	KERNEL_WALKS(X, FLOAT16, FLOAT32)       \
-	KERNEL_WALKS(X, FLOAT16, BFLOAT16)      \
-	KERNEL_WALKS(X, BFLOAT16, FLOAT32)      \
-	KERNEL_WALKS(X, BFLOAT16, FLOAT16)      \
-	KERNEL_WALKS(X, FLOAT32, FLOAT16)       \
-	KERNEL_WALKS(X, FLOAT32, BFLOAT16)      \
+#define KERNELS(X)                               \
+	KERNEL_WALKS(X, UINT8, UINT8)            \
+	KERNEL_WALKS(X, UINT16, UINT16)          \
+	KERNEL_WALKS(X, UINT32, UINT32)          \
+	KERNEL_WALKS(X, UINT64, UINT64)          \
+	KERNEL_WALKS(X, COMPLEX128, COMPLEX128)  \
+	KERNEL_WALKS(X, FLOAT16, FLOAT32)        \
+	KERNEL_WALKS(X, FLOAT16, BFLOAT16)       \
+	KERNEL_WALKS(X, BFLOAT16, FLOAT32)       \
+	KERNEL_WALKS(X, BFLOAT16, FLOAT16)       \
+	KERNEL_WALKS(X, FLOAT32, FLOAT16)        \
+	KERNEL_WALKS(X, FLOAT32, BFLOAT16)       \
+	KERNEL_WALKS(X, FLOAT32, FLOAT64)        \
+	KERNEL_WALKS(X, FLOAT32, INT64)          \
+	KERNEL_WALKS(X, FLOAT32, UINT8)          \
+	KERNEL_WALKS(X, FLOAT32, FLOAT8_E4M3FN)  \
+	KERNEL_WALKS(X, BFLOAT16, FLOAT8_E4M3FN) \
+	KERNEL_WALKS(X, FLOAT8_E4M3FN, FLOAT32)  \
+	KERNEL_WALKS(X, FLOAT8_E4M3FN, BFLOAT16) \
 	KERNEL_WALKS(X, ANY, ANY)
 
 #define KERNEL_SYMBOL(walk, dst, src) tcopy_##walk##_##dst##_from_##src

@@ -162,7 +162,8 @@ static void launch_transpose(struct launch *launch, const struct plan *plan)
 	vector = plan->shape[0] % n_lanes == 0 && plan->shape[inner] % n_lanes == 0 &&
 	         has_packets(plan, inner, n_lanes);
 	launch->n_blocks = launch_init(launch, plan, vector ? KERNEL_TILED_VECTOR : KERNEL_TILED, 0,
-	                               inner, KERNEL_TILE_EDGE(wider_size(plan)));
+	                               inner,
+	                               KERNEL_TILE_EDGE(wider_size(plan), vector ? n_lanes : 1));
 	launch->arguments.dst_inner = dimension_of(plan, 0, 1);
 	launch->arguments.src_inner = dimension_of(plan, inner, 1);
 }

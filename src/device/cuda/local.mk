@@ -1,5 +1,7 @@
 src_libcore_la_SOURCES += src/device/cuda/private.h src/device/cuda/probe.h
-EXTRA_DIST += src/device/cuda/kernels.cu src/device/cuda/small.cu
+kernel_sources = src/device/cuda/floats.cu src/device/cuda/kernels.cu src/device/cuda/move.cu \
+	src/device/cuda/small.cu
+EXTRA_DIST += $(kernel_sources)
 
 if WITH_CUDA
 src_libcore_la_SOURCES += \
@@ -22,12 +24,12 @@ CLEANFILES += src/device/cuda/kernels.fatbin
 src/device/cuda/module.lo: src/device/cuda/kernels.fatbin
 
 # Depends on config.status because that holds the list of GPU generations.
-src/device/cuda/kernels.fatbin: src/device/cuda/kernels.cu src/device/cuda/kernels.h \
-		src/device/cuda/small.cu src/device/cuda/small.h \
+src/device/cuda/kernels.fatbin: $(kernel_sources) src/device/cuda/kernels.h \
+		src/device/cuda/small.h src/device/move.h \
 		src/tensor/dtype.h src/tensor/scalar.h src/tensor/scalar_formats.h config.status
 	$(AM_V_GEN)$(MKDIR_P) src/device/cuda && \
 	$(NVCC) --fatbin -std=c++17 --threads 0 -Xfatbin -compress-all \
-		-Xptxas --warn-on-spills,--warn-on-local-memory-usage $(CUDA_GENCODE) $(NVCCFLAGS) \
+		-Xptxas --warn-on-spills,--warn-on-local-memory-usage $(CUDA_GENCODE) $(CUDA_WARNINGS) $(NVCCFLAGS) \
 		-I$(top_srcdir) -o $@ $(top_srcdir)/src/device/cuda/kernels.cu
 else
 src_libcore_la_SOURCES += src/device/cuda/absent.c

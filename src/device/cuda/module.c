@@ -26,6 +26,9 @@ static int find_kernels(struct gpu *gpu, struct module *module, struct error *er
 		if (gpu_call(gpu, error, cuModuleGetFunction, &module->functions[i], module->handle,
 		             names[i]) < 0)
 			return -1;
+	if (gpu_call(gpu, error, cuModuleGetFunction, &module->move, module->handle,
+	             KERNEL_MOVE_NAME) < 0)
+		return -1;
 	return gpu_call(gpu, error, cuModuleGetFunction, &module->write_small, module->handle,
 	                SMALL_KERNEL_NAME);
 }

@@ -7,7 +7,7 @@
 struct module {
 	CUmodule handle;
 	CUfunction functions[KERNEL_COUNT];
-	CUfunction write_small;
+	CUfunction move, write_small;
 };
 
 /* Sets gpu->module, unless it is set already. */

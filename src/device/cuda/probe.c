@@ -38,6 +38,7 @@ static const struct device_ops gpu_ops = {
 	.commit = gpu_zero, /* GPU memory is real from the start, but not zero */
 	.zero = gpu_zero,
 	.copy = gpu_copy,
+	.move = gpu_move,
 	.write_small = gpu_write_small,
 	.pin = gpu_pin,
 	.unpin = gpu_unpin,

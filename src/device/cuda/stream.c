@@ -227,6 +227,40 @@ int gpu_copy(struct stream *base, const struct plan *plan, struct error *error)
 	return gpu_leave(queue_copy(stream, plan, error));
 }
 
+/* The list travels through staging, so that one launch takes it all. */
+static int queue_moves(struct gpu_stream *stream, const struct move *moves, size_t n_moves,
+                       struct error *error)
+{
+	struct staging *staging = &stream->base.staging[0];
+	size_t n_bytes = n_moves * sizeof(*moves);
+	struct gpu *gpu = stream->gpu;
+
+	assert(n_bytes <= STAGING_BYTES);
+	if (n_moves == 1)
+		return gpu_call(gpu, error, cuMemcpyDtoDAsync, moves->dst, moves->src,
+		                moves->n_bytes, stream->handle);
+	if (gpu_call(gpu, error, cuEventSynchronize, stream->marks[0]) < 0)
+		return -1;
+
+	memcpy((void *)staging->host, moves, n_bytes);
+	if (gpu_call(gpu, error, cuMemcpyHtoDAsync, staging->scratch, (const void *)staging->host,
+	             n_bytes, stream->handle) < 0 ||
+	    gpu_call(gpu, error, cuLaunchKernel, gpu->module->move, (unsigned)n_moves, 1, 1,
+	             KERNEL_THREADS, 1, 1, 0, stream->handle, (void *[]){ &staging->scratch },
+	             NULL) < 0)
+		return -1;
+	return gpu_call(gpu, error, cuEventRecord, stream->marks[0], stream->handle);
+}
+
+int gpu_move(struct stream *base, const struct move *moves, size_t n_moves, struct error *error)
+{
+	struct gpu_stream *stream = stream_of(base);
+
+	if (gpu_enter(stream->gpu, error) < 0)
+		return -1;
+	return gpu_leave(queue_moves(stream, moves, n_moves, error));
+}
+
 /* Returns how many of the writes fit. */
 static unsigned pack_writes(struct small_arguments *arguments, const struct small_write *writes,
                             size_t n_writes)

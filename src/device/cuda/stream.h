@@ -11,6 +11,7 @@ int gpu_synchronise(struct stream *base, struct error *error);
 
 int gpu_zero(struct stream *base, uintptr_t address, uint64_t n_bytes, struct error *error);
 int gpu_copy(struct stream *base, const struct plan *plan, struct error *error);
+int gpu_move(struct stream *base, const struct move *moves, size_t n_moves, struct error *error);
 int gpu_write_small(struct stream *base, const struct small_write *writes, size_t n_writes,
                     struct error *error);
 

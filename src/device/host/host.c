@@ -26,7 +26,7 @@ struct sweep {
 
 /* Moves that the pool makes in @count parts. */
 struct shares {
-	const struct host_move *moves;
+	const struct move *moves;
 	int64_t n_moves, count;
 };
 
@@ -117,26 +117,35 @@ void host_copy(const struct plan *plan)
 static void move_share(void *context, int64_t index)
 {
 	const struct shares *shares = context;
-	const struct host_move *end = shares->moves + shares->n_moves * (index + 1) / shares->count;
+	const struct move *end = shares->moves + shares->n_moves * (index + 1) / shares->count;
 
-	for (const struct host_move *move = shares->moves + shares->n_moves * index / shares->count;
+	for (const struct move *move = shares->moves + shares->n_moves * index / shares->count;
 	     move < end; move++) {
 		if (move + 1 < end) {
-			__builtin_prefetch(move[1].src);
-			__builtin_prefetch(move[1].dst);
+			__builtin_prefetch((const void *)move[1].src);
+			__builtin_prefetch((const void *)move[1].dst);
 		}
-		memcpy(move->dst, move->src, move->n_bytes);
+		memcpy((void *)move->dst, (const void *)move->src, move->n_bytes);
 	}
 }
 
-void host_move_all(struct device *device, const struct host_move *moves, size_t n_moves,
-                   int64_t n_bytes)
+void host_move(struct device *device, const struct move *moves, size_t n_moves)
 {
 	struct shares shares = { moves, (int64_t)n_moves, 1 };
+	int64_t n_bytes = 0;
 
+	for (size_t i = 0; i < n_moves; i++)
+		n_bytes += (int64_t)moves[i].n_bytes;
 	if (n_bytes >= HOST_PARALLEL_BYTES)
 		shares.count = MIN(shares.n_moves, n_bytes / SHARE_BYTES);
 	thread_pool_run(pool_of(device), shares.count, move_share, &shares);
+}
+
+static int host_stream_move(struct stream *stream, const struct move *moves, size_t n_moves,
+                            struct error *error UNUSED)
+{
+	host_move(stream->device, moves, n_moves);
+	return 0;
 }
 
 static int host_stream_copy(struct stream *stream UNUSED, const struct plan *plan,
@@ -159,6 +168,7 @@ static const struct device_ops host_ops = {
 	.commit = host_commit,
 	.zero = host_zero,
 	.copy = host_stream_copy,
+	.move = host_stream_move,
 };
 
 int host_device_new(unsigned n_threads, struct device **devicep, struct error *error)

@@ -9,13 +9,5 @@ void host_device_after_fork(struct device *device);
 
 /* Runs a plan whose sides are both on the host. It is done on return, and needs no stream. */
 void host_copy(const struct plan *plan);
-
-struct host_move {
-	char *dst;
-	const char *src;
-	int64_t n_bytes;
-};
-
-/* Makes them in any order, on the pool if their total of @n_bytes is worth it. */
-void host_move_all(struct device *device, const struct host_move *moves, size_t n_moves,
-                   int64_t n_bytes);
+/* The same for the operation move. */
+void host_move(struct device *device, const struct move *moves, size_t n_moves);

@@ -59,7 +59,7 @@ static void check_kernel(const struct bench *bench, unsigned kernel, int64_t n_r
                          int64_t n_columns)
 {
 	bool any = pairs[kernel].dst == DTYPE_ANY;
-	struct copy copy = bench_prepare(bench, any ? DTYPE_FLOAT8_E4M3FN : pairs[kernel].dst,
+	struct copy copy = bench_prepare(bench, any ? DTYPE_FLOAT8_E5M2 : pairs[kernel].dst,
 	                                 any ? DTYPE_FLOAT32 : pairs[kernel].src,
 	                                 kernel % KERNEL_WALK_COUNT, n_rows, n_columns);
 
@@ -101,7 +101,8 @@ static int64_t write_inputs(const struct bench *bench, enum dtype dtype)
 	uint32_t *singles = bench->source;
 	uint16_t *halves = bench->source;
 
-	for (uint32_t i = 0; i <= n_inputs; i++) {
+	/* The other dtypes take these bits as they come. */
+	for (uint32_t i = 0; i < (n_inputs + 1) * (dtype_size(dtype) == 8 ? 4 : 1); i++) {
 		if (dtype == DTYPE_FLOAT32)
 			singles[i] = i << 16 | low_halves[i / N_HALVES % ARRAY_SIZE(low_halves)];
 		else
@@ -182,6 +183,10 @@ void probe_copy_ceiling(void)
 		{ "bfloat16-from-float32", DTYPE_BFLOAT16, DTYPE_FLOAT32, KERNEL_STRIDED_VECTOR },
 		{ "float16-from-float32", DTYPE_FLOAT16, DTYPE_FLOAT32, KERNEL_STRIDED_VECTOR },
 		{ "float32-from-float16", DTYPE_FLOAT32, DTYPE_FLOAT16, KERNEL_STRIDED_VECTOR },
+		{ "e4m3fn-from-bfloat16", DTYPE_FLOAT8_E4M3FN, DTYPE_BFLOAT16,
+		  KERNEL_STRIDED_VECTOR },
+		{ "bfloat16-from-e4m3fn", DTYPE_BFLOAT16, DTYPE_FLOAT8_E4M3FN,
+		  KERNEL_STRIDED_VECTOR },
 		{ "transpose-uint8", DTYPE_UINT8, DTYPE_UINT8, KERNEL_TILED_VECTOR },
 		{ "transpose-float16", DTYPE_FLOAT16, DTYPE_FLOAT16, KERNEL_TILED_VECTOR },
 		{ "transpose-float32", DTYPE_FLOAT32, DTYPE_FLOAT32, KERNEL_TILED_VECTOR },

@@ -56,6 +56,7 @@ const struct step steps[] = {
 	{ "bench", "bench-tcopy", WITH_DAEMON "gpu-bench", 60, false, NULL },
 	{ "bench", "bench-model", WITH_DAEMON "gpu-model", 60, false, NULL },
 	PYTHON("bench", "bench-torch", SCRIPT("gpu_torch.py")),
+	PYTHON("bench", "bench-open", WITH_DAEMON SCRIPT("gpu_open.py")),
 
 	{ "interop", "runtime-ipc", WITH_DAEMON "sh \"$BUNDLE\"/bin/runtime-ipc.sh", 30, true,
 	  NULL },
