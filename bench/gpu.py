@@ -12,7 +12,7 @@ import tcopy
 GIB = 1 << 30
 KERNEL_CASES = "transpose", "to-bfloat16", "to-float8", "transpose-to-bfloat16"
 
-# tcopy's case, the peer's figure, and the least ratio.
+# tcopy's case, the peer's figure, and the least ratio. The put is made from C.
 TARGETS = [
     ("dense", "dense.CUDA", 0.95),
     *((case, "dense.tcopy", 0.8) for case in KERNEL_CASES),

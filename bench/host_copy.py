@@ -1,5 +1,6 @@
 """Host copies beside PyTorch's copy_. tcopy's time is a whole call: request, copy and reply."""
 
+import dataclasses
 import math
 import os
 import statistics
@@ -30,15 +31,22 @@ def same_view(base: tcopy.Tensor, view: torch.Tensor) -> tcopy.Tensor:
     return base.reinterpret(tuple(view.shape), view.stride(), int(view.storage_offset()))
 
 
-def measure(client: tcopy.Client, kind: Kind, n_bytes: int, is_odd: bool = False) -> Row:
-    """`n_bytes` is of the wider side. An odd copy has odd sizes, and starts one element in."""
+def measure(
+    client: tcopy.Client, kind: Kind, n_bytes: int, is_odd: bool = False, lends: bool = False
+) -> Row:
+    """`n_bytes` is of the wider side. An odd copy has odd sizes, and starts one element in.
+
+    PyTorch uses its own memory, unless tcopy `lends` it huge pages.
+    """
     count = n_bytes // max(kind.source.itemsize, kind.destination.itemsize)
     shape = kind.form.shape(count, lambda size: size - size // 24 | 1 if is_odd else size)
     values = random_values(math.prod(shape) + is_odd, kind.source)
-    view = kind.form.view(values[is_odd:].view(shape))
-    expected = torch.empty(view.numel() + is_odd, dtype=kind.destination)[is_odd:].view(view.shape)
-    source = same_view(client.put(values), view)
-    destination = same_view(client.zeros(view.numel() + is_odd, kind.destination), expected)
+    base = client.put(values)
+    view = kind.form.view((base.torch() if lends else values)[is_odd:].view(shape))
+    room = view.numel() + is_odd, kind.destination
+    expected = client.empty(*room).torch() if lends else torch.empty(room[0], dtype=room[1])
+    expected = expected[is_odd:].view(view.shape)
+    source, destination = same_view(base, view), same_view(client.zeros(*room), expected)
 
     rounds = {"rounds": 3} if n_bytes > USUAL_BYTES else {}
     ours, theirs = take_turns(
@@ -50,11 +58,11 @@ def measure(client: tcopy.Client, kind: Kind, n_bytes: int, is_odd: bool = False
     return Row(kind.title, ours, theirs, n_bytes=n_moved)
 
 
-def all_kinds(is_odd: bool = False) -> Iterator[Row]:
+def all_kinds(is_odd: bool = False, lends: bool = False) -> Iterator[Row]:
     rows = []
     with daemon() as client:
         for kind in KINDS:
-            rows.append(row := measure(client, kind, USUAL_BYTES, is_odd))
+            rows.append(row := measure(client, kind, USUAL_BYTES, is_odd, lends))
             row.target = 3 if kind.form is TRANSPOSE else 0.8
             yield row
     ours = statistics.geometric_mean(row.ours for row in rows)
@@ -65,13 +73,19 @@ def odd_kinds() -> Iterator[Row]:
     return all_kinds(is_odd=True)
 
 
+def without_targets(rows: Iterator[Row]) -> Iterator[Row]:
+    return (dataclasses.replace(row, target=None) for row in rows)
+
+
 def avx2_kinds() -> Iterator[Row]:
-    """PyTorch keeps its best kernels, so there are no targets."""
+    """PyTorch keeps its best kernels."""
     os.environ["TCOPY_HOST_KERNELS"] = "avx2"
-    for row in all_kinds():
-        row.target = None
-        yield row
+    yield from without_targets(all_kinds())
     del os.environ["TCOPY_HOST_KERNELS"]
+
+
+def kinds_on_huge_pages() -> Iterator[Row]:
+    return without_targets(all_kinds(lends=True))
 
 
 def sizes() -> Iterator[Row]:

@@ -15,7 +15,7 @@
 #define MESSAGE_BYTES 32
 
 static tcopy_client *client;
-static tcopy_pair pairs[N_ENTRIES];
+static tcopy_pair pairs[N_ENTRIES + 1]; /* the last is copied alone */
 
 /* Keeps the caller to the @index-th of @allowed. */
 static void pin(const cpu_set_t *allowed, int index)
@@ -81,7 +81,7 @@ static char *map(tcopy_tensor tensor, tcopy_mapping **mapping)
 
 static void make_pairs(void)
 {
-	for (int i = 0; i < N_ENTRIES; i++) {
+	for (int i = 0; i <= N_ENTRIES; i++) {
 		tcopy_mapping *mapping;
 
 		pairs[i] = (tcopy_pair){ .destination.tensor = create(),
@@ -93,7 +93,7 @@ static void make_pairs(void)
 
 static void verify_pairs(void)
 {
-	for (int i = 0; i < N_ENTRIES; i++) {
+	for (int i = 0; i <= N_ENTRIES; i++) {
 		tcopy_mapping *mappings[2];
 
 		if (memcmp(map(pairs[i].destination.tensor, &mappings[0]),
@@ -116,7 +116,7 @@ int main(void)
 	make_pairs();
 
 	for (int round = 0; round < N_ROUNDS; round++) {
-		tcopy_tensor source = pairs[0].source.tensor;
+		tcopy_tensor source = pairs[N_ENTRIES].source.tensor;
 
 		pin(&allowed, 0);
 		SAMPLE(&bare, BURST_MS, round_trip(echo));
@@ -124,7 +124,8 @@ int main(void)
 		SAMPLE(&creates, BURST_MS, check(tcopy_delete(client, create())));
 		SAMPLE(&views, BURST_MS, check(tcopy_delete(client, reinterpret(source))));
 		SAMPLE(&copies, BURST_MS,
-		       check(tcopy_copy(client, pairs[0].destination.tensor, source, NULL)));
+		       check(tcopy_copy(client, pairs[N_ENTRIES].destination.tensor, source,
+		                        NULL)));
 		SAMPLE(&batches, BURST_MS, check(tcopy_copy_many(client, pairs, N_ENTRIES, NULL)));
 	}
 	verify_pairs();

@@ -18,6 +18,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "copies": ("Host copies of 64 MiB", "PyTorch", host_copy.all_kinds),
     "odd": ("With odd sizes and offsets", "PyTorch", host_copy.odd_kinds),
     "avx2": ("With AVX2 alone", "PyTorch", host_copy.avx2_kinds),
+    "pages": ("With PyTorch on huge pages too", "PyTorch", host_copy.kinds_on_huge_pages),
     "sizes": ("From 4 KiB to 1 GiB", "PyTorch", host_copy.sizes),
     "dense": ("At the speed of memory", "A non-temporal loop", bare.dense),
     "handover": ("Handing to another process", "torch.multiprocessing", handover.handovers),

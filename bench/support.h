@@ -5,7 +5,7 @@
 
 #include "src/base/util.h"
 
-#define MAX_SAMPLES 20000
+#define MAX_SAMPLES 100000
 #define CASE_MS 400
 
 /* Adds the times of @statement to @samples for @duration_ms, after one run that is not counted. */

@@ -21,7 +21,7 @@
  *          waits for a name or a lock go on, and the next call connects again. Tensors from before
  *          can be read through their mappings, and no more: open their names again.
  *
- * The library never prints, exits or touches signal handlers.
+ * The library never prints, exits or touches signal handlers. A call may use 128 KiB of stack.
  */
 #ifndef TCOPY_H
 #define TCOPY_H

@@ -83,8 +83,9 @@ int api_write_struct(void *theirs, const void *ours, size_t our_size, struct err
 	if (read_size(theirs, &their_size, error) < 0)
 		return -1;
 
-	memset(theirs, 0, their_size);
 	memcpy(theirs, ours, MIN(our_size, their_size));
+	if (their_size > our_size)
+		memset((char *)theirs + our_size, 0, their_size - our_size);
 	memcpy(theirs, &their_size, sizeof(their_size));
 	return 0;
 }

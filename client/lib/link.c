@@ -157,13 +157,16 @@ static void spin_and_poll(struct spin *spin, struct pollfd *target, int wait_ms)
 {
 	if (spin && wait_ms > 0 && spin_is_worthwhile(spin)) {
 		int64_t end_ns = now_ns() + SPIN_NS;
-		bool caught;
 
-		while (!(caught = poll(target, 1, 0) != 0) && now_ns() < end_ns)
-			;
-		spin_record(spin, caught);
-		if (caught)
+		if (poll(target, 1, 0) != 0)
 			return;
+		while (now_ns() < end_ns) {
+			if (poll(target, 1, 0) != 0) {
+				spin_record(spin, now_ns() < end_ns);
+				return;
+			}
+		}
+		spin_record(spin, false);
 	}
 	poll(target, 1, wait_ms);
 }

@@ -24,6 +24,7 @@ EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core
 if WITH_PYTHON
 noinst_LTLIBRARIES += client/python/libbinding.la
 client_python_libbinding_la_SOURCES = \
+	client/python/core/arrays.c \
 	client/python/core/bundle.c \
 	client/python/core/client.c \
 	client/python/core/convert.c \

@@ -208,8 +208,9 @@ static void complain(struct connection *connection, const struct error *cause)
 
 static int send_replies(struct connection *connection, struct error *error)
 {
-	/* A call that is still running may need the core. */
-	if (connection->writer.n_bytes > 0 && connection->n_calls == 0)
+	/* The host's copies may need the core. */
+	if (connection->writer.n_bytes > 0 &&
+	    worker_is_idle(connection->server->devices.list[0].worker))
 		vigil_start(&connection->server->vigil);
 	if (frame_writer_flush(&connection->writer, connection->fd, error) < 0) {
 		if (error->code != ERROR_DISCONNECTED)

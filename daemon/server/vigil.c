@@ -7,6 +7,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short events UNUSED, void *argume
 {
 	struct vigil *vigil = argument;
 
+	vigil->has_looked = true;
 	if (vigil->end_ns == 0 ||
 	    (now_ns() < vigil->end_ns && evtimer_add(vigil->tick, &at_once) == 0))
 		return;
@@ -30,13 +31,15 @@ void vigil_deinit(struct vigil *vigil)
 void vigil_start(struct vigil *vigil)
 {
 	if (vigil->end_ns == 0 && spin_is_worthwhile(&vigil->spin) &&
-	    evtimer_add(vigil->tick, &at_once) == 0)
+	    evtimer_add(vigil->tick, &at_once) == 0) {
 		vigil->end_ns = now_ns() + SPIN_NS;
+		vigil->has_looked = false;
+	}
 }
 
 void vigil_stop(struct vigil *vigil)
 {
-	if (vigil->end_ns != 0)
-		spin_record(&vigil->spin, true);
+	if (vigil->end_ns != 0 && vigil->has_looked)
+		spin_record(&vigil->spin, now_ns() < vigil->end_ns);
 	vigil->end_ns = 0;
 }

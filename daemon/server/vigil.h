@@ -11,6 +11,7 @@ struct vigil {
 	struct event *tick;
 	struct spin spin;
 	int64_t end_ns; /* 0 while there is none */
+	bool has_looked;
 };
 
 /* It needs vigil_deinit() even if this fails. */

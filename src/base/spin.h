@@ -28,6 +28,8 @@ static inline bool spin_is_worthwhile(struct spin *spin)
 	return false;
 }
 
+/* Leave out a spin whose first look succeeds: that says nothing of whether it had a core to spare.
+ */
 static inline void spin_record(struct spin *spin, bool caught)
 {
 	spin->n_skips = caught ? 0 : MIN(2 * spin->n_skips + 1, SPIN_MAX_SKIPS);

@@ -38,8 +38,7 @@ def create(*shapes: str, dtype: str = "FLOAT32", rest: str = "mode: 0660") -> st
 
 
 def copy(destination: int, source: int, view: str = "", rest: str = "") -> str:
-    sides = f"destination {{ handle: {destination} }} source {{ handle: {source} {view} }}"
-    return f"copy {{ pairs {{ {sides} }} {rest} }}"
+    return f"copy {{ destinations: {destination} sources: {source} {view} {rest} }}"
 
 
 def conversations() -> list[bytes]:
@@ -50,12 +49,13 @@ def conversations() -> list[bytes]:
     publish, open_name = 'publish { name: "m" bundle: 3 }', 'open { name: "m" writable: true }'
     model: list[Step] = [pair, collect, publish]
     reports = ["list_names {}", "list_clients {}", "get_status {}", "get_metrics {}", "diagnose {}"]
-    large = "view { dtype: DTYPE_FLOAT32 shape: [200, 200] strides: [1, 200] }"
+    large = "source_views { dtype: DTYPE_FLOAT32 shape: [200, 200] strides: [1, 200] }"
     scripts: list[list[Step]] = [
         [pair, f"reinterpret {{ handle: 1 layout {{ {view} }} }}", copy(2, 3), copy(1, 3)],
         [pair, create("4, 4", dtype="BFLOAT16"), copy(3, 1), copy(1, 3), "delete { handles: 1 }"],
-        [create("8, 3", "6, 4"), copy(1, 2, f"view {{ {view} }}", "reshape: true")],
+        [create("8, 3", "6, 4"), copy(1, 2, f"source_views {{ {view} }}", "reshape: true")],
         [create("200, 200"), (IN_A_HURRY, copy(1, 1, large)), (HANG_UP, b"")],
+        [pair, pair, copy(1, 2, "destinations: 3 sources: 4"), copy(1, 2, "sources: 4")],
         [create("0"), create("2200000"), "delete { handles: 2 }", create("2000000")],
         [pair, "map { handle: 1 }", "inspect { handle: 1 }", "unmap { segments: 1 }"],
         [pair, "map { handle: 1 }", (WITH_SOCKET, "clone {}"), (1 | WITH_SOCKET, "claim {}")],

@@ -249,6 +249,21 @@ TEST(copies_on_one_storage_keep_their_order_and_their_deleted_tensors)
 	raw_close();
 }
 
+HOST_TEST(a_copy_whose_lists_do_not_pair_up_is_refused)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	uint64_t handles[2];
+	Tcopy__Copy copy = wire_from_pairs(handles, handles, 2);
+
+	raw_connect(true);
+	handles[0] = handles[1] = raw_create(16);
+	copy.n_sources = 1;
+	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
+	raw_send(&request);
+	ck_assert_int_eq(raw_receive()->error->code, TCOPY__ERROR__CODE__INVALID_ARGUMENT);
+	raw_close();
+}
+
 HOST_TEST(a_release_cancels_its_watch_and_an_id_serves_one_wait)
 {
 	Tcopy__Release release = TCOPY__RELEASE__INIT;

@@ -144,51 +144,6 @@ FUNCTION(bundle_describe)
 	                     texts);
 }
 
-/* Two byte strings: one is equal for tensors of a kind, and one for the very same elements. */
-static PyObject *marks_of(const tcopy_tensor_info *info)
-{
-	struct {
-		char device[TCOPY_DEVICE_NAME_SIZE];
-		int64_t kind[4], place[2], dims[2 * TCOPY_MAX_RANK];
-	} mark = {
-		.kind = { info->dtype, info->conjugate, info->negate, info->writable },
-		.place = { (int64_t)info->storage_id, info->offset },
-	};
-
-	memcpy(mark.device, info->device, sizeof(mark.device));
-	for (int i = 0; i < info->rank; i++) {
-		mark.dims[2 * i] = info->shape[i];
-		mark.dims[2 * i + 1] = info->strides[i];
-	}
-	return Py_BuildValue("y#y#", &mark, (char *)mark.place - (char *)&mark, mark.kind,
-	                     (char *)&mark.dims[2 * info->rank] - (char *)mark.kind);
-}
-
-FUNCTION(bundle_marks)
-{
-	tcopy_tensor_info info = { .size = sizeof(info) };
-	const tcopy_entry *entries;
-	tcopy_client *client;
-	tcopy_bundle *bundle;
-	size_t n_entries;
-	PyObject *list;
-
-	if (!PyArg_ParseTuple(args, "O&O&", to_client, &client, to_bundle, &bundle))
-		return NULL;
-
-	entries = tcopy_bundle_entries(bundle, &n_entries);
-	list = PyList_New((Py_ssize_t)n_entries);
-	for (size_t i = 0; list && i < n_entries; i++) {
-		PyObject *marks = succeeded(tcopy_describe(client, entries[i].tensor, &info))
-		                          ? marks_of(&info)
-		                          : NULL;
-
-		if (!marks || PyList_SetItem(list, (Py_ssize_t)i, marks) < 0)
-			Py_CLEAR(list);
-	}
-	return list;
-}
-
 FUNCTION(bundle_is_current)
 {
 	tcopy_bundle *bundle;
@@ -274,7 +229,7 @@ PyMethodDef bundle_functions[] = {
 	ROW(open),
 	ROW(bundle_create),
 	ROW(bundle_describe),
-	ROW(bundle_marks),
+
 	ROW(bundle_is_current),
 	ROW(bundle_share),
 	ROW(bundle_attach),

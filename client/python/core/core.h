@@ -8,6 +8,7 @@
 #define Py_LIMITED_API 0x030b0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,8 +22,8 @@
 	}
 
 /* Each ends with a zeroed row. */
-extern PyMethodDef client_functions[], tensor_functions[], copy_functions[], bundle_functions[],
-	dlpack_functions[], memory_functions[];
+extern PyMethodDef array_functions[], client_functions[], tensor_functions[], copy_functions[],
+	bundle_functions[], dlpack_functions[], memory_functions[];
 int memory_add_types(PyObject *module);
 
 /* Raises this thread's last error, unless @status is a success. */

@@ -83,20 +83,25 @@ static void drop_capsule(PyObject *capsule)
 	PyErr_Restore(type, value, traceback);
 }
 
-FUNCTION(dlpack_export)
-{
-	tcopy_tensor_info info = { .size = sizeof(info) };
-	struct dl_tensor described = { 0 };
-	int is_versioned, is_copied;
-	struct lent *lent;
+/* All that exports of one kind have in common. */
+struct way {
 	tcopy_client *client;
+	struct dl_tensor described;
+	int is_versioned, is_copied;
+};
+
+static PyObject *export(const struct way *way, PyObject *handle)
+{
+	struct dl_tensor described = way->described;
+	bool is_versioned = way->is_versioned;
+	tcopy_client *client = way->client;
+	tcopy_tensor_info info;
 	tcopy_tensor tensor;
+	struct lent *lent;
 	PyObject *capsule;
 
-	if (!PyArg_ParseTuple(args, "O&O&(ii)(bbH)pp", to_client, &client, to_tensor, &tensor,
-	                      &described.device_type, &described.device_id, &described.code,
-	                      &described.bits, &described.lanes, &is_versioned, &is_copied) ||
-	    !succeeded(tcopy_describe(client, tensor, &info)))
+	info.size = sizeof(info);
+	if (!to_tensor(handle, &tensor) || !succeeded(tcopy_describe(client, tensor, &info)))
 		return NULL;
 
 	lent = malloc(sizeof(*lent) + 2 * info.rank * sizeof(int64_t));
@@ -113,13 +118,14 @@ FUNCTION(dlpack_export)
 	described.strides = memcpy(lent->dims + info.rank, info.strides,
 	                           info.rank * sizeof(int64_t));
 	if (is_versioned)
-		lent->versioned = (struct dl_versioned){ DL_MAJOR,
-			                                 DL_MINOR,
-			                                 lent,
-			                                 delete_versioned,
-			                                 (info.writable ? 0 : DL_READ_ONLY) |
-			                                         (is_copied ? DL_IS_COPIED : 0),
-			                                 described };
+		lent->versioned = (struct dl_versioned){
+			DL_MAJOR,
+			DL_MINOR,
+			lent,
+			delete_versioned,
+			(info.writable ? 0 : DL_READ_ONLY) | (way->is_copied ? DL_IS_COPIED : 0),
+			described
+		};
 	else
 		lent->legacy = (struct dl_legacy){ described, lent, delete_legacy };
 
@@ -127,6 +133,33 @@ FUNCTION(dlpack_export)
 	if (!capsule)
 		lent_free(lent);
 	return capsule;
+}
+
+/* @state is a way's bytes, and the connection that keeps its client. */
+static PyObject *call_exporter(PyObject *state, PyObject *handle)
+{
+	struct way way;
+
+	memcpy(&way, PyBytes_AsString(PyTuple_GetItem(state, 0)), sizeof(way));
+	return export(&way, handle);
+}
+
+FUNCTION(dlpack_exporter)
+{
+	static PyMethodDef method = { "export", call_exporter, METH_O, NULL };
+	struct way way = { 0 };
+	struct dl_tensor *type = &way.described;
+	PyObject *state, *exporter;
+
+	if (!PyArg_ParseTuple(args, "O&(ii)(bbH)pp", to_client, &way.client, &type->device_type,
+	                      &type->device_id, &type->code, &type->bits, &type->lanes,
+	                      &way.is_versioned, &way.is_copied))
+		return NULL;
+
+	state = Py_BuildValue("y#O", &way, sizeof(way), PyTuple_GetItem(args, 0));
+	exporter = state ? PyCFunction_New(&method, state) : NULL;
+	Py_XDECREF(state);
+	return exporter;
 }
 
 /* Takes the tensor, and gives a capsule of this module's own that keeps it. */
@@ -167,4 +200,4 @@ FUNCTION(dlpack_import)
 		PyBool_FromLong(!is_versioned || !(versioned->flags & DL_READ_ONLY)));
 }
 
-PyMethodDef dlpack_functions[] = { ROW(dlpack_export), ROW(dlpack_import), { 0 } };
+PyMethodDef dlpack_functions[] = { ROW(dlpack_exporter), ROW(dlpack_import), { 0 } };

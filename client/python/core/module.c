@@ -45,7 +45,8 @@ bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes)
 static int populate(PyObject *module)
 {
 	PyMethodDef *tables[] = { client_functions, tensor_functions, copy_functions,
-		                  bundle_functions, dlpack_functions, memory_functions };
+		                  bundle_functions, array_functions,  dlpack_functions,
+		                  memory_functions };
 	PyObject *errors = PyImport_ImportModule("tcopy._errors");
 
 	error_types = errors ? PyObject_GetAttrString(errors, "BY_STATUS") : NULL;

@@ -140,17 +140,9 @@ class Bundle(Mapping[str, Tensor]):
 
     def _convert(self, prepare: Callable[[Client, Info], _export.Export]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""
-        bundle, connection = self._core, self._client._core
-        exports: dict[bytes, _export.Export] = {}
-        by_elements: dict[bytes, Any] = {}
-        arrays = {}
-        marks = _core.bundle_marks(connection, bundle)
-        for (key, handle), (kind, elements) in zip(self._ids.items(), marks, strict=True):
-            if kind not in exports:
-                exports[kind] = prepare(
-                    self._client, Info._make(_core.describe(connection, handle))
-                )
-            if elements not in by_elements:
-                by_elements[elements] = exports[kind](handle)
-            arrays[key] = by_elements[elements]
-        return arrays
+        _held, connection = self._core, self._client._core
+        return _core.export_all(
+            connection,
+            self._ids,
+            lambda handle: prepare(self._client, Info._make(_core.describe(connection, handle))),
+        )

@@ -109,9 +109,8 @@ def to_capsule(
     _refuse_lazy(tensor._info, "DLPack")
     is_versioned = max_version is not None and max_version[0] >= 1
     place = tensor.__dlpack_device__()
-    return _core.dlpack_export(
-        tensor._client._core, tensor._id, place, data_type, is_versioned, bool(copy)
-    )
+    export = _core.dlpack_exporter(tensor._client._core, place, data_type, is_versioned, bool(copy))
+    return export(tensor._id)
 
 
 @functools.cache
@@ -131,11 +130,11 @@ def _way_to_torch(name: str, itemsize: int) -> tuple[Any, tuple[int, int, int], 
 
 def to_torch(client: "Client", info: "Info") -> Export:
     torch, data_type, dtype = _way_to_torch(info.dtype, info.itemsize)
-    connection, place = client._core, dlpack_device(client, info.device)
+    place, from_dlpack = dlpack_device(client, info.device), torch.from_dlpack
+    capsule_of = _core.dlpack_exporter(client._core, place, data_type, False, False)
 
     def export(handle: int) -> Any:
-        capsule = _core.dlpack_export(connection, handle, place, data_type, False, False)
-        return torch.from_dlpack(capsule)
+        return from_dlpack(capsule_of(handle))
 
     def export_and_adjust(handle: int) -> Any:
         result = export(handle) if dtype is None else export(handle).view(dtype)

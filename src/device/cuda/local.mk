@@ -29,7 +29,7 @@ src/device/cuda/kernels.fatbin: $(kernel_sources) src/device/cuda/kernels.h \
 		src/tensor/dtype.h src/tensor/scalar.h src/tensor/scalar_formats.h config.status
 	$(AM_V_GEN)$(MKDIR_P) src/device/cuda && \
 	$(NVCC) --fatbin -std=c++17 --threads 0 -Xfatbin -compress-all \
-		-Xptxas --warn-on-spills,--warn-on-local-memory-usage $(CUDA_GENCODE) $(CUDA_WARNINGS) $(NVCCFLAGS) \
+		-Xptxas --warn-on-spills,--warn-on-local-memory-usage $(CUDA_GENCODE) $(CUDA_WARNINGS) $(NVCCFLAGS) -ftz=false \
 		-I$(top_srcdir) -o $@ $(top_srcdir)/src/device/cuda/kernels.cu
 else
 src_libcore_la_SOURCES += src/device/cuda/absent.c

@@ -16,6 +16,8 @@
 _Static_assert(sizeof(struct small_arguments) < 4 * KIB, "the driver takes no more");
 _Static_assert(SMALL_WRITE_MAX_BYTES / 4 <= SMALL_MAX_WORDS, "any write fits one launch");
 
+#define PIECE_BYTES (16 * KIB)
+
 struct gpu_stream {
 	struct stream base;
 	struct gpu *gpu;
@@ -227,25 +229,39 @@ int gpu_copy(struct stream *base, const struct plan *plan, struct error *error)
 	return gpu_leave(queue_copy(stream, plan, error));
 }
 
+/* Each block gets so little that even a few moves spread over the GPU. Returns how many blocks. */
+static size_t list_pieces(struct move *pieces, const struct move *moves, size_t n_moves)
+{
+	size_t count = 0;
+
+	for (const struct move *move = moves; move < moves + n_moves; move++) {
+		for (uint64_t at = 0; at < move->n_bytes; at += PIECE_BYTES) {
+			assert(count < STAGING_BYTES / sizeof(*pieces));
+			pieces[count++] = (struct move){ move->dst + at, move->src + at,
+				                         MIN(move->n_bytes - at, PIECE_BYTES) };
+		}
+	}
+	return count;
+}
+
 /* The list travels through staging, so that one launch takes it all. */
 static int queue_moves(struct gpu_stream *stream, const struct move *moves, size_t n_moves,
                        struct error *error)
 {
 	struct staging *staging = &stream->base.staging[0];
-	size_t n_bytes = n_moves * sizeof(*moves);
 	struct gpu *gpu = stream->gpu;
+	size_t n_pieces;
 
-	assert(n_bytes <= STAGING_BYTES);
 	if (n_moves == 1)
 		return gpu_call(gpu, error, cuMemcpyDtoDAsync, moves->dst, moves->src,
 		                moves->n_bytes, stream->handle);
 	if (gpu_call(gpu, error, cuEventSynchronize, stream->marks[0]) < 0)
 		return -1;
 
-	memcpy((void *)staging->host, moves, n_bytes);
+	n_pieces = list_pieces((struct move *)staging->host, moves, n_moves);
 	if (gpu_call(gpu, error, cuMemcpyHtoDAsync, staging->scratch, (const void *)staging->host,
-	             n_bytes, stream->handle) < 0 ||
-	    gpu_call(gpu, error, cuLaunchKernel, gpu->module->move, (unsigned)n_moves, 1, 1,
+	             n_pieces * sizeof(*moves), stream->handle) < 0 ||
+	    gpu_call(gpu, error, cuLaunchKernel, gpu->module->move, (unsigned)n_pieces, 1, 1,
 	             KERNEL_THREADS, 1, 1, 0, stream->handle, (void *[]){ &staging->scratch },
 	             NULL) < 0)
 		return -1;

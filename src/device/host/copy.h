@@ -1,4 +1,4 @@
-/* Copies within host memory. They cannot fail, and use under 96 KiB of the caller's stack. */
+/* Copies within host memory. They cannot fail, and use under 64 KiB of the caller's stack. */
 #pragma once
 
 #include "src/base/thread_pool.h"

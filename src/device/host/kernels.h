@@ -19,7 +19,7 @@
 #define AHEAD_BYTES 2048
 
 /* The most destination rows in one call of stream_transpose, which keeps a line for each. */
-#define STREAM_MAX_ROWS 1024
+#define STREAM_MAX_ROWS 512
 
 /* The most channels that are interleaved or deinterleaved by a kernel of their own. */
 #define MAX_CHANNELS 4

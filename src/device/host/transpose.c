@@ -29,6 +29,9 @@
 #define SKEWED_MIN_BYTES 1024
 /* The fewest source rows that keep memory busy. */
 #define BAND_MIN_ROWS 16
+/* Rows that are whole pages apart compete for a few banks of memory, so fewer go in one pass. */
+#define PAGE_BYTES 4096
+#define PAGED_PASS_ROWS 256
 
 /* A row no longer than this is left whole. */
 #define WHOLE_ROW_BYTES (OVERLAPPED_RUN_BYTES + BLOCK_BYTES)
@@ -237,6 +240,7 @@ void plane_transpose(const struct plane *plane, const struct recipe *recipe, cha
 {
 	int64_t size = recipe->dst_size;
 	int64_t band_bytes = MIN(MAX(recipe->habits.band_bytes, BAND_MIN_ROWS * size), BLOCK_BYTES);
+	int64_t pass_rows = plane->dst.pitch % PAGE_BYTES ? STREAM_MAX_ROWS : PAGED_PASS_ROWS;
 	int64_t n_columns, n_rows;
 	struct plane edges[2];
 
@@ -247,9 +251,9 @@ void plane_transpose(const struct plane *plane, const struct recipe *recipe, cha
 
 	n_columns = round_down(plane->n_columns, band_bytes / size);
 	n_rows = round_down(plane->n_rows, CACHE_LINE_BYTES / size);
-	for (int64_t row = 0; row < n_rows; row += STREAM_MAX_ROWS) {
+	for (int64_t row = 0; row < n_rows; row += pass_rows) {
 		struct plane part = plane_part(plane, 0, row, n_columns,
-		                               MIN(n_rows - row, STREAM_MAX_ROWS));
+		                               MIN(n_rows - row, pass_rows));
 
 		recipe->kernels->stream_transpose(&part.dst, &part.src, band_bytes, part.n_columns,
 		                                  part.n_rows);
