@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,14 @@ static void raise_descriptor_limit(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
+}
+
+/* Else each large batch would give its memory back to the kernel, and the next fault it in again.
+ */
+static void keep_freed_memory(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
 }
 
 /* A socket or a segment must never take the place of the log, nor of an inherited descriptor. */
@@ -58,6 +67,7 @@ int main(int argc, char **argv)
 		helper_main(argv[2]);
 
 	raise_descriptor_limit();
+	keep_freed_memory();
 	r = options_parse(argc, argv, &options, &error);
 	if (r < 0) {
 		fprintf(stderr, "tcopyd: %s\nTry 'tcopyd --help'.\n", error.message);

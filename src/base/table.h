@@ -2,6 +2,8 @@
 #pragma once
 
 #define HASH_NONFATAL_OOM 1
+/* Most keys are ids, and a constant size needs no call. */
+#define HASH_KEYCMP(a, b, n_bytes) ((n_bytes) == 8 ? memcmp(a, b, 8) : memcmp(a, b, n_bytes))
 #include <uthash.h>
 
 #include "src/base/error.h"

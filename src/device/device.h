@@ -110,7 +110,9 @@ struct device_ops {
 	/* Both sides of the plan are on the stream's device, and it has at least one element. */
 	int (*copy)(struct stream *stream, const struct plan *plan, struct error *error);
 
-	/* In any order, so none may touch what another writes. The list is read before it returns.
+	/*
+	 * At most 2 GiB in 100,000 moves. They run in any order, so none may touch what another
+	 * writes. The list is read before it returns.
 	 */
 	int (*move)(struct stream *stream, const struct move *moves, size_t n_moves,
 	            struct error *error);
