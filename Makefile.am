@@ -22,7 +22,10 @@ check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 CLEAN_FOLDERS =
-EXTRA_DIST = .gitignore README.md docs scripts
+EXTRA_DIST = .gitignore CONTRIBUTING.md README.md scripts
+dist_doc_DATA = docs/architecture.md docs/bench.svg docs/c.md docs/cli.md docs/compatibility.md \
+	docs/copies.md docs/daemon.md docs/files.md docs/gpu.md docs/models.md docs/operations.md \
+	docs/performance.md docs/protocol.md docs/python.md docs/security.md
 TESTS =
 
 include src/local.mk

@@ -42,6 +42,28 @@ CLEANFILES += client/tcopy.pc
 client/tcopy.pc: client/tcopy.pc.in Makefile
 	$(FILL_TEMPLATE) $(top_srcdir)/client/tcopy.pc.in >$@
 
+# These need libabigail, and a build with debugging information. Additions pass the check.
+abi_file = $(top_srcdir)/client/lib/libtcopy.abi
+EXTRA_DIST += client/lib/libtcopy.abi client/lib/libtcopy.abignore
+CLEANFILES += client/built.abi
+.PHONY: check-abi update-abi
+
+client/built.abi: client/libtcopy.la
+	$(AM_V_GEN)abidw --drop-private-types --no-architecture --no-corpus-path \
+		 --headers-dir $(top_srcdir)/client/include --no-comp-dir-path \
+		--no-show-locs --no-elf-needed --type-id-style hash --exported-interfaces-only \
+		--out-file $@ client/.libs/libtcopy.so
+
+check-abi: all
+	$(MAKE) $(AM_MAKEFLAGS) client/built.abi
+	grep -q tcopy_create_options client/built.abi
+	abidiff --no-added-syms --suppressions $(top_srcdir)/client/lib/libtcopy.abignore \
+		$(abi_file) client/built.abi
+
+update-abi: all
+	$(MAKE) $(AM_MAKEFLAGS) client/built.abi
+	cp client/built.abi $(abi_file)
+
 include client/checks/local.mk
 include client/formats/local.mk
 include client/ctl/local.mk

@@ -30,7 +30,11 @@ static const char help[] =
 	"  --cuda-sharing WAY          vmm (descriptors), ipc (IPC handles), or auto to try both\n"
 	"  --trial-timeout SECONDS     how long auto waits for each way (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"
-	"  --help, --version\n";
+	"  --help, --version\n"
+	"\n"
+	"Examples:\n"
+	"  tcopyd --supervise\n"
+	"  tcopyd --socket tcopy.sock --socket-mode 0660 --memory-limit cpu=50%\n";
 
 static int parse_number(const char *argument, int base, unsigned low, unsigned high,
                         const char *expected, unsigned *number, struct error *error)

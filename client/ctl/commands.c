@@ -14,6 +14,7 @@ static const struct command commands[] = {
 		.name = "create",
 		.synopsis = "create NAME --shape SIZES",
 		.summary = "Publish a tensor of zeros, by default float32",
+		.examples = { "create a --shape 2,3", "create b --shape 3,2 --dtype bfloat16" },
 		.function = command_create,
 		.min_operands = 1,
 		.max_operands = 1,
@@ -24,6 +25,7 @@ static const struct command commands[] = {
 		.name = "reinterpret",
 		.synopsis = "reinterpret REF NAME --shape SIZES",
 		.summary = "Publish another view of the same memory",
+		.examples = { "reinterpret a turned --shape 3,2 --strides 1,3", "reinterpret a corner --slice 1:,::2" },
 		.function = command_reinterpret,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -34,6 +36,7 @@ static const struct command commands[] = {
 		.name = "copy",
 		.synopsis = "copy SRC_REF DST_REF",
 		.summary = "Copy values, broadcasting and converting",
+		.examples = { "copy turned b", "copy a b --reshape" },
 		.function = command_copy,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -43,6 +46,7 @@ static const struct command commands[] = {
 		.name = "delete",
 		.synopsis = "delete NAME... | --all",
 		.summary = "Drop names; readers keep what they hold",
+		.examples = { "delete turned corner" },
 		.function = command_delete,
 		.min_operands = 1,
 		.max_operands = INT_MAX,
@@ -54,6 +58,7 @@ static const struct command commands[] = {
 		.summary = "Publish a model, whole or not at all",
 		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
 			   "or a .npy file. --dtype casts floating tensors only.",
+		.examples = { "load model.safetensors model --dtype bfloat16", "load gpt2/ model --once" },
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -66,6 +71,7 @@ static const struct command commands[] = {
 		.details =
 			"FILE's extension says which. A .safetensors file keeps the metadata;\n"
 			"a .npy file holds one tensor. An old FILE stays until the new is whole.",
+		.examples = { "save model copy.safetensors", "save a a.npy" },
 		.function = command_save,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -74,6 +80,7 @@ static const struct command commands[] = {
 		.name = "show",
 		.synopsis = "show REF",
 		.summary = "Describe a tensor and print its values",
+		.examples = { "show a", "show model:mlp.weight --json" },
 		.function = command_show,
 		.min_operands = 1,
 		.max_operands = 1,
@@ -82,6 +89,7 @@ static const struct command commands[] = {
 		.name = "ls",
 		.synopsis = "ls [NAME]",
 		.summary = "List the names, or one bundle's tensors",
+		.examples = { "ls", "ls model" },
 		.function = command_ls,
 		.max_operands = 1,
 	},
@@ -90,6 +98,7 @@ static const struct command commands[] = {
 		.synopsis = "wait NAME",
 		.summary = "Wait for a name, or a newer version",
 		.details = "It prints the version. Without --timeout it waits for ever.",
+		.examples = { "wait model --timeout 600" },
 		.function = command_wait,
 		.min_operands = 1,
 		.max_operands = 1,
@@ -99,12 +108,14 @@ static const struct command commands[] = {
 		.name = "status",
 		.synopsis = "status",
 		.summary = "Say what the daemon holds",
+		.examples = { "status --json" },
 		.function = command_status,
 	},
 	{
 		.name = "devices",
 		.synopsis = "devices",
 		.summary = "List the daemon's devices and their memory",
+		.examples = { "devices" },
 		.function = command_devices,
 	},
 	{
@@ -112,6 +123,7 @@ static const struct command commands[] = {
 		.synopsis = "clients",
 		.summary = "List who holds how much, and which versions",
 		.details = "EXCLUSIVE is what the client's exit would free.",
+		.examples = { "clients" },
 		.function = command_clients,
 	},
 	{
@@ -119,6 +131,7 @@ static const struct command commands[] = {
 		.synopsis = "top",
 		.summary = "Watch memory, requests and the largest clients",
 		.details = "Ctrl-C ends it. With --json, or no terminal, it prints one frame.",
+		.examples = { "top --interval 0.5" },
 		.function = command_top,
 		.options = OPTION(INTERVAL),
 	},
@@ -126,6 +139,7 @@ static const struct command commands[] = {
 		.name = "metrics",
 		.synopsis = "metrics",
 		.summary = "Print counters and gauges for Prometheus",
+		.examples = { "metrics >tcopy.prom" },
 		.function = command_metrics,
 	},
 	{
@@ -133,6 +147,7 @@ static const struct command commands[] = {
 		.synopsis = "doctor",
 		.summary = "Try everything out, and say what to fix",
 		.details = "--timeout is for each check, and by default 30.",
+		.examples = { "doctor", "run -- tcopyctl doctor" },
 		.function = command_doctor,
 		.options = OPTION(TIMEOUT),
 		.needs_no_client = true,
@@ -141,6 +156,7 @@ static const struct command commands[] = {
 		.name = "run",
 		.synopsis = "run -- COMMAND...",
 		.summary = "Run a command with a private daemon",
+		.examples = { "run -- bash", "run --memory-limit cpu=1G -- tcopyctl devices" },
 		.function = command_run,
 		.min_operands = 1,
 		.max_operands = INT_MAX,
@@ -177,11 +193,14 @@ void commands_print_summary(FILE *stream)
 	fputs("Usage: tcopyctl COMMAND [ARGUMENT]... [OPTION]...\n\nCommands:\n", stream);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(stream, "  %-35s %s\n", commands[i].synopsis, commands[i].summary);
-	fputs("\n" REF_HELP "\n`tcopyctl COMMAND --help` lists a command's options.\n", stream);
+	fputs("\n" REF_HELP "\n`tcopyctl COMMAND --help` gives a command's options and examples.\n", stream);
 }
 
 void command_print_help(const struct command *command)
 {
+	static const char *const general[MAX_EXAMPLES] = { "run -- bash", "load --help" };
+	const char *const *examples = command ? command->examples : general;
+
 	if (command) {
 		printf("Usage: tcopyctl %s\n\n%s.\n", command->synopsis, command->summary);
 		if (command->details)
@@ -193,4 +212,7 @@ void command_print_help(const struct command *command)
 	}
 	puts("\nOptions:");
 	arguments_print_options(COMMON_OPTIONS | (command ? command->options : 0));
+	puts("\nExamples:");
+	for (size_t i = 0; i < MAX_EXAMPLES && examples[i]; i++)
+		printf("  tcopyctl %s\n", examples[i]);
 }

@@ -6,6 +6,8 @@
 #include "client/ctl/arguments.h"
 #include "client/ctl/output.h"
 
+#define MAX_EXAMPLES 2
+
 /* Gives the exit status. */
 typedef int command_function(tcopy_client *client, const struct arguments *arguments);
 
@@ -14,6 +16,7 @@ struct command {
 	const char *synopsis;
 	const char *summary;
 	const char *details; /* for the command's own help; may be NULL */
+	const char *examples[MAX_EXAMPLES]; /* the tests run them, in the table's order */
 	command_function *function;
 	int min_operands, max_operands;
 	unsigned options, required_options;

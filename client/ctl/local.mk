@@ -26,3 +26,13 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/values.c client/ctl/values.h \
 	client/ctl/wait.c
 bin_tcopyctl_LDADD = client/libclient.la $(JANSSON_LIBS)
+
+dist_man_MANS = client/ctl/tcopyctl.1 daemon/tcopyd.1
+
+# bash-completion finds a script by its command's name.
+completiondir = $(datadir)/bash-completion/completions
+completion_DATA = completions/tcopyctl completions/tcopyd
+EXTRA_DIST += client/ctl/completion.bash
+CLEAN_FOLDERS += completions
+$(completion_DATA): client/ctl/completion.bash
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $(top_srcdir)/client/ctl/completion.bash $@

@@ -12,8 +12,6 @@ import tcopy
 
 @pytest.fixture(scope="session")
 def shared_daemon() -> Iterator[tcopy.Daemon]:
-    # The frameworks' objects would make every collection slow.
-    gc.freeze()
     with tcopy.start_daemon() as daemon:
         yield daemon
 
@@ -25,6 +23,8 @@ def _check_is_empty(daemon: tcopy.Daemon) -> None:
             with contextlib.suppress(tcopy.NotFound):  # an ephemeral one may go by itself
                 observer.unpublish(entry["name"])
         wait_until(lambda: observer.status()["storages"] == 0, observer.clients)
+    # What has survived holds no tensor. The frameworks' objects would make every collection slow.
+    gc.freeze()
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@
 #include "tests/support/runner.h"
 
 /* Enough to be shared among threads and written past the cache. */
-#define LARGE_BYTES (8 * MIB)
+#define LARGE_BYTES (4 * MIB + 64 * KIB)
 
 static const enum dtype halves[] = { DTYPE_FLOAT16, DTYPE_BFLOAT16 };
 
