@@ -1,4 +1,4 @@
-"""Opening resident GPU tensors in a new process, beside torch.multiprocessing. It needs a daemon."""
+"""Opening resident GPU tensors in a new process, beside torch.multiprocessing."""
 
 import sys
 from importlib.util import find_spec

@@ -102,7 +102,7 @@ def shared(send: Send) -> Iterator[Row]:
 
 
 def new(send: Send) -> Iterator[Row]:
-    """Making the private tensor is not timed. Sending one moves it, so each handover has its own."""
+    """Making the private tensor is not timed. Sending one moves it, so each turn has its own."""
 
     def time_both(client: tcopy.Client, value: float) -> tuple[float, float]:
         private = torch.full([LARGE_ELEMENTS], value)

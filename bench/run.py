@@ -1,4 +1,4 @@
-"""`make bench`: run.py [PART]... writes bench.md and bench.svg, and exits 1 if a target is missed."""
+"""`make bench`: run.py [PART]... writes bench.md and bench.svg, and exits 1 on a missed target."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -38,6 +38,8 @@ void check(tcopy_status status);
 /* Ends the sample that began at start_ns. Returns whether more are wanted. */
 bool samples_add(struct samples *samples);
 int64_t samples_quantile_ns(struct samples *samples, double fraction);
-/* Prints "figure NAME VALUE UNIT": the median in microseconds, or as a rate if it moves @n_bytes.
+/*
+ * Prints "figure NAME VALUE UNIT": the median in microseconds, or as a rate if it moves
+ * @n_bytes.
  */
 void samples_print(struct samples *samples, const char *name, int64_t n_bytes);

@@ -16,7 +16,9 @@ client_libclient_la_SOURCES = \
 	client/lib/fork.c client/lib/fork.h \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/import.c client/lib/import.h \
-	client/lib/link.c client/lib/link.h \
+	client/lib/janitor.c \
+	client/lib/link.c client/lib/link.h client/lib/link_fork.c client/lib/link_private.h \
+	client/lib/lock.c \
 	client/lib/mapping.c client/lib/mapping.h \
 	client/lib/publish.c \
 	client/lib/put.c \

@@ -25,13 +25,14 @@ daemon_sources = \
 	daemon/registry/tokens.c daemon/registry/tokens.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
+	daemon/requests/call.c \
 	daemon/requests/clients.c \
 	daemon/requests/copy.c \
 	daemon/requests/create.c \
 	daemon/requests/diagnosis.c \
 	daemon/requests/fork.c \
 	daemon/requests/mappings.c \
-	daemon/requests/metrics.c daemon/requests/metrics.h \
+	daemon/requests/metrics.c \
 	daemon/requests/names.c \
 	daemon/requests/requests.c daemon/requests/requests.h \
 	daemon/requests/status.c \
@@ -43,6 +44,7 @@ daemon_sources = \
 	daemon/server/devices.c daemon/server/devices.h \
 	daemon/server/endpoint.c daemon/server/endpoint.h \
 	daemon/server/listener.c daemon/server/listener.h \
+	daemon/server/metrics.c daemon/server/metrics.h \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/server.c daemon/server/server.h \
 	daemon/server/vigil.c daemon/server/vigil.h \

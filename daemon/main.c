@@ -25,7 +25,9 @@ static void raise_descriptor_limit(void)
 	}
 }
 
-/* Else each large batch would give its memory back to the kernel, and the next fault it in again.
+/*
+ * Else each large batch would give its memory back to the kernel, and the next fault it in
+ * again.
  */
 static void keep_freed_memory(void)
 {

@@ -197,6 +197,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 			                 letter == ':' ? "a value is missing after"
 			                               : "unknown option",
 			                 text_quote(argv[at]).chars);
+		/* A later option could make an abbreviation ambiguous. */
+		if (argv[at][1] == '-' && strcspn(argv[at] + 2, "=") != strlen(table[index].name))
+			return error_set(error, ERROR_INVALID_ARGUMENT, "write %s in full: --%s",
+			                 text_quote(argv[at]).chars, table[index].name);
 		r = apply(letter, optarg, options, error);
 		if (r != 0)
 			return r > 0 ? r : error_prefix(error, "--%s", table[index].name);

@@ -48,7 +48,9 @@ static bool peek_header(const struct frame_reader *reader, struct header *header
 	return true;
 }
 
-/* Moves the unfinished frame to the front of a buffer that fits it, and is no larger than needed.
+/*
+ * Moves the unfinished frame to the front of a buffer that fits it, and is no larger than
+ * needed.
  */
 static int make_room(struct frame_reader *reader, struct error *error)
 {

@@ -1,4 +1,7 @@
-generated_proto = proto/catalogue.pb-c.c proto/catalogue.pb-c.h proto/tcopy.pb-c.c proto/tcopy.pb-c.h
+schemas = proto/catalogue.proto proto/tcopy.proto proto/trial.proto
+generated_with_header = proto/catalogue.pb-c.c proto/catalogue.pb-c.h proto/tcopy.pb-c.c \
+	proto/trial.pb-c.c proto/trial.pb-c.h
+generated_proto = proto/tcopy.pb-c.h $(generated_with_header)
 
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
@@ -9,11 +12,12 @@ proto_libproto_la_SOURCES = \
 nodist_proto_libproto_la_SOURCES = $(generated_proto)
 proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
 
-dist_pkgdata_DATA = proto/catalogue.proto proto/tcopy.proto
+pkgdata_DATA = proto/tcopy.proto
+EXTRA_DIST += $(schemas)
 BUILT_SOURCES += proto/tcopy.pb-c.h
 CLEANFILES += $(generated_proto)
 
-proto/tcopy.pb-c.h: $(dist_pkgdata_DATA)
-	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. proto/catalogue.proto proto/tcopy.proto
-proto/catalogue.pb-c.c proto/catalogue.pb-c.h proto/tcopy.pb-c.c: proto/tcopy.pb-c.h
+proto/tcopy.pb-c.h: $(schemas)
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(schemas)
+$(generated_with_header): proto/tcopy.pb-c.h
 	@touch -c $@

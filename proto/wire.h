@@ -18,6 +18,7 @@
 #define WIRE_INLINE_BYTES 65536
 
 #define WIRE_MAX_TEXT_BYTES 1024 /* in a name or a key */
+#define WIRE_MAX_BUNDLE_ENTRIES 1000000
 #define WIRE_MAX_METADATA_BYTES 100000000
 
 /* For printing with "%.*s": an empty field has no pointer. */
@@ -55,7 +56,9 @@ int wire_to_key(ProtobufCBinaryData bytes, struct wire_text *key, struct error *
 #define WIRE_BUNDLE_TOKEN "bundle-"
 #define WIRE_TOKEN_DIGITS 32
 
-/* Takes any letter case, and white space around it. An error never repeats the text: it is secret.
+/*
+ * Takes any letter case, and white space around it. An error never repeats the text: it is
+ * secret.
  */
 int wire_to_token(ProtobufCBinaryData bytes, struct wire_text *token, struct error *error);
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that each folder of the product includes only what it may. docs/architecture.md says why."""
+"""Checks that each folder includes only what it may. docs/architecture.md describes the layers."""
 
 import re
 import sys
@@ -55,6 +55,8 @@ def main() -> int:
             for header in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', text, re.M):
                 if not is_allowed(file, header):
                     faults.append(f"{file} may not include {header}")
+            if re.search(r"^#\s*if.*CUDA", text, re.M) and not file.startswith("src/device/cuda/"):
+                faults.append(f"{file} may not ask whether there is CUDA")
     for fault in sorted(faults):
         print(fault, file=sys.stderr)
     return len(faults) > 0

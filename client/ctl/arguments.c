@@ -146,6 +146,10 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 			r = add_word(arguments, word);
 		else if (found == 'h')
 			r = add_option(arguments, OPTION_HELP, word);
+		else if (found >= GETOPT_FIRST_OPTION &&
+		         strcspn(word, "=") != strlen(options[found - GETOPT_FIRST_OPTION].flag))
+			r = fail_usage("cannot use %.200s: write %s in full", word,
+			               options[found - GETOPT_FIRST_OPTION].flag);
 		else if (found >= GETOPT_FIRST_OPTION)
 			r = add_option(arguments, found - GETOPT_FIRST_OPTION, optarg);
 		else if (found == ':')

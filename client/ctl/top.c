@@ -66,9 +66,9 @@ static json_t *largest_first(const json_t *clients)
 	return sorted;
 }
 
-static json_t *find_pins(const json_t *clients)
+static json_t *find_superseded(const json_t *clients)
 {
-	json_t *pins = json_array();
+	json_t *superseded = json_array();
 	const json_t *client, *hold;
 	size_t i, j;
 
@@ -76,13 +76,13 @@ static json_t *find_pins(const json_t *clients)
 		json_array_foreach(json_object_get(client, "holds"), j, hold)
 			if (json_is_true(json_object_get(hold, "superseded")))
 				json_array_append_new(
-					pins, json_pack("{ss sI sI sI ss}", "name",
-				                        string_at(hold, "name"), "version",
-				                        integer_at(hold, "version"), "pid",
-				                        integer_at(client, "pid"), "uid",
-				                        integer_at(client, "uid"), "command",
-				                        string_at(client, "command")));
-	return pins;
+					superseded, json_pack("{ss sI sI sI ss}", "name",
+				                              string_at(hold, "name"), "version",
+				                              integer_at(hold, "version"), "pid",
+				                              integer_at(client, "pid"), "uid",
+				                              integer_at(client, "uid"), "command",
+				                              string_at(client, "command")));
+	return superseded;
 }
 
 /* A new daemon counts from zero, so there are no rates across a restart. */
@@ -111,7 +111,8 @@ static json_t *take_frame(tcopy_client *client, struct sample *last)
 
 	if (clients) {
 		frame = json_pack("{sO so}", "status", status, "clients", largest_first(clients));
-		json_object_set_new(frame, "pins", find_pins(json_object_get(frame, "clients")));
+		json_object_set_new(frame, "superseded",
+		                    find_superseded(json_object_get(frame, "clients")));
 		add_rates(frame, status, last);
 	} else {
 		last->is_taken = false;
@@ -121,19 +122,19 @@ static json_t *take_frame(tcopy_client *client, struct sample *last)
 	return frame;
 }
 
-static void print_pins(const json_t *pins)
+static void print_superseded(const json_t *superseded)
 {
 	struct columns columns = columns_start(
-		"lrrrl", (const char *[]){ "SUPERSEDED", "VERSION", "PID", "UID", "PINNED BY" });
-	const json_t *pin;
+		"lrrrl", (const char *[]){ "SUPERSEDED", "VERSION", "PID", "UID", "HELD BY" });
+	const json_t *hold;
 	size_t i;
 
-	json_array_foreach(pins, i, pin) {
-		columns_add(&columns, "%s", string_at(pin, "name"));
-		columns_add(&columns, "%lld", integer_at(pin, "version"));
-		columns_add(&columns, "%lld", integer_at(pin, "pid"));
-		columns_add(&columns, "%lld", integer_at(pin, "uid"));
-		columns_add(&columns, "%s", string_at(pin, "command"));
+	json_array_foreach(superseded, i, hold) {
+		columns_add(&columns, "%s", string_at(hold, "name"));
+		columns_add(&columns, "%lld", integer_at(hold, "version"));
+		columns_add(&columns, "%lld", integer_at(hold, "pid"));
+		columns_add(&columns, "%lld", integer_at(hold, "uid"));
+		columns_add(&columns, "%s", string_at(hold, "command"));
 	}
 	columns_finish(&columns);
 }
@@ -151,16 +152,16 @@ static void print_first(json_t *rows, size_t n_lines, void (*print)(const json_t
 		printf("and %zu more\n", count - json_array_size(rows));
 }
 
-/* Takes @frame. The pins get up to half of the lines that the devices leave. */
+/* Takes @frame. Superseded versions get up to half of the lines that the devices leave. */
 static void draw(json_t *frame, size_t n_lines)
 {
 	const json_t *status = json_object_get(frame, "status");
 	const json_t *devices = json_object_get(status, "devices");
 	const json_t *requests = json_object_get(frame, "requests_per_second");
-	json_t *pins = json_object_get(frame, "pins");
+	json_t *superseded = json_object_get(frame, "superseded");
 	size_t n_taken = FIXED_LINES + json_array_size(devices);
 	size_t n_free = MAX(n_lines, n_taken + 2) - n_taken;
-	size_t n_pins = MIN(json_array_size(pins), n_free / 2);
+	size_t n_superseded = MIN(json_array_size(superseded), n_free / 2);
 
 	printf("tcopyd %s, pid %lld: %lld clients, %lld names, %lld tensors\n",
 	       printable(string_at(status, "version")).chars, integer_at(status, "pid"),
@@ -172,9 +173,9 @@ static void draw(json_t *frame, size_t n_lines)
 	else
 		puts("- requests/s, - errors/s\n");
 	print_devices(devices);
-	print_first(json_object_get(frame, "clients"), n_free - n_pins, print_clients);
-	if (n_pins > 0)
-		print_first(pins, n_pins, print_pins);
+	print_first(json_object_get(frame, "clients"), n_free - n_superseded, print_clients);
+	if (n_superseded > 0)
+		print_first(superseded, n_superseded, print_superseded);
 	json_decref(frame);
 }
 

@@ -184,12 +184,9 @@ static int copy_staged(struct reader *reader, struct error *error)
 {
 	struct link *link = &reader->crew->fill->client->link;
 	struct exchange exchange = { 0 };
-	int r = copy_request_send(&reader->request, link, &exchange, error);
 
-	if (r == 0)
-		r = link_wait(link, &exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE, error);
-	exchange_deinit(link, &exchange);
-	return r;
+	return link_finish(link, &exchange,
+	                   copy_request_send(&reader->request, link, &exchange, error), error);
 }
 
 static int run_job(struct reader *reader, struct job *job, struct error *error)

@@ -1,4 +1,6 @@
-/* Moves a tensor of any size and layout through a bounded buffer, in the order that a file has it.
+/*
+ * Moves a tensor of any size and layout through a bounded buffer, in the order that a file has
+ * it.
  */
 #pragma once
 

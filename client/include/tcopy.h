@@ -5,8 +5,8 @@
  *          After a failure, tcopy_last_error() says why.
  * Threads  Any call may come from any thread, and one that waits blocks no other. Only an object's
  *          last call (disconnect, unmap, close, free) must not race with others on that object.
- * Structs  Each starts with its own size, so that it can grow. Zero asks for a field's default,
- *          and NULL for all the defaults:
+ * Structs  One that starts with its size may grow, by fields of 8 bytes; the others never do. Zero
+ *          asks for a field's default, and NULL for all the defaults:
  *
  *              tcopy_create_options options = { .size = sizeof(options), .device = "cuda:0" };
  *
@@ -38,7 +38,7 @@ extern "C" {
 #define TCOPY_DEVICE_NAME_SIZE 48
 #define TCOPY_IPC_HANDLE_SIZE 64
 #define TCOPY_TOKEN_SIZE 64
-#define TCOPY_FOREVER (-1) /* as a time */
+#define TCOPY_FOREVER (-1) /* as a time; other negative ones are refused */
 
 /* Errors */
 
@@ -56,6 +56,7 @@ typedef enum tcopy_status {
 	TCOPY_ERROR_LIMIT = 10,       /* on anything but memory: descriptors, for one */
 	TCOPY_ERROR_SYSTEM = 11,      /* a system call failed */
 	TCOPY_ERROR_CANCELLED = 12,   /* by the caller's tcopy_progress */
+	TCOPY_STATUS_MAX = 0x7fffffff /* no value: here and below, it leaves room for more */
 } tcopy_status;
 
 /* This thread's last failure: one line of UTF-8, safe to print. Valid until its next failure. */
@@ -104,6 +105,7 @@ typedef enum tcopy_dtype {
 	TCOPY_BITS2X4 = 28,
 	TCOPY_BITS4X2 = 29,
 	TCOPY_FLOAT4_E2M1FN_X2 = 30,
+	TCOPY_DTYPE_MAX = 0x7fffffff
 } tcopy_dtype;
 
 /* NULL and 0 for a number that is no dtype. */
@@ -126,8 +128,7 @@ typedef struct tcopy_connect_options {
 	const char *socket;
 	/* The most threads for one copy to or from this process's own memory. */
 	unsigned n_threads;
-	/* Number the GPUs as the daemon does, which takes no driver, and not as this process does.
-	 */
+	/* Number the GPUs as the daemon does, which takes no driver. */
 	bool daemon_ordinals;
 } tcopy_connect_options;
 
@@ -135,8 +136,8 @@ tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **
 
 /*
  * Waits for the client's asynchronous copies, ends its locks and ephemeral names, deletes its
- * tensors and frees it. Mappings, bundles and fences stay valid, and keep the connection open until
- * the last is freed. Accepts NULL.
+ * tensors and frees it. Mappings, bundles, fences and locks must still be freed, and keep the
+ * connection open until the last is. Accepts NULL.
  */
 void tcopy_disconnect(tcopy_client *client);
 
@@ -183,6 +184,7 @@ typedef enum tcopy_sharing {
 	TCOPY_SHARING_MEMFD = 1,   /* the host's only way */
 	TCOPY_SHARING_VMM = 2,     /* a CUDA descriptor */
 	TCOPY_SHARING_IPC = 3,     /* a cudaIpcMemHandle_t, on a segment of its own */
+	TCOPY_SHARING_MAX = 0x7fffffff
 } tcopy_sharing;
 
 typedef struct tcopy_create_options {
@@ -204,8 +206,7 @@ typedef struct tcopy_reinterpret_options {
 	const int64_t *strides; /* by default row-major */
 	int64_t offset;         /* in the new elements, past the base's first */
 	tcopy_dtype dtype;      /* the same bytes, read as this */
-	/* Lazy flags, on top of the base's. Copies apply them; a mapping shows the stored values.
-	 */
+	/* Lazy flags, on top of the base's. Copies apply them; mappings do not. */
 	bool conjugate, negate;
 } tcopy_reinterpret_options;
 
@@ -254,7 +255,7 @@ typedef struct tcopy_tensor_info {
 	bool borrowed; /* its memory is a process's own: see tcopy_adopt() */
 } tcopy_tensor_info;
 
-/* Set @info's size first. Asks nothing of the daemon. */
+/* Set @info's size first: it becomes the size that was filled. Asks nothing of the daemon. */
 tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_tensor_info *info);
 
 /* How many handles, bundle entries and running copies, in all processes, hold its storage. */
@@ -369,17 +370,11 @@ void tcopy_fence_free(tcopy_fence *fence);
 
 /* Putting and adopting */
 
-/*
- * Host arrays on their way to a GPU need no transfer if each has at most the first of these sizes,
- * as long as their sizes, rounded up to 4, add up to no more than the second.
- */
-#define TCOPY_INLINE_INPUT_BYTES 1024
-#define TCOPY_INLINE_BUDGET_BYTES 65536
-
 typedef enum tcopy_copying {
 	TCOPY_COPY_IF_NEEDED = 0, /* share a tensor that already is what the options ask for */
 	TCOPY_COPY_ALWAYS = 1,
 	TCOPY_COPY_NEVER = 2, /* needing a copy is an error */
+	TCOPY_COPYING_MAX = 0x7fffffff
 } tcopy_copying;
 
 typedef struct tcopy_put_options {
@@ -492,7 +487,10 @@ uint64_t tcopy_bundle_version(const tcopy_bundle *bundle);
 const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
 const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t *n_metadata);
 
-/* A NULL @key asks for the bundle's only tensor. */
+/*
+ * A NULL @key asks for the bundle's only tensor. The handle is the bundle's: delete it only after
+ * tcopy_retain().
+ */
 tcopy_status tcopy_bundle_find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor);
 
 /* Whether its name still points at it. One with no name is always current. */
@@ -542,13 +540,6 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 /* What these give is writable if both the token and the memory's mode allow it. */
 tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor);
 tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle);
-
-/*
- * Attaches to a tensor that another client of this process holds, with no token to pass. It is
- * TCOPY_ERROR_NOT_FOUND if their daemons differ.
- */
-tcopy_status tcopy_attach_from(tcopy_client *client, tcopy_client *holder, tcopy_tensor held,
-                               tcopy_tensor *tensor);
 
 /* For the user who made it, and root. Those who have attached keep what they have. */
 tcopy_status tcopy_revoke(tcopy_client *client, const char *token);

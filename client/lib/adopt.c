@@ -9,13 +9,12 @@ static int check_array(const struct end *array, const struct layout *layout, str
 	if (device_is_host(array->device))
 		return error_set(error, ERROR_UNSUPPORTED,
 		                 "it is host memory, which cannot be shared in place: copy it with "
-		                 "tcopy_put");
+		                 "put");
 	if (layout_count(layout) == 0)
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "it has no memory to share: use tcopy_put");
+		return error_set(error, ERROR_UNSUPPORTED, "it has no memory to share: use put");
 	if (layout_check_fits(layout, UINT64_MAX, error) < 0)
 		return error_set(error, ERROR_UNSUPPORTED,
-		                 "a tensor cannot have a negative stride: copy it with tcopy_put");
+		                 "a tensor cannot have a negative stride: copy it with put");
 	return 0;
 }
 

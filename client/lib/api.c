@@ -86,7 +86,7 @@ int api_write_struct(void *theirs, const void *ours, size_t our_size, struct err
 	memcpy(theirs, ours, MIN(our_size, their_size));
 	if (their_size > our_size)
 		memset((char *)theirs + our_size, 0, their_size - our_size);
-	memcpy(theirs, &their_size, sizeof(their_size));
+	memcpy(theirs, &(size_t){ MIN(our_size, their_size) }, sizeof(size_t));
 	return 0;
 }
 

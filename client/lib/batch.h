@@ -1,4 +1,6 @@
-/* A caller's copies, checked, with all that they need in order to run later or on another thread.
+/*
+ * A caller's copies, checked, with all that they need in order to run later or on another
+ * thread.
  */
 #pragma once
 

@@ -156,7 +156,9 @@ int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
 	return 0;
 }
 
-/* A version that ends a wait may be deleted again, or have lost its lender. Then the wait goes on.
+/*
+ * A version that ends a wait may be deleted again, or have lost its lender. Then the wait goes
+ * on.
  */
 static int open_patiently(tcopy_client *client, const char *name, const tcopy_open_options *options,
                           tcopy_bundle **bundlep, struct error *error)
@@ -194,7 +196,8 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(bundle, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
+	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(open_patiently(client, name, &chosen, bundle, &error), &error);
 }

@@ -5,57 +5,10 @@
 #include "client/lib/fence.h"
 #include "client/lib/fork.h"
 #include "client/lib/import.h"
-#include "src/base/thread.h"
 #include "src/device/host/host.h"
 
-#define JANITOR_TICK_MS 20
 #define LEAVE_TIMEOUT_MS 1000
 #define MAX_THREADS 1024
-
-/* It ticks while there are chores, and otherwise costs nothing. */
-static void *janitor_main(void *argument)
-{
-	tcopy_client *client = argument;
-
-	pthread_mutex_lock(&client->lock);
-	while (!client->stopping) {
-		int64_t due_ms = now_ms() + JANITOR_TICK_MS;
-		struct timespec due = { due_ms / 1000, due_ms % 1000 * 1000000 };
-		bool has_output;
-
-		if (!client->has_chores) {
-			pthread_cond_wait(&client->janitor_wanted, &client->lock);
-			continue;
-		}
-		pthread_cond_clockwait(&client->janitor_wanted, &client->lock, CLOCK_MONOTONIC,
-		                       &due);
-		client->has_chores = false;
-		pthread_mutex_unlock(&client->lock);
-
-		link_poll(&client->link);
-		imports_tidy(client);
-		has_output = link_poll(&client->link);
-
-		pthread_mutex_lock(&client->lock);
-		client->has_chores |= has_output || client->idle_imports;
-	}
-	pthread_mutex_unlock(&client->lock);
-	return NULL;
-}
-
-/* If it cannot start, the chores wait for the next request, or the next try. */
-void client_wake_janitor(tcopy_client *client)
-{
-	struct error ignored;
-
-	if (client->has_chores || client->stopping)
-		return;
-	if (!client->has_janitor)
-		client->has_janitor = thread_start("tcopy-janitor", janitor_main, client,
-		                                   &client->janitor, &ignored) == 0;
-	client->has_chores = client->has_janitor;
-	pthread_cond_signal(&client->janitor_wanted);
-}
 
 /* The janitor is not running. */
 static void client_free(tcopy_client *client)
@@ -125,12 +78,7 @@ void client_unref(tcopy_client *client)
 	if (atomic_fetch_sub(&client->n_refs, 1) > 1)
 		return;
 
-	pthread_mutex_lock(&client->lock);
-	client->stopping = true;
-	pthread_cond_signal(&client->janitor_wanted);
-	pthread_mutex_unlock(&client->lock);
-	if (client->has_janitor)
-		pthread_join(client->janitor, NULL);
+	client_stop_janitor(client);
 	client_free(client);
 }
 

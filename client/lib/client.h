@@ -47,3 +47,5 @@ void client_unref(tcopy_client *client);
 
 /* With the lock held. */
 void client_wake_janitor(tcopy_client *client);
+/* Without it. */
+void client_stop_janitor(tcopy_client *client);

@@ -292,7 +292,6 @@ void fences_drain(tcopy_client *client)
 
 static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct error *error)
 {
-	struct timespec deadline = { deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
 	tcopy_client *client = fence->client;
 	int r = 0;
 
@@ -301,8 +300,7 @@ static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct err
 
 	pthread_mutex_lock(&client->lock);
 	while (!fence->is_done && now_ms() < deadline_ms)
-		pthread_cond_clockwait(&client->fences_changed, &client->lock, CLOCK_MONOTONIC,
-		                       &deadline);
+		thread_wait_until(&client->fences_changed, &client->lock, deadline_ms);
 	if (!fence->is_done || fence->failure.code) {
 		*error = fence->failure;
 		error->code = fence->is_done ? error->code : ERROR_TIMEOUT;
@@ -318,7 +316,7 @@ tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 	struct error error;
 	int r;
 
-	if (api_require(fence, &error) < 0)
+	if (api_require(fence, &error) < 0 || timeout_check(timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 
 	r = fence->is_deferred ? wait_for_deferred(fence, deadline_ms, &error)

@@ -117,7 +117,9 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 	struct import *fresh;
 	struct device *device;
 
-	/* A cached import would hide that the memory is no longer there, or that it is a parent's.
+	/*
+	 * A cached import would hide that the memory is no longer there, or that it is a
+	 * parent's.
 	 */
 	if (devices_open(client, &handle->device, &device, error) < 0 ||
 	    handle_check_lender(client, handle, error) < 0)

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "client/lib/dial.h"
+#include "client/lib/link_private.h"
+#include "src/base/thread.h"
 
 /* A daemon answers only once it has started its GPUs. */
 #define WELCOME_TIMEOUT_MS 60000
@@ -32,7 +34,7 @@ static void id_list_add(struct id_list *list, uint64_t id)
 	list->ids[list->count++] = id;
 }
 
-static void abandon_exchanges(struct link *link, int state)
+void link_abandon_exchanges(struct link *link, int state)
 {
 	struct exchange *exchange;
 
@@ -43,7 +45,7 @@ static void abandon_exchanges(struct link *link, int state)
 }
 
 /* A daemon that sends a new client away has given a reason of its own. */
-static void link_break(struct link *link, const struct error *cause)
+void link_break(struct link *link, const struct error *cause)
 {
 	bool is_refusal = link->welcome_due_ms != NO_DEADLINE && cause->code != ERROR_DISCONNECTED;
 
@@ -54,7 +56,7 @@ static void link_break(struct link *link, const struct error *cause)
 	error_set(&link->failure, is_refusal ? cause->code : ERROR_DISCONNECTED,
 	          "%s the daemon at %s: %s", is_refusal ? "cannot connect to" : "lost",
 	          text_quote(link->address.socket.sun_path).chars, cause->message);
-	abandon_exchanges(link, EXCHANGE_LOST);
+	link_abandon_exchanges(link, EXCHANGE_LOST);
 	shutdown(link->fd, SHUT_RDWR);
 	pthread_cond_broadcast(&link->progress);
 }
@@ -74,7 +76,7 @@ static int read_welcome(struct link *link, const Tcopy__Welcome *message, struct
 			return -1;
 	error_set(&welcome->no_gpu, ERROR_NOT_FOUND, "the daemon has no GPU: %.*s",
 	          (int)message->no_gpu_reason.len, wire_chars(message->no_gpu_reason));
-	link->first_id = message->first_id;
+	link->first_handle = message->first_handle;
 	link->welcome_due_ms = NO_DEADLINE;
 	return 0;
 }
@@ -180,9 +182,7 @@ static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 	bool reads = !link->has_reader;
 
 	if (!reads && !target.events) {
-		struct timespec deadline = { deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
-
-		pthread_cond_clockwait(&link->progress, &link->lock, CLOCK_MONOTONIC, &deadline);
+		thread_wait_until(&link->progress, &link->lock, deadline_ms);
 		return wait_ms > 0 || wake_ms < deadline_ms;
 	}
 
@@ -208,7 +208,7 @@ static bool wait_for_progress(struct link *link, int64_t deadline_ms)
 	return wait_ms > 0 || wake_ms < deadline_ms;
 }
 
-static void send_all(struct link *link, int64_t deadline_ms)
+void link_send_all(struct link *link, int64_t deadline_ms)
 {
 	send_queued(link);
 	while (link->writer.n_bytes > 0 && !link->is_broken && wait_for_progress(link, deadline_ms))
@@ -230,7 +230,7 @@ static void frame_ids(struct link *link, struct id_list *list, const Tcopy__Requ
 	}
 }
 
-static void frame_releases(struct link *link)
+void link_frame_releases(struct link *link)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Delete delete = TCOPY__DELETE__INIT;
@@ -242,7 +242,7 @@ static void frame_releases(struct link *link)
 	frame_ids(link, &link->deletes, &request, &delete.n_handles, &delete.handles);
 }
 
-static void reset_streams(struct link *link)
+void link_reset_streams(struct link *link)
 {
 	frame_reader_deinit(&link->reader);
 	frame_writer_deinit(&link->writer);
@@ -257,7 +257,7 @@ static int connect_locked(struct link *link, struct error *error)
 
 	if (link->fd >= 0)
 		close(link->fd);
-	reset_streams(link);
+	link_reset_streams(link);
 	link->deletes.count = link->unmaps.count = 0;
 	link->fd = dial(&link->address, error);
 	if (link->fd < 0)
@@ -331,7 +331,7 @@ static int start_locked(struct link *link, Tcopy__Request *request, struct excha
 		return -1;
 
 	request->id = exchange->id;
-	frame_releases(link);
+	link_frame_releases(link);
 	if (frame_writer_add(&link->writer, &request->base, FRAME_NO_FD, error) < 0)
 		return -1;
 	send_queued(link);
@@ -348,7 +348,7 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 	/* This is how an idle client learns of a restart. No daemon has seen the request. */
 	if (r == 0 && link->is_broken && link->writer.n_bytes > 0)
 		r = start_locked(link, request, exchange, error);
-	send_all(link, NO_DEADLINE);
+	link_send_all(link, NO_DEADLINE);
 	pthread_mutex_unlock(&link->lock);
 	return r;
 }
@@ -394,13 +394,21 @@ int link_call(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase
 	return link_wait(link, exchange, expected, NO_DEADLINE, error);
 }
 
+int link_finish(struct link *link, struct exchange *exchange, int started, struct error *error)
+{
+	int r = started < 0 ? -1
+	                    : link_wait(link, exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
+	                                error);
+
+	exchange_deinit(link, exchange);
+	return r;
+}
+
 int link_command(struct link *link, Tcopy__Request *request, struct error *error)
 {
 	struct exchange exchange = { 0 };
-	int r = link_call(link, request, TCOPY__REPLY__KIND__NOT_SET, &exchange, error);
 
-	exchange_deinit(link, &exchange);
-	return r;
+	return link_finish(link, &exchange, link_start(link, request, &exchange, error), error);
 }
 
 void exchange_deinit(struct link *link, struct exchange *exchange)
@@ -436,7 +444,7 @@ bool link_poll(struct link *link)
 
 	pthread_mutex_lock(&link->lock);
 	if (!link->is_broken) {
-		frame_releases(link);
+		link_frame_releases(link);
 		send_queued(link);
 	}
 	while (!link->has_reader && !link->is_broken && receive(link))
@@ -515,7 +523,7 @@ int link_check_handle(struct link *link, uint64_t handle, struct error *error)
 
 	pthread_mutex_lock(&link->lock);
 	is_stale = link->is_broken || link->welcome_due_ms != NO_DEADLINE ||
-	           handle < link->first_id;
+	           handle < link->first_handle;
 	pthread_mutex_unlock(&link->lock);
 	return is_stale ? error_set(error, ERROR_DISCONNECTED,
 	                            "tensor %" PRIu64 " is from before the daemon ended or "
@@ -527,8 +535,8 @@ int link_check_handle(struct link *link, uint64_t handle, struct error *error)
 void link_deinit(struct link *link)
 {
 	pthread_mutex_lock(&link->lock);
-	frame_releases(link);
-	send_all(link, now_ms() + FAREWELL_MS);
+	link_frame_releases(link);
+	link_send_all(link, now_ms() + FAREWELL_MS);
 	pthread_mutex_unlock(&link->lock);
 
 	/* A child that is being forked this moment would keep it open. */
@@ -541,65 +549,4 @@ void link_deinit(struct link *link)
 	free(link->recalls.ids);
 	pthread_cond_destroy(&link->progress);
 	pthread_mutex_destroy(&link->lock);
-}
-
-/* Sends a one-way request with one end of a new socket, if there can be one. Returns the other. */
-static int send_socket(struct link *link, const Tcopy__Request *request)
-{
-	int ends[2] = { FRAME_NO_FD, FRAME_NO_FD };
-	struct error error;
-
-	if (link->is_broken)
-		return -1;
-
-	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-	if (frame_writer_add(&link->writer, &request->base, ends[1], &error) == 0)
-		send_all(link, NO_DEADLINE);
-	return ends[0];
-}
-
-void link_before_fork(struct link *link)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Clone clone = TCOPY__CLONE__INIT;
-
-	WIRE_SET_REQUEST(&request, CLONE, clone, &clone);
-	pthread_mutex_lock(&link->lock);
-	frame_releases(link);
-	link->child_fd = send_socket(link, &request);
-}
-
-void link_after_fork_in_parent(struct link *link)
-{
-	if (link->child_fd >= 0)
-		close(link->child_fd);
-	pthread_mutex_unlock(&link->lock);
-}
-
-void link_after_fork_in_child(struct link *link)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Claim claim = TCOPY__CLAIM__INIT;
-	struct error error;
-	int witness;
-
-	abandon_exchanges(link, EXCHANGE_INHERITED);
-	reset_streams(link);
-	pthread_cond_init(&link->progress, NULL);
-	link->has_reader = false;
-	link->n_pollers = 0;
-	close(link->fd);
-	link->fd = link->child_fd;
-	link->welcome_due_ms = NO_DEADLINE;
-	if (link->fd < 0) {
-		error_set(&error, ERROR_LIMIT,
-		          "there was no descriptor free for this child at fork");
-		link_break(link, &error);
-	}
-
-	WIRE_SET_REQUEST(&request, CLAIM, claim, &claim);
-	witness = send_socket(link, &request);
-	if (witness >= 0)
-		close(witness);
-	pthread_mutex_unlock(&link->lock);
 }

@@ -47,7 +47,7 @@ struct link {
 	struct error failure;   /* why it broke last */
 	int64_t welcome_due_ms; /* NO_DEADLINE once it has come */
 	struct welcome welcome;
-	uint64_t first_id; /* of the daemon's */
+	uint64_t first_handle; /* of the daemon's */
 	uint64_t last_id;
 	struct table exchanges;
 	struct id_list deletes, unmaps; /* to be sent */
@@ -108,6 +108,8 @@ int link_call(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase
               struct exchange *exchange, struct error *error);
 /* The same, for a request whose success says nothing. */
 int link_command(struct link *link, Tcopy__Request *request, struct error *error);
+/* Waits for such a success, unless @started is a failure, and then ends the exchange. */
+int link_finish(struct link *link, struct exchange *exchange, int started, struct error *error);
 /* A reply that has not come yet will be dropped. */
 void exchange_deinit(struct link *link, struct exchange *exchange);
 

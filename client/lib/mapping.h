@@ -1,4 +1,6 @@
-/* The process's mappings, by address, so that an array in one is known for the tensor that it is.
+/*
+ * The process's mappings, by address, so that an array in one is known for the tensor that it
+ * is.
  */
 #pragma once
 

@@ -19,6 +19,11 @@ struct draft {
 static int check_entries(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
                          struct error *error)
 {
+	if (n_entries > WIRE_MAX_BUNDLE_ENTRIES)
+		return error_set(error, ERROR_LIMIT,
+		                 "the bundle has %zu tensors, but the limit is %d", n_entries,
+		                 WIRE_MAX_BUNDLE_ENTRIES);
+
 	for (size_t i = 0; i < n_entries; i++) {
 		struct handle *handle;
 		struct wire_text key;

@@ -11,10 +11,6 @@
 #include "client/lib/tensor.h"
 #include "src/device/host/host.h"
 
-_Static_assert(TCOPY_INLINE_INPUT_BYTES == SMALL_WRITE_MAX_BYTES &&
-                       TCOPY_INLINE_BUDGET_BYTES == WIRE_INLINE_BYTES,
-               "what rides in a request");
-
 enum fate {
 	FATE_INLINE, /* first, so that those that need a transfer lie next to each other */
 	FATE_COPIED,
@@ -74,8 +70,7 @@ static bool take_inline_room(struct put *put, const struct input *input,
 
 	if (input->end.handle || !device_is_host(input->end.device) ||
 	    device_id_is_host(&input->device) || put->options.stream ||
-	    n_bytes > TCOPY_INLINE_INPUT_BYTES ||
-	    put->n_inline_bytes + n_bytes > TCOPY_INLINE_BUDGET_BYTES)
+	    n_bytes > SMALL_WRITE_MAX_BYTES || put->n_inline_bytes + n_bytes > WIRE_INLINE_BYTES)
 		return false;
 
 	put->n_inline_bytes += n_bytes;

@@ -14,7 +14,7 @@ static json_t *device_row(const Tcopy__Status__Device *device, int ordinal, stru
 	struct device_id id;
 	enum sharing sharing;
 
-	if (wire_to_device_id(device->id, &id, error) < 0 ||
+	if (wire_to_device_id(device->uuid, &id, error) < 0 ||
 	    wire_to_sharing(device->sharing, &sharing, error) < 0)
 		return NULL;
 

@@ -59,14 +59,10 @@ int batch_send(const struct batch *batch, struct exchange *exchange, struct erro
 
 static int run_in_daemon(const struct batch *batch, size_t *next, struct error *error)
 {
-	struct link *link = &batch->client->link;
 	struct exchange exchange = { 0 };
-	int r = send_pairs(batch, next, &exchange, error);
 
-	if (r == 0)
-		r = link_wait(link, &exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE, error);
-	exchange_deinit(link, &exchange);
-	return r;
+	return link_finish(&batch->client->link, &exchange,
+	                   send_pairs(batch, next, &exchange, error), error);
 }
 
 static int run_step(const struct plan *step, struct relay *relay, uint64_t tensor,

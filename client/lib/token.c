@@ -1,12 +1,9 @@
 #include "client/lib/token.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "client/lib/bundle.h"
 #include "client/lib/tensor.h"
-
-#define DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)
 
 static int share(tcopy_client *client, uint64_t handle, const tcopy_share_options *options,
                  char token[TCOPY_TOKEN_SIZE], struct error *error)
@@ -20,12 +17,9 @@ static int share(tcopy_client *client, uint64_t handle, const tcopy_share_option
 	if (api_require(token, error) < 0 ||
 	    api_read_struct(&chosen, sizeof(chosen), options, error) < 0)
 		return -1;
-	if (chosen.ttl_ms < TCOPY_FOREVER)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "a token cannot last %" PRId64 " ms", chosen.ttl_ms);
 
 	message.handle = handle;
-	message.ttl_ms = (uint64_t)(chosen.ttl_ms ? MAX(chosen.ttl_ms, 0) : DEFAULT_TTL_MS);
+	message.ttl_ms = chosen.ttl_ms;
 	message.read_only = chosen.read_only;
 	WIRE_SET_REQUEST(&request, SHARE, share, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TOKEN, &exchange, error);
@@ -130,19 +124,6 @@ int token_pass(tcopy_client *client, tcopy_client *holder, tcopy_tensor held, tc
 	if (api_check(tcopy_share(holder, held, NULL, token), error) < 0)
 		return -1;
 	r = api_check(tcopy_attach(client, token, tensor), error);
-	if (r < 0 && error->code == ERROR_NOT_FOUND)
-		error_set(error, ERROR_NOT_FOUND, "the tensor is another daemon's, at %s",
-		          text_quote(tcopy_socket(holder)).chars);
 	tcopy_revoke(holder, token);
 	return r;
-}
-
-tcopy_status tcopy_attach_from(tcopy_client *client, tcopy_client *holder, tcopy_tensor held,
-                               tcopy_tensor *tensor)
-{
-	struct error error;
-
-	if (api_require(holder, &error) < 0)
-		return api_return(-1, &error);
-	return api_return(token_pass(client, holder, held, tensor, &error), &error);
 }

@@ -3,6 +3,7 @@
 
 #include "client/lib/client.h"
 
-/* As tcopy_attach_from(). */
+/* Attaches to a tensor that another client of this process holds. It fails if their daemons differ.
+ */
 int token_pass(tcopy_client *client, tcopy_client *holder, tcopy_tensor held, tcopy_tensor *tensor,
                struct error *error);

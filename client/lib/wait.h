@@ -11,7 +11,8 @@ struct patience {
 	bool is_only_a_try; /* it gave no time, and so waits for the daemon as any call does */
 };
 
-/* A negative time is for ever. */
+int timeout_check(int64_t timeout_ms, struct error *error);
+/* For a time that timeout_check() accepts. */
 int64_t deadline_after(int64_t timeout_ms);
 
 /* A keeper holds the socket while its daemon starts, so reaching that can take any time. */
@@ -19,6 +20,12 @@ int wait_for_daemon(struct link *link, const struct patience *patience, struct e
 
 /* After a failure: whether the daemon is away, and the caller has waited a moment to try again. */
 bool patience_outlasts_restart(const struct patience *patience, struct error *error);
+
+/* Sends a Watch or a Lock, and calls it off unless it is answered in time. */
+int wait_in_queue(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase expected,
+                  struct exchange *exchange, const struct patience *patience, struct error *error);
+/* Ends the request @id. With @confirm, it waits for the daemon to say so. */
+void wait_release(struct link *link, uint64_t id, bool confirm);
 
 /* Waits until @name has a later @version, and gives that. Running out of time is ERROR_TIMEOUT. */
 int wait_for_version(tcopy_client *client, const char *name, uint64_t *version,

@@ -204,7 +204,9 @@ static struct range *find_range(const struct allocation *allocation)
 	return segment->ranges;
 }
 
-/* A large batch stays together: scattered, one version of a model would pin the slabs of another.
+/*
+ * A large batch stays together: scattered, one version of a model would pin the slabs of
+ * another.
  */
 bool allocation_should_scatter(const struct allocation *allocation)
 {

@@ -36,8 +36,7 @@ struct heap {
 enum segment_use {
 	SEGMENT_SLAB,      /* for many small storages */
 	SEGMENT_WHOLE,     /* for one large storage */
-	SEGMENT_EXCLUSIVE, /* for one storage and never another, because its IPC handle gets around
-	                    */
+	SEGMENT_EXCLUSIVE, /* for one storage alone, as its IPC handle gets around */
 	SEGMENT_RESTORED,
 	SEGMENT_CACHED,
 	SEGMENT_CLOSING, /* waiting for its leases */

@@ -114,7 +114,9 @@ void leases_recall(struct segment *segment)
 	struct lease *lease;
 	struct lease *next;
 
-	/* A mapped descriptor keeps its memory by itself. Freeing under an IPC handle is undefined.
+	/*
+	 * A mapped descriptor keeps its memory by itself. Freeing under an IPC handle is
+	 * undefined.
 	 */
 	DL_FOREACH_SAFE(segment->leases, lease, next) {
 		if (lease->holder->recall && !lease->recalled)

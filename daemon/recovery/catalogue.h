@@ -39,7 +39,9 @@ struct catalogue {
 	size_t n_buffered;
 };
 
-/* Takes @fd, or with -1 makes an empty catalogue. It needs catalogue_deinit() even if this fails.
+/*
+ * Takes @fd, or with -1 makes an empty catalogue. It needs catalogue_deinit() even if this
+ * fails.
  */
 int catalogue_init(struct catalogue *catalogue, int fd, struct error *error);
 void catalogue_deinit(struct catalogue *catalogue);

@@ -16,6 +16,8 @@ int store_add(struct store *store, const char *name, int fd, struct error *error
 void store_remove(struct store *store, const char *name);
 void store_deinit(struct store *store);
 
-/* In a child that is about to exec: renumbers the descriptors, and lists them in its environment.
+/*
+ * In a child that is about to exec: renumbers the descriptors, and lists them in its
+ * environment.
  */
 int store_hand_over(const struct store *store, struct error *error);

@@ -1,4 +1,6 @@
-/* An ordered map from keys to tensors, with metadata. It is built in parts, and fixed once sealed.
+/*
+ * An ordered map from keys to tensors, with metadata. It is built in parts, and fixed once
+ * sealed.
  */
 #pragma once
 

@@ -47,7 +47,9 @@ int name_check_owner(const struct name *name, uid_t uid, struct error *error);
 /* Whether the owner and the version allow a publish. */
 int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
                 struct error *error);
-/* Does all that can fail, and seals the bundle. Commit or abandon it before anything else happens.
+/*
+ * Does all that can fail, and seals the bundle. Commit or abandon it before anything else
+ * happens.
  */
 int names_prepare(struct names *names, struct publication *publication, struct error *error);
 void names_commit(const struct publication *publication);

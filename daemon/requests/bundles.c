@@ -5,6 +5,8 @@
 #include "daemon/server/server.h"
 #include "proto/arena.h"
 
+_Static_assert(WIRE_MAX_BUNDLE_ENTRIES == BUNDLE_MAX_ENTRIES, "the library refuses it first");
+
 /* On the wire, without its key: some twenty fields, and two numbers for each dimension. */
 #define ENTRY_MAX_BYTES(rank) (160 + 20 * (rank))
 

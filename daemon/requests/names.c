@@ -9,16 +9,6 @@
 /* As many of the longest names as fit a part. */
 #define NAMES_PER_PART 512
 
-void call_reply_with_version(const struct call *call, uint64_t version)
-{
-	Tcopy__Bundle message = TCOPY__BUNDLE__INIT;
-	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-
-	message.version = version;
-	WIRE_SET_REPLY(&reply, BUNDLE, bundle, &message);
-	call_reply(call, &reply);
-}
-
 /* A publish may have to wait until the keeper has its segments. It takes effect only then. */
 struct publishing {
 	struct barrier barrier;

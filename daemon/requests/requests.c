@@ -5,7 +5,6 @@
 
 #include "daemon/server/server.h"
 #include "proto/arena.h"
-#include "src/base/log.h"
 
 static const struct request_type {
 	request_handler *handle;
@@ -80,43 +79,4 @@ int requests_dispatch(struct connection *connection, const struct frame *frame, 
 		close(connection->arrived_fd);
 	arena_deinit(&arena);
 	return r;
-}
-
-void call_reply_with_fd(const struct call *call, Tcopy__Reply *reply, int fd)
-{
-	if (call->start_ns != 0)
-		metrics_count_reply(&call->connection->server->metrics, call->kind,
-		                    now_ns() - call->start_ns);
-	reply->id = call->id;
-	connection_send(call->connection, reply, fd);
-}
-
-void call_reply(const struct call *call, Tcopy__Reply *reply)
-{
-	call_reply_with_fd(call, reply, FRAME_NO_FD);
-}
-
-void call_succeed(const struct call *call)
-{
-	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-
-	if (call->id != 0)
-		call_reply(call, &reply);
-}
-
-void call_fail(const struct call *call, const struct error *error)
-{
-	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-	Tcopy__Error message = wire_from_error(error);
-
-	/* Access and limits are an operator's business. The rest are a program's. */
-	log_write(error->code == ERROR_PERMISSION_DENIED || error->code == ERROR_OUT_OF_MEMORY ||
-	                          error->code == ERROR_LIMIT
-	                  ? LOG_LEVEL_INFO
-	                  : LOG_LEVEL_DEBUG,
-	          "refused pid %d (uid %u): %s", call->connection->peer.pid,
-	          call->connection->peer.uid, error->message);
-	metrics_count_error(&call->connection->server->metrics, call->kind, error->code);
-	WIRE_SET_REPLY(&reply, ERROR, error, &message);
-	call_reply(call, &reply);
 }

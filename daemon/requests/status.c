@@ -21,7 +21,7 @@ int request_hello(const struct call *call, const Tcopy__Request *request, struct
 		                 PROTOCOL_VERSION);
 
 	welcome.version = MIN(hello->version, PROTOCOL_VERSION);
-	welcome.first_id = id_first();
+	welcome.first_handle = id_first();
 	welcome.gpus = gpus;
 	for (size_t i = 1; i < devices->count; i++)
 		gpus[welcome.n_gpus++] = wire_from_device_id(&devices->list[i].device->id);
@@ -40,7 +40,7 @@ int request_hello(const struct call *call, const Tcopy__Request *request, struct
 static void describe_device(Tcopy__Status__Device *row, const struct allocator *allocator)
 {
 	tcopy__status__device__init(row);
-	row->id = wire_from_device_id(&allocator->device->id);
+	row->uuid = wire_from_device_id(&allocator->device->id);
 	row->model = wire_from_string(allocator->device->model);
 	row->sharing = (Tcopy__Sharing)allocator->sharing;
 	row->bytes_used = allocator->bytes_used;

@@ -1,8 +1,12 @@
 /* Share, attach and revoke. */
+#include <inttypes.h>
+
 #include "daemon/requests/requests.h"
 #include "daemon/server/server.h"
 
 _Static_assert(WIRE_TOKEN_DIGITS == 2 * TOKEN_SECRET_BYTES, "a token's text");
+
+#define DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)
 
 int request_share(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
@@ -14,6 +18,9 @@ int request_share(const struct call *call, const Tcopy__Request *request, struct
 	struct token *token;
 	struct grant grant;
 
+	if (share->ttl_ms < -1)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a token cannot last %" PRId64 " ms", share->ttl_ms);
 	if (handles_find(&connection->handles, share->handle, &handle, error) < 0)
 		return -1;
 
@@ -22,7 +29,8 @@ int request_share(const struct call *call, const Tcopy__Request *request, struct
 	if ((grant.tensor ? storage_check_lender(grant.tensor->storage, error)
 	                  : bundle_seal(grant.bundle, error)) < 0 ||
 	    token_new(&connection->server->tokens, connection->account, &connection->sender, &grant,
-	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN, share->ttl_ms, &token,
+	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN,
+	              (uint64_t)(share->ttl_ms ? MAX(share->ttl_ms, 0) : DEFAULT_TTL_MS), &token,
 	              error) < 0)
 		return -1;
 

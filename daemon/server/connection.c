@@ -364,7 +364,9 @@ void connection_send(struct connection *connection, const Tcopy__Reply *reply, i
 	} else if (fd >= 0) {
 		close(fd);
 	}
-	/* Even with nothing to send: its next request may have been waiting for this call to end.
+	/*
+	 * Even with nothing to send: its next request may have been waiting for this call to
+	 * end.
 	 */
 	if (connection_is_open(connection))
 		serve_soon(connection);

@@ -57,7 +57,9 @@ struct connection {
 int connection_new(struct server *server, int fd, struct error *error);
 /* Tells a client that has no connection why, and closes @fd. */
 void connection_refuse(int fd, const struct error *cause);
-/* As connection_new(), for a forked child, which is its parent's user. It starts with no handles.
+/*
+ * As connection_new(), for a forked child, which is its parent's user. It starts with no
+ * handles.
  */
 int connection_new_child(const struct connection *parent, int fd, struct connection **childp,
                          struct error *error);

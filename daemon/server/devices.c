@@ -226,11 +226,6 @@ int devices_find(struct devices *devices, const struct device_name *name,
 		devices->count - 1);
 }
 
-struct served_device *devices_get(struct devices *devices, const struct device *device)
-{
-	return &devices->list[device->ordinal + 1];
-}
-
 int devices_check(const struct devices *devices, struct error *error)
 {
 	for (size_t i = 0; i < devices->count; i++)

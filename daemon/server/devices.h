@@ -35,7 +35,6 @@ void devices_deinit(struct devices *devices, struct event_base *base);
 
 int devices_find(struct devices *devices, const struct device_name *name,
                  struct served_device **servedp, struct error *error);
-struct served_device *devices_get(struct devices *devices, const struct device *device);
 
 /* Refuses a way to share that has failed its trial. */
 int served_check_sharing(const struct served_device *served, enum sharing sharing,

@@ -1,4 +1,6 @@
-/* The listening socket: an inherited one, or its own, with a lock that keeps a second daemon away.
+/*
+ * The listening socket: an inherited one, or its own, with a lock that keeps a second daemon
+ * away.
  */
 #pragma once
 

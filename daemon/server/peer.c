@@ -67,7 +67,9 @@ int peer_watch_death(int socket, pid_t pid)
 	if (errno == ESRCH || pid == 0)
 		return -errno;
 
-	/* If the number has passed to another process, the peer is dead, and the proof only late.
+	/*
+	 * If the number has passed to another process, the peer is dead, and the proof only
+	 * late.
 	 */
 	fd = (int)syscall(SYS_pidfd_open, pid, 0);
 	return fd >= 0 ? fd : -errno;

@@ -3,9 +3,9 @@
 
 #include "daemon/recovery/record.h"
 #include "daemon/registry/tokens.h"
-#include "daemon/requests/metrics.h"
 #include "daemon/server/devices.h"
 #include "daemon/server/endpoint.h"
+#include "daemon/server/metrics.h"
 #include "daemon/server/vigil.h"
 
 struct server {

@@ -1,4 +1,6 @@
-/* Keeps the event loop from sleeping for a moment after a reply, in case the next request is near.
+/*
+ * Keeps the event loop from sleeping for a moment after a reply, in case the next request is
+ * near.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "proto/arena.h"
 #include "proto/frame.h"
+#include "proto/trial.pb-c.h"
 #include "proto/wire.h"
 
 /* Zero all but the descriptor. */

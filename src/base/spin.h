@@ -28,7 +28,9 @@ static inline bool spin_is_worthwhile(struct spin *spin)
 	return false;
 }
 
-/* Leave out a spin whose first look succeeds: that says nothing of whether it had a core to spare.
+/*
+ * Leave out a spin whose first look succeeds: that says nothing of whether it had a core to
+ * spare.
  */
 static inline void spin_record(struct spin *spin, bool caught)
 {

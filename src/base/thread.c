@@ -47,6 +47,13 @@ int thread_start(const char *name, void *(*run)(void *), void *argument, pthread
 	return 0;
 }
 
+bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ms)
+{
+	struct timespec deadline = { deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
+
+	return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
 unsigned thread_count_processors(void)
 {
 	cpu_set_t allowed;

@@ -109,7 +109,9 @@ static int schedule_reshape(struct schedule *schedule, const struct operand *dst
 	if (layout_match_shapes(&dst_layout, &src_layout))
 		return schedule_plan(schedule, &to, &from, error);
 
-	/* The planner checks the dtypes and the destination, given any one element as the source.
+	/*
+	 * The planner checks the dtypes and the destination, given any one element as the
+	 * source.
 	 */
 	src_layout.rank = 0;
 	if (plan_copy(dst, &from, &schedule->plan, error) < 0)
@@ -128,7 +130,8 @@ int schedule_init(struct schedule *schedule, const struct operand *dst, const st
 {
 	schedule->buffer_bytes = 0;
 	if (!writable)
-		error_set(error, ERROR_PERMISSION_DENIED, "the destination is read-only");
+		error_set(error, ERROR_PERMISSION_DENIED,
+		          "the destination is read-only: open or share it as writable");
 	else if ((reshape ? schedule_reshape : schedule_plan)(schedule, dst, src, error) == 0)
 		return 0;
 

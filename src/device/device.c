@@ -97,7 +97,7 @@ bool device_id_equal(const struct device_id *a, const struct device_id *b)
 
 const char *sharing_name(enum sharing sharing)
 {
-	static const char *const names[] = { "default", "memfd", "vmm", "ipc" };
+	static const char *const names[] = { "auto", "memfd", "vmm", "ipc" };
 
 	return names[sharing];
 }

@@ -167,5 +167,5 @@ struct text device_id_text(const struct device_id *id);
 bool device_id_is_host(const struct device_id *id);
 bool device_id_equal(const struct device_id *a, const struct device_id *b);
 
-/* "default", "memfd", "vmm" or "ipc". */
+/* "auto", "memfd", "vmm" or "ipc". */
 const char *sharing_name(enum sharing sharing);

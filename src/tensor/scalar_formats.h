@@ -11,6 +11,9 @@
 #ifndef SCALAR_FUNCTION
 #define SCALAR_FUNCTION static inline
 #endif
+#ifndef SCALAR_LEADING_ZEROS
+#define SCALAR_LEADING_ZEROS __builtin_clzll
+#endif
 
 /* @value / 2^@n_bits, rounded to nearest even. @n_bits is from 1 to 31. */
 SCALAR_FUNCTION uint32_t scalar_shift_to_even(uint32_t value, uint32_t n_bits)
@@ -26,15 +29,6 @@ SCALAR_FUNCTION uint64_t scalar_shift_wide_to_even(uint64_t value, uint32_t n_bi
 	return kept + ((value << (64 - n_bits) | (kept & 1)) > UINT64_C(1) << 63);
 }
 
-SCALAR_FUNCTION uint32_t scalar_leading_zeros(uint64_t nonzero)
-{
-#ifdef __CUDA_ARCH__
-	return (uint32_t)__clzll((long long)nonzero);
-#else
-	return (uint32_t)__builtin_clzll(nonzero);
-#endif
-}
-
 /* The nearest float to @value, in a format where that is normal. */
 SCALAR_FUNCTION uint64_t float_from_unsigned(uint64_t value, uint32_t n_mantissa_bits,
                                              uint32_t bias)
@@ -45,7 +39,7 @@ SCALAR_FUNCTION uint64_t float_from_unsigned(uint64_t value, uint32_t n_mantissa
 		return 0;
 
 	/* The leading one is added to the exponent, and so is a carry out of the mantissa. */
-	n_zeros = scalar_leading_zeros(value);
+	n_zeros = (uint32_t)SCALAR_LEADING_ZEROS(value);
 	return ((uint64_t)(bias + 62 - n_zeros) << n_mantissa_bits) +
 	       scalar_shift_wide_to_even(value << n_zeros, 63 - n_mantissa_bits);
 }

@@ -1,4 +1,6 @@
-/* The host and the first GPU, for tests of the device table. What is started here ends by itself.
+/*
+ * The host and the first GPU, for tests of the device table. What is started here ends by
+ * itself.
  */
 #pragma once
 

@@ -305,7 +305,9 @@ TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
 		char *rest = line;
 		const char *call = strsep(&rest, " ");
 		long n_calls = strncmp(call, "cu", 2) == 0 ? strtol(rest, NULL, 10) : 0;
-		/* One loop looks up every kernel, so its first and last turns stand for the rest.
+		/*
+		 * One loop looks up every kernel, so its first and last turns stand for the
+		 * rest.
 		 */
 		long step = strcmp(call, "cuModuleGetFunction") == 0 && !is_thorough()
 		                    ? MAX(n_calls - 1, 1)

@@ -1,4 +1,6 @@
-/* Linked into a daemon for tests, which on SIGUSR1 runs a kernel that writes to unmapped addresses.
+/*
+ * Linked into a daemon for tests, which on SIGUSR1 runs a kernel that writes to unmapped
+ * addresses.
  */
 #include <err.h>
 #include <signal.h>

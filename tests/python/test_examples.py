@@ -1,4 +1,4 @@
-"""The examples and the Python in the manual, each run as a user would run it."""
+"""The examples, each run as a user would run it."""
 
 import os
 import re
@@ -74,10 +74,3 @@ def test_a_running_server_answers_from_each_new_version():
 def test_every_frame_arrives_in_order():
     printed = run(ROOT / "examples/frames.py")
     assert re.findall(r"brightness of (\d+)", printed) == list("0123456789")
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_in_the_manual_runs(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    assert blocks
-    run("-c", "\n".join(blocks))

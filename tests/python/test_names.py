@@ -183,3 +183,20 @@ def test_reports_are_those_of_tcopyctl(client):
     [ours] = [entry for entry in client.clients() if entry["holds"]]
     assert (ours["pid"], ours["holds"][0]["version"]) == (os.getpid(), bundle.version)
     assert ours in ctl("clients")
+
+
+def test_the_reference_reader_gets_the_logical_values_of_saved_views(client, tmp_path):
+    from safetensors.numpy import load_file
+
+    base = client.put(np.arange(6.0).reshape(2, 3))
+    views = {"base": base, "alias": base, "slice": base[:, 1:], "negated": base.neg()}
+    views |= {"turned": base.reinterpret((3, 2), (1, 3)), "wide": base.reinterpret((2, 3), (0, 1))}
+    client.bundle(views).save(tmp_path / "views.safetensors")
+    assert {k: v.tolist() for k, v in load_file(tmp_path / "views.safetensors").items()} == {
+        "base": [[0, 1, 2], [3, 4, 5]],
+        "alias": [[0, 1, 2], [3, 4, 5]],
+        "slice": [[1, 2], [4, 5]],
+        "negated": [[0, -1, -2], [-3, -4, -5]],
+        "turned": [[0, 3], [1, 4], [2, 5]],
+        "wide": [[0, 1, 2], [0, 1, 2]],
+    }

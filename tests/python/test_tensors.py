@@ -1,6 +1,7 @@
 """Making, describing, viewing, copying and deleting tensors."""
 
 import copy
+import os
 import weakref
 
 import numpy as np
@@ -116,3 +117,36 @@ def test_tensors_of_other_clients_and_daemons_are_operands(client):
         assert values(far) == [1, 2]
         with pytest.raises(tcopy.PermissionDenied):
             t.copy_to(stranger.attach(far.share(writable=False)))
+
+
+def test_a_tensor_tells_all_that_c_can_ask(client):
+    tensor = client.zeros((2, 3), "complex64", mode=0o640, sharing="auto")
+    view = tensor[1].conj()
+    assert (view.conjugated, view.negated, tensor.neg().negated) == (True, False, True)
+    assert (view.owner, view.group, view.mode) == (os.getuid(), os.getgid(), 0o640)
+    assert (view.storage_bytes, view.sharing) == (48, "memfd")
+    assert not view.pinned and not view.borrowed
+    assert tensor.refcount() == 2
+    assert client.devices()[0]["bytes_used"] == 48
+    assert "tcopy_storages 1\n" in client.metrics()
+
+
+def test_a_batch_runs_behind_a_fence_and_keeps_its_arrays(client):
+    first, second, out = client.zeros(3), client.zeros(3), np.zeros(3)
+    client.copy_many_async([(first, np.arange(3.0)), (second, first), (out, second)]).wait()
+    assert out.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "remedy"),
+    [
+        (lambda client: tcopy.Client("/run/tcopy.sock"), r"tcopy.connect\(\)"),
+        (lambda client: client.put([1, 2]), r"numpy.asarray\(\)"),
+        (lambda client: client.put({"a": b"x"}), "use put_many"),
+        (lambda client: client.publish("m", b"x", metdata={}), "unknown option 'metdata'"),
+        (lambda client: client.open("m", 5), "positional"),
+    ],
+)
+def test_a_first_mistake_is_told_its_remedy(client, mistake, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        mistake(client)

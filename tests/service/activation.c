@@ -1,4 +1,6 @@
-/* The daemon under a service manager: an inherited socket, readiness, the watchdog and the store.
+/*
+ * The daemon under a service manager: an inherited socket, readiness, the watchdog and the
+ * store.
  */
 #include <signal.h>
 #include <stdio.h>

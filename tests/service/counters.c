@@ -2,12 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/wire.h"
 #include "tests/service/rig.h"
 #include "tests/support/random.h"
 
 #define COUNTS_FILE "counts"
-#define STAGING_BYTES (64 * MIB)
-#define N_FILLING (TCOPY_INLINE_BUDGET_BYTES / TCOPY_INLINE_INPUT_BYTES)
+#define STAGING_LIMIT_BYTES (64 * MIB)
+#define N_FILLING (WIRE_INLINE_BYTES / SMALL_WRITE_MAX_BYTES)
 
 struct cost {
 	int64_t n_launches, n_transfers;
@@ -96,15 +97,15 @@ STANDIN_TEST(inputs_need_no_transfer_until_they_pass_the_inline_budget)
 	int64_t sizes[N_FILLING + 1];
 
 	start_counting();
-	set_all(sizes, N_FILLING, TCOPY_INLINE_INPUT_BYTES);
+	set_all(sizes, N_FILLING, SMALL_WRITE_MAX_BYTES);
 	sizes[N_FILLING] = 4;
 	ck_assert_int_eq(cost_of_put(sizes, N_FILLING).n_transfers, 0);
 	ck_assert_int_eq(cost_of_put(sizes, N_FILLING + 1).n_transfers, 1);
 
-	set_all(sizes, N_FILLING, TCOPY_INLINE_INPUT_BYTES - 3);
+	set_all(sizes, N_FILLING, SMALL_WRITE_MAX_BYTES - 3);
 	ck_assert_int_eq(cost_of_put(sizes, N_FILLING).n_transfers, 0);
 	ck_assert_int_eq(cost_of_put(sizes, N_FILLING + 1).n_transfers, 1);
-	ck_assert_int_eq(cost_of_put(LIST(TCOPY_INLINE_INPUT_BYTES + 1), 1).n_transfers, 1);
+	ck_assert_int_eq(cost_of_put(LIST(SMALL_WRITE_MAX_BYTES + 1), 1).n_transfers, 1);
 }
 
 STANDIN_TEST(a_small_input_after_a_large_one_is_still_inline)
@@ -160,7 +161,7 @@ STANDIN_TEST(a_pinned_tensor_moves_in_one_transfer_each_way)
 /* Through a host tensor, a host array, and a GPU with no peer access. */
 TEST_LOOP(staging_keeps_its_bound_on_a_much_larger_copy, rig_has_standin() ? 3 : 0)
 {
-	const int64_t n_bytes = 4 * STAGING_BYTES;
+	const int64_t n_bytes = 4 * STAGING_LIMIT_BYTES;
 	const int64_t n_gpus = _i == 2 ? 2 : 1;
 	void *bytes = calloc(n_bytes, 1);
 	tcopy_array array = rig_array(bytes, TCOPY_UINT8, 1, &n_bytes);
@@ -187,9 +188,9 @@ TEST_LOOP(staging_keeps_its_bound_on_a_much_larger_copy, rig_has_standin() ? 3 :
 	ck_assert_int_eq(found, 'x');
 
 	ck_assert_int_gt(count("pinned_bytes_peak"), 0);
-	ck_assert_int_le(count("pinned_bytes_peak"), n_gpus * STAGING_BYTES);
-	ck_assert_int_le(count("device_bytes_peak"), n_gpus * (n_bytes + STAGING_BYTES));
+	ck_assert_int_le(count("pinned_bytes_peak"), n_gpus * STAGING_LIMIT_BYTES);
+	ck_assert_int_le(count("device_bytes_peak"), n_gpus * (n_bytes + STAGING_LIMIT_BYTES));
 	ck_assert_int_le(rig_device_status("cpu", "bytes_reserved"),
-	                 (_i ? 0 : n_bytes) + STAGING_BYTES);
+	                 (_i ? 0 : n_bytes) + STAGING_LIMIT_BYTES);
 	free(bytes);
 }

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/wire.h"
 #include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
@@ -251,7 +252,7 @@ STANDIN_TEST(a_put_that_fails_part_way_leaves_nothing_running)
 {
 	tcopy_create_options reuse = { .size = sizeof(reuse), .uninitialised = true };
 	tcopy_put_options options = { .size = sizeof(options), .device = rig.device };
-	static char bytes[64][TCOPY_INLINE_INPUT_BYTES];
+	static char bytes[64][SMALL_WRITE_MAX_BYTES];
 	const int64_t n_bytes = sizeof(*bytes);
 	tcopy_operand inputs[ARRAY_SIZE(bytes)] = { 0 };
 	tcopy_tensor tensors[ARRAY_SIZE(bytes)];

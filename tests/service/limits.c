@@ -167,7 +167,9 @@ HOST_TEST(a_limit_lowered_across_a_restart_drops_no_name_and_refuses_what_is_new
 {
 	char path[8192];
 
-	/* The supervisor runs the file that started it, so that is where new options can come from.
+	/*
+	 * The supervisor runs the file that started it, so that is where new options can come
+	 * from.
 	 */
 	shell_ok("mkdir bin && cp \"$(command -v tcopyd)\" bin");
 	snprintf(path, sizeof(path), "%s/work/bin:%s", rig.folder, getenv("PATH"));

@@ -294,3 +294,12 @@ HOST_TEST(metadata_with_a_key_twice_is_refused)
 	ck_assert_refused(tcopy_publish(rig.client, "m", NULL, 0, &options, NULL),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "the key 'a' twice");
 }
+
+HOST_TEST(a_bundle_past_the_limit_is_refused_before_any_of_it_is_read)
+{
+	tcopy_entry *entries = calloc(1000001, sizeof(*entries));
+
+	ck_assert_refused(tcopy_publish(rig.client, "m", entries, 1000001, NULL, NULL),
+	                  TCOPY_ERROR_LIMIT, "1000000");
+	free(entries);
+}

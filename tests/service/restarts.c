@@ -139,7 +139,9 @@ SURVIVING_TEST(a_client_carries_on_with_its_mappings_and_not_its_handles)
 	ck_assert_refused(tcopy_write(rig.client, own, &seven, NULL), TCOPY_ERROR_DISCONNECTED,
 	                  "restarted");
 
-	/* The private tensor shares the published one's segment, and must not be given out again.
+	/*
+	 * The private tensor shares the published one's segment, and must not be given out
+	 * again.
 	 */
 	ck_assert_ok(tcopy_write(rig.client, rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2)),
 	                         &seven, NULL));

@@ -264,7 +264,8 @@ TEST(a_retained_tensor_outlasts_its_bundle_and_passes_to_another_client)
 	ck_assert_ok(tcopy_retain(other, tensor));
 	tcopy_bundle_close(bundle);
 
-	ck_assert_ok(tcopy_attach_from(rig.client, other, tensor, &passed));
+	ck_assert_ok(tcopy_share(other, tensor, NULL, token));
+	ck_assert_ok(tcopy_attach(rig.client, token, &passed));
 	ck_assert_ok(tcopy_delete(other, tensor));
 	ck_assert_refused(tcopy_retain(other, tensor), TCOPY_ERROR_NOT_FOUND, "deleted");
 	ck_assert(!rig_describe(rig.client, passed).writable);

@@ -15,7 +15,9 @@ enum {
 	STRANGER = 1003
 };
 
-/* The letters are for the owner, a member of its group, a stranger and root: write, read or none.
+/*
+ * The letters are for the owner, a member of its group, a stranger and root: write, read or
+ * none.
  */
 static const struct {
 	const char *name;

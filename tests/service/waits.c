@@ -227,3 +227,20 @@ HOST_TEST(a_connection_has_a_limit_on_locks)
 		tcopy_lock_release(locks[i]);
 	tcopy_lock_release(lock_now(rig.client, "m"));
 }
+
+HOST_TEST(a_time_below_for_ever_is_refused_and_does_not_hang)
+{
+	tcopy_open_options open = { .size = sizeof(open), .timeout_ms = -2 };
+	tcopy_lock_options take = { .size = sizeof(take), .timeout_ms = -2 };
+	tcopy_bundle *bundle;
+	tcopy_fence *fence;
+	tcopy_lock *lock;
+
+	ck_assert_refused(tcopy_open(rig.client, "absent", &open, &bundle),
+	                  TCOPY_ERROR_INVALID_ARGUMENT, "-2 ms");
+	ck_assert_refused(tcopy_lock_acquire(rig.client, "absent", &take, &lock),
+	                  TCOPY_ERROR_INVALID_ARGUMENT, "-2 ms");
+	ck_assert_ok(tcopy_copy_async(rig.client, NULL, 0, NULL, &fence));
+	ck_assert_refused(tcopy_fence_wait(fence, -2), TCOPY_ERROR_INVALID_ARGUMENT, "-2 ms");
+	rig_finish(fence);
+}

@@ -73,6 +73,16 @@ FUNCTION(report_clients)
 	return report(args, tcopy_report_clients);
 }
 
+FUNCTION(report_devices)
+{
+	return report(args, tcopy_report_devices);
+}
+
+FUNCTION(report_metrics)
+{
+	return report(args, tcopy_report_metrics);
+}
+
 FUNCTION(lock)
 {
 	tcopy_lock_options options = { .size = sizeof(options), .progress = report_progress };
@@ -99,6 +109,7 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),      ROW(socket),         ROW(device_name), ROW(locate), ROW(report_status),
-	ROW(report_names), ROW(report_clients), ROW(lock),        ROW(revoke), { 0 },
+	ROW(connect),        ROW(socket),       ROW(device_name),    ROW(locate),
+	ROW(report_status),  ROW(report_names), ROW(report_clients), ROW(report_devices),
+	ROW(report_metrics), ROW(lock),         ROW(revoke),         { 0 },
 };

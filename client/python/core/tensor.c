@@ -75,12 +75,13 @@ FUNCTION(describe)
 	if (!PyArg_ParseTuple(args, "O&O&", to_client, &client, to_tensor, &tensor) ||
 	    !succeeded(tcopy_describe(client, tensor, &info)))
 		return NULL;
-	return Py_BuildValue("snNNLsKIiNNNN", tcopy_dtype_name(info.dtype),
+	return Py_BuildValue("snNNLsKIiNNNNKIIN", tcopy_dtype_name(info.dtype),
 	                     tcopy_dtype_size(info.dtype), from_dims(info.shape, info.rank),
 	                     from_dims(info.strides, info.rank), info.offset, info.device,
 	                     info.storage_id, info.mode, info.sharing, PyBool_FromLong(info.pinned),
 	                     PyBool_FromLong(info.writable), PyBool_FromLong(info.conjugate),
-	                     PyBool_FromLong(info.negate));
+	                     PyBool_FromLong(info.negate), info.storage_bytes, info.owner,
+	                     info.group, PyBool_FromLong(info.borrowed));
 }
 
 FUNCTION(ipc_handle)
@@ -125,19 +126,19 @@ FUNCTION(attach)
 	return from_new_tensor(client, tensor);
 }
 
-FUNCTION(attach_from)
+FUNCTION(refcount)
 {
-	tcopy_client *client, *holder;
-	tcopy_tensor held, tensor;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	uint64_t refcount;
 
-	if (!PyArg_ParseTuple(args, "O&O&O&", to_client, &client, to_client, &holder, to_tensor,
-	                      &held) ||
-	    !CALL(tcopy_attach_from(client, holder, held, &tensor)))
+	if (!PyArg_ParseTuple(args, "O&O&", to_client, &client, to_tensor, &tensor) ||
+	    !CALL(tcopy_refcount(client, tensor, &refcount)))
 		return NULL;
-	return from_new_tensor(client, tensor);
+	return PyLong_FromUnsignedLongLong(refcount);
 }
 
 PyMethodDef tensor_functions[] = {
-	ROW(create),     ROW(reinterpret), ROW(retain), ROW(delete),      ROW(describe),
-	ROW(ipc_handle), ROW(share),       ROW(attach), ROW(attach_from), { 0 },
+	ROW(create),     ROW(reinterpret), ROW(retain), ROW(delete),   ROW(describe),
+	ROW(ipc_handle), ROW(share),       ROW(attach), ROW(refcount), { 0 },
 };

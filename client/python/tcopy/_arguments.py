@@ -15,7 +15,7 @@ Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 FOREVER = -1
 LEGACY_STREAM = 1
-SHARINGS = ("default", "memfd", "vmm", "ipc")
+SHARINGS = ("auto", "memfd", "vmm", "ipc")
 
 _LONGEST_S = 1e12
 _BUILT_IN_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
@@ -125,7 +125,7 @@ def to_mode(value: int | None) -> int:
 
 
 def to_place(device: Any, mode: int | None, sharing: str | None) -> Place:
-    way = "default" if sharing is None else to_text(sharing, "sharing").strip().lower()
+    way = "auto" if sharing is None else to_text(sharing, "sharing").strip().lower()
     if way not in SHARINGS:
         raise InvalidArgument(f"unknown sharing {sharing!r}: use 'vmm', 'ipc' or None")
     return Place(to_device(device), to_mode(mode), SHARINGS.index(way))

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _core, _dtypes
@@ -195,7 +196,12 @@ def _from_buffer(value: Any) -> Array:
         view = memoryview(value)
     except TypeError:
         wanted = "a Tensor, or have DLPack, __cuda_array_interface__ or the buffer protocol"
-        raise wrong_type("an array", wanted, value) from None
+        error = wrong_type("an array", wanted, value)
+        if isinstance(value, Mapping):
+            error.args = (f"{error}: use put_many",)
+        elif isinstance(value, list | tuple | int | float | complex):
+            error.args = (f"{error}: wrap it in numpy.asarray()",)
+        raise error from None
 
     kind = _BUFFER_KINDS.get(view.format.lstrip(_OUR_BYTE_ORDERS))
     name = _dtypes.BY_INTERFACE.get(f"{kind}{view.itemsize}")

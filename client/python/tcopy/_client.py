@@ -34,7 +34,7 @@ from ._arguments import (
     wrong_type,
 )
 from ._bundle import Bundle
-from ._errors import Disconnected, InvalidArgument
+from ._errors import Disconnected, InvalidArgument, WrongType
 from ._fence import Fence, keeper
 from ._tensor import Tensor
 
@@ -49,7 +49,21 @@ def connect(path: Path | None = None, *, threads: int | None = None) -> Client:
     there, else /run/tcopy/tcopy.sock. `threads` is the most for one copy of the caller's memory.
     """
     n_threads = 0 if threads is None else to_int(threads, "threads", 1, 1024)
-    return Client(_core.connect(None if path is None else to_path(path), n_threads))
+    try:
+        return Client(_core.connect(None if path is None else to_path(path), n_threads))
+    except Disconnected as error:
+        error.add_note("For a private daemon, call tcopy.start_daemon() first.")
+        raise
+
+
+def _list_pairs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    if not isinstance(pairs, Iterable):
+        raise wrong_type("pairs", "an iterable of (destination, source)", pairs)
+    listed = list(pairs)
+    for number, pair in enumerate(listed):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise wrong_type(f"pair {number}", "a (destination, source) of two", pair)
+    return listed
 
 
 class Client:
@@ -59,7 +73,9 @@ class Client:
     sharing="ipc" gives a GPU tensor a cudaIpcMemHandle_t of its own.
     """
 
-    def __init__(self, connection: _core.Connection) -> None:
+    def __init__(self, connection: _core.Connection | None = None) -> None:
+        if connection is None or type(connection).__name__ != "PyCapsule":
+            raise WrongType("a Client comes from tcopy.connect()")
         # This is its only lasting reference, so dropping it disconnects.
         self._connection: _core.Connection | None = connection
         self._socket = os.path.abspath(_core.socket(connection))
@@ -164,19 +180,22 @@ class Client:
         return Tensor(self, handle)
 
     def copy_many(
-        self, pairs: Iterable[tuple[Any, Any]], reshape: bool = False, stream: Any = None
+        self, pairs: Iterable[tuple[Any, Any]], *, reshape: bool = False, stream: Any = None
     ) -> None:
         """Copy each (destination, source) in order, as `Tensor.copy_` does, once all are checked.
 
         One side of each pair is a Tensor.
         """
-        if not isinstance(pairs, Iterable):
-            raise wrong_type("pairs", "an iterable of (destination, source)", pairs)
-        listed = list(pairs)
-        for number, pair in enumerate(listed):
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise wrong_type(f"pair {number}", "a (destination, source) of two", pair)
-        _copies.copy(self, listed, reshape, stream)
+        _copies.copy(self, _list_pairs(pairs), reshape, stream)
+
+    def copy_many_async(
+        self, pairs: Iterable[tuple[Any, Any]], *, reshape: bool = False, stream: Any = None
+    ) -> Fence:
+        """Start `copy_many`. The arrays are kept alive, but must be left alone, until it is done.
+
+        If they are on several streams, it first waits for those.
+        """
+        return _copies.copy_async(self, _list_pairs(pairs), reshape, stream)
 
     def attach(self, token: str) -> Tensor | Bundle:
         """Take the Tensor or Bundle behind a token from `share`."""
@@ -200,6 +219,7 @@ class Client:
         name: str,
         tensors: Any,
         metadata: Mapping[str, str] | None = None,
+        *,
         if_version: int | None = None,
         ephemeral: bool = False,
         **options: Any,
@@ -220,6 +240,7 @@ class Client:
     def open(
         self,
         name: str,
+        *,
         writable: bool = False,
         newer_than: int | None = None,
         timeout: float | None = 0,
@@ -284,6 +305,14 @@ class Client:
     def clients(self) -> list[dict[str, Any]]:
         """Who holds what, as `tcopyctl clients --json` prints it."""
         return list(json.loads(_core.report_clients(self._core)))
+
+    def devices(self) -> list[dict[str, Any]]:
+        """The daemon's devices and their memory, as `tcopyctl devices --json` prints them."""
+        return list(json.loads(_core.report_devices(self._core)))
+
+    def metrics(self) -> str:
+        """The daemon's counters and gauges, in Prometheus's text format."""
+        return _core.report_metrics(self._core)
 
     def close(self, timeout: float | None = 10) -> None:
         """Finish this client's copies, and end its Tensors, Bundles, locks and ephemeral names.
@@ -368,7 +397,11 @@ class Client:
         pinned: bool = False,
         sharing: str | None = None,
         stream: Any = None,
+        **unknown: Any,
     ) -> list[Tensor]:
+        if unknown:
+            known = "dtype, device, copy, mode, pinned, sharing and stream"
+            raise WrongType(f"unknown option {min(unknown)!r}: those of a put are {known}")
         dtype, place = to_optional_dtype(dtype), to_place(device, mode, sharing)
         return _copies.put(
             self, arrays, labels, dtype=dtype, place=place, pinned=pinned, copy=copy, stream=stream

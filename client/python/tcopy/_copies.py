@@ -44,12 +44,14 @@ class Operands:
 
     def _take_tensor(self, tensor: "Tensor", is_written: bool) -> int | Array:
         if tensor._client is not self.client:
-            held = tensor._id
+            token = tensor.share()
             try:
-                ours = _core.attach_from(self.client._core, tensor._client._core, held)
+                ours = _tensor.Tensor(self.client, _core.attach(self.client._core, token))
             except NotFound:
                 return _describe_foreign(tensor, is_written)
-            tensor = _tensor.Tensor(self.client, ours)
+            finally:
+                tensor._client.revoke(token)
+            tensor = ours
         self._tensors.append(tensor)
         return tensor._id
 
@@ -64,7 +66,7 @@ def _describe_foreign(tensor: "Tensor", is_written: bool) -> Array:
     return Array(memory, _core.address(memory), *layout, True, 0, info.conjugate, info.negate)
 
 
-def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
+def _gather(client: "Client", pairs: Sequence[tuple[Any, Any]], stream: Any) -> Operands:
     operands = Operands(client, stream)
     for number, (destination, source) in enumerate(pairs):
         try:
@@ -74,19 +76,27 @@ def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stre
             if len(pairs) > 1:
                 error.args = (f"pair {number}: {error}",)
             raise
+    return operands
+
+
+def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
+    operands = _gather(client, pairs, stream)
     operands.wait_for_streams()
     _core.copy(client._core, operands.items, reshape, operands.stream, False)
 
 
-def copy_async(destination: "Tensor", source: Any, reshape: bool, stream: Any) -> Fence:
-    operands = Operands(destination._client, stream)
-    operands.add(destination)
-    operands.add(source)
-    array = operands.items[1] if isinstance(operands.items[1], Array) else None
-    after = operands.stream or (array.stream if array else 0)
-    fence = Fence(_core.copy(operands.client._core, operands.items, reshape, after, True))
-    if array:
-        keeper.keep(fence, array)
+def copy_async(
+    client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any
+) -> Fence:
+    operands = _gather(client, pairs, stream)
+    arrays = [item for item in operands.items if isinstance(item, Array)]
+    streams = {array.stream for array in arrays} - {0}
+    if len(streams) > 1:
+        operands.wait_for_streams()
+    after = operands.stream or (streams.pop() if len(streams) == 1 else 0)
+    fence = Fence(_core.copy(client._core, operands.items, reshape, after, True))
+    if arrays:
+        keeper.keep(fence, arrays)
     return fence
 
 

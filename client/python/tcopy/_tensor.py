@@ -31,6 +31,10 @@ class Info(NamedTuple):
     writable: bool
     conjugate: bool
     negate: bool
+    storage_bytes: int
+    owner: int
+    group: int
+    borrowed: bool
 
 
 class Tensor(_core.Exporter):
@@ -110,6 +114,55 @@ class Tensor(_core.Exporter):
         """Equal, in all processes, for tensors that are views of one storage."""
         return self._info.storage
 
+    @property
+    def storage_bytes(self) -> int:
+        """The size of its whole storage."""
+        return self._info.storage_bytes
+
+    @property
+    def conjugated(self) -> bool:
+        """Whether its values are the stored ones, conjugated."""
+        return self._info.conjugate
+
+    @property
+    def negated(self) -> bool:
+        """Whether its values are the stored ones, negated."""
+        return self._info.negate
+
+    @property
+    def owner(self) -> int:
+        """The uid of the user who made its memory."""
+        return self._info.owner
+
+    @property
+    def group(self) -> int:
+        """The gid of its memory's group."""
+        return self._info.group
+
+    @property
+    def mode(self) -> int:
+        """Who may open its memory, as for a file."""
+        return self._info.mode
+
+    @property
+    def pinned(self) -> bool:
+        """Whether it is host memory that the daemon's GPUs reach directly."""
+        return self._info.pinned
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether its memory is a process's own: see `Client.adopt`."""
+        return self._info.borrowed
+
+    @property
+    def sharing(self) -> str:
+        """How its memory reaches other processes: "memfd", "vmm" or "ipc"."""
+        return SHARINGS[self._info.sharing]
+
+    def refcount(self) -> int:
+        """How many handles, bundle entries and running copies hold its storage, anywhere."""
+        return _core.refcount(self._client._core, self._id)
+
     def reinterpret(
         self, shape: Dims, strides: Dims | None = None, offset: int = 0, dtype: Any = None
     ) -> Tensor:
@@ -150,7 +203,7 @@ class Tensor(_core.Exporter):
     def __bool__(self) -> bool:
         return True
 
-    def copy_(self, source: Any, reshape: bool = False, stream: Any = None) -> Tensor:
+    def copy_(self, source: Any, *, reshape: bool = False, stream: Any = None) -> Tensor:
         """Fill this tensor from a Tensor or any array, on any device, and return it.
 
         The source is broadcast and converted. With `reshape`, any shape with as many elements is
@@ -160,14 +213,14 @@ class Tensor(_core.Exporter):
         _copies.copy(self._client, [(self, source)], reshape, stream)
         return self
 
-    def copy_to(self, array: Any, reshape: bool = False, stream: Any = None) -> Any:
+    def copy_to(self, array: Any, *, reshape: bool = False, stream: Any = None) -> Any:
         """The reverse of `copy_`: fill the caller's own array, and return it."""
         _copies.copy(self._client, [(array, self)], reshape, stream)
         return array
 
-    def copy_async(self, source: Any, reshape: bool = False, stream: Any = None) -> Fence:
+    def copy_async(self, source: Any, *, reshape: bool = False, stream: Any = None) -> Fence:
         """Start `copy_`. The source is kept alive, but must not change, until the fence is done."""
-        return _copies.copy_async(self, source, reshape, stream)
+        return _copies.copy_async(self._client, [(self, source)], reshape, stream)
 
     def numpy(self) -> Any:
         """The same memory as a NumPy array. bfloat16 and float8 need the package ml_dtypes."""

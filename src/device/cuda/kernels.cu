@@ -6,6 +6,9 @@
  */
 #include <string.h>
 
+#ifdef __CUDA_ARCH__
+#define SCALAR_LEADING_ZEROS __clzll
+#endif
 #define SCALAR_FUNCTION static __device__ __forceinline__
 #include "src/device/cuda/kernels.h"
 

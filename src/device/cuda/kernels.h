@@ -11,7 +11,9 @@
 #define KERNEL_VECTOR_BYTES 16
 /* The packets that each thread of a strided kernel has in flight. */
 #define KERNEL_STRIDED_STEPS 4
-/* The edge of a transpose's tile, in elements, given the wider dtype's size and a packet's lanes.
+/*
+ * The edge of a transpose's tile, in elements, given the wider dtype's size and a packet's
+ * lanes.
  */
 #define KERNEL_TILE_EDGE(element_bytes, n_lanes) \
 	((n_lanes) == KERNEL_VECTOR_BYTES ? 128U : (element_bytes) <= 4 ? 64U : 32U)

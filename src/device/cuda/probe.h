@@ -13,6 +13,8 @@
  */
 int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, struct error *error);
 
-/* After cuda_probe() has failed: whether there is simply no GPU, and not a driver that is broken.
+/*
+ * After cuda_probe() has failed: whether there is simply no GPU, and not a driver that is
+ * broken.
  */
 bool cuda_is_absent(void);

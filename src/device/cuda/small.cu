@@ -1,4 +1,6 @@
-/* The kernel that writes bytes out of its own arguments. Part of kernels.cu, and under its rules.
+/*
+ * The kernel that writes bytes out of its own arguments. Part of kernels.cu, and under its
+ * rules.
  */
 #include "src/device/cuda/small.h"
 

@@ -140,7 +140,9 @@ int gpu_stream_borrow(struct device *device, struct stream **streamp, struct err
 {
 	struct gpu *gpu = gpu_of(device);
 
-	/* First, because a child may have inherited the lock from a thread that it does not have.
+	/*
+	 * First, because a child may have inherited the lock from a thread that it does not
+	 * have.
 	 */
 	if (driver_check_not_forked(error) < 0)
 		return -1;

@@ -52,7 +52,9 @@ static void kill_if_child(const char *path)
 	fclose(file);
 }
 
-/* Tests and daemons make process groups of their own, but each orphan becomes a child of this one.
+/*
+ * Tests and daemons make process groups of their own, but each orphan becomes a child of this
+ * one.
  */
 static void kill_descendants(void)
 {

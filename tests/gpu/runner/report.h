@@ -1,4 +1,6 @@
-/* report.json and log.txt. Both are whole and current after every call, in case the run is cut off.
+/*
+ * report.json and log.txt. Both are whole and current after every call, in case the run is cut
+ * off.
  */
 #pragma once
 

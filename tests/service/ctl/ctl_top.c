@@ -34,7 +34,7 @@ TEST(without_a_terminal_top_prints_one_frame_of_plain_text)
 
 	ck_assert_contains(out, "3 clients, 1 names, 2 tensors\n0.0 requests/s, 0.0 errors/s\n");
 	ck_assert_contains(out, rig.device_name);
-	ck_assert_contains(out, "PINNED BY\na\\xe2\\x80\\xae\\xe2\\x80\\xac        1");
+	ck_assert_contains(out, "HELD BY\na\\xe2\\x80\\xae\\xe2\\x80\\xac        1");
 	ck_assert_contains(out, "1000 B");
 	ck_assert(strstr(strstr(out, "HOLDS"), "3.0 MiB") < strstr(strstr(out, "HOLDS"), "1000 B"));
 	ck_assert_ptr_null(strchr(out, '\033'));
@@ -56,7 +56,7 @@ static bool frame_has_rates(void)
 
 	ck_assert_int_eq(json_unpack(frame, "{s:f s:f s:[{s:I}] s:[{s:I}]}", "requests_per_second",
 	                             &requests, "errors_per_second", &errors, "clients", "bytes",
-	                             &n_bytes, "pins", "pid", &pid),
+	                             &n_bytes, "superseded", "pid", &pid),
 	                 0);
 	ck_assert(n_bytes == 3 * MIB && pid == getpid() && requests >= errors);
 	json_decref(frame);

@@ -89,7 +89,9 @@ INLINE void stream_band(int64_t size, int64_t n_lines, const struct band *band)
 			band->carries[row + i] = pieces[i * (n_lines + 1) + n_lines];
 		}
 
-		/* Loads and stores take turns, since either alone would fill the queue and stall.
+		/*
+		 * Loads and stores take turns, since either alone would fill the queue and
+		 * stall.
 		 */
 		for (int64_t i = 0; i < side; i++, dst += dst_pitch) {
 			const char *piece = (const char *)&pieces[i * (n_lines + 1) + 1];

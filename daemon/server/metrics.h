@@ -5,6 +5,7 @@
 
 #define METRICS_KINDS 64
 #define METRICS_CODES 16
+#define METRICS_FIRST_BUCKET_NS 10000
 #define METRICS_BUCKETS 8 /* up to 10 µs, 100 µs and so on, and the rest */
 
 struct kind_metrics {

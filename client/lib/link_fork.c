@@ -1,0 +1,66 @@
+/* A link across fork: the daemon clones the connection onto a new socket, which the child takes. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/lib/link_private.h"
+
+/* Sends a one-way request with one end of a new socket, if there can be one. Returns the other. */
+static int send_socket(struct link *link, const Tcopy__Request *request)
+{
+	int ends[2] = { FRAME_NO_FD, FRAME_NO_FD };
+	struct error error;
+
+	if (link->is_broken)
+		return -1;
+
+	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+	if (frame_writer_add(&link->writer, &request->base, ends[1], &error) == 0)
+		link_send_all(link, NO_DEADLINE);
+	return ends[0];
+}
+
+void link_before_fork(struct link *link)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Clone clone = TCOPY__CLONE__INIT;
+
+	WIRE_SET_REQUEST(&request, CLONE, clone, &clone);
+	pthread_mutex_lock(&link->lock);
+	link_frame_releases(link);
+	link->child_fd = send_socket(link, &request);
+}
+
+void link_after_fork_in_parent(struct link *link)
+{
+	if (link->child_fd >= 0)
+		close(link->child_fd);
+	pthread_mutex_unlock(&link->lock);
+}
+
+void link_after_fork_in_child(struct link *link)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Claim claim = TCOPY__CLAIM__INIT;
+	struct error error;
+	int witness;
+
+	link_abandon_exchanges(link, EXCHANGE_INHERITED);
+	link_reset_streams(link);
+	pthread_cond_init(&link->progress, NULL);
+	link->has_reader = false;
+	link->n_pollers = 0;
+	close(link->fd);
+	link->fd = link->child_fd;
+	link->welcome_due_ms = NO_DEADLINE;
+	if (link->fd < 0) {
+		error_set(&error, ERROR_LIMIT,
+		          "there was no descriptor free for this child at fork");
+		link_break(link, &error);
+	}
+
+	WIRE_SET_REQUEST(&request, CLAIM, claim, &claim);
+	witness = send_socket(link, &request);
+	if (witness >= 0)
+		close(witness);
+	pthread_mutex_unlock(&link->lock);
+}
