@@ -44,9 +44,9 @@ CLEANFILES += client/tcopy.pc
 client/tcopy.pc: client/tcopy.pc.in Makefile
 	$(FILL_TEMPLATE) $(top_srcdir)/client/tcopy.pc.in >$@
 
-# These need libabigail, and a build with debugging information. Additions pass the check.
+# These need libabigail, and a build with debugging information. New functions pass the check.
 abi_file = $(top_srcdir)/client/lib/libtcopy.abi
-EXTRA_DIST += client/lib/libtcopy.abi client/lib/libtcopy.abignore
+EXTRA_DIST += client/lib/libtcopy.abi
 CLEANFILES += client/built.abi
 .PHONY: check-abi update-abi
 
@@ -59,8 +59,7 @@ client/built.abi: client/libtcopy.la
 check-abi: all
 	$(MAKE) $(AM_MAKEFLAGS) client/built.abi
 	grep -q tcopy_create_options client/built.abi
-	abidiff --no-added-syms --suppressions $(top_srcdir)/client/lib/libtcopy.abignore \
-		$(abi_file) client/built.abi
+	abidiff --no-added-syms $(abi_file) client/built.abi
 
 update-abi: all
 	$(MAKE) $(AM_MAKEFLAGS) client/built.abi
