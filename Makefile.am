@@ -22,11 +22,17 @@ check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 CLEAN_FOLDERS =
-EXTRA_DIST = .gitignore CONTRIBUTING.md README.md scripts
-dist_doc_DATA = docs/architecture.md docs/bench.svg docs/c.md docs/cli.md docs/compatibility.md \
-	docs/copies.md docs/daemon.md docs/files.md docs/gpu.md docs/models.md docs/operations.md \
-	docs/performance.md docs/protocol.md docs/python.md docs/security.md
+EXTRA_DIST = .gitignore scripts
 TESTS =
+
+# The manual is installed as it lies here, with what it links to.
+nobase_dist_doc_DATA = CONTRIBUTING.md README.md \
+	docs/architecture.md docs/bench.svg docs/c.md docs/cli.md docs/compatibility.md docs/copies.md \
+	docs/daemon.md docs/files.md docs/gpu.md docs/models.md docs/operations.md docs/performance.md \
+	docs/protocol.md docs/python.md docs/security.md \
+	client/include/tcopy.h proto/catalogue.proto proto/tcopy.proto systemd/system/sandbox.conf \
+	examples/consumer.c examples/frames.py examples/live_weights.py examples/model_workers.py \
+	examples/producer.c
 
 include src/local.mk
 include proto/local.mk

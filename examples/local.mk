@@ -1,5 +1,3 @@
-EXTRA_DIST += examples/frames.py examples/live_weights.py examples/model_workers.py
-
 noinst_PROGRAMS += bin/producer bin/consumer bin/demo
 bin_producer_SOURCES = examples/producer.c
 bin_producer_LDADD = client/libclient.la

@@ -89,7 +89,7 @@ tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char
 	struct error error;
 
 	if (api_require(name, &error) < 0 || api_require(json, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0)
+	    api_read_struct(&chosen, options, &error) < 0)
 		return api_return(-1, &error);
 
 	chosen.size = sizeof(chosen);

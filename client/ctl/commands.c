@@ -25,7 +25,8 @@ static const struct command commands[] = {
 		.name = "reinterpret",
 		.synopsis = "reinterpret REF NAME --shape SIZES",
 		.summary = "Publish another view of the same memory",
-		.examples = { "reinterpret a turned --shape 3,2 --strides 1,3", "reinterpret a corner --slice 1:,::2" },
+		.examples = { "reinterpret a turned --shape 3,2 --strides 1,3",
+	                      "reinterpret a corner --slice 1:,::2" },
 		.function = command_reinterpret,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -58,7 +59,8 @@ static const struct command commands[] = {
 		.summary = "Publish a model, whole or not at all",
 		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
 			   "or a .npy file. --dtype casts floating tensors only.",
-		.examples = { "load model.safetensors model --dtype bfloat16", "load gpt2/ model --once" },
+		.examples = { "load model.safetensors model --dtype bfloat16",
+	                      "load gpt2/ model --once" },
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,
@@ -193,7 +195,8 @@ void commands_print_summary(FILE *stream)
 	fputs("Usage: tcopyctl COMMAND [ARGUMENT]... [OPTION]...\n\nCommands:\n", stream);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(stream, "  %-35s %s\n", commands[i].synopsis, commands[i].summary);
-	fputs("\n" REF_HELP "\n`tcopyctl COMMAND --help` gives a command's options and examples.\n", stream);
+	fputs("\n" REF_HELP "\n`tcopyctl COMMAND --help` gives a command's options and examples.\n",
+	      stream);
 }
 
 void command_print_help(const struct command *command)

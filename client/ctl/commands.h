@@ -15,7 +15,7 @@ struct command {
 	const char *name;
 	const char *synopsis;
 	const char *summary;
-	const char *details; /* for the command's own help; may be NULL */
+	const char *details;                /* for the command's own help; may be NULL */
 	const char *examples[MAX_EXAMPLES]; /* the tests run them, in the table's order */
 	command_function *function;
 	int min_operands, max_operands;

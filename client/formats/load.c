@@ -193,8 +193,7 @@ tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name
 	int r = 0;
 
 	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
-	    api_require(name, &error) < 0 ||
-	    api_read_struct(&load.options, sizeof(load.options), options, &error) < 0)
+	    api_require(name, &error) < 0 || api_read_struct(&load.options, options, &error) < 0)
 		return api_return(-1, &error);
 
 	load.fill = (struct fill){ .client = client,

@@ -109,7 +109,7 @@ tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entr
 
 	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
 	    (n_entries > 0 && api_require(entries, &error) < 0) ||
-	    api_read_struct(&ours, sizeof(ours), options, &error) < 0)
+	    api_read_struct(&ours, options, &error) < 0)
 		return api_return(-1, &error);
 
 	meter_init(&save.meter, ours.progress, ours.context);

@@ -290,8 +290,8 @@ tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
 
 /* An array in the caller's own memory. */
 typedef struct tcopy_array {
-	size_t size;
-	void *data; /* the first element; on the host, at any alignment */
+	size_t size; /* of this struct, not of the data */
+	void *data;  /* the first element; on the host, at any alignment */
 	tcopy_dtype dtype;
 	int rank;
 	const int64_t *shape;

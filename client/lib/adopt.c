@@ -73,7 +73,7 @@ tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
 
 	if (api_require(client, &error) < 0 || api_require(array, &error) < 0 ||
 	    api_require(tensor, &error) < 0 || api_require(returned, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_read_struct(&chosen, options, &error) < 0 ||
 	    end_init(&end, client, &(tcopy_operand){ .array = array }, &error) < 0)
 		return api_return(-1, &error);
 

@@ -47,46 +47,48 @@ int api_check_name(const char *name, struct error *error)
 	return wire_to_name(wire_from_string(name), &checked, error);
 }
 
-static int read_size(const void *theirs, size_t *size, struct error *error)
+static int read_size(struct api_struct type, const void *theirs, size_t *size, struct error *error)
 {
 	memcpy(size, theirs, sizeof(*size));
-	if (*size < sizeof(*size) || *size > MAX_STRUCT_BYTES)
+	if (*size < type.first_size || *size > MAX_STRUCT_BYTES)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "a struct's size field is %zu: set it to sizeof the struct",
-		                 *size);
+		                 "the size field of a %s is %zu: set it to sizeof(%s)", type.name,
+		                 *size, type.name);
 	return 0;
 }
 
-int api_read_struct(void *ours, size_t our_size, const void *theirs, struct error *error)
+int api_read(struct api_struct type, void *ours, const void *theirs, struct error *error)
 {
 	size_t their_size;
 
-	memset(ours, 0, our_size);
+	memset(ours, 0, type.size);
 	if (!theirs)
 		return 0;
-	if (read_size(theirs, &their_size, error) < 0)
+	if (read_size(type, theirs, &their_size, error) < 0)
 		return -1;
 
-	for (size_t i = our_size; i < their_size; i++)
+	for (size_t i = type.size; i < their_size; i++)
 		if (((const char *)theirs)[i] != 0)
-			return error_set(error, ERROR_UNSUPPORTED,
-			                 "an option is set that libtcopy %s does not know",
-			                 PACKAGE_VERSION);
-	memcpy(ours, theirs, MIN(our_size, their_size));
+			return error_set(
+				error, ERROR_UNSUPPORTED,
+				"a %s has a field that libtcopy %s does not know, or its size "
+				"field, %zu, is not sizeof(%s)",
+				type.name, PACKAGE_VERSION, their_size, type.name);
+	memcpy(ours, theirs, MIN(type.size, their_size));
 	return 0;
 }
 
-int api_write_struct(void *theirs, const void *ours, size_t our_size, struct error *error)
+int api_write(struct api_struct type, void *theirs, const void *ours, struct error *error)
 {
 	size_t their_size;
 
-	if (read_size(theirs, &their_size, error) < 0)
+	if (read_size(type, theirs, &their_size, error) < 0)
 		return -1;
 
-	memcpy(theirs, ours, MIN(our_size, their_size));
-	if (their_size > our_size)
-		memset((char *)theirs + our_size, 0, their_size - our_size);
-	memcpy(theirs, &(size_t){ MIN(our_size, their_size) }, sizeof(size_t));
+	memcpy(theirs, ours, MIN(type.size, their_size));
+	if (their_size > type.size)
+		memset((char *)theirs + type.size, 0, their_size - type.size);
+	memcpy(theirs, &(size_t){ MIN(type.size, their_size) }, sizeof(size_t));
 	return 0;
 }
 

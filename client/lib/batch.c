@@ -15,7 +15,7 @@ static int end_init_array(struct end *end, tcopy_client *client, const tcopy_arr
 	tcopy_array array;
 	struct span span;
 
-	if (api_read_struct(&array, sizeof(array), given, error) < 0 ||
+	if (api_read_struct(&array, given, error) < 0 ||
 	    layout_init(&layout, array.dtype, array.rank, array.shape, array.strides, 0, error) <
 	            0 ||
 	    layout_set_flags(&layout, array.conjugate, array.negate, error) < 0 ||

@@ -195,8 +195,7 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
 	struct error error;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    api_require(bundle, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_require(bundle, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
 	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(open_patiently(client, name, &chosen, bundle, &error), &error);

@@ -22,7 +22,7 @@ static int make_batch(struct batch *batch, tcopy_client *client, const tcopy_pai
 	int r;
 
 	if (api_require(client, error) < 0 || (n_pairs > 0 && api_require(pairs, error) < 0) ||
-	    api_read_struct(&chosen, sizeof(chosen), options, error) < 0)
+	    api_read_struct(&chosen, options, error) < 0)
 		return -1;
 
 	r = batch_init(batch, client, n_pairs, chosen.reshape, error);
@@ -51,7 +51,7 @@ static bool copy_by_handle(tcopy_client *client, const tcopy_pair *pairs, size_t
 	bool is_simple;
 
 	if (!client || !pairs || n_pairs == 0 || n_pairs > WIRE_BATCH_ENTRIES ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 || chosen.stream)
+	    api_read_struct(&chosen, options, &error) < 0 || chosen.stream)
 		return false;
 
 	pthread_mutex_lock(&client->lock);

@@ -127,7 +127,9 @@ int handle_check_lender(tcopy_client *client, const struct handle *handle, struc
 static int unknown(uint64_t id, struct error *error)
 {
 	return error_set(error, ERROR_NOT_FOUND,
-	                 "unknown tensor %" PRIu64 ": it was deleted, or belongs to another client",
+	                 "unknown tensor %" PRIu64
+	                 ": it was deleted, its bundle was closed, or it belongs to "
+	                 "another client",
 	                 id);
 }
 

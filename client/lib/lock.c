@@ -60,8 +60,7 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
 	tcopy_lock *made;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    api_require(lock, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_require(lock, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
 	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 

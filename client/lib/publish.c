@@ -194,7 +194,7 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
 	int r;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_read_struct(&chosen, options, &error) < 0 ||
 	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &message.bundle,
 	            &error) < 0)
 		return api_return(-1, &error);
@@ -221,7 +221,7 @@ tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entrie
 	struct error error;
 
 	if (api_require(client, &error) < 0 || api_require(bundle, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_read_struct(&chosen, options, &error) < 0 ||
 	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &read.bundle,
 	            &error) < 0)
 		return api_return(-1, &error);

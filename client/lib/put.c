@@ -352,7 +352,7 @@ tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t
 	if (api_require(client, &error) < 0 ||
 	    (n_inputs > 0 &&
 	     (api_require(inputs, &error) < 0 || api_require(tensors, &error) < 0)) ||
-	    api_read_struct(&put.options, sizeof(put.options), options, &error) < 0)
+	    api_read_struct(&put.options, options, &error) < 0)
 		return api_return(-1, &error);
 	put.inputs = calloc(MAX(n_inputs, 1), sizeof(*put.inputs));
 	put.results = calloc(MAX(n_inputs, 1), sizeof(*put.results));

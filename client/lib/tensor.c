@@ -62,7 +62,7 @@ tcopy_status tcopy_create(tcopy_client *client, tcopy_dtype dtype, int rank, con
 	struct error error;
 
 	if (api_require(client, &error) < 0 || api_require(tensor, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	    api_read_struct(&chosen, options, &error) < 0 ||
 	    layout_init(&layout, dtype, rank, shape, chosen.strides, 0, &error) < 0 ||
 	    devices_resolve(client, chosen.device, &device, &error) < 0)
 		return api_return(-1, &error);
@@ -118,8 +118,7 @@ tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank
 	struct error error;
 	int r;
 
-	if (api_require(view, &error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, &error) < 0 ||
+	if (api_require(view, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
 	    handle_get(client, base, &handle, &error) < 0)
 		return api_return(-1, &error);
 
@@ -204,7 +203,7 @@ tcopy_status tcopy_describe(tcopy_client *client, tcopy_tensor tensor, tcopy_ten
 	full.pinned = handle->pinned;
 	full.borrowed = handle->borrowed;
 	handle_put(client, handle);
-	return api_return(api_write_struct(info, &full, sizeof(full), &error), &error);
+	return api_return(api_write_struct(info, &full, &error), &error);
 }
 
 tcopy_status tcopy_refcount(tcopy_client *client, tcopy_tensor tensor, uint64_t *refcount)

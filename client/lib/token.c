@@ -14,8 +14,7 @@ static int share(tcopy_client *client, uint64_t handle, const tcopy_share_option
 	tcopy_share_options chosen;
 	int r;
 
-	if (api_require(token, error) < 0 ||
-	    api_read_struct(&chosen, sizeof(chosen), options, error) < 0)
+	if (api_require(token, error) < 0 || api_read_struct(&chosen, options, error) < 0)
 		return -1;
 
 	message.handle = handle;

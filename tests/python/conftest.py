@@ -14,6 +14,7 @@ import tcopy
 def shared_daemon() -> Iterator[tcopy.Daemon]:
     with tcopy.start_daemon() as daemon:
         yield daemon
+    gc.unfreeze()
 
 
 def _check_is_empty(daemon: tcopy.Daemon) -> None:

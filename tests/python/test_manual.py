@@ -1,7 +1,7 @@
 """The code in the README, the manual and --help, each run as a user would run it.
 
-A block is run if it is marked python, c or sh. One that needs root, a GPU or another machine, or
-that builds the project, is marked shell.
+A block is run if it is marked python, c, cpp or sh. One that needs root, a GPU or another machine,
+or that builds the project, is marked shell.
 """
 
 import contextlib
@@ -136,10 +136,11 @@ def test_the_c_runs(page, desk):
             assert shell("./program") == "3\n"
 
 
-def test_the_header_is_strict_cpp_11(desk):
-    source = "#include <tcopy.h>\nint main() { return !tcopy_version(); }"
-    compile_c(source, "c++ -std=c++11 -pedantic -Wall -Wextra -Werror -x c++")
-    shell("./program")
+@pages_with("cpp")
+def test_the_cpp_runs(page, desk):
+    for block in blocks(page, "cpp"):
+        compile_c(block, "c++ -std=c++11 -pedantic -Wall -Wextra -Werror -x c++")
+        shell("./program")
 
 
 def list_commands():

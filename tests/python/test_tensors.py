@@ -142,9 +142,14 @@ def test_a_batch_runs_behind_a_fence_and_keeps_its_arrays(client):
     [
         (lambda client: tcopy.Client("/run/tcopy.sock"), r"tcopy.connect\(\)"),
         (lambda client: client.put([1, 2]), r"numpy.asarray\(\)"),
-        (lambda client: client.put({"a": b"x"}), "use put_many"),
+        (lambda client: client.put({"a": b"x"}), "put_many"),
         (lambda client: client.publish("m", b"x", metdata={}), "unknown option 'metdata'"),
         (lambda client: client.open("m", 5), "positional"),
+        (lambda client: client.zeros(1).share(False), "positional"),
+        (lambda client: int(client.put(b"7")[0]), "not a value"),
+        (lambda client: float(client.put(b"7")[0]), "not a value"),
+        (lambda client: bool(client.zeros(())), "not a value"),
+        (lambda client: 0 in client.zeros(2), "not a value"),
     ],
 )
 def test_a_first_mistake_is_told_its_remedy(client, mistake, remedy):

@@ -110,26 +110,33 @@ TEST(a_second_delete_and_another_clients_tensor_are_refused)
 	tcopy_disconnect(other);
 }
 
-HOST_TEST(structs_from_older_and_newer_headers_are_understood)
+HOST_TEST(structs_from_newer_headers_are_understood_and_wrong_sizes_refused)
 {
 	struct {
 		tcopy_create_options known;
 		int64_t unknown;
 	} newer = { .known.size = sizeof(newer) };
-	tcopy_create_options older = { .size = offsetof(tcopy_create_options, mode), .mode = 0644 };
-	tcopy_tensor_info info = { .size = offsetof(tcopy_tensor_info, shape), .offset = 77 };
+	struct {
+		tcopy_tensor_info known;
+		int64_t unknown;
+	} info = { .known.size = sizeof(info), .unknown = 77 };
+	tcopy_create_options wrong = { .size = sizeof(void *), .mode = 0644 };
+	tcopy_array array = rig_array((int8_t[32]){ 0 }, TCOPY_INT8, SHAPE(32));
 	tcopy_tensor tensor;
 
-	ck_assert_ok(tcopy_create(rig.client, TCOPY_INT8, SHAPE(1), &older, &tensor));
-	ck_assert_uint_eq(rig_describe(rig.client, tensor).mode, 0600);
-	ck_assert_ok(tcopy_describe(rig.client, tensor, &info));
-	ck_assert(info.rank == 1 && info.offset == 77);
-
-	ck_assert_ok(tcopy_create(rig.client, TCOPY_INT8, SHAPE(1), &newer.known, &tensor));
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_INT8, SHAPE(32), &newer.known, &tensor));
+	ck_assert_ok(tcopy_describe(rig.client, tensor, &info.known));
+	ck_assert(info.known.size == sizeof(info.known) && info.known.rank == 1 &&
+	          info.unknown == 0);
 	newer.unknown = 1;
 	ck_assert_refused(tcopy_create(rig.client, TCOPY_INT8, SHAPE(1), &newer.known, &tensor),
 	                  TCOPY_ERROR_UNSUPPORTED, "does not know");
-	older.size = 0;
-	ck_assert_invalid(tcopy_create(rig.client, TCOPY_INT8, SHAPE(1), &older, &tensor),
-	                  "sizeof");
+
+	ck_assert_invalid(tcopy_create(rig.client, TCOPY_INT8, SHAPE(1), &wrong, &tensor),
+	                  "is 8: set it to sizeof(tcopy_create_options)");
+	array.size = 32;
+	ck_assert_invalid(tcopy_write(rig.client, tensor, &array, NULL), "sizeof(tcopy_array)");
+	info.known.size = 0;
+	ck_assert_invalid(tcopy_describe(rig.client, tensor, &info.known),
+	                  "sizeof(tcopy_tensor_info)");
 }

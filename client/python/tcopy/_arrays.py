@@ -198,7 +198,7 @@ def _from_buffer(value: Any) -> Array:
         wanted = "a Tensor, or have DLPack, __cuda_array_interface__ or the buffer protocol"
         error = wrong_type("an array", wanted, value)
         if isinstance(value, Mapping):
-            error.args = (f"{error}: use put_many",)
+            error.args = (f"{error}: put_many and publish take a flat one",)
         elif isinstance(value, list | tuple | int | float | complex):
             error.args = (f"{error}: wrap it in numpy.asarray()",)
         raise error from None

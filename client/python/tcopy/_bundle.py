@@ -94,7 +94,7 @@ class Bundle(Mapping[str, Tensor]):
             self._client._core, to_path(path), entries, metadata, self._client._watch(progress)
         )
 
-    def share(self, ttl: float | None = 600, writable: bool | None = None) -> str:
+    def share(self, *, ttl: float | None = 600, writable: bool | None = None) -> str:
         """Make a token for `Client.attach`, as `Tensor.share` does."""
         if writable and not all(tensor.writable for tensor in self.values()):
             raise PermissionDenied("a bundle with read-only tensors cannot be shared as writable")

@@ -226,8 +226,9 @@ class Client:
     ) -> int:
         """Point `name` at an array or a mapping of arrays, in one step, and give its new version.
 
-        They are shared or copied as by `put_many`, with its options. It is a Conflict unless the
-        name is at `if_version`, where 0 means absent. An ephemeral name goes with this client.
+        They are shared or copied as by `put_many`, with its options: `dtype` casts only the
+        floating ones. It is a Conflict unless the name is at `if_version`, where 0 means absent.
+        An ephemeral name goes with this client.
         """
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
         _held, entries, texts = self._collect(tensors, metadata, options)
@@ -347,7 +348,7 @@ class Client:
     @property
     def _core(self) -> _core.Connection:
         if (connection := self._connection) is None:
-            raise Disconnected("the client is closed")
+            raise Disconnected("the client is closed, and its Tensors and Bundles with it")
         return connection
 
     def _check(self) -> None:

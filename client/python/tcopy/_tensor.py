@@ -37,6 +37,10 @@ class Info(NamedTuple):
     borrowed: bool
 
 
+def _refuse_as_number() -> WrongType:
+    return WrongType("a Tensor is a handle, not a value: use its numpy() or torch()")
+
+
 class Tensor(_core.Exporter):
     """A handle on a tensor that the daemon owns. A Client makes them.
 
@@ -201,7 +205,21 @@ class Tensor(_core.Exporter):
         return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
-        return True
+        raise _refuse_as_number()
+
+    # Without these, Python would parse its bytes as text.
+    def __int__(self) -> int:
+        raise _refuse_as_number()
+
+    def __float__(self) -> float:
+        raise _refuse_as_number()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | complex):
+            raise _refuse_as_number()
+        return self is other or NotImplemented
+
+    __hash__ = object.__hash__
 
     def copy_(self, source: Any, *, reshape: bool = False, stream: Any = None) -> Tensor:
         """Fill this tensor from a Tensor or any array, on any device, and return it.
@@ -237,7 +255,7 @@ class Tensor(_core.Exporter):
         """
         return _core.ipc_handle(self._client._core, self._id)
 
-    def share(self, ttl: float | None = 600, writable: bool | None = None) -> str:
+    def share(self, *, ttl: float | None = 600, writable: bool | None = None) -> str:
         """Make a token for `Client.attach`, good for `ttl` seconds. By default it grants what this
         handle does. It keeps the tensor alive until it is first attached.
         """
