@@ -43,7 +43,7 @@ WRONG_TYPES = [
     ("slice", lambda c: c.zeros(2)[0.5:]),
     ("slice", lambda c: c.zeros(2)[::"a"]),
     ("rank 0", lambda c: list(c.zeros(()))),
-    ("ttl", lambda c: c.zeros(1).share("60")),
+    ("ttl", lambda c: c.zeros(1).share(ttl="60")),
     ("token", lambda c: c.attach(b"tensor-0")),
     ("name", lambda c: c.open(None)),
     ("key", lambda c: c.publish("m", {1: ONES})),

@@ -173,6 +173,6 @@ TEST_LOOP(small_dense_pairs_give_what_one_after_another_would, 4)
 
 	for (int i = 0; i < N_TENSORS; i++) {
 		ck_assert_ok(tcopy_read(rig.client, &array, tensors[i], NULL));
-		ck_assert_msg(memcmp(found, values[i], sizeof(found)) == 0, "tensor %d", i);
+		ck_assert_bytes(found, values[i], sizeof(found));
 	}
 }

@@ -47,11 +47,12 @@ template <dtype SRC> FUNCTION uint32_t to_float32(element<SRC> bits)
 		return (bits & 0x80U) << 24 |
 		       (magnitude == 0x7f ? 0x7fc00000 : widen(magnitude, 3, 7));
 	} else if constexpr (SRC == DTYPE_FLOAT64) {
-		auto value = bit_cast<double>(bits);
+		bool is_nan = (bit_cast<uint64_t>(bits) & ~FLOAT64_SIGN) > FLOAT64_INFINITY;
 		uint32_t nan = (bits.y & 0x80000000) | 0x7fc00000 | (bits.y << 3 & 0x7fffff) |
 		               bits.x >> 29;
 
-		return value != value ? nan : bit_cast<uint32_t>(static_cast<float>(value));
+		return is_nan ? nan
+		              : bit_cast<uint32_t>(static_cast<float>(bit_cast<double>(bits)));
 	} else if constexpr (SRC == DTYPE_INT64) {
 		return bit_cast<uint32_t>(static_cast<float>(bit_cast<int64_t>(bits)));
 	} else if constexpr (SRC == DTYPE_UINT8) {
