@@ -32,7 +32,7 @@ nobase_dist_doc_DATA = CONTRIBUTING.md README.md \
 	docs/protocol.md docs/python.md docs/security.md \
 	client/include/tcopy.h proto/catalogue.proto proto/tcopy.proto systemd/system/sandbox.conf \
 	examples/consumer.c examples/frames.py examples/live_weights.py examples/model_workers.py \
-	examples/producer.c
+	examples/producer.c tests/standin/README.md
 
 include src/local.mk
 include proto/local.mk

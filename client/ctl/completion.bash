@@ -26,7 +26,10 @@ _tcopy() {
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		case ${COMP_WORDS[i]} in
 		--) return ;;
-		--socket) socket=(--socket "${COMP_WORDS[++i]}") ;;
+		--socket)
+			[[ ${COMP_WORDS[i + 1]} != = ]] || i=$((i + 1))
+			socket=(--socket "${COMP_WORDS[++i]}")
+			;;
 		-*) ;;
 		*) [[ $program != *tcopyctl || $command ]] || command=${COMP_WORDS[i]} ;;
 		esac

@@ -23,6 +23,8 @@ TCOPYD = Path(tcopy.__file__).with_name("bin") / "tcopyd"
 SYMBOLS = {"handle", "storage", "text"}
 VOLATILE = {"edition", "first_handle", "gpus", "group", "message", "no_gpu_reason", "owner"}
 VOLATILE |= {"segment", "segment_offset"}
+# Special methods that users do not call.
+OWN = {"__del__", "__init__"}
 
 
 def compile_schema():
@@ -193,6 +195,8 @@ def list_signatures():
             names |= {f"{name} is {base.__name__}": [] for base in value.__mro__}
         else:
             for member, item in vars(value).items():
-                if not member.startswith("_"):
+                if member.startswith("__") and inspect.isfunction(item) and member not in OWN:
+                    names[f"{name}.{member}"] = parameters(item)
+                elif not member.startswith("_"):
                     names[f"{name}.{member}"] = parameters(item) if callable(item) else []
     return names

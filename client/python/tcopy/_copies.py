@@ -1,5 +1,6 @@
 """Copies and puts: turning their operands, of any library or client, into a call."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,8 @@ class Operands:
             except NotFound:
                 return _describe_foreign(tensor, is_written)
             finally:
-                tensor._client.revoke(token)
+                with contextlib.suppress(Error):
+                    tensor._client.revoke(token)
             tensor = ours
         self._tensors.append(tensor)
         return tensor._id
