@@ -13,10 +13,12 @@ ERROR_CODES(X)
 #define X(id, number, name, size, kind) _Static_assert(TCOPY_##id == (number), name);
 DTYPES(X)
 #undef X
-_Static_assert(TCOPY_MAX_RANK == 32 && TCOPY_DEVICE_NAME_SIZE == 48 &&
-                       TCOPY_IPC_HANDLE_SIZE == 64 && TCOPY_TOKEN_SIZE == 64 &&
-                       TCOPY_FOREVER + 1 == 0,
-               "programs have these built in, and libabigail cannot see them");
+/* Programs have these built in, and libabigail cannot see them. */
+_Static_assert(TCOPY_MAX_RANK == 32, "released");
+_Static_assert(TCOPY_DEVICE_NAME_SIZE == 48, "released");
+_Static_assert(TCOPY_IPC_HANDLE_SIZE == 64, "released");
+_Static_assert(TCOPY_TOKEN_SIZE == 64, "released");
+_Static_assert(TCOPY_FOREVER + 1 == 0, "released");
 _Static_assert(TCOPY_MAX_RANK == LAYOUT_MAX_RANK, "rank");
 _Static_assert(TCOPY_IPC_HANDLE_SIZE == IPC_HANDLE_BYTES, "IPC handle");
 _Static_assert((int)TCOPY_SHARING_VMM == SHARING_VMM && (int)TCOPY_SHARING_IPC == SHARING_IPC,

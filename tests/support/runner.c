@@ -19,6 +19,8 @@ static struct entry {
 } entries[1024];
 static size_t n_entries;
 
+static pid_t test_pid;
+
 struct tally {
 	int n_run, n_failed;
 };
@@ -29,6 +31,18 @@ __attribute__((weak)) void runner_set_up(void)
 
 __attribute__((weak)) void runner_tear_down(void)
 {
+}
+
+static void set_up(void)
+{
+	test_pid = getpid();
+	runner_set_up();
+}
+
+void runner_mark_point(const char *file, int line)
+{
+	if (getpid() == test_pid)
+		(_mark_point)(file, line);
 }
 
 void runner_add(const char *file, const TTest *test, int n_loops)
@@ -72,7 +86,7 @@ static struct tally run_share(size_t job, size_t n_jobs)
 			srunner_add_suite(runner, suite);
 		}
 		tcase_set_timeout(tcase, TIMEOUT_SECONDS);
-		tcase_add_checked_fixture(tcase, runner_set_up, runner_tear_down);
+		tcase_add_checked_fixture(tcase, set_up, runner_tear_down);
 		tcase_add_loop_test(tcase, entries[i].test, 0, entries[i].n_loops);
 		suite_add_tcase(suite, tcase);
 	}

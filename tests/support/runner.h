@@ -37,3 +37,11 @@ void runner_tear_down(void);
 	runner_check_bytes(found, expected, n_bytes, __FILE__, __LINE__)
 void runner_check_bytes(const void *found, const void *expected, size_t n_bytes, const char *file,
                         int line);
+
+/*
+ * Check writes each passed assertion's place to a file, and cannot read that back if a child was
+ * killed part way through a write. So only the test's own process writes them.
+ */
+void runner_mark_point(const char *file, int line);
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#define _mark_point(file, line) runner_mark_point(file, line)
