@@ -8,11 +8,11 @@ daemon_sources = \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
 	daemon/memory/segments.c daemon/memory/segments.h \
 	daemon/recovery/catalogue.c daemon/recovery/catalogue.h \
+	daemon/recovery/endpoint.c daemon/recovery/endpoint.h \
 	daemon/recovery/inheritance.c daemon/recovery/inheritance.h \
 	daemon/recovery/keeper.c daemon/recovery/keeper.h \
 	daemon/recovery/notify.c daemon/recovery/notify.h \
 	daemon/recovery/record.c daemon/recovery/record.h \
-	daemon/recovery/restore.c daemon/recovery/restore.h \
 	daemon/recovery/store.c daemon/recovery/store.h \
 	daemon/recovery/supervisor.c daemon/recovery/supervisor.h \
 	daemon/registry/account.c daemon/registry/account.h \
@@ -42,10 +42,10 @@ daemon_sources = \
 	daemon/server/backlog.c daemon/server/backlog.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/devices.c daemon/server/devices.h \
-	daemon/server/endpoint.c daemon/server/endpoint.h \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/metrics.c daemon/server/metrics.h \
 	daemon/server/peer.c daemon/server/peer.h \
+	daemon/server/restore.c daemon/server/restore.h \
 	daemon/server/server.c daemon/server/server.h \
 	daemon/server/vigil.c daemon/server/vigil.h \
 	daemon/trial/channel.c daemon/trial/channel.h \

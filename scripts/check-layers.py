@@ -18,6 +18,11 @@ MAY_INCLUDE = {
     "daemon": ["src/", "proto/"],
     "daemon/memory": ["src/base/", "src/device/device.h", "daemon/id.h", "daemon/work/worker.h"],
     "daemon/registry": ["src/base/", "src/tensor/", "daemon/id.h", "daemon/memory/"],
+    "daemon/recovery": [
+        *("src/", "proto/", "daemon/id.h", "daemon/options.h"),
+        *("daemon/memory/", "daemon/registry/"),
+    ],
+    "daemon/trial": ["src/", "proto/"],
     "daemon/work": ["src/", "daemon/id.h", "daemon/memory/", "daemon/registry/"],
     "client/include": [],
     "client/lib": LIBRARY,

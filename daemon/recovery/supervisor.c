@@ -19,9 +19,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/recovery/endpoint.h"
 #include "daemon/recovery/notify.h"
 #include "daemon/recovery/store.h"
-#include "daemon/server/endpoint.h"
 #include "src/base/log.h"
 
 #define FIRST_BACK_OFF_MS 100

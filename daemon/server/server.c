@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "daemon/recovery/restore.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/listener.h"
+#include "daemon/server/restore.h"
 #include "src/base/log.h"
 
 static void on_accept(void *server, int fd, const struct error *refusal)

@@ -1,10 +1,10 @@
 /* The daemon as a whole: one event thread that owns everything here and never blocks. */
 #pragma once
 
+#include "daemon/recovery/endpoint.h"
 #include "daemon/recovery/record.h"
 #include "daemon/registry/tokens.h"
 #include "daemon/server/devices.h"
-#include "daemon/server/endpoint.h"
 #include "daemon/server/metrics.h"
 #include "daemon/server/vigil.h"
 

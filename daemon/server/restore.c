@@ -1,5 +1,5 @@
 /* Segments and storages are held until all records are read, because any name may share them. */
-#include "daemon/recovery/restore.h"
+#include "daemon/server/restore.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "daemon/server/endpoint.h"
+#include "daemon/recovery/endpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
