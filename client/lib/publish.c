@@ -25,14 +25,15 @@ static int check_entries(tcopy_client *client, const tcopy_entry *entries, size_
 		                 WIRE_MAX_BUNDLE_ENTRIES);
 
 	for (size_t i = 0; i < n_entries; i++) {
+		const char *key = entries[i].key;
+		struct wire_text checked;
 		struct handle *handle;
-		struct wire_text key;
 
-		if (api_require(entries[i].key, error) < 0 ||
-		    wire_to_key(wire_from_string(entries[i].key), &key, error) < 0)
+		if (api_require(key, error) < 0 ||
+		    wire_to_key(wire_from_string(key), &checked, error) < 0)
 			return error_prefix(error, "entry %zu", i);
 		if (handle_get(client, entries[i].tensor, &handle, error) < 0)
-			return error_prefix(error, "the key %s", text_quote(key.chars).chars);
+			return error_prefix(error, "the key %s", text_quote(key).chars);
 		handle_put(client, handle);
 	}
 	return 0;
@@ -68,11 +69,14 @@ static int join_metadata(struct draft *draft, const tcopy_metadatum *metadata, s
 {
 	char *end;
 
+	if (n_metadata > 0 && api_require(metadata, error) < 0)
+		return -1;
 	for (size_t i = 0; i < n_metadata; i++) {
-		if (api_require(metadata, error) < 0 || api_require(metadata[i].key, error) < 0 ||
-		    api_require(metadata[i].value, error) < 0)
-			return -1;
-		draft->metadata_bytes += strlen(metadata[i].key) + strlen(metadata[i].value) + 2;
+		const char *key = metadata[i].key, *value = metadata[i].value;
+
+		if (api_require(key, error) < 0 || api_require(value, error) < 0)
+			return error_prefix(error, "metadatum %zu", i);
+		draft->metadata_bytes += strlen(key) + strlen(value) + 2;
 	}
 	if (draft->metadata_bytes > WIRE_MAX_METADATA_BYTES)
 		return error_set(error, ERROR_LIMIT,

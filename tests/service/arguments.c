@@ -9,6 +9,8 @@ TEST(null_pointers_are_refused_by_name)
 {
 	tcopy_tensor tensor = rig_create(rig.client, TCOPY_INT8, SHAPE(2));
 	tcopy_array array = { .size = sizeof(array), .dtype = TCOPY_INT8 };
+	tcopy_metadatum metadata[] = { { "a", "b" }, { "c", NULL } };
+	tcopy_publish_options described = { sizeof(described), metadata, .n_metadata = 2 };
 	tcopy_client *client = rig.client;
 	tcopy_bundle *bundle;
 
@@ -27,6 +29,8 @@ TEST(null_pointers_are_refused_by_name)
 	ck_assert_invalid(tcopy_write(client, tensor, &array, NULL), "data is NULL");
 	ck_assert_invalid(tcopy_read(client, NULL, tensor, NULL), "destination is NULL");
 	ck_assert_invalid(tcopy_publish(client, "m", NULL, 1, NULL, NULL), "entries is NULL");
+	ck_assert_invalid(tcopy_publish(client, "m", NULL, 0, &described, NULL),
+	                  "metadatum 1: value is NULL");
 	ck_assert_invalid(tcopy_open(client, NULL, NULL, &bundle), "name is NULL");
 	ck_assert_invalid(tcopy_bundle_find(NULL, "w", &tensor), "bundle is NULL");
 	ck_assert_invalid(tcopy_report_status(client, NULL), "json is NULL");

@@ -214,7 +214,7 @@ HOST_TEST(a_refused_publish_leaves_the_name_as_it_was)
 		{ memset(long_text, 'x', 1025), "w", "1025 bytes, but the limit is 1024" },
 		{ "m", long_text, "1025 bytes, but the limit is 1024" },
 		{ "m", "\xc0\x80", "not UTF-8" },
-		{ "m", NULL, "key is NULL" },
+		{ "m", NULL, "entry 0: key is NULL" },
 	};
 
 	publish_text("m", "old");
