@@ -185,6 +185,21 @@ def test_reports_are_those_of_tcopyctl(client):
     assert ours in ctl("clients")
 
 
+def test_a_check_gives_its_result_with_or_without_a_daemon(daemon, tmp_path):
+    assert tcopy.check("host-round-trip")["result"] == "pass"
+    absent = tcopy.check("socket", tmp_path / "absent")
+    assert (absent["name"], absent["result"]) == ("socket", "fail")
+    assert "tcopyd" in absent["detail"]
+    with pytest.raises(tcopy.NotFound, match="no check 'oil'"):
+        tcopy.check("oil")
+
+
+def test_a_bundle_names_the_key_that_it_cannot_export(client):
+    bundle = client.bundle({"plain": np.ones(2), "lazy": client.zeros(2).neg()})
+    with pytest.raises(BufferError, match="the key 'lazy': NumPy cannot"):
+        bundle.numpy()
+
+
 def test_the_reference_reader_gets_the_logical_values_of_saved_views(client, tmp_path):
     from safetensors.numpy import load_file
 

@@ -98,6 +98,20 @@ def test_a_storage_goes_with_its_last_view(client):
     assert n_storages(client) == 0
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_delete_all_leaves_names_arrays_and_the_client(client):
+    client.publish("m", np.ones(2))
+    lone, exported, bundle = client.zeros(4), client.put(np.arange(3)), client.open("m")
+    array = exported.numpy()
+    client.delete_all()
+    assert n_storages(client) == 2
+    for use in (lone.refcount, exported.numpy, bundle.numpy, lambda: bundle.tensor):
+        with pytest.raises(tcopy.NotFound):
+            use()
+    assert array.tolist() == [0, 1, 2]
+    assert values(client.open("m").tensor) == [1, 1]
+
+
 def test_copy_shares_and_deepcopy_copies(client):
     t = client.put(np.arange(3))
     shallow, deep = copy.copy(t), copy.deepcopy(t)

@@ -45,17 +45,22 @@ FUNCTION(locate)
 	return PyUnicode_FromString(name);
 }
 
+static PyObject *take_text(char *chars)
+{
+	PyObject *text = PyUnicode_FromString(chars);
+
+	free(chars);
+	return text;
+}
+
 static PyObject *report(PyObject *args, tcopy_status (*function)(tcopy_client *, char **))
 {
 	tcopy_client *client;
-	PyObject *text;
 	char *json;
 
 	if (!PyArg_ParseTuple(args, "O&", to_client, &client) || !CALL(function(client, &json)))
 		return NULL;
-	text = PyUnicode_FromString(json);
-	free(json);
-	return text;
+	return take_text(json);
 }
 
 FUNCTION(report_status)
@@ -81,6 +86,19 @@ FUNCTION(report_devices)
 FUNCTION(report_metrics)
 {
 	return report(args, tcopy_report_metrics);
+}
+
+FUNCTION(report_check)
+{
+	tcopy_connect_options options = { .size = sizeof(options) };
+	Py_ssize_t length;
+	const char *name;
+	char *json;
+
+	if (!PyArg_ParseTuple(args, "z#s", &options.socket, &length, &name) ||
+	    !CALL(tcopy_report_check(&options, name, &json)))
+		return NULL;
+	return take_text(json);
 }
 
 FUNCTION(lock)
@@ -109,7 +127,17 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),        ROW(socket),       ROW(device_name),    ROW(locate),
-	ROW(report_status),  ROW(report_names), ROW(report_clients), ROW(report_devices),
-	ROW(report_metrics), ROW(lock),         ROW(revoke),         { 0 },
+	ROW(connect),
+	ROW(socket),
+	ROW(device_name),
+	ROW(locate),
+	ROW(report_status),
+	ROW(report_names),
+	ROW(report_clients),
+	ROW(report_devices),
+	ROW(report_metrics),
+	ROW(report_check),
+	ROW(lock),
+	ROW(revoke),
+	{ 0 },
 };

@@ -44,6 +44,14 @@ FUNCTION(reinterpret)
 	               : NULL;
 }
 
+/* After tcopy_delete_all(), Tensors are left that have nothing to delete. */
+static tcopy_status delete_if_there(tcopy_client *client, tcopy_tensor tensor)
+{
+	tcopy_status status = tcopy_delete(client, tensor);
+
+	return status == TCOPY_ERROR_NOT_FOUND ? TCOPY_OK : status;
+}
+
 /* For the calls that never wait, and so keep the GIL. */
 static PyObject *apply(PyObject *args, tcopy_status (*function)(tcopy_client *, tcopy_tensor))
 {
@@ -63,7 +71,16 @@ FUNCTION(retain)
 
 FUNCTION(delete)
 {
-	return apply(args, tcopy_delete);
+	return apply(args, delete_if_there);
+}
+
+FUNCTION(delete_all)
+{
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&", to_client, &client) || !CALL(tcopy_delete_all(client)))
+		return NULL;
+	Py_RETURN_NONE;
 }
 
 FUNCTION(describe)
@@ -139,6 +156,7 @@ FUNCTION(refcount)
 }
 
 PyMethodDef tensor_functions[] = {
-	ROW(create),     ROW(reinterpret), ROW(retain), ROW(delete),   ROW(describe),
-	ROW(ipc_handle), ROW(share),       ROW(attach), ROW(refcount), { 0 },
+	ROW(create),     ROW(reinterpret), ROW(retain),     ROW(delete),
+	ROW(delete_all), ROW(describe),    ROW(ipc_handle), ROW(share),
+	ROW(attach),     ROW(refcount),    { 0 },
 };

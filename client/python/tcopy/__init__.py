@@ -7,7 +7,7 @@
 
 from . import _core
 from ._bundle import Bundle
-from ._client import Client, connect
+from ._client import Client, check, connect
 from ._daemon import Daemon, start_daemon
 from ._errors import (
     Conflict,
@@ -46,6 +46,7 @@ __all__ = [
     "Tensor",
     "Timeout",
     "Unsupported",
+    "check",
     "connect",
     "start_daemon",
 ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import _core, _delivery, _export
 from ._arguments import Path, to_metadata, to_path, to_ttl
-from ._errors import InvalidArgument, NoSuchKey, NotFound, PermissionDenied
+from ._errors import InvalidArgument, NoSuchKey, NotExportable, NotFound, PermissionDenied
 from ._tensor import Info, Tensor
 
 if TYPE_CHECKING:
@@ -141,8 +141,12 @@ class Bundle(Mapping[str, Tensor]):
     def _convert(self, prepare: Callable[[Client, Info], _export.Export]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""
         _held, connection = self._core, self._client._core
-        return _core.export_all(
-            connection,
-            self._ids,
-            lambda handle: prepare(self._client, Info._make(_core.describe(connection, handle))),
-        )
+
+        def prepare_for(handle: int) -> _export.Export:
+            try:
+                return prepare(self._client, Info._make(_core.describe(connection, handle)))
+            except NotExportable as error:
+                key = next(key for key, own in self._ids.items() if own == handle)
+                raise NotExportable(f"the key {key!r}: {error}") from None
+
+        return _core.export_all(connection, self._ids, prepare_for)

@@ -56,6 +56,16 @@ def connect(path: Path | None = None, *, threads: int | None = None) -> Client:
         raise
 
 
+def check(name: str, path: Path | None = None) -> dict[str, Any]:
+    """Run one check of `tcopyctl doctor`, such as "socket", on the daemon that `connect` finds.
+
+    Its "result" is "pass", "fail" or "skip", and "detail" says why. "further" names the checks that
+    it leads to. Those of a GPU start CUDA in this process, which a broken driver can hang or crash.
+    """
+    socket = None if path is None else to_path(path)
+    return dict(json.loads(_core.report_check(socket, to_text(name, "name"))))
+
+
 def _list_pairs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     if not isinstance(pairs, Iterable):
         raise wrong_type("pairs", "an iterable of (destination, source)", pairs)
@@ -198,6 +208,13 @@ class Client:
         If they are on several streams, it first waits for those.
         """
         return _copies.copy_async(self, _list_pairs(pairs), reshape, stream)
+
+    def delete_all(self) -> None:
+        """Delete this client's Tensors, those of its Bundles too, and wait for the daemon.
+
+        Requests on them are NotFound from then on. Names and exported arrays stay.
+        """
+        _core.delete_all(self._core)
 
     def attach(self, token: str) -> Tensor | Bundle:
         """Take the Tensor or Bundle behind a token from `share`."""
