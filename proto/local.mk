@@ -17,7 +17,9 @@ EXTRA_DIST += $(schemas)
 BUILT_SOURCES += proto/tcopy.pb-c.h
 CLEANFILES += $(generated_proto)
 
+# A file that protoc wrote before this header would look stale to the next make.
 proto/tcopy.pb-c.h: $(schemas)
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(schemas)
+	@touch $(generated_with_header)
 $(generated_with_header): proto/tcopy.pb-c.h
 	@touch -c $@
