@@ -52,7 +52,7 @@ CLEANFILES += client/built.abi
 
 client/built.abi: client/libtcopy.la
 	$(AM_V_GEN)abidw --drop-private-types --no-architecture --no-corpus-path \
-		 --headers-dir $(top_srcdir)/client/include --no-comp-dir-path \
+		--headers-dir $(top_srcdir)/client/include --no-comp-dir-path --short-locs \
 		--no-show-locs --no-elf-needed --type-id-style hash --exported-interfaces-only \
 		--out-file $@ client/.libs/libtcopy.so
 

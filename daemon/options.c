@@ -120,7 +120,7 @@ static int parse_sharing(const char *argument, enum sharing *sharing, struct err
 	struct text word = text_trim(argument);
 
 	if (strcasecmp(word.chars, "auto") == 0)
-		*sharing = SHARING_DEFAULT;
+		*sharing = SHARING_AUTO;
 	else if (strcasecmp(word.chars, "vmm") == 0)
 		*sharing = SHARING_VMM;
 	else if (strcasecmp(word.chars, "ipc") == 0)

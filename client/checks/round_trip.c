@@ -54,7 +54,7 @@ int round_trip(tcopy_client *client, const struct device_id *id, enum sharing sh
 
 	if (create_mapped(client, device_id_text(id).chars, sharing, &trip.subject,
 	                  &trip.subject_mapping, error) == 0 &&
-	    create_mapped(client, "cpu", SHARING_DEFAULT, &trip.courier, &trip.courier_mapping,
+	    create_mapped(client, "cpu", SHARING_AUTO, &trip.courier, &trip.courier_mapping,
 	                  error) == 0 &&
 	    device->ops->stream_new(device, &trip.stream, error) == 0) {
 		r = travel(&trip, error);

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 static const char *const sharing_words[] = {
-	[TCOPY_SHARING_DEFAULT] = "auto",
+	[TCOPY_SHARING_AUTO] = "auto",
 	[TCOPY_SHARING_MEMFD] = "memfd",
 	[TCOPY_SHARING_VMM] = "vmm",
 	[TCOPY_SHARING_IPC] = "ipc",
@@ -208,7 +208,7 @@ const char *parse_mode(const char *text, unsigned *mode)
 
 const char *parse_sharing(const char *text, tcopy_sharing *sharing)
 {
-	for (int i = TCOPY_SHARING_DEFAULT; i <= TCOPY_SHARING_IPC; i++) {
+	for (int i = TCOPY_SHARING_AUTO; i <= TCOPY_SHARING_IPC; i++) {
 		const char *rest = skip_space(text);
 
 		if (skip_word(&rest, sharing_words[i]) && *rest == '\0') {

@@ -180,10 +180,10 @@ typedef struct tcopy_tensor {
 
 /* How memory reaches other processes. */
 typedef enum tcopy_sharing {
-	TCOPY_SHARING_DEFAULT = 0, /* as the daemon chooses */
-	TCOPY_SHARING_MEMFD = 1,   /* the host's only way */
-	TCOPY_SHARING_VMM = 2,     /* a CUDA descriptor */
-	TCOPY_SHARING_IPC = 3,     /* a cudaIpcMemHandle_t, on a segment of its own */
+	TCOPY_SHARING_AUTO = 0,  /* as the daemon chooses */
+	TCOPY_SHARING_MEMFD = 1, /* the host's only way */
+	TCOPY_SHARING_VMM = 2,   /* a CUDA descriptor */
+	TCOPY_SHARING_IPC = 3,   /* a cudaIpcMemHandle_t, on a segment of its own */
 	TCOPY_SHARING_MAX = 0x7fffffff
 } tcopy_sharing;
 

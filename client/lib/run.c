@@ -111,7 +111,7 @@ static int run_schedule(struct schedule *schedule, struct relay *relay, uint64_t
 	}
 
 	if (device->ops->allocate(device, align_up(schedule->buffer_bytes, device->granularity),
-	                          SHARING_DEFAULT, &memory, error) < 0)
+	                          SHARING_AUTO, &memory, error) < 0)
 		return error_prefix(error, "no buffer for an overlap or a reshape");
 	schedule->buffer.address = memory.address;
 	r = run_steps(schedule, relay, tensor, error);

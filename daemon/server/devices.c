@@ -35,7 +35,7 @@ static int choose_sharing(const struct served_device *served, enum sharing wante
 	for (enum sharing way = SHARING_MEMFD; way <= SHARING_IPC; way++) {
 		if (served->device->sharings & 1U << way &&
 		    served->verdicts.of[way].code == ERROR_NONE &&
-		    (wanted == SHARING_DEFAULT || wanted == way)) {
+		    (wanted == SHARING_AUTO || wanted == way)) {
 			*sharing = way;
 			return 0;
 		}
@@ -153,8 +153,7 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 	struct device *host;
 
 	if (host_device_new(options->n_threads, &host, error) < 0 ||
-	    serve(devices, base, (struct served_device){ .device = host }, SHARING_DEFAULT, error) <
-	            0)
+	    serve(devices, base, (struct served_device){ .device = host }, SHARING_AUTO, error) < 0)
 		return -1;
 	serve_gpus(devices, base, options);
 

@@ -18,7 +18,7 @@
 
 /* How memory reaches another process. The numbers are the protocol's and the public header's. */
 enum sharing {
-	SHARING_DEFAULT,
+	SHARING_AUTO,
 	SHARING_MEMFD,
 	SHARING_VMM,
 	SHARING_IPC,

@@ -41,7 +41,7 @@ static struct memory dst_memory, src_memory;
 static void start(uint64_t n_bytes)
 {
 	fixture_start();
-	dst_memory = fixture_allocate(n_bytes, SHARING_DEFAULT);
+	dst_memory = fixture_allocate(n_bytes, SHARING_AUTO);
 	src_memory = fixture_allocate(n_bytes, SHARING_IPC);
 }
 
@@ -239,7 +239,7 @@ TEST(offsets_past_32_bits_are_right_in_both_directions)
 	char letters[7] = "abcdef";
 
 	fixture_start();
-	memory = fixture_allocate((uint64_t)far + 3, SHARING_DEFAULT);
+	memory = fixture_allocate((uint64_t)far + 3, SHARING_AUTO);
 	ck_assert_done(ops->commit(stream, memory.address, memory.shared.n_bytes, &error), error);
 	ck_assert_done(fixture_copy((struct operand){ gpu, memory.address, &spread },
 	                            (struct operand){ host, (uintptr_t)letters, &dense }),

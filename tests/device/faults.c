@@ -136,7 +136,7 @@ TEST(a_failed_wait_leaves_nothing_running)
 
 	setenv("STANDIN_FAIL", "cuEventRecord:1", 1);
 	fixture_start();
-	memory = fixture_allocate(1, SHARING_DEFAULT);
+	memory = fixture_allocate(1, SHARING_AUTO);
 	ck_assert_done(ops->stream_new(gpu, &other, &error), error);
 	ck_assert_done(ops->zero(other, memory.address, 64, &error), error);
 	ck_assert_int_lt(ops->synchronise(other, &error), 0);

@@ -116,7 +116,7 @@ TEST(a_plan_too_large_for_one_launch_is_cut)
 	uint8_t sevens[16];
 
 	fixture_start();
-	memory = fixture_allocate(LAUNCH_MAX_BYTES + 48, SHARING_DEFAULT);
+	memory = fixture_allocate(LAUNCH_MAX_BYTES + 48, SHARING_AUTO);
 	ck_assert_done(ops->commit(stream, memory.address, memory.shared.n_bytes, &error), error);
 	fixture_write(memory.address, memset(sevens, 7, sizeof(sevens)), sizeof(sevens));
 	ck_assert_done(fixture_copy((struct operand){ gpu, memory.address, &all },

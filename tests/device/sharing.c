@@ -106,7 +106,7 @@ TEST(quiesce_waits_for_every_stream)
 	struct memory memory;
 
 	fixture_start();
-	memory = fixture_allocate(1, SHARING_DEFAULT);
+	memory = fixture_allocate(1, SHARING_AUTO);
 	fixture_write(memory.address, "abcd", 4);
 	ck_assert_done(ops->stream_new(gpu, &other, &error), error);
 	ck_assert_done(ops->zero(other, memory.address, 4, &error), error);
@@ -154,7 +154,7 @@ static void *use_the_gpu(void *result)
 
 	if (ops->stream_new(gpu, &mine, result) < 0)
 		return NULL;
-	if (ops->allocate(gpu, gpu->granularity, SHARING_DEFAULT, &memory, result) == 0) {
+	if (ops->allocate(gpu, gpu->granularity, SHARING_AUTO, &memory, result) == 0) {
 		ops->commit(mine, memory.address, gpu->granularity, result);
 		ops->synchronise(mine, result);
 		ops->release(&memory);

@@ -77,8 +77,8 @@ TEST(a_thousand_moves_take_one_launch_at_any_alignment)
 	uint64_t n_launches;
 
 	fixture_start();
-	to = fixture_allocate(sizeof(values), SHARING_DEFAULT);
-	source = fixture_allocate(sizeof(values), SHARING_DEFAULT);
+	to = fixture_allocate(sizeof(values), SHARING_AUTO);
+	source = fixture_allocate(sizeof(values), SHARING_AUTO);
 	random_fill(&random, values, sizeof(values));
 	fixture_write(source.address, values, sizeof(values));
 	fixture_write(to.address, expected, sizeof(expected));

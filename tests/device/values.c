@@ -16,8 +16,8 @@ static struct edges edges;
 static void start(enum dtype from)
 {
 	fixture_start();
-	dst_memory = fixture_allocate(MAX_BYTES, SHARING_DEFAULT);
-	src_memory = fixture_allocate(MAX_BYTES, SHARING_DEFAULT);
+	dst_memory = fixture_allocate(MAX_BYTES, SHARING_AUTO);
+	src_memory = fixture_allocate(MAX_BYTES, SHARING_AUTO);
 	edges = edges_new(from);
 	fixture_write(src_memory.address, edges.bytes, (size_t)(edges.count * dtype_size(from)));
 }

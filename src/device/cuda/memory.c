@@ -196,7 +196,7 @@ int gpu_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing,
 	struct gpu *gpu = gpu_of(device);
 	int r;
 
-	if (sharing == SHARING_DEFAULT)
+	if (sharing == SHARING_AUTO)
 		sharing = device->sharings & 1U << SHARING_VMM ? SHARING_VMM : SHARING_IPC;
 	if (check_sharing(device, sharing, error) < 0 || gpu_enter(gpu, error) < 0)
 		return -1;
