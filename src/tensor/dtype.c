@@ -17,15 +17,27 @@ static const struct {
 #undef X
 };
 
-/* "float" and "int" are left out: PyTorch and NumPy give them different widths. */
 static const struct {
 	const char *name;
 	enum dtype dtype;
 } aliases[] = {
-	{ "half", DTYPE_FLOAT16 },  { "double", DTYPE_FLOAT64 }, { "long", DTYPE_INT64 },
-	{ "short", DTYPE_INT16 },   { "fp16", DTYPE_FLOAT16 },   { "f16", DTYPE_FLOAT16 },
-	{ "bf16", DTYPE_BFLOAT16 }, { "fp32", DTYPE_FLOAT32 },   { "f32", DTYPE_FLOAT32 },
-	{ "fp64", DTYPE_FLOAT64 },  { "f64", DTYPE_FLOAT64 },
+	{ "half", DTYPE_FLOAT16 },
+	{ "double", DTYPE_FLOAT64 },
+	{ "long", DTYPE_INT64 },
+	{ "short", DTYPE_INT16 },
+	{ "fp16", DTYPE_FLOAT16 },
+	{ "f16", DTYPE_FLOAT16 },
+	{ "bf16", DTYPE_BFLOAT16 },
+	{ "fp32", DTYPE_FLOAT32 },
+	{ "f32", DTYPE_FLOAT32 },
+	{ "fp64", DTYPE_FLOAT64 },
+	{ "f64", DTYPE_FLOAT64 },
+	{ "chalf", DTYPE_COMPLEX32 },
+	{ "cdouble", DTYPE_COMPLEX128 },
+	/* These need their prefix: NumPy gives the bare names twice the width. */
+	{ "torch.float", DTYPE_FLOAT32 },
+	{ "torch.int", DTYPE_INT32 },
+	{ "torch.cfloat", DTYPE_COMPLEX64 },
 };
 
 int dtype_from_number(int64_t number, enum dtype *dtype, struct error *error)
@@ -53,7 +65,8 @@ int dtype_from_name(const char *name, enum dtype *dtype, struct error *error)
 		}
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++) {
-		if (strcasecmp(bare, aliases[i].name) == 0) {
+		if (strcasecmp(bare, aliases[i].name) == 0 ||
+		    strcasecmp(trimmed.chars, aliases[i].name) == 0) {
 			*dtype = aliases[i].dtype;
 			return 0;
 		}

@@ -280,3 +280,12 @@ def test_an_export_outlives_its_tensor_and_client(client, export):
     others = client.put_many([np.full((3, 4), -1, "float32") for _ in range(100)])
     assert array.tolist() == GRID.tolist()
     assert n_storages(client) == len(others) + 1
+
+
+def test_every_name_of_a_dtype_in_torch_means_the_same_here(client):
+    ours = {f"torch.{name}" for name in SPELLINGS}
+    names = [name for name, value in vars(torch).items() if isinstance(value, torch.dtype)]
+    aliases = [name for name in names if str(getattr(torch, name)) in ours - {f"torch.{name}"}]
+    assert "float" in aliases
+    for name in aliases:
+        assert client.empty(1, f"torch.{name}").torch().dtype == getattr(torch, name)

@@ -69,6 +69,15 @@ TEST(dtypes_are_read_as_users_type_them)
 		ck_assert_done(dtype_from_name(dtype_name(i), &dtype, &error), error);
 		ck_assert_int_eq(dtype, i);
 	}
+}
+
+TEST(a_dtype_whose_width_depends_on_the_library_needs_its_prefix)
+{
+	struct error error;
+	enum dtype dtype;
+
+	ck_assert_done(dtype_from_name("Torch.Float ", &dtype, &error), error);
+	ck_assert_int_eq(dtype, DTYPE_FLOAT32);
 	ck_assert_int_lt(dtype_from_name("float", &dtype, &error), 0);
 	ck_assert_contains(error.message, "unknown dtype 'float'");
 }
