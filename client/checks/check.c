@@ -1,5 +1,6 @@
 #include "client/checks/check.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -41,8 +42,12 @@ static void run_with_daemon(struct check *check, check_function *function)
 	struct error error;
 
 	if (api_check(tcopy_connect(check->options, &check->client), &error) < 0) {
-		check_fail(check, "%s. Restart tcopyd, from the same release as this program",
-		           error.message);
+		/* A fault of the socket has advice of its own. */
+		check_socket(check);
+		if (strcmp(check->result, "fail") != 0)
+			check_fail(check,
+			           "%s. Restart tcopyd, from the same release as this program",
+			           error.message);
 		return;
 	}
 
@@ -82,22 +87,40 @@ static int run(const struct kind *kind, struct check *check, char **json, struct
 	return 0;
 }
 
+static int find_kind(const char *name, const struct kind **kind, struct error *error)
+{
+	struct text known = { "" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (fnmatch(kinds[i].pattern, name, 0) == 0) {
+			*kind = &kinds[i];
+			return 0;
+		}
+		text_append(&known, "%s%s", i > 0 ? ", " : "", kinds[i].pattern);
+	}
+	return error_set(error, ERROR_NOT_FOUND, "there is no check %s: use one of %s",
+	                 text_quote(name).chars, known.chars);
+}
+
 tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char *name, char **json)
 {
 	tcopy_connect_options chosen;
-	struct check check = { .name = name, .options = &chosen };
+	struct text plain;
+	struct check check = { .name = plain.chars, .options = &chosen };
+	const struct kind *kind;
 	struct error error;
 
 	if (api_require(name, &error) < 0 || api_require(json, &error) < 0 ||
 	    api_read_struct(&chosen, options, &error) < 0)
 		return api_return(-1, &error);
 
+	plain = text_trim(name);
+	for (char *c = plain.chars; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	if (find_kind(plain.chars, &kind, &error) < 0)
+		return api_return(-1, &error);
+
 	chosen.size = sizeof(chosen);
 	chosen.daemon_ordinals = true;
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (fnmatch(kinds[i].pattern, name, 0) == 0)
-			return api_return(run(&kinds[i], &check, json, &error), &error);
-
-	error_set(&error, ERROR_NOT_FOUND, "there is no check %s", text_quote(name).chars);
-	return api_return(-1, &error);
+	return api_return(run(kind, &check, json, &error), &error);
 }

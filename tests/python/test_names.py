@@ -190,7 +190,8 @@ def test_a_check_gives_its_result_with_or_without_a_daemon(daemon, tmp_path):
     absent = tcopy.check("socket", tmp_path / "absent")
     assert (absent["name"], absent["result"]) == ("socket", "fail")
     assert "tcopyd" in absent["detail"]
-    with pytest.raises(tcopy.NotFound, match="no check 'oil'"):
+    assert tcopy.check(" Memory\n", tmp_path / "absent") == absent | {"name": "memory"}
+    with pytest.raises(tcopy.NotFound, match=r"no check 'oil': use one of socket, .*-ipc$"):
         tcopy.check("oil")
 
 
