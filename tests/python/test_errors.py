@@ -63,6 +63,7 @@ WRONG_VALUES = [
     ("float33", lambda c: c.empty(1, "float33")),
     ("tpu", lambda c: c.empty(1, device="tpu")),
     ("octal", lambda c: c.empty(1, mode=600)),
+    ("octal", lambda c: c.empty(1, mode=444)),
     ("mode", lambda c: c.empty(1, mode=0)),
     ("smoke", lambda c: c.empty(1, sharing="smoke")),
     ("step", lambda c: c.zeros(2)[::-1]),

@@ -105,7 +105,9 @@ def test_delete_all_leaves_names_arrays_and_the_client(client):
     array = exported.numpy()
     client.delete_all()
     assert n_storages(client) == 2
-    for use in (lone.refcount, exported.numpy, bundle.numpy, lambda: bundle.tensor):
+    assert repr(exported).endswith(" deleted>")
+    assert repr(bundle).endswith(" closed>")
+    for use in (lone.refcount, lambda: exported.shape, bundle.numpy, bundle.is_current):
         with pytest.raises(tcopy.NotFound):
             use()
     assert array.tolist() == [0, 1, 2]

@@ -4,6 +4,7 @@ import contextlib
 import math
 import operator
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
@@ -121,13 +122,19 @@ def to_device(value: Any) -> str | None:
 
 
 def to_mode(value: int | None) -> int:
-    return 0 if value is None else to_int(value, "mode", 1, 0o7777)
+    if value is None:
+        return 0
+    mode = to_int(value, "mode")
+    # A decimal 444 is 0o674, which would let the group write.
+    if not 1 <= mode <= 0o777 or re.fullmatch("4[046][046]", str(mode)):
+        raise InvalidArgument(f"mode must be in octal, from 0o1 to 0o777 as in 0o640, not {mode}")
+    return mode
 
 
 def to_place(device: Any, mode: int | None, sharing: str | None) -> Place:
     way = "auto" if sharing is None else to_text(sharing, "sharing").strip().lower()
     if way not in SHARINGS:
-        raise InvalidArgument(f"unknown sharing {sharing!r}: use 'vmm', 'ipc' or None")
+        raise InvalidArgument(f"unknown sharing {sharing!r}: use one of {', '.join(SHARINGS)}")
     return Place(to_device(device), to_mode(mode), SHARINGS.index(way))
 
 

@@ -26,6 +26,7 @@ class Bundle(Mapping[str, Tensor]):
     def __init__(self, client: Client, bundle: _core.Bundle) -> None:
         self._client = client
         self._bundle: _core.Bundle | None = bundle
+        self._generation = client._generation
         self._name, self._version, self._ids, self._metadata = _core.bundle_describe(bundle)
 
     @property
@@ -122,16 +123,20 @@ class Bundle(Mapping[str, Tensor]):
     def __repr__(self) -> str:
         named = f" {self.name!r} version {self.version}," if self.name else ""
         count = "1 tensor" if len(self) == 1 else f"{len(self)} tensors"
-        return f"<tcopy.Bundle{named} {count}{'' if self._bundle else ', closed'}>"
+        return f"<tcopy.Bundle{named} {count}{'' if self._if_open else ', closed'}>"
 
     @property
     def _title(self) -> str:
         return repr(self.name) if self.name else "the bundle"
 
     @property
+    def _if_open(self) -> _core.Bundle | None:
+        return self._bundle if self._generation == self._client._generation else None
+
+    @property
     def _core(self) -> _core.Bundle:
         self._client._check()
-        if (bundle := self._bundle) is None:
+        if (bundle := self._if_open) is None:
             raise NotFound(f"{self._title} was closed")
         return bundle
 

@@ -57,10 +57,11 @@ def connect(path: Path | None = None, *, threads: int | None = None) -> Client:
 
 
 def check(name: str, path: Path | None = None) -> dict[str, Any]:
-    """Run one check of `tcopyctl doctor`, such as "socket", on the daemon that `connect` finds.
+    """Run one check, by the name that `tcopyctl doctor` prints, on the daemon that `connect` finds.
 
-    Its "result" is "pass", "fail" or "skip", and "detail" says why. "further" names the checks that
-    it leads to. Those of a GPU start CUDA in this process, which a broken driver can hang or crash.
+    Its "result" is "pass", "fail" or "skip", and "detail" says why. "daemon-cuda-driver" lists the
+    GPUs' round trips, such as "cuda:0-vmm", under "further". Those and "cuda-driver" start CUDA in
+    this process, which a broken driver can hang or crash.
     """
     socket = None if path is None else to_path(path)
     return dict(json.loads(_core.report_check(socket, to_text(name, "name"))))
@@ -89,6 +90,7 @@ class Client:
         # This is its only lasting reference, so dropping it disconnects.
         self._connection: _core.Connection | None = connection
         self._socket = os.path.abspath(_core.socket(connection))
+        self._generation = 0  # Tensors and Bundles of an earlier one were deleted
         self._device_names = {"cpu": "cpu"}
         self._loans: weakref.WeakSet[Fence] = weakref.WeakSet()
 
@@ -210,10 +212,11 @@ class Client:
         return _copies.copy_async(self, _list_pairs(pairs), reshape, stream)
 
     def delete_all(self) -> None:
-        """Delete this client's Tensors, those of its Bundles too, and wait for the daemon.
+        """Delete this client's Tensors, close its Bundles, and wait for the daemon.
 
-        Requests on them are NotFound from then on. Names and exported arrays stay.
+        Names and exported arrays stay.
         """
+        self._generation += 1
         _core.delete_all(self._core)
 
     def attach(self, token: str) -> Tensor | Bundle:
@@ -229,7 +232,7 @@ class Client:
     def bundle(
         self, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any
     ) -> Bundle:
-        """Make a Bundle without a name, to send to another process. Arguments are `publish`'s."""
+        """Make a Bundle without a name, to send to another process. Options are `put_many`'s."""
         _held, entries, texts = self._collect(tensors, metadata, options)
         return Bundle(self, _core.bundle_create(self._core, entries, texts))
 

@@ -34,7 +34,8 @@ def _refuse_lazy(info: "Info", way: str) -> None:
 
 
 def _refuse_dtype(dtype: str, way: str) -> NotExportable:
-    return NotExportable(f"{way} has no {dtype}: reinterpret it as integers, or use torch()")
+    other_way = "" if dtype.startswith("q") else ", or use torch()"  # which has no scale for it
+    return NotExportable(f"{way} has no {dtype}: reinterpret it as integers{other_way}")
 
 
 def _spell_as_integer(itemsize: int) -> Any:

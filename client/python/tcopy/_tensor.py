@@ -48,11 +48,12 @@ class Tensor(_core.Exporter):
     Pickling one sends it to another process: see `share`.
     """
 
-    __slots__ = ("__weakref__", "_client", "_described", "_handle", "_interface")
+    __slots__ = ("__weakref__", "_client", "_described", "_generation", "_handle", "_interface")
 
     def __init__(self, client: Client, handle: int) -> None:
         self._client = client
         self._handle = handle
+        self._generation = client._generation
         self._described: Info | None = None
         self._interface: tuple[_core.Memory, dict[str, Any]] | None = None
 
@@ -339,7 +340,7 @@ class Tensor(_core.Exporter):
 
     @property
     def _id(self) -> int:
-        if not self._handle:
+        if not self._handle or self._generation != self._client._generation:
             raise NotFound("the tensor was deleted")
         self._client._check()
         return self._handle
