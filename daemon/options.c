@@ -67,7 +67,7 @@ static bool parse_size(const char *size, struct limit_option *limit)
 	unit += strspn(unit, " ");
 	limit->is_percentage = strcmp(unit, "%") == 0;
 	if (limit->is_percentage)
-		return limit->amount <= 100;
+		return true;
 
 	prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
 	if (prefix) {
@@ -102,6 +102,9 @@ static int parse_limit(const char *argument, bool is_for_each_user, struct optio
 			error, ERROR_INVALID_ARGUMENT,
 			"%s is not DEVICE=SIZE, such as cpu=512M, cuda:0=8GiB or cuda:1=75%%",
 			text_quote(argument).chars);
+	if (limit.is_percentage && limit.amount > 100)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s is more than 100%%",
+		                 text_quote(argument).chars);
 	if (options->n_memory_limits == ARRAY_SIZE(options->memory_limits))
 		return error_set(error, ERROR_LIMIT, "it is given more than %zu times",
 		                 options->n_memory_limits);

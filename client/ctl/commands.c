@@ -203,6 +203,10 @@ void command_print_help(const struct command *command)
 {
 	static const char *const general[MAX_EXAMPLES] = { "run -- bash", "load --help" };
 	const char *const *examples = command ? command->examples : general;
+	unsigned options = COMMON_OPTIONS | (command ? command->options : 0);
+
+	if (command && command->runs_program)
+		options &= ~OPTION(SOCKET);
 
 	if (command) {
 		printf("Usage: tcopyctl %s\n\n%s.\n", command->synopsis, command->summary);
@@ -214,7 +218,7 @@ void command_print_help(const struct command *command)
 		commands_print_summary(stdout);
 	}
 	puts("\nOptions:");
-	arguments_print_options(COMMON_OPTIONS | (command ? command->options : 0));
+	arguments_print_options(options);
 	puts("\nExamples:");
 	for (size_t i = 0; i < MAX_EXAMPLES && examples[i]; i++)
 		printf("  tcopyctl %s\n", examples[i]);

@@ -44,9 +44,10 @@ static int take_effect(struct publishing *publishing, struct error *error)
 	publishing->record = NULL;
 	names_commit(publication);
 	waits_announce(server, publication->name, publication->edition->version);
-	log_info("pid %d (uid %u) published %s, version %" PRIu64 ": %zu tensors, %s",
+	log_info("pid %d (uid %u) published %s, version %" PRIu64 ": %zu tensor%s, %s",
 	         connection->peer.pid, connection->peer.uid, text_quote(publication->name).chars,
 	         publication->edition->version, publication->bundle->n_entries,
+	         publication->bundle->n_entries == 1 ? "" : "s",
 	         text_size(publication->bundle->n_bytes).chars);
 	call_reply_with_version(&publishing->call, publication->edition->version);
 	return 0;

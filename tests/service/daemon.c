@@ -89,7 +89,7 @@ HOST_TEST(wrong_usage_names_the_option_and_the_value)
 {
 	assert_daemon_fails("--memory-limit cpu=lots", 2,
 	                    "--memory-limit: 'cpu=lots' is not DEVICE=SIZE");
-	assert_daemon_fails("--memory-limit cpu=101%", 2, "'cpu=101%'");
+	assert_daemon_fails("--memory-limit cpu=101%", 2, "'cpu=101%' is more than 100%");
 	assert_daemon_fails("--memory-limit cpu=-1G", 2, "'cpu=-1G'");
 	assert_daemon_fails("--memory-limit tpu=1G", 2, "unknown device 'tpu'");
 	assert_daemon_fails("--threads 0", 2, "--threads: '0' is not a number from 1");

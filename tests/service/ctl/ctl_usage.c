@@ -101,4 +101,5 @@ HOST_TEST(help_and_version_need_no_daemon)
 	ck_assert_contains(out, "run -- COMMAND...");
 	ck_assert_contains(out, "--reshape");
 	ck_assert_contains(out, "tcopyctl " PACKAGE_VERSION "\n");
+	ck_assert_ptr_null(strstr(shell_ok("tcopyctl run --help"), "--socket"));
 }
