@@ -44,7 +44,7 @@ gpu-bundle: all
 		$(top_srcdir)/bench/handover.py $(top_srcdir)/bench/measure.py $@/python
 if WITH_PYTHON
 	$(MKDIR_P) $@/python/tcopy/bin
-	ln -s ../../../bin/tcopyctl ../../../bin/tcopyd $@/python/tcopy/bin
+	ln -s ../../../bin/tcopyctl $@/python/tcopy/bin
 	$(INSTALL_DATA) $(top_srcdir)/client/python/tcopy/*.py $@/python/tcopy
 	$(INSTALL) -s python/tcopy/_core.abi3.so $@/python/tcopy
 endif
