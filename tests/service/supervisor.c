@@ -83,7 +83,7 @@ static bool has_been_asked_to_publish_twice(void)
 
 HOST_TEST(a_publish_takes_effect_only_once_the_supervisor_has_its_memory)
 {
-	pid_t publisher;
+	pid_t publisher, server;
 
 	supervise();
 	rig_publish(rig.client, "a", rig_count_on("cpu", 2));
@@ -92,9 +92,12 @@ HOST_TEST(a_publish_takes_effect_only_once_the_supervisor_has_its_memory)
 	ck_assert_soon(has_been_asked_to_publish_twice());
 	ck_assert_floats(rig_open(rig.client, "a", false), 0, 1);
 
-	kill((pid_t)rig_status("pid"), SIGKILL);
+	server = (pid_t)rig_status("pid");
+	kill(server, SIGKILL);
 	rig_join(publisher);
 	kill(rig.daemon, SIGCONT);
+	/* Its connections close one by one, and a call on one that is still open would fail. */
+	ck_assert_soon(kill(server, 0) < 0);
 	ck_assert_floats(rig_open(rig.client, "a", false), 0, 1);
 	ck_assert_soon(count_kept_segments() == 1);
 }
