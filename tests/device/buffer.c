@@ -2,9 +2,10 @@
 
 #include "src/copy/execute.h"
 
-bool place_exists(enum place place)
+void place_need(enum place place)
 {
-	return place < PLACE_SECOND_VMM || n_gpus > 1;
+	if (place >= PLACE_SECOND_VMM && n_gpus < 2)
+		runner_skip("there is no second GPU");
 }
 
 struct buffer buffer_new(enum place place, uint64_t n_bytes)

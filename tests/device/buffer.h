@@ -19,8 +19,8 @@ struct buffer {
 	struct stream *stream; /* its own, so that looking at it waits for nobody else's work */
 };
 
-/* False for the second GPU on a machine with one. */
-bool place_exists(enum place place);
+/* Skips the test if the machine has no such place. */
+void place_need(enum place place);
 
 struct buffer buffer_new(enum place place, uint64_t n_bytes);
 void buffer_free(struct buffer *buffer);

@@ -10,15 +10,13 @@
 static struct random generator = { 1 };
 static struct buffer dst, src;
 
-/* Returns false if this machine lacks either place. */
-static bool start(enum place to, enum place from, uint64_t n_bytes)
+static void start(enum place to, enum place from, uint64_t n_bytes)
 {
 	fixture_probe();
-	if (!place_exists(to) || !place_exists(from))
-		return false;
+	place_need(to);
+	place_need(from);
 	dst = buffer_new(to, n_bytes);
 	src = buffer_new(from, n_bytes);
-	return true;
 }
 
 static void finish(void)
@@ -88,8 +86,7 @@ static void make_dense(struct layout *layout)
 
 TEST_LOOP(random_copies_between_any_two_places_equal_the_reference, N_PLACES *N_PLACES)
 {
-	if (!start(_i / N_PLACES, _i % N_PLACES, 2 * MIB))
-		return;
+	start(_i / N_PLACES, _i % N_PLACES, 2 * MIB);
 
 	generator.state += (uint64_t)_i;
 	for (int round = 0; round < 100; round++) {
@@ -121,8 +118,7 @@ TEST_LOOP(copies_larger_than_staging_are_right, ARRAY_SIZE(crossings))
 	struct layout padded = { DTYPE_COMPLEX128, 2, 0, { n, n }, { 1, n + 1 }, 0 };
 
 	ck_assert_int_gt(n * n * 16, STAGING_COUNT * STAGING_BYTES);
-	if (!start(crossings[_i][0], crossings[_i][1], 20 * MIB))
-		return;
+	start(crossings[_i][0], crossings[_i][1], 20 * MIB);
 	check_layouts(dense, dense, true);
 	if (dst.place == PLACE_PINNED)
 		check_layouts(dense, padded, false);
@@ -202,8 +198,7 @@ TEST(a_copy_to_another_gpu_follows_the_plans_before_it)
 {
 	struct buffer pinned;
 
-	if (!start(PLACE_SECOND_VMM, PLACE_FIRST_IPC, CHAIN_BYTES))
-		return;
+	start(PLACE_SECOND_VMM, PLACE_FIRST_IPC, CHAIN_BYTES);
 	pinned = buffer_new(PLACE_PINNED, CHAIN_BYTES);
 	ck_assert_done(ops->stream_new(gpu, &stream, &error), error);
 	fill(&pinned, 7);
@@ -241,8 +236,7 @@ TEST(copies_in_opposite_directions_do_not_lock_each_other)
 	struct lane lanes[4] = { 0 };
 
 	fixture_probe();
-	if (!place_exists(PLACE_SECOND_VMM))
-		return;
+	place_need(PLACE_SECOND_VMM);
 
 	for (int i = 0; i < 4; i++) {
 		struct lane *lane = &lanes[i];

@@ -148,6 +148,7 @@ HOST_TEST(a_childs_ranges_are_reused_once_it_is_dead_and_not_before)
 	tcopy_tensor neighbour = rig_count_on("cpu", 1);
 	pid_t child;
 
+	rig_need_pidfd();
 	map_counted();
 	child = rig_fork(close_all_and_write);
 	ck_assert_int_eq(waitpid(child, NULL, WUNTRACED), child);

@@ -200,6 +200,7 @@ TEST(a_slab_is_not_reused_until_a_client_that_hung_up_is_dead)
 	int n_descriptors;
 	pid_t zombie;
 
+	rig_need_pidfd();
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(4));
 	zombie = rig_spawn(hang_up_and_go_on_writing);
 	rig_await_checkpoint();

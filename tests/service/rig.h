@@ -34,10 +34,21 @@ extern struct rig rig;
 #define GPU_TEST(name) TEST_LOOP(name, rig_has_gpu())
 #define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
 /* Only root can become other users. */
-#define ROOT_TEST(name) TEST_LOOP(name, !rig_has_gpu() && geteuid() == 0)
+#define ROOT_TEST(name)                   \
+	static void name##_as_root(void); \
+	HOST_TEST(name)                   \
+	{                                 \
+		rig_need_root();          \
+		name##_as_root();         \
+	}                                 \
+	static void name##_as_root(void)
 bool rig_has_gpu(void);
 bool rig_has_standin(void);
 bool rig_shares_by_ipc(void);
+
+/* These skip the test on a machine that cannot run it. */
+void rig_need_root(void);
+void rig_need_pidfd(void);
 
 /* Bit 0 of a route puts the source on the device under test, and bit 1 the destination. */
 #define N_ROUTES (rig_has_gpu() ? 4 : 1)

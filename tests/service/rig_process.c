@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,21 @@
 
 /* To the child that was spawned last, or in a child, to its parent. */
 static int channel = -1;
+
+void rig_need_root(void)
+{
+	if (geteuid() != 0)
+		runner_skip("only root can become other users");
+}
+
+void rig_need_pidfd(void)
+{
+	int fd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+
+	if (fd < 0)
+		runner_skip("the kernel gives no pidfd");
+	close(fd);
+}
 
 static int wait_for(pid_t child)
 {

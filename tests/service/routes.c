@@ -6,22 +6,22 @@
 /* The stand-in runs with peer access and without. Hardware may have only one GPU. */
 #define N_PEERINGS (rig_has_standin() ? 2 : rig_has_gpu())
 
-static bool start_two_gpus(int peering)
+static void start_two_gpus(int peering)
 {
 	if (rig_has_standin()) {
 		setenv("STANDIN_PEER", peering ? "0" : "1", 1);
 		rig_restart(NULL);
 		ck_assert(rig.second_gpu[0]);
 	}
-	return rig.second_gpu[0];
+	if (!rig.second_gpu[0])
+		runner_skip("there is no second GPU");
 }
 
 TEST_LOOP(channels_last_copies_between_gpus, N_PEERINGS)
 {
 	const char *gpus[] = { rig.device, rig.second_gpu };
 
-	if (!start_two_gpus(_i))
-		return;
+	start_two_gpus(_i);
 	for (int from = 0; from < 2; from++) {
 		tcopy_tensor source = rig_view(rig.client, rig_count_on(gpus[from], 12),
 		                               SHAPE(1, 2, 2, 3), LIST(12, 1, 6, 2), 0);
@@ -37,8 +37,7 @@ TEST_LOOP(a_copy_between_gpus_is_ordered_against_both, N_PEERINGS)
 {
 	tcopy_tensor chain[4];
 
-	if (!start_two_gpus(_i))
-		return;
+	start_two_gpus(_i);
 	chain[0] = rig_count_on(rig.device, MIB);
 	for (int i = 1; i < 4; i++)
 		chain[i] = rig_create_on(rig.client, i < 2 ? rig.device : rig.second_gpu,

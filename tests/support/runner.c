@@ -1,5 +1,6 @@
 #include "tests/support/runner.h"
 
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,6 +11,7 @@
 
 /* Only a hang should reach this. */
 #define TIMEOUT_SECONDS 180
+#define EXIT_SKIP 77
 
 /* One file's tests are next to each other. */
 static struct entry {
@@ -19,11 +21,16 @@ static struct entry {
 } entries[1024];
 static size_t n_entries;
 
-static pid_t test_pid;
-
 struct tally {
-	int n_run, n_failed;
+	int n_run, n_failed, n_skipped;
 };
+
+/* This job's, in memory that its tests' processes share. */
+static struct tally *tally;
+
+static pid_t test_pid;
+static jmp_buf test_end;
+static char skip_reason[256];
 
 __attribute__((weak)) void runner_set_up(void)
 {
@@ -36,7 +43,32 @@ __attribute__((weak)) void runner_tear_down(void)
 static void set_up(void)
 {
 	test_pid = getpid();
+	skip_reason[0] = '\0';
 	runner_set_up();
+}
+
+/* A test whose tear-down fails has failed, and is not also counted as skipped. */
+static void tear_down(void)
+{
+	runner_tear_down();
+	if (skip_reason[0]) {
+		dprintf(STDOUT_FILENO, "skipped %s: %s\n", tcase_name(), skip_reason);
+		tally->n_skipped++;
+	}
+}
+
+void runner_call(void (*body)(int), int loop)
+{
+	if (setjmp(test_end) == 0)
+		body(loop);
+}
+
+void runner_skip(const char *reason)
+{
+	ck_assert_msg(getpid() == test_pid, "a child cannot skip its test: %s", reason);
+	ck_assert_msg(*reason, "a skip needs a reason");
+	snprintf(skip_reason, sizeof(skip_reason), "%s", reason);
+	longjmp(test_end, 1);
 }
 
 void runner_mark_point(const char *file, int line)
@@ -72,11 +104,10 @@ void runner_check_bytes(const void *found, const void *expected, size_t n_bytes,
 }
 
 /* Runs every @n_jobs-th test. */
-static struct tally run_share(size_t job, size_t n_jobs)
+static void run_share(size_t job, size_t n_jobs)
 {
 	SRunner *runner = srunner_create(NULL);
 	Suite *suite = NULL;
-	struct tally tally;
 
 	for (size_t i = job; i < n_entries; i += n_jobs) {
 		TCase *tcase = tcase_create(entries[i].test->name);
@@ -86,39 +117,42 @@ static struct tally run_share(size_t job, size_t n_jobs)
 			srunner_add_suite(runner, suite);
 		}
 		tcase_set_timeout(tcase, TIMEOUT_SECONDS);
-		tcase_add_checked_fixture(tcase, set_up, runner_tear_down);
+		tcase_add_checked_fixture(tcase, set_up, tear_down);
 		tcase_add_loop_test(tcase, entries[i].test, 0, entries[i].n_loops);
 		suite_add_tcase(suite, tcase);
 	}
 
 	srunner_run_all(runner, CK_ENV);
-	tally = (struct tally){ srunner_ntests_run(runner), srunner_ntests_failed(runner) };
+	tally->n_run = srunner_ntests_run(runner);
+	tally->n_failed = srunner_ntests_failed(runner);
 	srunner_free(runner);
-	return tally;
 }
 
-static struct tally run_side_by_side(size_t n_jobs)
+static struct tally run_all(size_t n_jobs)
 {
 	struct tally *tallies = mmap(NULL, n_jobs * sizeof(*tallies), PROT_READ | PROT_WRITE,
 	                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	struct tally sum = { 0 };
 
 	for (size_t job = 0; job < n_jobs; job++) {
+		tally = &tallies[job];
 		/* What a job that never finishes counts as. */
-		tallies[job] = (struct tally){ 1, 1 };
-		if (fork() == 0) {
-			tallies[job] = run_share(job, n_jobs);
+		*tally = (struct tally){ .n_run = 1, .n_failed = 1 };
+		if (n_jobs == 1) {
+			run_share(job, n_jobs);
+		} else if (fork() == 0) {
+			run_share(job, n_jobs);
 			exit(EXIT_SUCCESS);
 		}
 	}
-	while (wait(NULL) > 0)
+	while (n_jobs > 1 && wait(NULL) > 0)
 		;
 
 	for (size_t job = 0; job < n_jobs; job++) {
 		sum.n_run += tallies[job].n_run;
 		sum.n_failed += tallies[job].n_failed;
+		sum.n_skipped += tallies[job].n_skipped;
 	}
-	printf("%d passed, %d failed\n", sum.n_run - sum.n_failed, sum.n_failed);
 	return sum;
 }
 
@@ -126,7 +160,11 @@ int main(void)
 {
 	const char *jobs = getenv("TEST_JOBS");
 	size_t n_jobs = jobs ? MIN(strtoul(jobs, NULL, 10), n_entries) : 1;
-	struct tally tally = n_jobs > 1 ? run_side_by_side(n_jobs) : run_share(0, 1);
+	struct tally sum = run_all(MAX(n_jobs, 1));
 
-	return tally.n_failed == 0 && tally.n_run > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	printf("%d passed, %d failed, %d skipped\n",
+	       MAX(sum.n_run - sum.n_failed - sum.n_skipped, 0), sum.n_failed, sum.n_skipped);
+	if (sum.n_failed > 0 || sum.n_run == 0)
+		return EXIT_FAILURE;
+	return sum.n_skipped == sum.n_run ? EXIT_SKIP : EXIT_SUCCESS;
 }

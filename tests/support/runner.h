@@ -1,7 +1,8 @@
 /*
  * A test file defines its tests with TEST() and is linked into a runner; nothing else lists them.
  * Each file is one Check suite and each test one case, so CK_RUN_SUITE=plan or CK_RUN_CASE=NAME
- * picks some. Every test runs in a process of its own, and TEST_JOBS=N runs N at a time.
+ * picks some. Every test runs in a process of its own, and TEST_JOBS=N runs N at a time. The runner
+ * exits 77 if it skipped every test.
  */
 #pragma once
 
@@ -15,11 +16,22 @@ void runner_add(const char *file, const TTest *test, int n_loops);
 void runner_set_up(void);
 void runner_tear_down(void);
 
+/*
+ * Ends the test as skipped, for what the machine lacks. Call it in the test's own process, while
+ * runner_tear_down() can still pass.
+ */
+_Noreturn void runner_skip(const char *reason);
+void runner_call(void (*body)(int), int loop);
+
 #define TEST_LOOP(name, n_loops)                                                      \
 	static void name##_body(int _i);                                              \
+	static void name##_call(int loop)                                             \
+	{                                                                             \
+		runner_call(name##_body, loop);                                       \
+	}                                                                             \
 	__attribute__((constructor)) static void name##_add(void)                     \
 	{                                                                             \
-		static const TTest test = { #name, name##_body, __FILE__, __LINE__ }; \
+		static const TTest test = { #name, name##_call, __FILE__, __LINE__ }; \
 		runner_add(__FILE__, &test, n_loops);                                 \
 	}                                                                             \
 	static void name##_body(int _i __attribute__((unused)))
