@@ -18,6 +18,9 @@ check_PROGRAMS += tests/device/standin.test
 TESTS += tests/device/standin.test
 tests_device_standin_test_SOURCES = \
 	tests/device/buffer.c tests/device/buffer.h \
+	tests/device/capture.c \
+	tests/device/contexts.c \
+	tests/device/direct.c tests/device/direct.h \
 	tests/device/faults.c \
 	tests/device/fixture.c tests/device/fixture.h \
 	tests/device/kernels.c \

@@ -1,58 +1,15 @@
 /* That the stand-in catches what it claims to. Other tests are worth no more than this. */
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "src/device/cuda/kernels.h"
-#include "tests/device/fixture.h"
-#include "tests/standin/standin.h"
+#include "tests/device/direct.h"
 
-#define ck_assert_cuda(call) ck_assert_int_eq(call, CUDA_SUCCESS)
 #define NOBODY 65534
 
 extern const char cuda_fatbin[];
-
-static const CUmemAllocationProp properties = {
-	.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-	.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-	.location.type = CU_MEM_LOCATION_TYPE_DEVICE,
-};
-
-static CUcontext enter(int ordinal)
-{
-	CUcontext context;
-
-	ck_assert_cuda(cuInit(0));
-	ck_assert_cuda(cuDevicePrimaryCtxRetain(&context, ordinal));
-	ck_assert_cuda(cuCtxSetCurrent(context));
-	return context;
-}
-
-static CUdeviceptr enter_and_allocate(void)
-{
-	CUdeviceptr address;
-
-	enter(0);
-	ck_assert_cuda(cuMemAlloc(&address, 2 * MIB));
-	return address;
-}
-
-static uint8_t first_byte(CUdeviceptr address)
-{
-	uint8_t byte;
-
-	ck_assert_cuda(cuMemcpyDtoH(&byte, address, 1));
-	return byte;
-}
-
-/* For a process that is meant to crash: no core file, and no report from a sanitizer. */
-static void expect_to_crash(void)
-{
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	signal(SIGSEGV, SIG_DFL);
-}
 
 static void read_on_the_host(int socket UNUSED)
 {
@@ -154,7 +111,7 @@ static const struct {
 
 TEST_LOOP(a_bad_access_in_a_kernel_is_fatal, ARRAY_SIZE(kernel_mistakes))
 {
-	CUmemAccessDesc access = { properties.location, kernel_mistakes[_i].access };
+	CUmemAccessDesc access = { vmm_properties.location, kernel_mistakes[_i].access };
 	struct kernel_arguments arguments = { .n_packets = 2,
 		                              .rank = 1,
 		                              .dimensions = { { 4, 4, 2, 1, 1 } } };
@@ -184,8 +141,8 @@ TEST(vmm_keeps_to_its_rules)
 	int fd;
 
 	enter(0);
-	ck_assert(cuMemCreate(&handle, 3 * MIB, &properties, 0) != CUDA_SUCCESS);
-	ck_assert_cuda(cuMemCreate(&handle, 4 * MIB, &properties, 0));
+	ck_assert(cuMemCreate(&handle, 3 * MIB, &vmm_properties, 0) != CUDA_SUCCESS);
+	ck_assert_cuda(cuMemCreate(&handle, 4 * MIB, &vmm_properties, 0));
 	ck_assert_cuda(cuMemExportToShareableHandle(&fd, handle, type, 0));
 	ck_assert(cuMemImportFromShareableHandle(&imported, &fd, type) != CUDA_SUCCESS);
 	ck_assert_cuda(cuMemImportFromShareableHandle(&imported, (void *)(intptr_t)fd, type));
@@ -319,4 +276,52 @@ TEST_LOOP(a_hold_stops_its_own_stream_only_in_every_order, 3)
 	ck_assert_uint_eq(first_byte(address), 7);
 	ck_assert_cuda(cuStreamDestroy(held));
 	ck_assert_cuda(cuMemFree(address));
+}
+
+static bool is_rdma_capable(CUmemGenericAllocationHandle handle)
+{
+	CUmemAllocationProp found;
+
+	ck_assert_cuda(cuMemGetAllocationPropertiesFromHandle(&found, handle));
+	return found.allocFlags.gpuDirectRDMACapable;
+}
+
+TEST_LOOP(every_handle_of_an_allocation_reports_its_rdma_flag, 2)
+{
+	CUmemAllocationHandleType type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+	CUmemGenericAllocationHandle handle, imported, retained;
+	CUmemAllocationProp wanted = vmm_properties;
+	CUdeviceptr address;
+	int fd;
+
+	enter(0);
+	wanted.allocFlags.gpuDirectRDMACapable = (unsigned char)_i;
+	ck_assert_cuda(cuMemCreate(&handle, 2 * MIB, &wanted, 0));
+	ck_assert_int_eq(is_rdma_capable(handle), _i);
+	ck_assert_cuda(cuMemExportToShareableHandle(&fd, handle, type, 0));
+	ck_assert_cuda(cuMemImportFromShareableHandle(&imported, (void *)(intptr_t)fd, type));
+	ck_assert_int_eq(is_rdma_capable(imported), _i);
+	address = map_handle(imported);
+	ck_assert_cuda(cuMemRetainAllocationHandle(&retained, (void *)address));
+	ck_assert_int_eq(is_rdma_capable(retained), _i);
+
+	unmap_and_free(address);
+	ck_assert_cuda(cuMemRelease(retained));
+	ck_assert_cuda(cuMemRelease(handle));
+}
+
+TEST_LOOP(the_rdma_flag_needs_the_devices_support, 2)
+{
+	CUmemAllocationProp wanted = vmm_properties;
+	CUmemGenericAllocationHandle handle = 0;
+	int supported;
+
+	setenv("STANDIN_RDMA", _i ? "1" : "0", 1);
+	enter(0);
+	ck_assert_cuda(cuDeviceGetAttribute(
+		&supported, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 0));
+	ck_assert_int_eq(supported, _i);
+	wanted.allocFlags.gpuDirectRDMACapable = 1;
+	ck_assert_int_eq(cuMemCreate(&handle, 2 * MIB, &wanted, 0) == CUDA_SUCCESS, _i);
+	ck_assert_int_eq(cuMemRelease(handle) == CUDA_SUCCESS, _i);
 }

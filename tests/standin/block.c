@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "tests/standin/counts.h"
+#include "tests/standin/room.h"
 
 #define MAGIC UINT64_C(0x6e69646e61747374)
 #define HEADER_BYTES ((size_t)MIB)
@@ -28,6 +29,7 @@ struct block_header {
 	uint64_t n_bytes;
 	pid_t creator;
 	int physical;
+	bool rdma_capable;
 	pthread_mutex_t lock; /* covers the rest, between processes */
 	bool prepared;
 	bool granule_is_set[];
@@ -74,11 +76,6 @@ static struct block *block_create(struct block_header *header, int segment, CUco
 	return block_new(header, segment, false);
 }
 
-static bool has_room(CUcontext gpu, size_t n_bytes)
-{
-	return n_bytes <= settings.memory_bytes - gpu->n_bytes_used;
-}
-
 static void *map_descriptor(int fd, size_t n_bytes)
 {
 	return mmap(NULL, HEADER_BYTES + n_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -89,7 +86,7 @@ CUresult block_new_with_descriptor(CUcontext gpu, size_t n_bytes, struct block *
 	void *header = MAP_FAILED;
 	int fd;
 
-	if (!has_room(gpu, n_bytes))
+	if (n_bytes > room_free_bytes(gpu))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	fd = memfd_create("standin", MFD_CLOEXEC);
@@ -130,7 +127,7 @@ CUresult block_new_with_name(CUcontext gpu, size_t n_bytes, struct block **block
 	void *header;
 	int segment;
 
-	if (!has_room(gpu, n_bytes))
+	if (n_bytes > room_free_bytes(gpu))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	/* Until it is marked for removal, the segment would outlive this process. */
@@ -190,6 +187,16 @@ unsigned block_count_importers(const struct block *block)
 	if (shmctl(block->segment, IPC_STAT, &status) < 0)
 		standin_abort("cannot inspect shared memory: %s", strerror(errno));
 	return (unsigned)status.shm_nattch - 1;
+}
+
+void block_make_rdma_capable(struct block *block)
+{
+	block->header->rdma_capable = true;
+}
+
+bool block_is_rdma_capable(const struct block *block)
+{
+	return block->header->rdma_capable;
 }
 
 struct block *block_ref(struct block *block)

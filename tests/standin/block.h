@@ -22,6 +22,8 @@ struct block_name {
 /* For VMM. The caller owns the descriptor, and the block keeps none. */
 CUresult block_new_with_descriptor(CUcontext gpu, size_t n_bytes, struct block **blockp, int *fdp);
 CUresult block_open_descriptor(int fd, struct block **blockp);
+void block_make_rdma_capable(struct block *block);
+bool block_is_rdma_capable(const struct block *block);
 
 /* For IPC handles. */
 CUresult block_new_with_name(CUcontext gpu, size_t n_bytes, struct block **blockp);

@@ -1,12 +1,14 @@
 /* What every driver call goes through: the lock, the counters, and failures on request. */
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "tests/standin/capture.h"
 #include "tests/standin/counts.h"
-#include "tests/standin/stream.h"
 
 #define LEAK_EXIT_STATUS 70
 #define EVERY_USE UINT64_MAX
@@ -24,6 +26,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
 static struct tally failing, turning_sticky, hanging;
 static bool initialised, forked;
+static _Thread_local uint64_t n_calls_by_this_thread;
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
@@ -85,11 +88,27 @@ void standin_wake(void)
 	pthread_cond_broadcast(&woken);
 }
 
+void standin_pause(uint64_t n_microseconds)
+{
+	struct timespec left = { (time_t)(n_microseconds / 1000000),
+		                 (long)(n_microseconds % 1000000 * 1000) };
+
+	if (n_microseconds == 0)
+		return;
+	pthread_mutex_unlock(&lock);
+	while (nanosleep(&left, &left) < 0 && errno == EINTR)
+		;
+	pthread_mutex_lock(&lock);
+}
+
 /* Ignores a version at the end of @function. */
 static struct count *count_call(const char *function)
 {
-	struct count *count;
+	struct count *count = count_find("calls");
 	char call[sizeof(count->name)];
+
+	count_set(count, count->n + 1);
+	n_calls_by_this_thread++;
 
 	snprintf(call, sizeof(call), "%.*s", (int)strcspn(function, "_"), function);
 	count = count_find(call);
@@ -101,6 +120,8 @@ uint64_t standin_count(const char *call)
 {
 	uint64_t n;
 
+	if (strcmp(call, "calls_by_this_thread") == 0)
+		return n_calls_by_this_thread;
 	pthread_mutex_lock(&lock);
 	n = count_find(call)->n;
 	pthread_mutex_unlock(&lock);
@@ -161,9 +182,14 @@ static void read_settings(void)
 		.order = (enum order)read_choice("STANDIN_ORDER", "late", orders),
 		.seed = read_number("STANDIN_SEED", "1"),
 		.memory_bytes = read_number("STANDIN_MEMORY_MIB", "8192") * MIB,
+		.context_ms = read_number("STANDIN_CONTEXT_MS", "0"),
+		.context_bytes = read_number("STANDIN_CONTEXT_MIB", "0") * MIB,
 		.peer_access = read_choice("STANDIN_PEER", "1", bits),
+		.rdma = read_choice("STANDIN_RDMA", "1", bits),
 		.leaks_fail = read_choice("STANDIN_LEAKS", "report", leaks),
 	};
+	snprintf(settings.taken_path, PATH_MAX, "%s", read_string("STANDIN_TAKEN", ""));
+	snprintf(settings.context_log_path, PATH_MAX, "%s", read_string("STANDIN_CONTEXT_LOG", ""));
 	failing = read_tally("STANDIN_FAIL");
 	turning_sticky = read_tally("STANDIN_STICKY");
 	hanging = read_tally("STANDIN_HANG");
@@ -212,7 +238,11 @@ CUresult call_begin(const char *function, enum needs needs)
 		return CUDA_SUCCESS;
 	if (!context_current())
 		return CUDA_ERROR_INVALID_CONTEXT;
-	return context_current()->n_retained ? sticky_result : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+	if (!context_current()->n_retained)
+		return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+	if (sticky_result || needs == NEEDS_CONTEXT)
+		return sticky_result;
+	return captures_admit_unsafe_call();
 }
 
 void call_end(const CUresult *admitted)
@@ -271,8 +301,10 @@ CUresult cuDriverGetVersion(int *driverVersion)
 
 /* The errors that the stand-in can return. */
 #define RESULTS(X)                                                             \
+	X(CAPTURED_EVENT, "the event was last recorded in a capturing stream") \
 	X(CONTEXT_IS_DESTROYED, "context is destroyed")                        \
 	X(ILLEGAL_ADDRESS, "an illegal memory access was encountered")         \
+	X(ILLEGAL_STATE, "the operation cannot be done in this state")         \
 	X(HOST_MEMORY_ALREADY_REGISTERED, "host memory is already registered") \
 	X(HOST_MEMORY_NOT_REGISTERED, "host memory is not registered")         \
 	X(INVALID_CONTEXT, "invalid device context")                           \
@@ -289,6 +321,10 @@ CUresult cuDriverGetVersion(int *driverVersion)
 	X(OUT_OF_MEMORY, "out of memory")                                      \
 	X(PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled")       \
 	X(PEER_ACCESS_UNSUPPORTED, "peer access is not supported")             \
+	X(STREAM_CAPTURE_IMPLICIT, "the legacy stream would join a capture")   \
+	X(STREAM_CAPTURE_INVALIDATED, "an earlier error ended the capture")    \
+	X(STREAM_CAPTURE_UNSUPPORTED, "not permitted when a stream captures")  \
+	X(STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture")     \
 	X(UNKNOWN, "unknown error")
 
 static CUresult describe(CUresult result, bool by_name, const char **text)

@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tests/standin/standin.h"
+#include "tests/standin/capture.h"
+#include "tests/standin/room.h"
 
 static struct CUctx_st gpus[N_GPUS];
 static int n_visible;
@@ -122,6 +123,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 	case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
 		*pi = 1;
 		return CUDA_SUCCESS;
+	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+		*pi = settings.rdma;
+		return CUDA_SUCCESS;
 	default:
 		standin_abort("device attribute %d is not modelled", (int)attrib);
 	}
@@ -143,6 +147,17 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 
 	if (!gpu_by_ordinal(dev))
 		return CUDA_ERROR_INVALID_DEVICE;
+
+	while (gpus[dev].is_starting)
+		standin_sleep();
+	if (!gpus[dev].n_retained) {
+		CUresult result = captures_admit_unsafe_call();
+
+		if (result == CUDA_SUCCESS)
+			result = room_make_context(&gpus[dev]);
+		if (result != CUDA_SUCCESS)
+			return result;
+	}
 	gpus[dev].n_retained++;
 	*pctx = &gpus[dev];
 	return CUDA_SUCCESS;
@@ -210,7 +225,7 @@ CUresult cuCtxGetCurrent(CUcontext *pctx)
 
 CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 
 	if (Flags)
 		return CUDA_ERROR_INVALID_VALUE;

@@ -6,13 +6,16 @@ check_LTLIBRARIES += tests/standin/libcuda.la
 tests_standin_libcuda_la_SOURCES = \
 	tests/standin/block.c tests/standin/block.h \
 	tests/standin/call.c \
+	tests/standin/capture.c tests/standin/capture.h \
 	tests/standin/counts.c tests/standin/counts.h \
 	tests/standin/device.c \
+	tests/standin/graph.c tests/standin/graph.h \
 	tests/standin/kernels.cpp tests/standin/kernels.h \
 	tests/standin/memory.c \
 	tests/standin/object.c \
 	tests/standin/pointer.c \
 	tests/standin/range.c tests/standin/range.h \
+	tests/standin/room.c tests/standin/room.h \
 	tests/standin/shim.h \
 	tests/standin/standin.h \
 	tests/standin/stream.c tests/standin/stream.h \

@@ -3,9 +3,10 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "tests/standin/capture.h"
 #include "tests/standin/counts.h"
 #include "tests/standin/range.h"
-#include "tests/standin/stream.h"
+#include "tests/standin/room.h"
 
 /* An open IPC handle: opening it again in the same context only counts. */
 struct import {
@@ -22,7 +23,7 @@ CUresult cuMemGetInfo(size_t *free, size_t *total)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
 
-	*free = settings.memory_bytes - context_current()->n_bytes_used;
+	*free = room_free_bytes(context_current());
 	*total = settings.memory_bytes;
 	return CUDA_SUCCESS;
 }
@@ -62,23 +63,25 @@ static CUresult allocate_on_host(enum object_kind kind, size_t n_bytes, void **b
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 
 	return allocate_on_gpu(OBJECT_ALLOCATION, bytesize, dptr);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
+	CUresult result;
 
 	if (!stream_is_usable(hStream))
 		return CUDA_ERROR_INVALID_HANDLE;
-	return allocate_on_gpu(OBJECT_POOLED, bytesize, dptr);
+	result = captures_admit_uncapturable(hStream);
+	return result == CUDA_SUCCESS ? allocate_on_gpu(OBJECT_POOLED, bytesize, dptr) : result;
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	CUresult result;
 	void *bytes;
 
@@ -93,7 +96,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 
 CUresult cuMemFree(CUdeviceptr dptr)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at(dptr, OBJECT_MANAGED);
 
 	if (range) {
@@ -181,7 +184,7 @@ static CUresult import_new(struct block_name name, struct import **importp)
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct block_name name;
 	struct import *import;
 	CUresult result;
@@ -202,7 +205,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned 
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at(dptr, OBJECT_IMPORT);
 	struct import *import;
 
@@ -221,7 +224,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags UNUSED)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	CUresult result = allocate_on_host(OBJECT_PINNED, bytesize, pp);
 
 	if (result == CUDA_SUCCESS) {
@@ -233,7 +236,7 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags UNUSED)
 
 CUresult cuMemFreeHost(void *p)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at((uintptr_t)p, OBJECT_PINNED);
 
 	if (!range)
@@ -246,7 +249,7 @@ CUresult cuMemFreeHost(void *p)
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range;
 
 	if (!p || bytesize == 0)
@@ -265,7 +268,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 
 CUresult cuMemHostUnregister(void *p)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at((uintptr_t)p, OBJECT_REGISTERED);
 
 	if (!range)

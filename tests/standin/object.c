@@ -59,6 +59,9 @@ bool objects_report_leaks(void)
 		[OBJECT_IMPORT] = "cuIpcOpenMemHandle",
 		[OBJECT_PINNED] = "cuMemHostAlloc",
 		[OBJECT_REGISTERED] = "cuMemHostRegister",
+		[OBJECT_CAPTURE] = "cuStreamBeginCapture",
+		[OBJECT_GRAPH] = "cuStreamEndCapture",
+		[OBJECT_EXECUTABLE] = "cuGraphInstantiate",
 	};
 	unsigned counts[OBJECT_KIND_COUNT] = { 0 };
 	bool leaked = false;

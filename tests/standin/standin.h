@@ -1,10 +1,11 @@
 /*
  * What the parts of the stand-in driver share. One lock covers all its state: a driver call holds
- * it from start to end, unless it sleeps on a held stream, and queued work runs inside whichever
- * call lets it.
+ * it from start to end, unless it waits for a stream or a new context, and queued work runs inside
+ * whichever call lets it.
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -42,15 +43,19 @@ struct settings {
 	enum order order;
 	uint64_t seed;
 	uint64_t memory_bytes;
+	uint64_t context_ms, context_bytes;
 	bool peer_access;
+	bool rdma;
 	bool leaks_fail;
+	char taken_path[PATH_MAX], context_log_path[PATH_MAX]; /* empty if unset */
 };
 
 /* A GPU, which is also its primary context. */
 struct CUctx_st {
 	int physical; /* the same in every process, unlike the ordinal */
 	unsigned n_retained;
-	uint64_t n_bytes_used;
+	bool is_starting;      /* a thread is making the context */
+	uint64_t n_bytes_used; /* by blocks */
 	bool reaches_peer;
 };
 
@@ -62,6 +67,7 @@ enum needs {
 	NEEDS_NOTHING,
 	NEEDS_INIT,
 	NEEDS_CONTEXT,
+	NEEDS_NO_CAPTURE, /* a context too, for a call that is potentially unsafe in a capture */
 };
 
 CUresult call_begin(const char *function, enum needs needs);
@@ -72,6 +78,8 @@ void standin_unlock(void);
 /* Lets other threads call the driver until one of them calls standin_wake(). */
 void standin_sleep(void);
 void standin_wake(void);
+/* Lets other threads call the driver for this long. */
+void standin_pause(uint64_t n_microseconds);
 
 /* Opens every driver call: locks until it returns, counts it, and returns early if it must fail. */
 #define DRIVER_CALL(needs)                                                                  \
@@ -106,6 +114,9 @@ enum object_kind {
 	OBJECT_IMPORT,
 	OBJECT_PINNED,
 	OBJECT_REGISTERED,
+	OBJECT_CAPTURE,
+	OBJECT_GRAPH,
+	OBJECT_EXECUTABLE,
 	OBJECT_KIND_COUNT,
 };
 

@@ -6,6 +6,7 @@
 
 #include <utlist.h>
 
+#include "tests/standin/capture.h"
 #include "tests/support/random.h"
 
 struct CUstream_st {
@@ -19,6 +20,7 @@ struct CUevent_st {
 	bool whole_context;
 	CUstream stream; /* only ever compared: it may be gone */
 	uint64_t ticket;
+	uint64_t capture_number; /* of the capture in which it was last recorded, or 0 */
 };
 
 static struct work *pending;
@@ -40,7 +42,6 @@ static CUstream per_thread_stream(void)
 	return mine;
 }
 
-/* Only together with a context does a default stream name one queue. */
 static CUstream canonical(CUstream stream)
 {
 	if (stream == CU_STREAM_PER_THREAD)
@@ -56,6 +57,16 @@ static CUcontext context_of(CUstream stream)
 	return object_is(stream, OBJECT_STREAM) ? stream->object.context : NULL;
 }
 
+struct queue stream_resolve(CUstream stream)
+{
+	return (struct queue){ context_of(stream), canonical(stream) };
+}
+
+bool queue_joins_legacy_stream(struct queue queue)
+{
+	return queue.stream->joins_legacy_stream;
+}
+
 bool stream_is_usable(CUstream stream)
 {
 	return context_of(stream) == context_current();
@@ -66,6 +77,8 @@ static bool must_follow(const struct work *work, const struct work *earlier)
 	if (work->context != earlier->context)
 		return false;
 	if (work->stream == earlier->stream)
+		return true;
+	if (work->graph_number && work->graph_number == earlier->graph_number)
 		return true;
 	if (work->stream && earlier->stream)
 		return false;
@@ -122,6 +135,7 @@ static void record(struct CUevent_st *event, bool whole_context, CUstream stream
 	event->whole_context = whole_context;
 	event->stream = canonical(stream);
 	event->ticket = last_ticket;
+	event->capture_number = 0;
 }
 
 static CUresult finish(CUcontext context, bool whole_context, CUstream stream)
@@ -145,16 +159,18 @@ static void append(CUstream stream, struct work *work)
 	LL_APPEND(pending, work);
 }
 
-CUresult stream_queue(CUstream stream, struct work *work, void (*run)(struct work *work))
+CUresult stream_queue(CUstream stream, struct work *work)
 {
-	if (!stream_is_usable(stream)) {
-		free(work);
-		return CUDA_ERROR_INVALID_HANDLE;
-	}
+	CUresult result = stream_is_usable(stream) ? captures_admit_stream(stream)
+	                                           : CUDA_ERROR_INVALID_HANDLE;
 
-	work->run = run;
-	append(stream, work);
-	return CUDA_SUCCESS;
+	if (result != CUDA_SUCCESS)
+		free(work);
+	else if (capture_number(stream))
+		capture_add(stream, work);
+	else
+		append(stream, work);
+	return result;
 }
 
 static struct work *draw_work(void)
@@ -210,8 +226,9 @@ void standin_release(void *stream)
 CUresult cuCtxSynchronize(void)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result = captures_admit_context_wait(context_current());
 
-	return finish(context_current(), true, NULL);
+	return result == CUDA_SUCCESS ? finish(context_current(), true, NULL) : result;
 }
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
@@ -231,6 +248,8 @@ CUresult cuStreamDestroy(CUstream hStream)
 
 	if (!object_is(hStream, OBJECT_STREAM))
 		return CUDA_ERROR_INVALID_HANDLE;
+	if (capture_number(hStream))
+		return captures_admit_uncapturable(hStream);
 	finish(hStream->object.context, false, hStream);
 	object_free(hStream);
 	return CUDA_SUCCESS;
@@ -251,8 +270,14 @@ CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
 CUresult cuStreamSynchronize(CUstream hStream)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result;
 
-	return stream_is_usable(hStream) ? stream_finish(hStream) : CUDA_ERROR_INVALID_HANDLE;
+	if (!stream_is_usable(hStream))
+		return CUDA_ERROR_INVALID_HANDLE;
+	result = captures_admit_uncapturable(hStream);
+	if (result == CUDA_SUCCESS)
+		result = captures_admit_unsafe_call();
+	return result == CUDA_SUCCESS ? stream_finish(hStream) : result;
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
@@ -278,27 +303,42 @@ CUresult cuEventDestroy(CUevent hEvent)
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result;
 
 	if (!object_is(hEvent, OBJECT_EVENT) || hEvent->object.context != context_current() ||
 	    !stream_is_usable(hStream))
 		return CUDA_ERROR_INVALID_HANDLE;
+	result = captures_admit_stream(hStream);
+	if (result != CUDA_SUCCESS)
+		return result;
+
 	record(hEvent, false, hStream);
+	hEvent->capture_number = capture_number(hStream);
 	return CUDA_SUCCESS;
 }
 
 CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result;
 
 	if (!object_is(hEvent, OBJECT_EVENT) || hEvent->object.context != hCtx)
 		return CUDA_ERROR_INVALID_HANDLE;
-	record(hEvent, true, NULL);
-	return CUDA_SUCCESS;
+	result = captures_admit_context_wait(hCtx);
+	if (result == CUDA_SUCCESS)
+		record(hEvent, true, NULL);
+	return result;
 }
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result;
 
-	return object_is(hEvent, OBJECT_EVENT) ? wait_for(*hEvent) : CUDA_ERROR_INVALID_HANDLE;
+	if (!object_is(hEvent, OBJECT_EVENT))
+		return CUDA_ERROR_INVALID_HANDLE;
+	result = captures_admit_event_wait(hEvent->capture_number);
+	if (result == CUDA_SUCCESS)
+		result = captures_admit_unsafe_call();
+	return result == CUDA_SUCCESS ? wait_for(*hEvent) : result;
 }

@@ -71,7 +71,7 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocatio
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *prop, unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct block *block;
 	CUresult result;
 	int fd;
@@ -79,11 +79,15 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 	if (flags || !is_whole_granules(size) || prop->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
 	    !gpu_at(prop->location))
 		return CUDA_ERROR_INVALID_VALUE;
+	if (prop->allocFlags.gpuDirectRDMACapable && !settings.rdma)
+		return CUDA_ERROR_INVALID_DEVICE;
 
 	result = block_new_with_descriptor(gpu_at(prop->location), size, &block, &fd);
 	if (result != CUDA_SUCCESS)
 		return result;
 
+	if (prop->allocFlags.gpuDirectRDMACapable)
+		block_make_rdma_capable(block);
 	if (!(prop->requestedHandleTypes & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)) {
 		close(fd);
 		fd = -1;
@@ -94,7 +98,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct handle *found = find_handle(handle);
 
 	if (!found)
@@ -146,7 +150,7 @@ static void plant_zeros(struct block **blockp)
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *osHandle,
                                         CUmemAllocationHandleType shHandleType)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct block *block;
 	CUresult result;
 
@@ -166,7 +170,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment,
                              CUdeviceptr addr UNUSED, unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct reservation *reservation;
 
 	if (flags || !is_whole_granules(size) || (alignment & (alignment - 1)))
@@ -182,7 +186,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment,
 
 CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct reservation *reservation = find_reservation(ptr, size);
 
 	if (!reservation || reservation->n_bytes != size || range_overlapping(ptr, size))
@@ -196,7 +200,7 @@ CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct handle *found = find_handle(handle);
 
 	if (flags || !found || ptr % GRANULARITY || !find_reservation(ptr, size) ||
@@ -211,7 +215,7 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
 
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at(ptr, OBJECT_MAPPING);
 
 	if (!range || range->n_bytes != size)
@@ -222,7 +226,7 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
 
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 	struct range *range = range_starting_at(ptr, OBJECT_MAPPING);
 
 	if (!range || range->n_bytes != size || count == 0)
@@ -257,5 +261,23 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
 	if (!range || range->object.kind != OBJECT_MAPPING)
 		return CUDA_ERROR_INVALID_VALUE;
 	*handle = handle_new(block_ref(range->block), -1);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *prop,
+                                                CUmemGenericAllocationHandle handle)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	struct handle *found = find_handle(handle);
+
+	if (!found)
+		return CUDA_ERROR_INVALID_VALUE;
+	*prop = (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.requestedHandleTypes = found->fd >= 0 ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+		                                       : CU_MEM_HANDLE_TYPE_NONE,
+		.location = { CU_MEM_LOCATION_TYPE_DEVICE, found->block->gpu == gpu_by_ordinal(1) },
+		.allocFlags.gpuDirectRDMACapable = block_is_rdma_capable(found->block),
+	};
 	return CUDA_SUCCESS;
 }

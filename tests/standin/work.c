@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tests/standin/capture.h"
 #include "tests/standin/kernels.h"
 #include "tests/standin/range.h"
-#include "tests/standin/stream.h"
 
 #define FATBIN_MAGIC 0xba55ed50
 
@@ -89,6 +89,15 @@ static bool is_valid(enum side side, uint64_t address, size_t n_bytes, bool writ
 	return range ? side == DEVICE || !range->block : is_pageable(side, address);
 }
 
+/* A transfer that may make its caller wait is neither captured nor safe beside a capture. */
+static CUresult admit_waiting_transfer(CUstream stream)
+{
+	CUresult result = stream_is_usable(stream) ? captures_admit_uncapturable(stream)
+	                                           : CUDA_ERROR_INVALID_HANDLE;
+
+	return result == CUDA_SUCCESS ? captures_admit_unsafe_call() : result;
+}
+
 /*
  * A real driver returns from a transfer to pageable memory when it is over, but from one out of
  * pageable memory as soon as it has its own copy, even if the call is a @synchronous one.
@@ -98,8 +107,9 @@ static CUresult queue_transfer(enum side to, uint64_t dst, enum side from, uint6
 {
 	bool from_pageable = is_pageable(from, src);
 	bool to_pageable = is_pageable(to, dst);
+	size_t n_work_bytes = sizeof(struct transfer) + (from_pageable ? n_bytes : 0);
+	CUresult result = CUDA_SUCCESS;
 	struct transfer *transfer;
-	CUresult result;
 
 	if (n_bytes == 0)
 		return CUDA_SUCCESS;
@@ -108,9 +118,14 @@ static CUresult queue_transfer(enum side to, uint64_t dst, enum side from, uint6
 	if (dst < src + n_bytes && src < dst + n_bytes)
 		standin_abort("a transfer from %#" PRIx64 " to %#" PRIx64 " overlaps itself", src,
 		              dst);
+	if (synchronous || to_pageable || from_pageable)
+		result = admit_waiting_transfer(stream);
+	if (result != CUDA_SUCCESS)
+		return result;
 
-	transfer = standin_allocate(sizeof(*transfer) + (from_pageable ? n_bytes : 0));
+	transfer = standin_allocate(n_work_bytes);
 	*transfer = (struct transfer){
+		.work = { .n_bytes = n_work_bytes, .run = run_transfer },
 		.dst = dst,
 		.src = src,
 		.n_bytes = n_bytes,
@@ -120,7 +135,7 @@ static CUresult queue_transfer(enum side to, uint64_t dst, enum side from, uint6
 	if (from_pageable)
 		memcpy(transfer->snapshot, (const void *)(uintptr_t)src, n_bytes);
 
-	result = stream_queue(stream, &transfer->work, run_transfer);
+	result = stream_queue(stream, &transfer->work);
 	if (result == CUDA_SUCCESS && (to_pageable || (synchronous && !from_pageable)))
 		result = stream_finish(stream);
 	return result;
@@ -187,8 +202,13 @@ static CUresult queue_fill(uint64_t address, unsigned char value, size_t n_bytes
 		return CUDA_ERROR_INVALID_VALUE;
 
 	fill = standin_allocate(sizeof(*fill));
-	*fill = (struct fill){ .address = address, .n_bytes = n_bytes, .value = value };
-	return stream_queue(stream, &fill->work, run_fill);
+	*fill = (struct fill){
+		.work = { .n_bytes = sizeof(*fill), .run = run_fill },
+		.address = address,
+		.n_bytes = n_bytes,
+		.value = value,
+	};
+	return stream_queue(stream, &fill->work);
 }
 
 /* Despite its name, this does not wait either. */
@@ -208,7 +228,7 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 
 	if ((uintptr_t)image % 8 != 0 || *(const uint32_t *)image != FATBIN_MAGIC)
 		return CUDA_ERROR_INVALID_IMAGE;
@@ -218,7 +238,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 
 CUresult cuModuleUnload(CUmodule hmod)
 {
-	DRIVER_CALL(NEEDS_CONTEXT);
+	DRIVER_CALL(NEEDS_NO_CAPTURE);
 
 	if (!object_is(hmod, OBJECT_MODULE))
 		return CUDA_ERROR_INVALID_HANDLE;
@@ -285,6 +305,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 		return CUDA_ERROR_NOT_SUPPORTED;
 
 	kernel = standin_allocate(sizeof(*kernel));
+	kernel->work = (struct work){ .n_bytes = sizeof(*kernel), .run = run_kernel };
 	kernel->launch = (struct cpu_launch){
 		.kernel = (int)(f - f->module->functions),
 		.n_blocks = gridDimX,
@@ -296,5 +317,5 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 		kernel->launch.moves = *(const uint64_t *)kernelParams[0];
 	else
 		kernel->launch.arguments = *(const struct kernel_arguments *)kernelParams[0];
-	return stream_queue(hStream, &kernel->work, run_kernel);
+	return stream_queue(hStream, &kernel->work);
 }
