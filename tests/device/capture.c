@@ -8,8 +8,6 @@
 #define RELAXED CU_STREAM_CAPTURE_MODE_RELAXED
 #define UNSUPPORTED CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 
-extern const char cuda_fatbin[];
-
 static const CUstreamCaptureMode modes[] = { GLOBAL, THREAD_LOCAL, RELAXED };
 
 static CUdeviceptr address;

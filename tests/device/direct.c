@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "src/device/cuda/kernels.h"
+
 const CUmemAllocationProp vmm_properties = {
 	.type = CU_MEM_ALLOCATION_TYPE_PINNED,
 	.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
@@ -58,4 +60,23 @@ void unmap_and_free(CUdeviceptr address)
 {
 	ck_assert_cuda(cuMemUnmap(address, 2 * MIB));
 	ck_assert_cuda(cuMemAddressFree(address, 2 * MIB));
+}
+
+void launch_copy(CUdeviceptr dst, CUdeviceptr src)
+{
+	struct kernel_arguments arguments = {
+		.dst = dst,
+		.src = src,
+		.n_packets = 2,
+		.rank = 1,
+		.dimensions = { { 4, 4, 2, 1, 1 } },
+	};
+	CUfunction function;
+	CUmodule module;
+
+	ck_assert_cuda(cuModuleLoadData(&module, cuda_fatbin));
+	ck_assert_cuda(
+		cuModuleGetFunction(&function, module, KERNEL_NAME(strided, UINT32, UINT32)));
+	ck_assert_cuda(cuLaunchKernel(function, 1, 1, 1, KERNEL_THREADS, 1, 1, 0, NULL,
+	                              (void *[]){ &arguments }, NULL));
 }

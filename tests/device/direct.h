@@ -6,6 +6,7 @@
 
 #define ck_assert_cuda(call) ck_assert_int_eq(call, CUDA_SUCCESS)
 
+extern const char cuda_fatbin[];
 /* Exportable memory on the first GPU. */
 extern const CUmemAllocationProp vmm_properties;
 
@@ -13,6 +14,8 @@ extern const CUmemAllocationProp vmm_properties;
 CUcontext enter(int ordinal);
 CUdeviceptr enter_and_allocate(void);
 uint8_t first_byte(CUdeviceptr address);
+/* Queues a kernel that copies 8 bytes, on the legacy stream. */
+void launch_copy(CUdeviceptr dst, CUdeviceptr src);
 
 /* Takes the handle, and lets the first GPU read and write. */
 CUdeviceptr map_handle(CUmemGenericAllocationHandle handle);

@@ -24,7 +24,10 @@ tests_device_standin_test_SOURCES = \
 	tests/device/faults.c \
 	tests/device/fixture.c tests/device/fixture.h \
 	tests/device/kernels.c \
+	tests/device/orphans.c \
+	tests/device/peer_access.c \
 	tests/device/private.c \
+	tests/device/stream_values.c \
 	tests/device/strictness.c \
 	tests/device/traffic.c
 tests_device_standin_test_LDADD = tests/libsupport.la src/libcore.la tests/standin/libcuda.la

@@ -4,12 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "src/device/cuda/kernels.h"
 #include "tests/device/direct.h"
 
 #define NOBODY 65534
-
-extern const char cuda_fatbin[];
 
 static void read_on_the_host(int socket UNUSED)
 {
@@ -112,24 +109,13 @@ static const struct {
 TEST_LOOP(a_bad_access_in_a_kernel_is_fatal, ARRAY_SIZE(kernel_mistakes))
 {
 	CUmemAccessDesc access = { vmm_properties.location, kernel_mistakes[_i].access };
-	struct kernel_arguments arguments = { .n_packets = 2,
-		                              .rank = 1,
-		                              .dimensions = { { 4, 4, 2, 1, 1 } } };
 	struct memory memory;
-	CUfunction function;
-	CUmodule module;
 
 	fixture_probe();
 	memory = fixture_allocate(2 * MIB, SHARING_VMM);
-	arguments.src = memory.address;
-	arguments.dst = memory.address + kernel_mistakes[_i].dst_offset;
 	enter(0);
 	ck_assert_cuda(cuMemSetAccess(memory.address, 2 * MIB, &access, 1));
-	ck_assert_cuda(cuModuleLoadData(&module, cuda_fatbin));
-	ck_assert_cuda(
-		cuModuleGetFunction(&function, module, KERNEL_NAME(strided, UINT32, UINT32)));
-	ck_assert_cuda(cuLaunchKernel(function, 1, 1, 1, KERNEL_THREADS, 1, 1, 0, NULL,
-	                              (void *[]){ &arguments }, NULL));
+	launch_copy(memory.address + kernel_mistakes[_i].dst_offset, memory.address);
 	ck_assert_int_eq(cuCtxSynchronize(), kernel_mistakes[_i].result);
 }
 
@@ -161,22 +147,6 @@ TEST(vmm_keeps_to_its_rules)
 	ck_assert_cuda(cuMemRelease(imported));
 	ck_assert_cuda(cuMemRelease(handle));
 	ck_assert(cuMemRelease(handle) != CUDA_SUCCESS);
-}
-
-TEST_LOOP(another_gpus_memory_needs_peer_access, 2)
-{
-	CUdeviceptr address;
-	CUcontext owner;
-
-	setenv("STANDIN_PEER", _i ? "1" : "0", 1);
-	address = enter_and_allocate();
-	ck_assert_cuda(cuCtxGetCurrent(&owner));
-	enter(1);
-	ck_assert(cuMemsetD8(address, 0, 1) != CUDA_SUCCESS);
-	ck_assert_int_eq(cuCtxEnablePeerAccess(owner, 0) == CUDA_SUCCESS, _i);
-	ck_assert_int_eq(cuMemsetD8(address, 0, 1) == CUDA_SUCCESS, _i);
-	ck_assert_cuda(cuCtxSynchronize());
-	ck_assert_cuda(cuMemFree(address));
 }
 
 /* Sends an IPC handle and its own address for it, and frees the memory when told to. */

@@ -1,7 +1,8 @@
 /*
  * A VMM block is a memfd, so it lives as long as any descriptor or mapping of it. A block for IPC
  * handles is a System V segment that is already marked for removal: any user can attach to it by
- * number, without a descriptor; the kernel counts its live users; and no crash leaves it behind.
+ * number, without a descriptor, and no crash leaves it behind. Its importers also attach a second,
+ * empty segment, so that the kernel counts the live ones. No forked child inherits that one.
  *
  * Poison is written only when fresh memory is first touched, and zeroing gives pages back, so a
  * huge allocation costs only what is written to it.
@@ -30,10 +31,18 @@ struct block_header {
 	pid_t creator;
 	int physical;
 	bool rdma_capable;
-	pthread_mutex_t lock; /* covers the rest, between processes */
+	pthread_mutex_t lock;  /* covers the rest, between processes */
+	int importers_segment; /* -1, or gone, while there are none */
+	bool freed;
 	bool prepared;
 	bool granule_is_set[];
 };
+
+static void lock_header(struct block_header *header)
+{
+	if (pthread_mutex_lock(&header->lock) == EOWNERDEAD)
+		pthread_mutex_consistent(&header->lock);
+}
 
 static struct block *block_new(struct block_header *header, int segment, bool imported)
 {
@@ -67,6 +76,7 @@ static struct block *block_create(struct block_header *header, int segment, CUco
 		.n_bytes = n_bytes,
 		.creator = getpid(),
 		.physical = gpu->physical,
+		.importers_segment = -1,
 	};
 	pthread_mutexattr_init(&attributes);
 	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
@@ -121,22 +131,31 @@ CUresult block_open_descriptor(int fd, struct block **blockp)
 	return CUDA_SUCCESS;
 }
 
-CUresult block_new_with_name(CUcontext gpu, size_t n_bytes, struct block **blockp)
+/* Returns MAP_FAILED if it cannot. */
+static void *attach_new_segment(size_t n_bytes, int *segment)
 {
 	sigset_t all, before;
+	void *bytes;
+
+	/* Until it is marked for removal, the segment would outlive this process. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	*segment = shmget(IPC_PRIVATE, n_bytes, IPC_CREAT | SHM_NORESERVE | 0666);
+	bytes = shmat(*segment, NULL, 0);
+	shmctl(*segment, IPC_RMID, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return bytes;
+}
+
+CUresult block_new_with_name(CUcontext gpu, size_t n_bytes, struct block **blockp)
+{
 	void *header;
 	int segment;
 
 	if (n_bytes > room_free_bytes(gpu))
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
-	/* Until it is marked for removal, the segment would outlive this process. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	segment = shmget(IPC_PRIVATE, HEADER_BYTES + n_bytes, IPC_CREAT | SHM_NORESERVE | 0666);
-	header = shmat(segment, NULL, 0);
-	shmctl(segment, IPC_RMID, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	header = attach_new_segment(HEADER_BYTES + n_bytes, &segment);
 	if (header == MAP_FAILED)
 		return CUDA_ERROR_OPERATING_SYSTEM;
 
@@ -144,11 +163,25 @@ CUresult block_new_with_name(CUcontext gpu, size_t n_bytes, struct block **block
 	return CUDA_SUCCESS;
 }
 
+static CUresult join_importers(struct block_header *header, void **membership)
+{
+	lock_header(header);
+	*membership = shmat(header->importers_segment, NULL, 0);
+	if (*membership == MAP_FAILED)
+		*membership = attach_new_segment(1, &header->importers_segment);
+	pthread_mutex_unlock(&header->lock);
+
+	if (*membership == MAP_FAILED)
+		return CUDA_ERROR_OPERATING_SYSTEM;
+	madvise(*membership, 1, MADV_DONTFORK);
+	return CUDA_SUCCESS;
+}
+
 static CUresult check_name(struct block_name name, const struct block_header *header)
 {
 	struct shmid_ds status;
 
-	if (header->magic != MAGIC || header->serial != name.serial)
+	if (header->magic != MAGIC || header->serial != name.serial || header->freed)
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (header->creator == getpid())
 		return CUDA_ERROR_INVALID_CONTEXT;
@@ -162,6 +195,7 @@ static CUresult check_name(struct block_name name, const struct block_header *he
 CUresult block_open_name(struct block_name name, struct block **blockp)
 {
 	void *header = shmat(name.segment, NULL, 0);
+	void *membership;
 	CUresult result;
 
 	if (header == MAP_FAILED)
@@ -169,10 +203,15 @@ CUresult block_open_name(struct block_name name, struct block **blockp)
 
 	result = check_name(name, header);
 	if (result == CUDA_SUCCESS)
-		*blockp = block_new(header, name.segment, true);
-	else
+		result = join_importers(header, &membership);
+	if (result != CUDA_SUCCESS) {
 		shmdt(header);
-	return result;
+		return result;
+	}
+
+	*blockp = block_new(header, name.segment, true);
+	(*blockp)->membership = membership;
+	return CUDA_SUCCESS;
 }
 
 struct block_name block_get_name(const struct block *block)
@@ -184,9 +223,11 @@ unsigned block_count_importers(const struct block *block)
 {
 	struct shmid_ds status;
 
-	if (shmctl(block->segment, IPC_STAT, &status) < 0)
+	if (shmctl(block->header->importers_segment, IPC_STAT, &status) == 0)
+		return (unsigned)status.shm_nattch;
+	if (errno != EINVAL && errno != EIDRM)
 		standin_abort("cannot inspect shared memory: %s", strerror(errno));
-	return (unsigned)status.shm_nattch - 1;
+	return 0;
 }
 
 void block_make_rdma_capable(struct block *block)
@@ -210,8 +251,12 @@ void block_unref(struct block *block)
 	if (!block || --block->n_refs > 0)
 		return;
 
-	if (!block->imported)
+	if (!block->imported) {
 		block->gpu->n_bytes_used -= block->n_bytes;
+		block->header->freed = true;
+	}
+	if (block->membership)
+		shmdt(block->membership);
 	if (block->segment >= 0)
 		shmdt(block->header);
 	else
@@ -219,10 +264,25 @@ void block_unref(struct block *block)
 	free(block);
 }
 
-static void lock_header(struct block_header *header)
+struct block *block_begin_use(struct block *block)
 {
-	if (pthread_mutex_lock(&header->lock) == EOWNERDEAD)
-		pthread_mutex_consistent(&header->lock);
+	if (block->n_uses++ == 0)
+		madvise(block->header, HEADER_BYTES + block->n_bytes, MADV_DOFORK);
+	return block_ref(block);
+}
+
+void block_end_use(struct block *block)
+{
+	if (block && --block->n_uses == 0)
+		madvise(block->header, HEADER_BYTES + block->n_bytes, MADV_DONTFORK);
+	block_unref(block);
+}
+
+static void lock_to_touch(struct block *block)
+{
+	if (standin_is_forked() && block->n_uses == 0)
+		standin_abort("orphaned work can be a fill, a transfer or a copy kernel, no other");
+	lock_header(block->header);
 }
 
 static void poison_if_fresh(struct block *block, size_t granule)
@@ -236,7 +296,7 @@ static void poison_if_fresh(struct block *block, size_t granule)
 
 void block_prepare(struct block *block)
 {
-	lock_header(block->header);
+	lock_to_touch(block);
 	for (size_t i = 0; !block->header->prepared && i * GRANULARITY < block->n_bytes; i++)
 		poison_if_fresh(block, i);
 	block->header->prepared = true;
@@ -247,7 +307,7 @@ void block_fill(struct block *block, size_t offset, unsigned char value, size_t 
 {
 	size_t end = offset + n_bytes;
 
-	lock_header(block->header);
+	lock_to_touch(block);
 	for (size_t n_here; offset < end; offset += n_here) {
 		size_t granule = offset / GRANULARITY;
 

@@ -5,12 +5,14 @@
 
 struct block {
 	unsigned n_refs;
+	unsigned n_uses; /* by unfinished work */
 	CUcontext gpu;
 	size_t n_bytes;
 	char *bytes;
 	struct block_header *header;
 	bool imported;
-	int segment; /* of System V shared memory, or -1 for a memfd */
+	int segment;      /* of System V shared memory, or -1 for a memfd */
+	void *membership; /* what counts this process among a named block's importers */
 };
 
 /* What a CUipcMemHandle holds. */
@@ -34,6 +36,10 @@ unsigned block_count_importers(const struct block *block);
 
 struct block *block_ref(struct block *block);
 void block_unref(struct block *block);
+
+/* A reference for unfinished work. A forked child inherits only the blocks that have one. */
+struct block *block_begin_use(struct block *block);
+void block_end_use(struct block *block);
 
 /* Call before touching the bytes: poisons those that nothing has set yet. */
 void block_prepare(struct block *block);

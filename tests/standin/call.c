@@ -68,6 +68,11 @@ void *standin_allocate(size_t n_bytes)
 	return bytes;
 }
 
+bool standin_is_forked(void)
+{
+	return forked;
+}
+
 void standin_lock(void)
 {
 	pthread_mutex_lock(&lock);

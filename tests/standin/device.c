@@ -117,6 +117,7 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 		return CUDA_ERROR_INVALID_DEVICE;
 
 	switch (attrib) {
+	case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
 	case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
 	case CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED:
 	case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
@@ -171,7 +172,9 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 		return CUDA_ERROR_INVALID_DEVICE;
 	if (!gpus[dev].n_retained)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	gpus[dev].n_retained--;
+	if (--gpus[dev].n_retained == 0)
+		for (int i = 0; i < N_GPUS; i++)
+			gpus[i].reaches_peer = false;
 	return CUDA_SUCCESS;
 }
 

@@ -19,6 +19,7 @@ tests_standin_libcuda_la_SOURCES = \
 	tests/standin/shim.h \
 	tests/standin/standin.h \
 	tests/standin/stream.c tests/standin/stream.h \
+	tests/standin/value.c \
 	tests/standin/vmm.c \
 	tests/standin/work.c
 tests_standin_libcuda_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden

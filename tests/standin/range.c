@@ -1,5 +1,6 @@
 #include "tests/standin/range.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <unistd.h>
 
@@ -92,4 +93,21 @@ char *range_bytes(const struct range *range, uint64_t address)
 
 	block_prepare(range->block);
 	return range->block->bytes + (address - range->address);
+}
+
+struct range *range_reach(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing)
+{
+	struct range *range = range_accessible(gpu, address, n_bytes, writing);
+
+	if (!range)
+		standin_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal %s of %zu bytes at %#" PRIx64,
+		              writing ? "write" : "read", n_bytes, address);
+	return range;
+}
+
+char *range_reach_bytes(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing)
+{
+	struct range *range = range_reach(gpu, address, n_bytes, writing);
+
+	return range ? range_bytes(range, address) : NULL;
 }

@@ -30,3 +30,7 @@ struct range *range_accessible(CUcontext gpu, uint64_t address, size_t n_bytes, 
 
 /* Where an address in @range really is. */
 char *range_bytes(const struct range *range, uint64_t address);
+
+/* For work that is running: the accessible range, or its bytes. NULL comes with a sticky error. */
+struct range *range_reach(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing);
+char *range_reach_bytes(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing);

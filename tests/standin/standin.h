@@ -23,6 +23,9 @@ uint64_t standin_count(const char *call);
 /* Work queued on @stream after a hold cannot finish until the release. */
 void standin_hold(void *stream);
 void standin_release(void *stream);
+
+/* In a forked child: runs the work that its parent had not finished, held work too. */
+void standin_run_orphaned_work(void);
 #pragma GCC visibility pop
 
 #include "src/base/util.h"
@@ -72,6 +75,9 @@ enum needs {
 
 CUresult call_begin(const char *function, enum needs needs);
 void call_end(const CUresult *admitted);
+
+/* Whether this process was forked from one that had started the driver. */
+bool standin_is_forked(void);
 
 void standin_lock(void);
 void standin_unlock(void);

@@ -7,7 +7,11 @@
 #include <utlist.h>
 
 #include "tests/standin/capture.h"
+#include "tests/standin/range.h"
 #include "tests/support/random.h"
+
+/* How often a waiter looks at memory that another process may write. */
+#define POLL_MICROSECONDS 50
 
 struct CUstream_st {
 	struct object object;
@@ -95,21 +99,37 @@ static struct work **first_obstacle(const struct work *work)
 	return link;
 }
 
-/* Runs one piece of work: @work, or else something that it waits for. False if that is held. */
-static bool advance(struct work *work)
+enum progress {
+	PROGRESS_MADE,
+	PROGRESS_HELD,
+	PROGRESS_WAITS_ON_MEMORY,
+};
+
+/* Runs one piece of work: @work, or else something that it waits for. */
+static enum progress advance(struct work *work)
 {
 	struct work **link;
 
 	while (*(link = first_obstacle(work)) != work)
 		work = *link;
 	if (work->held)
-		return false;
+		return PROGRESS_HELD;
+	if (!sticky_result && work->is_ready && !work->is_ready(work))
+		return PROGRESS_WAITS_ON_MEMORY;
 
 	*link = work->next;
 	if (!sticky_result && work->run)
 		work->run(work);
+	for (size_t i = 0; i < ARRAY_SIZE(work->blocks); i++)
+		block_end_use(work->blocks[i]);
 	free(work);
-	return true;
+	return PROGRESS_MADE;
+}
+
+static void run_all_that_can(void)
+{
+	for (struct work *work = pending; work;)
+		work = advance(work) == PROGRESS_MADE ? pending : work->next;
 }
 
 static struct work *first_awaited(const struct CUevent_st *event)
@@ -124,9 +144,14 @@ static struct work *first_awaited(const struct CUevent_st *event)
 /* Takes a copy: while this sleeps, another thread may record or destroy the event. */
 static CUresult wait_for(struct CUevent_st event)
 {
-	for (struct work *work; (work = first_awaited(&event));)
-		if (!advance(work))
+	for (struct work *work; (work = first_awaited(&event));) {
+		enum progress progress = advance(work);
+
+		if (progress == PROGRESS_HELD)
 			standin_sleep();
+		if (progress == PROGRESS_WAITS_ON_MEMORY)
+			standin_pause(POLL_MICROSECONDS);
+	}
 	return sticky_result;
 }
 
@@ -156,6 +181,12 @@ static void append(CUstream stream, struct work *work)
 	work->context = context_of(stream);
 	work->stream = canonical(stream);
 	work->ticket = ++last_ticket;
+	for (size_t i = 0; i < ARRAY_SIZE(work->blocks); i++) {
+		struct range *range = range_overlapping(work->addresses[i], 1);
+
+		if (range && range->block)
+			work->blocks[i] = block_begin_use(range->block);
+	}
 	LL_APPEND(pending, work);
 }
 
@@ -189,11 +220,10 @@ static struct work *draw_work(void)
 
 void streams_make_progress(void)
 {
-	struct work *work = pending;
+	struct work *work;
 
 	if (settings.order == ORDER_EAGER)
-		while (work)
-			work = advance(work) ? pending : work->next;
+		run_all_that_can();
 	if (settings.order == ORDER_RANDOM)
 		while (pending && (work = draw_work()))
 			advance(work);
@@ -220,6 +250,17 @@ void standin_release(void *stream)
 			work->held = false;
 	streams_make_progress();
 	standin_wake();
+	standin_unlock();
+}
+
+void standin_run_orphaned_work(void)
+{
+	standin_lock();
+	if (!standin_is_forked())
+		standin_abort("only a child that was forked after cuInit has orphaned work");
+	for (struct work *work = pending; work; work = work->next)
+		work->held = false;
+	run_all_that_can();
 	standin_unlock();
 }
 

@@ -12,8 +12,11 @@ struct queue {
 /* The start of one piece of work, which comes from standin_allocate() and is freed once run. */
 struct work {
 	struct work *next;
-	size_t n_bytes;                 /* of the whole piece, which a graph copies */
-	void (*run)(struct work *work); /* NULL for a hold */
+	size_t n_bytes;                      /* of the whole piece, which a graph copies */
+	void (*run)(struct work *work);      /* NULL for a hold or a wait */
+	bool (*is_ready)(struct work *work); /* for work that waits on memory, or NULL */
+	uint64_t addresses[2];               /* in the memory that it uses, or 0 */
+	struct block *blocks[2];             /* at those addresses, while it is queued */
 	bool held;
 	CUcontext context;
 	CUstream stream;       /* NULL for the context's legacy stream */

@@ -237,8 +237,13 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
 
 		if (!gpu || (gpu != range->block->gpu && !settings.peer_access))
 			return CUDA_ERROR_INVALID_DEVICE;
-		range->access[gpu->physical] = desc[i].flags;
+		if (desc[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE &&
+		    desc[i].flags != CU_MEM_ACCESS_FLAGS_PROT_READ &&
+		    desc[i].flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+			return CUDA_ERROR_INVALID_VALUE;
 	}
+	for (size_t i = 0; i < count; i++)
+		range->access[gpu_at(desc[i].location)->physical] = desc[i].flags;
 	return CUDA_SUCCESS;
 }
 

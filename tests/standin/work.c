@@ -40,33 +40,16 @@ struct kernel_work {
 	struct cpu_launch launch;
 };
 
-static struct range *reach(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing)
-{
-	struct range *range = range_accessible(gpu, address, n_bytes, writing);
-
-	if (!range)
-		standin_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal %s of %zu bytes at %#" PRIx64,
-		              writing ? "write" : "read", n_bytes, address);
-	return range;
-}
-
-static char *reach_bytes(CUcontext gpu, uint64_t address, size_t n_bytes, bool writing)
-{
-	struct range *range = reach(gpu, address, n_bytes, writing);
-
-	return range ? range_bytes(range, address) : NULL;
-}
-
 static void run_transfer(struct work *work)
 {
 	struct transfer *transfer = CONTAINER_OF(work, struct transfer, work);
 	size_t n_bytes = transfer->n_bytes;
 	char *dst = transfer->to_pageable
 	                    ? (char *)(uintptr_t)transfer->dst
-	                    : reach_bytes(work->context, transfer->dst, n_bytes, true);
+	                    : range_reach_bytes(work->context, transfer->dst, n_bytes, true);
 	char *src = transfer->from_pageable
 	                    ? transfer->snapshot
-	                    : reach_bytes(work->context, transfer->src, n_bytes, false);
+	                    : range_reach_bytes(work->context, transfer->src, n_bytes, false);
 
 	if (dst && src)
 		memcpy(dst, src, n_bytes);
@@ -125,7 +108,7 @@ static CUresult queue_transfer(enum side to, uint64_t dst, enum side from, uint6
 
 	transfer = standin_allocate(n_work_bytes);
 	*transfer = (struct transfer){
-		.work = { .n_bytes = n_work_bytes, .run = run_transfer },
+		.work = { .n_bytes = n_work_bytes, .run = run_transfer, .addresses = { dst, src } },
 		.dst = dst,
 		.src = src,
 		.n_bytes = n_bytes,
@@ -183,7 +166,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t 
 static void run_fill(struct work *work)
 {
 	struct fill *fill = CONTAINER_OF(work, struct fill, work);
-	struct range *range = reach(work->context, fill->address, fill->n_bytes, true);
+	struct range *range = range_reach(work->context, fill->address, fill->n_bytes, true);
 
 	if (range && range->block)
 		block_fill(range->block, fill->address - range->address, fill->value,
@@ -203,7 +186,7 @@ static CUresult queue_fill(uint64_t address, unsigned char value, size_t n_bytes
 
 	fill = standin_allocate(sizeof(*fill));
 	*fill = (struct fill){
-		.work = { .n_bytes = sizeof(*fill), .run = run_fill },
+		.work = { .n_bytes = sizeof(*fill), .run = run_fill, .addresses = { address } },
 		.address = address,
 		.n_bytes = n_bytes,
 		.value = value,
@@ -272,7 +255,7 @@ static bool open_window(void *gpu, uint64_t address, size_t n_bytes, bool writin
 		return false;
 	}
 
-	range = reach(gpu, address, n_bytes, writing);
+	range = range_reach(gpu, address, n_bytes, writing);
 	if (range)
 		*window = (struct cpu_window){ range->address, range->address + range->n_bytes,
 			                       range_bytes(range, range->address) };
@@ -317,5 +300,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 		kernel->launch.moves = *(const uint64_t *)kernelParams[0];
 	else
 		kernel->launch.arguments = *(const struct kernel_arguments *)kernelParams[0];
+	if (kernel->launch.kernel < KERNEL_COUNT) {
+		kernel->work.addresses[0] = kernel->launch.arguments.dst;
+		kernel->work.addresses[1] = kernel->launch.arguments.src;
+	}
 	return stream_queue(hStream, &kernel->work);
 }
