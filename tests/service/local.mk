@@ -15,6 +15,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/forking.c \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
+	tests/service/gpu_users.c \
 	tests/service/holders.c \
 	tests/service/in_flight.c \
 	tests/service/lifetime.c \

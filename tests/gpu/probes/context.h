@@ -11,7 +11,9 @@
 	X(cuMemHostGetDevicePointer) \
 	X(cuMemHostRegister)         \
 	X(cuMemHostUnregister)       \
-	X(cuPointerGetAttribute)
+	X(cuPointerGetAttribute)     \
+	X(cuStreamWaitValue64)       \
+	X(cuStreamWriteValue64)
 
 extern struct extra_calls {
 #define X(name) __typeof__(name) *(name);

@@ -21,7 +21,8 @@ bin_gpu_probe_SOURCES = \
 	tests/gpu/probes/probes.h \
 	tests/gpu/probes/register_memfd.c \
 	tests/gpu/probes/sharing.c \
-	tests/gpu/probes/sticky_error.c
+	tests/gpu/probes/sticky_error.c \
+	tests/gpu/probes/stream_fence.c
 bin_gpu_probe_LDADD = src/libcore.la
 
 # The runtime is linked in, so that the program needs only a driver. Toolkits differ in its folder.

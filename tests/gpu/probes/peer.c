@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define PATIENCE_MS 20000
+#define FAILED 1
+#define SKIPPED 77
 
 union control {
 	struct cmsghdr header;
@@ -23,6 +25,18 @@ static struct peer peers[8];
 static size_t n_peers;
 static struct text *own_last_words; /* NULL in the first process */
 
+static _Noreturn void end(int status, struct text cause)
+{
+	for (size_t i = 0; i < n_peers; i++)
+		peer_kill(&peers[i]);
+	if (own_last_words)
+		*own_last_words = cause;
+	else
+		puts(cause.chars);
+	/* Exit handlers could hang in a broken driver, or print after the cause. */
+	_exit(status);
+}
+
 void fail(const char *format, ...)
 {
 	struct text cause;
@@ -31,15 +45,18 @@ void fail(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(cause.chars, sizeof(cause.chars), format, arguments);
 	va_end(arguments);
+	end(FAILED, cause);
+}
 
-	for (size_t i = 0; i < n_peers; i++)
-		peer_kill(&peers[i]);
-	if (own_last_words)
-		*own_last_words = cause;
-	else
-		puts(cause.chars);
-	/* Exit handlers could hang in a broken driver, or print after the cause. */
-	_exit(1);
+void skip(const char *format, ...)
+{
+	struct text cause;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(cause.chars, sizeof(cause.chars), format, arguments);
+	va_end(arguments);
+	end(SKIPPED, cause);
 }
 
 void require(bool succeeded, const char *call)

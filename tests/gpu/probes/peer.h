@@ -18,6 +18,8 @@ struct peer {
 
 /* Ends this process and its peers. The cause reaches the probe's last line from any process. */
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
+/* The same in the first process, for what the machine lacks. */
+_Noreturn void skip(const char *format, ...) PRINTF_LIKE(1);
 /* For a system call's result. */
 void require(bool succeeded, const char *call);
 

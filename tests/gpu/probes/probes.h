@@ -17,6 +17,7 @@
 	X(lender_death, "lender-death", "is a lender's death harmless to the borrower?")      \
 	X(read_only, "read-only", "does a write to a read-only mapping fault?")               \
 	X(register_memfd, "register-memfd", "can two processes pin one memfd?")               \
+	X(stream_fence, "stream-fence", "can a stream wait for another process's write?")     \
 	X(assumptions, "assumptions", "does the driver keep tcopy's smaller assumptions?")
 
 #define X(function, name, question) void probe_##function(void);
