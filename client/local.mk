@@ -20,6 +20,7 @@ client_libclient_la_SOURCES = \
 	client/lib/link.c client/lib/link.h client/lib/link_fork.c client/lib/link_private.h \
 	client/lib/lock.c \
 	client/lib/mapping.c client/lib/mapping.h \
+	client/lib/parking.c client/lib/parking.h \
 	client/lib/publish.c \
 	client/lib/put.c \
 	client/lib/relay.c client/lib/relay.h \
@@ -34,7 +35,7 @@ client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 lib_LTLIBRARIES = client/libtcopy.la
 client_libtcopy_la_SOURCES =
 client_libtcopy_la_LIBADD = client/libclient.la
-client_libtcopy_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+client_libtcopy_la_LDFLAGS = -version-info 1:0:1 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(top_srcdir)/client/lib/libtcopy.map
 EXTRA_client_libtcopy_la_DEPENDENCIES = client/lib/libtcopy.map
 

@@ -35,6 +35,7 @@ daemon_sources = \
 	daemon/requests/metrics.c \
 	daemon/requests/names.c \
 	daemon/requests/requests.c daemon/requests/requests.h \
+	daemon/requests/shortage.c \
 	daemon/requests/status.c \
 	daemon/requests/tensors.c \
 	daemon/requests/tokens.c \
@@ -42,11 +43,14 @@ daemon_sources = \
 	daemon/server/backlog.c daemon/server/backlog.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/devices.c daemon/server/devices.h \
+	daemon/server/gpu_search.c daemon/server/gpu_search.h \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/metrics.c daemon/server/metrics.h \
+	daemon/server/missing_gpu.c daemon/server/missing_gpu.h \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/restore.c daemon/server/restore.h \
 	daemon/server/server.c daemon/server/server.h \
+	daemon/server/starter.c daemon/server/starter.h \
 	daemon/server/vigil.c daemon/server/vigil.h \
 	daemon/trial/channel.c daemon/trial/channel.h \
 	daemon/trial/helper.c daemon/trial/helper.h \

@@ -54,7 +54,10 @@ static int serve(const struct options *options, struct inheritance *inheritance,
 
 	inheritance_deinit(inheritance);
 	r = server_run(server, error);
-	server_free(server);
+	if (!server_free(server)) {
+		log_warning("leaving while the driver is still starting");
+		_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	}
 	return r;
 }
 

@@ -28,7 +28,7 @@ static const char help[] =
 	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
 	"                              connections, handles, bundles, tokens or waits\n"
 	"  --cuda-sharing WAY          vmm (descriptors), ipc (IPC handles), or auto to try both\n"
-	"  --trial-timeout SECONDS     how long auto waits for each way (20)\n"
+	"  --trial-timeout SECONDS     for a GPU to start, and for each way's trial (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"
 	"  --help, --version\n"
 	"\n"

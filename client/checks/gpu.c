@@ -48,7 +48,7 @@ void check_daemon_driver(struct check *check)
 	if (diagnosis->n_gpu_faults > 0)
 		check_fail(check,
 		           "%.*s%s. Host tensors are not affected. " ACCESS_ADVICE
-		           ". " SHARING_ADVICE ". Then restart tcopyd, with --cuda-sharing auto",
+		           ". Then restart tcopyd",
 		           (int)diagnosis->gpu_faults[0].len, wire_chars(diagnosis->gpu_faults[0]),
 		           diagnosis->n_gpu_faults > 1
 		                   ? " (the daemon's log has other GPUs' faults)"

@@ -69,10 +69,11 @@ tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcop
 
 	info->size = sizeof(*info);
 	status = tcopy_describe(client, entry->tensor, info);
-	if (status == TCOPY_OK)
-		status = tcopy_device_name(client, info->device, device);
 	if (status != TCOPY_OK)
 		return status;
+	/* A GPU that the daemon has lost has no number. */
+	if (tcopy_device_name(client, info->device, device) != TCOPY_OK)
+		memcpy(device, info->device, sizeof(device));
 
 	n_bytes = (json_int_t)tcopy_dtype_size(info->dtype);
 	for (int i = 0; i < info->rank; i++)

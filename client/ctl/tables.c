@@ -57,8 +57,8 @@ static void add_holds(struct columns *columns, const json_t *client)
 void print_clients(const json_t *clients)
 {
 	struct columns columns = columns_start(
-		"rrlrrrrl", (const char *[]){ "PID", "UID", "COMMAND", "HANDLES", "TOKENS", "SIZE",
-	                                      "EXCLUSIVE", "HOLDS" });
+		"rrlrrrrrl", (const char *[]){ "PID", "UID", "COMMAND", "HANDLES", "TOKENS", "SIZE",
+	                                       "EXCLUSIVE", "PARKED", "HOLDS" });
 	const json_t *client;
 	size_t i;
 
@@ -71,6 +71,7 @@ void print_clients(const json_t *clients)
 		columns_add(&columns, "%lld", integer_at(client, "tokens"));
 		add_size(&columns, client, "bytes");
 		add_size(&columns, client, "bytes_exclusive");
+		add_size(&columns, client, "bytes_parked");
 		add_holds(&columns, client);
 	}
 	columns_finish(&columns);

@@ -62,7 +62,7 @@ typedef enum tcopy_status {
 /* This thread's last failure: one line of UTF-8, safe to print. Valid until its next failure. */
 const char *tcopy_last_error(void);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *tcopy_version(void);
 
 /*
@@ -275,8 +275,24 @@ tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping 
 /* The first element: a host or a device pointer. NULL if the tensor has no elements. */
 void *tcopy_mapping_data(const tcopy_mapping *mapping);
 
-/* On a GPU, first waits for the work that this process has queued there. Accepts NULL. */
+/*
+ * Never waits, and makes no CUDA call, so it is safe while a graph is captured. Accepts NULL.
+ *
+ * Kernels may still be using a GPU mapping, so that is parked, and keeps its memory. This process's
+ * next call that copies, disconnects or asks a daemon anything first waits for the work queued on
+ * that GPU, and then releases what is parked. tcopy_map() does not.
+ */
 void tcopy_unmap(tcopy_mapping *mapping);
+
+/* Does that now. What cannot be waited for stays parked, and the error says why. */
+tcopy_status tcopy_unpark(void);
+
+/*
+ * Whether this thread's other calls leave mappings parked. CUDA lets nobody wait for a GPU while a
+ * graph is captured on it, so set this for calls that may come then: those of a finaliser or of a
+ * background thread. Returns the setting before.
+ */
+bool tcopy_keep_parked(bool keep);
 
 /*
  * For a program without libtcopy: the first element is @byte_offset past the address that
@@ -344,8 +360,8 @@ typedef struct tcopy_pair {
 
 /*
  * Checks every pair, and then copies them, in order. An error says which of several pairs, counting
- * from 0. A batch with arrays, or of over 1,024 pairs, can stop part way if memory for a mapping or
- * for an overlap's buffer runs out.
+ * from 0. A batch with arrays, or of over 1,024 pairs, can stop part way if the daemon lacks
+ * memory for a copy between two of its tensors.
  */
 tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options);

@@ -4,6 +4,7 @@
 
 #include "client/lib/devices.h"
 #include "client/lib/mapping.h"
+#include "client/lib/parking.h"
 
 struct device remote_gpu;
 
@@ -180,13 +181,21 @@ static int mark_default_streams(struct batch *batch, void *stream, struct error 
 	return 0;
 }
 
-int batch_close(struct batch *batch, void *stream, struct error *error)
+static int mark_streams(struct batch *batch, void *stream, struct error *error)
 {
-	if (list_storages(batch, error) < 0)
-		return -1;
 	if (stream && stream != CUDA_STREAM_LEGACY && stream != CUDA_STREAM_PER_THREAD)
 		return add_marker(batch, NULL, stream, error);
 	return mark_default_streams(batch, stream, error);
+}
+
+int batch_close(struct batch *batch, void *stream, struct error *error)
+{
+	if (list_storages(batch, error) < 0 || mark_streams(batch, stream, error) < 0)
+		return -1;
+
+	/* The batch may need no request, or make its requests on a runner. */
+	parking_release();
+	return 0;
 }
 
 void batch_release(struct batch *batch)

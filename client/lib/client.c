@@ -5,6 +5,7 @@
 #include "client/lib/fence.h"
 #include "client/lib/fork.h"
 #include "client/lib/import.h"
+#include "client/lib/parking.h"
 #include "src/device/host/host.h"
 
 #define LEAVE_TIMEOUT_MS 1000
@@ -14,7 +15,6 @@
 static void client_free(tcopy_client *client)
 {
 	fork_remove_client(client);
-	imports_drop_idle(client);
 	link_deinit(&client->link);
 	client->host->ops->free(client->host);
 	pthread_cond_destroy(&client->fences_changed);
@@ -35,6 +35,7 @@ static int client_init(tcopy_client *client, const tcopy_connect_options *option
 	}
 
 	client->n_refs = 1;
+	client->link.before_request = parking_release;
 	client->daemon_ordinals = options->daemon_ordinals;
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_cond_init(&client->janitor_wanted, NULL);
@@ -118,6 +119,8 @@ void tcopy_disconnect(tcopy_client *client)
 		return;
 
 	fences_drain(client);
+	parking_release();
+	imports_stop_caching(client);
 	handles_delete_all(client);
 	if (client->has_presence)
 		leave(client);

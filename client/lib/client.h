@@ -25,6 +25,7 @@ struct tcopy_client {
 	struct table imports;
 	struct import *idle_imports; /* the oldest first */
 	size_t n_idle_imports;
+	bool is_disconnected; /* then no import stays idle */
 
 	/* Asynchronous copies, each list in the order of their calls. */
 	tcopy_fence *sent_fences, *deferred_fences;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "client/lib/parking.h"
 #include "client/lib/run.h"
 #include "client/lib/wait.h"
 #include "src/base/thread.h"
@@ -15,6 +16,7 @@ struct tcopy_fence {
 	uint64_t serial;
 	struct batch batch;
 	struct exchange exchange; /* if it is not deferred */
+	bool is_loan;             /* it ends when lent memory is returned */
 	bool is_deferred;
 	bool is_running;
 	bool is_done;
@@ -142,6 +144,7 @@ static void *runner_main(void *argument)
 	tcopy_client *client = argument;
 	struct error ignored;
 
+	tcopy_keep_parked(true);
 	pthread_mutex_lock(&client->lock);
 	while (!client->runners_are_stopping) {
 		tcopy_fence *fence = first_ready(client);
@@ -270,6 +273,7 @@ int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struc
 		return -1;
 	}
 
+	fence->is_loan = true;
 	*id = fence->exchange.id;
 	*fencep = fence;
 	return 0;
@@ -319,6 +323,9 @@ tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 	if (api_require(fence, &error) < 0 || timeout_check(timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 
+	/* This process's own parked mapping may be all that holds the loan. */
+	if (fence->is_loan)
+		parking_release();
 	r = fence->is_deferred ? wait_for_deferred(fence, deadline_ms, &error)
 	                       : link_wait(&fence->client->link, &fence->exchange,
 	                                   TCOPY__REPLY__KIND__NOT_SET, deadline_ms, &error);

@@ -11,6 +11,7 @@
 #include "client/lib/devices.h"
 #include "client/lib/import.h"
 #include "client/lib/mapping.h"
+#include "client/lib/parking.h"
 #include "src/device/host/host.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,7 +46,7 @@ static void after_fork_in_parent(void)
 	errno = fork_errno;
 }
 
-/* It starts no thread: the child may be about to exec, or to enter a namespace. */
+/* With chores pending, no janitor starts: the child may exec next, or enter a namespace. */
 static void inherit(tcopy_client *client)
 {
 	link_after_fork_in_child(&client->link);
@@ -57,12 +58,8 @@ static void inherit(tcopy_client *client)
 	client->n_runners = client->n_idle_runners = 0;
 	client->has_presence = false;
 	client->has_janitor = false;
-
 	client->has_chores = true;
 	pthread_mutex_unlock(&client->lock);
-	imports_drop_idle(client);
-	link_poll(&client->link);
-	client->has_chores = false;
 }
 
 static void after_fork_in_child(void)
@@ -74,6 +71,13 @@ static void after_fork_in_child(void)
 		inherit(client);
 	mappings_unlock();
 	pthread_mutex_unlock(&lock);
+
+	parking_after_fork();
+	DL_FOREACH(clients, client) {
+		imports_drop_idle(client);
+		link_poll(&client->link);
+		client->has_chores = false;
+	}
 }
 
 static void install(void)

@@ -3,10 +3,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static void report_if_only_parked(tcopy_client *client, const struct handle *handle)
+{
+	if (handle->parked && handle->n_refs == 1) {
+		link_queue_park(&client->link, handle->id);
+		client_wake_janitor(client);
+	}
+}
+
 static void unref_locked(tcopy_client *client, struct handle *handle)
 {
-	if (--handle->n_refs > 0)
+	if (--handle->n_refs > 0) {
+		report_if_only_parked(client, handle);
 		return;
+	}
 
 	link_queue_delete(&client->link, handle->id);
 	client_wake_janitor(client);
@@ -167,6 +177,14 @@ void handle_put(tcopy_client *client, struct handle *handle)
 
 	pthread_mutex_lock(&client->lock);
 	unref_locked(client, handle);
+	pthread_mutex_unlock(&client->lock);
+}
+
+void handle_set_parked(tcopy_client *client, struct handle *handle, tcopy_mapping *parked)
+{
+	pthread_mutex_lock(&client->lock);
+	handle->parked = parked;
+	report_if_only_parked(client, handle);
 	pthread_mutex_unlock(&client->lock);
 }
 

@@ -1,6 +1,6 @@
 /*
  * The client's record of each handle that it holds at the daemon. The table has one reference and
- * each user another; the daemon is told when the last goes. Nothing but the counts ever change.
+ * each user another; the daemon is told when the last goes. What it describes never changes.
  */
 #pragma once
 
@@ -10,8 +10,9 @@ struct handle {
 	struct table_link link;
 	uint64_t id;
 	unsigned n_refs;
-	uint64_t n_retains; /* the deletes that it outlasts */
-	bool is_bundle;     /* then nothing below is set */
+	uint64_t n_retains;    /* the deletes that it outlasts */
+	tcopy_mapping *parked; /* changed under both the mappings' lock and the client's */
+	bool is_bundle;        /* then nothing below is set */
 
 	bool writable, pinned, borrowed;
 	struct device_id device;
@@ -44,6 +45,9 @@ struct handle *handle_find_locked(tcopy_client *client, tcopy_tensor tensor);
 int handle_get(tcopy_client *client, tcopy_tensor tensor, struct handle **handlep,
                struct error *error);
 void handle_put(tcopy_client *client, struct handle *handle);
+
+/* The daemon is told when the reference of the @parked mapping is the last. NULL is none. */
+void handle_set_parked(tcopy_client *client, struct handle *handle, tcopy_mapping *parked);
 
 /* Drops the table's reference, or a retain. */
 int handle_delete(tcopy_client *client, uint64_t id, struct error *error);

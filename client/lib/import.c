@@ -173,7 +173,13 @@ void import_put(tcopy_client *client, struct import *import)
 	if (--import->n_users == 0) {
 		import->idle_since_ms = now_ms();
 		DL_APPEND(client->idle_imports, import);
-		if (++client->n_idle_imports > MAX_IDLE)
+		client->n_idle_imports++;
+		/* Dropping an array makes no CUDA call, so a GPU's import is left to the janitor.
+		 */
+		if (client->is_disconnected)
+			evicted = evict_locked(client, import);
+		else if (client->n_idle_imports > MAX_IDLE &&
+		         device_is_host(client->idle_imports->memory.device))
 			evicted = evict_locked(client, client->idle_imports);
 		client_wake_janitor(client);
 	}
@@ -204,7 +210,8 @@ void import_unify(tcopy_client *client, const struct import *import, const uintp
 static void drop_idle_since(tcopy_client *client, int64_t latest_ms)
 {
 	pthread_mutex_lock(&client->lock);
-	while (client->idle_imports && client->idle_imports->idle_since_ms <= latest_ms) {
+	while (client->idle_imports && (client->idle_imports->idle_since_ms <= latest_ms ||
+	                                client->n_idle_imports > MAX_IDLE)) {
 		struct import *import = evict_locked(client, client->idle_imports);
 
 		pthread_mutex_unlock(&client->lock);
@@ -235,4 +242,12 @@ void imports_tidy(tcopy_client *client)
 void imports_drop_idle(tcopy_client *client)
 {
 	drop_idle_since(client, INT64_MAX);
+}
+
+void imports_stop_caching(tcopy_client *client)
+{
+	pthread_mutex_lock(&client->lock);
+	client->is_disconnected = true;
+	pthread_mutex_unlock(&client->lock);
+	imports_drop_idle(client);
 }

@@ -36,6 +36,8 @@ void import_unify(tcopy_client *client, const struct import *import, const uintp
 /* Tells this process from all others, whatever their namespaces. */
 uint64_t import_process_mark(void);
 
-/* Drops the idle imports that are recalled or old. */
+/* Drops the idle imports that are recalled, old or too many. */
 void imports_tidy(tcopy_client *client);
 void imports_drop_idle(tcopy_client *client);
+/* Drops them too, and from now on each import goes with its last user. */
+void imports_stop_caching(tcopy_client *client);

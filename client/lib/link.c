@@ -215,7 +215,8 @@ void link_send_all(struct link *link, int64_t deadline_ms)
 		;
 }
 
-/* Turns a list into one-way requests. @count and @ids are the fields of @request that take it. */
+/* Turns a list into requests that nobody waits for. @count and @ids are the fields of @request that
+ * take it. */
 static void frame_ids(struct link *link, struct id_list *list, const Tcopy__Request *request,
                       size_t *count, uint64_t **ids)
 {
@@ -235,11 +236,17 @@ void link_frame_releases(struct link *link)
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Delete delete = TCOPY__DELETE__INIT;
 	Tcopy__Unmap unmap = TCOPY__UNMAP__INIT;
+	Tcopy__Park park = TCOPY__PARK__INIT;
 
 	WIRE_SET_REQUEST(&request, UNMAP, unmap, &unmap);
 	frame_ids(link, &link->unmaps, &request, &unmap.n_segments, &unmap.segments);
 	WIRE_SET_REQUEST(&request, DELETE, delete_, &delete);
 	frame_ids(link, &link->deletes, &request, &delete.n_handles, &delete.handles);
+
+	/* With an id, a daemon that does not know the request only refuses it. */
+	request.id = link->parks.count > 0 ? ++link->last_id : 0;
+	WIRE_SET_REQUEST(&request, PARK, park, &park);
+	frame_ids(link, &link->parks, &request, &park.n_handles, &park.handles);
 }
 
 void link_reset_streams(struct link *link)
@@ -258,7 +265,7 @@ static int connect_locked(struct link *link, struct error *error)
 	if (link->fd >= 0)
 		close(link->fd);
 	link_reset_streams(link);
-	link->deletes.count = link->unmaps.count = 0;
+	link->parks.count = link->deletes.count = link->unmaps.count = 0;
 	link->fd = dial(&link->address, error);
 	if (link->fd < 0)
 		return -1;
@@ -343,6 +350,8 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 {
 	int r;
 
+	if (link->before_request)
+		link->before_request();
 	pthread_mutex_lock(&link->lock);
 	r = start_locked(link, request, exchange, error);
 	/* This is how an idle client learns of a restart. No daemon has seen the request. */
@@ -426,6 +435,11 @@ static void queue_id(struct link *link, struct id_list *list, uint64_t id)
 	if (!link->is_broken)
 		id_list_add(list, id);
 	pthread_mutex_unlock(&link->lock);
+}
+
+void link_queue_park(struct link *link, uint64_t handle)
+{
+	queue_id(link, &link->parks, handle);
 }
 
 void link_queue_delete(struct link *link, uint64_t handle)
@@ -544,6 +558,7 @@ void link_deinit(struct link *link)
 	close(link->fd);
 	frame_reader_deinit(&link->reader);
 	frame_writer_deinit(&link->writer);
+	free(link->parks.ids);
 	free(link->deletes.ids);
 	free(link->unmaps.ids);
 	free(link->recalls.ids);

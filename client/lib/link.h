@@ -34,7 +34,8 @@ struct welcome {
 struct link {
 	struct address address;
 	int fd;
-	int child_fd; /* during a fork, the child's connection */
+	int child_fd;                 /* during a fork, the child's connection */
+	void (*before_request)(void); /* if set, called with no lock held */
 
 	pthread_mutex_t lock; /* for the rest */
 	pthread_cond_t progress;
@@ -50,8 +51,8 @@ struct link {
 	uint64_t first_handle; /* of the daemon's */
 	uint64_t last_id;
 	struct table exchanges;
-	struct id_list deletes, unmaps; /* to be sent */
-	struct id_list recalls;         /* received */
+	struct id_list parks, deletes, unmaps; /* to be sent */
+	struct id_list recalls;                /* received */
 };
 
 /* A request and its reply. Zero it first, and pass it to exchange_deinit() whatever happens. */
@@ -114,6 +115,7 @@ int link_finish(struct link *link, struct exchange *exchange, int started, struc
 void exchange_deinit(struct link *link, struct exchange *exchange);
 
 /* These never block, and send nothing yet. */
+void link_queue_park(struct link *link, uint64_t handle);
 void link_queue_delete(struct link *link, uint64_t handle);
 void link_queue_unmap(struct link *link, uint64_t segment);
 

@@ -9,16 +9,6 @@
 #include "client/lib/tensor.h"
 #include "client/lib/token.h"
 
-struct tcopy_mapping {
-	tcopy_client *client;
-	struct handle *handle;
-	struct import *import; /* NULL if the tensor has no elements */
-	atomic_uint n_refs;
-
-	uintptr_t begin, end;       /* of the storage */
-	tcopy_mapping *prev, *next; /* with the same bounds; unset if it is not in the tree */
-};
-
 /* Each node is the first of a list. */
 static void *tree;
 static pthread_mutex_t tree_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,7 +51,7 @@ static void enter_tree(tcopy_mapping *mapping)
 	mappings_unlock();
 }
 
-static void leave_tree(tcopy_mapping *mapping)
+void mapping_hide(tcopy_mapping *mapping)
 {
 	mappings_lock();
 	if (mapping->prev == mapping) {
@@ -94,7 +84,7 @@ static int mapping_init(tcopy_mapping *mapping, tcopy_client *client, tcopy_tens
 	return 0;
 }
 
-static void mapping_unref(tcopy_mapping *mapping)
+void mapping_unref(tcopy_mapping *mapping)
 {
 	if (atomic_fetch_sub(&mapping->n_refs, 1) > 1)
 		return;
@@ -105,23 +95,20 @@ static void mapping_unref(tcopy_mapping *mapping)
 	free(mapping);
 }
 
-tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mapping)
+int mapping_new(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mappingp,
+                struct error *error)
 {
-	tcopy_mapping *made;
-	struct error error;
+	tcopy_mapping *mapping = calloc(1, sizeof(*mapping));
 
-	if (api_require(mapping, &error) < 0)
-		return api_return(-1, &error);
-	made = calloc(1, sizeof(*made));
-	if (!made)
-		return api_return(error_no_memory(&error), &error);
-	if (mapping_init(made, client, tensor, &error) < 0) {
-		free(made);
-		return api_return(-1, &error);
+	if (!mapping)
+		return error_no_memory(error);
+	if (mapping_init(mapping, client, tensor, error) < 0) {
+		free(mapping);
+		return -1;
 	}
 
-	*mapping = made;
-	return TCOPY_OK;
+	*mappingp = mapping;
+	return 0;
 }
 
 void *tcopy_mapping_data(const tcopy_mapping *mapping)
@@ -129,23 +116,6 @@ void *tcopy_mapping_data(const tcopy_mapping *mapping)
 	if (!mapping || !mapping->import)
 		return NULL;
 	return (void *)(mapping->import->memory.address + handle_byte_offset(mapping->handle));
-}
-
-void tcopy_unmap(tcopy_mapping *mapping)
-{
-	struct error ignored;
-
-	if (!mapping)
-		return;
-
-	/* If waiting fails, the context is dead, and so is its work. */
-	if (mapping->import) {
-		struct device *device = mapping->import->memory.device;
-
-		device->ops->quiesce(device, &ignored);
-	}
-	leave_tree(mapping);
-	mapping_unref(mapping);
 }
 
 static tcopy_mapping *ref_mapping_at(uintptr_t address)

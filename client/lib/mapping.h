@@ -6,6 +6,26 @@
 
 #include "client/lib/batch.h"
 
+struct tcopy_mapping {
+	tcopy_client *client;
+	struct handle *handle;
+	struct import *import; /* NULL if the tensor has no elements */
+	atomic_uint n_refs;
+
+	uintptr_t begin, end;       /* of the storage */
+	tcopy_mapping *prev, *next; /* with the same bounds; unset if it is not in the tree */
+
+	uint64_t parked_at; /* by the count of all parkings */
+	tcopy_mapping *next_parked;
+};
+
+int mapping_new(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mappingp,
+                struct error *error);
+/* Its user has let go: from now on no array is recognised by it. */
+void mapping_hide(tcopy_mapping *mapping);
+/* It must be hidden before the last reference goes. */
+void mapping_unref(tcopy_mapping *mapping);
+
 /*
  * If the @array lies in a mapping of a tensor of @client's daemon, and a tensor can have its
  * layout, gives @client a handle on those elements.
@@ -15,6 +35,6 @@ bool mappings_recognise(tcopy_client *client, const struct end *array, tcopy_ten
 /* PyTorch forgets that a tensor is read-only, and a write to its mapping would fault. */
 bool mappings_forbid_writing(uintptr_t address);
 
-/* For fork. */
+/* The lock of all mappings, parked ones too. It comes before any client's. */
 void mappings_lock(void);
 void mappings_unlock(void);

@@ -149,13 +149,14 @@ static json_t *client_row(const Tcopy__Clients__Client *client)
 			return NULL;
 		}
 	}
-	return json_pack("{sI sI ss% sb sI sI sI sI so sI}", "pid", (json_int_t)client->pid, "uid",
-	                 (json_int_t)client->uid, "command", wire_chars(client->command),
+	return json_pack("{sI sI ss% sb sI sI sI sI sI so sI}", "pid", (json_int_t)client->pid,
+	                 "uid", (json_int_t)client->uid, "command", wire_chars(client->command),
 	                 client->command.len, "connected", client->connected, "bytes",
 	                 (json_int_t)client->bytes, "bytes_exclusive",
-	                 (json_int_t)client->bytes_exclusive, "handles",
-	                 (json_int_t)client->handles, "tokens", (json_int_t)client->tokens, "holds",
-	                 holds, "holds_omitted", (json_int_t)client->holds_omitted);
+	                 (json_int_t)client->bytes_exclusive, "bytes_parked",
+	                 (json_int_t)client->bytes_parked, "handles", (json_int_t)client->handles,
+	                 "tokens", (json_int_t)client->tokens, "holds", holds, "holds_omitted",
+	                 (json_int_t)client->holds_omitted);
 }
 
 static json_t *fetch_clients(tcopy_client *client, struct error *error)

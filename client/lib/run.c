@@ -1,11 +1,28 @@
 #include "client/lib/run.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "client/lib/import.h"
 #include "client/lib/relay.h"
 #include "src/copy/execute.h"
 #include "src/device/host/host.h"
+
+/* For the overlaps and reshapes on one device. */
+struct buffer {
+	struct device *device;
+	uint64_t n_bytes;
+	struct memory memory; /* of the host, only the address is set */
+	struct buffer *next;
+};
+
+/* All that a batch needs here is got before its first write, so no shortage stops it half way. */
+struct run {
+	const struct batch *batch;
+	struct relay relay;
+	struct import **imports; /* for each pair that runs on a mapping */
+	struct buffer *buffers;
+};
 
 static bool is_between_tensors(const struct pair *pair)
 {
@@ -80,86 +97,144 @@ static int run_step(const struct plan *step, struct relay *relay, uint64_t tenso
 	return 0;
 }
 
-static int run_steps(struct schedule *schedule, struct relay *relay, uint64_t tensor,
-                     struct error *error)
+/* The planner sees an overlap only within one mapping, which must be the destination's. */
+static int schedule_here(const struct run *run, size_t i, struct schedule *schedule,
+                         struct error *error)
 {
-	struct plan step;
-
-	while (schedule_next(schedule, &step))
-		if (run_step(&step, relay, tensor, error) < 0)
-			return -1;
-	return 0;
-}
-
-static int run_schedule(struct schedule *schedule, struct relay *relay, uint64_t tensor,
-                        struct error *error)
-{
-	struct device *device = schedule->buffer.device;
-	struct memory memory;
-	void *bytes;
-	int r;
-
-	if (schedule->buffer_bytes == 0)
-		return run_steps(schedule, relay, tensor, error);
-
-	if (device_is_host(device)) {
-		bytes = malloc(schedule->buffer_bytes);
-		schedule->buffer.address = (uintptr_t)bytes;
-		r = bytes ? run_steps(schedule, relay, tensor, error) : error_no_memory(error);
-		free(bytes);
-		return r;
-	}
-
-	if (device->ops->allocate(device, align_up(schedule->buffer_bytes, device->granularity),
-	                          SHARING_AUTO, &memory, error) < 0)
-		return error_prefix(error, "no buffer for an overlap or a reshape");
-	schedule->buffer.address = memory.address;
-	r = run_steps(schedule, relay, tensor, error);
-	device->ops->release(&memory);
-	return r;
-}
-
-static int run_mapped(const struct batch *batch, struct pair pair, struct relay *relay,
-                      struct error *error)
-{
-	const struct handle *tensor = tensor_of(&pair);
-	struct schedule schedule;
-	struct import *import;
+	const struct batch *batch = run->batch;
+	const struct import *import = run->imports[i];
+	struct pair pair = batch->pairs[i];
 	uintptr_t base;
-	int r;
 
-	if ((pair.dst.handle && link_check_handle(&batch->client->link, tensor->id, error) < 0) ||
-	    import_get(batch->client, tensor, &import, error) < 0)
-		return -1;
+	if (!import)
+		return pair_schedule(&pair, batch->reshape, &remote_gpu, 0, schedule, error);
 
-	/* The planner sees an overlap only within one mapping, which must be the destination's. */
-	base = import->memory.address + tensor->segment_offset;
+	base = import->memory.address + tensor_of(&pair)->segment_offset;
 	if (pair.dst.handle)
 		import_unify(batch->client, import, &base, &pair.src.address);
 	else
 		import_unify(batch->client, import, &pair.dst.address, &base);
-
-	r = pair_schedule(&pair, batch->reshape, import->memory.device, base, &schedule, error);
-	if (r == 0)
-		r = run_schedule(&schedule, relay, tensor->id, error);
-	if (r == 0)
-		r = handle_check_lender(batch->client, tensor, error);
-	import_put(batch->client, import);
-	return r;
+	return pair_schedule(&pair, batch->reshape, import->memory.device, base, schedule, error);
 }
 
-static int run_here(const struct batch *batch, const struct pair *pair, struct relay *relay,
-                    struct error *error)
+static struct buffer *find_buffer(const struct run *run, const struct device *device)
 {
-	struct schedule schedule;
+	struct buffer *buffer;
 
-	if (pair_schedule(pair, batch->reshape, &remote_gpu, 0, &schedule, error) < 0)
+	LL_SEARCH_SCALAR(run->buffers, buffer, device, device);
+	return buffer;
+}
+
+static int want_buffer(struct run *run, const struct schedule *schedule, struct error *error)
+{
+	struct buffer *buffer = find_buffer(run, schedule->buffer.device);
+
+	if (!buffer) {
+		buffer = calloc(1, sizeof(*buffer));
+		if (!buffer)
+			return error_no_memory(error);
+		buffer->device = schedule->buffer.device;
+		LL_PREPEND(run->buffers, buffer);
+	}
+	buffer->n_bytes = MAX(buffer->n_bytes, schedule->buffer_bytes);
+	return 0;
+}
+
+static int buffer_allocate(struct buffer *buffer, struct error *error)
+{
+	struct device *device = buffer->device;
+
+	if (!device_is_host(device))
+		return device->ops->allocate(device, align_up(buffer->n_bytes, device->granularity),
+		                             SHARING_AUTO, &buffer->memory, error);
+
+	buffer->memory.address = (uintptr_t)malloc(buffer->n_bytes);
+	return buffer->memory.address ? 0 : error_no_memory(error);
+}
+
+static void buffer_free(struct buffer *buffer)
+{
+	if (device_is_host(buffer->device))
+		free((void *)buffer->memory.address);
+	else if (buffer->memory.device)
+		buffer->device->ops->release(&buffer->memory);
+	free(buffer);
+}
+
+static int map_tensor(struct run *run, size_t i, struct error *error)
+{
+	const struct pair *pair = &run->batch->pairs[i];
+	const struct end *array = pair->dst.handle ? &pair->src : &pair->dst;
+	tcopy_client *client = run->batch->client;
+	const struct handle *tensor = tensor_of(pair);
+
+	if ((pair->dst.handle && link_check_handle(&client->link, tensor->id, error) < 0) ||
+	    import_get(client, tensor, &run->imports[i], error) < 0 ||
+	    execute_reserve_shared_stream(run->imports[i]->memory.device, error) < 0)
 		return -1;
-	if (schedule.n_elements == 0)
+	return execute_reserve_shared_stream(array->device, error);
+}
+
+static int prepare_pair(struct run *run, size_t i, struct error *error)
+{
+	const struct pair *pair = &run->batch->pairs[i];
+	struct schedule schedule;
+	struct layout dst;
+
+	end_get_layout(&pair->dst, &dst);
+	if (is_between_tensors(pair) || layout_count(&dst) == 0)
 		return 0;
-	if (is_relayed(pair))
-		return run_schedule(&schedule, relay, tensor_of(pair)->id, error);
-	return run_mapped(batch, *pair, relay, error);
+	if ((!is_relayed(pair) && map_tensor(run, i, error) < 0) ||
+	    schedule_here(run, i, &schedule, error) < 0)
+		return -1;
+	return schedule.buffer_bytes > 0 ? want_buffer(run, &schedule, error) : 0;
+}
+
+static int prepare(struct run *run, struct error *error)
+{
+	size_t n_pairs = run->batch->n_pairs;
+	struct buffer *buffer;
+
+	run->imports = calloc(n_pairs + 1, sizeof(struct import *));
+	if (!run->imports)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < n_pairs; i++)
+		if (prepare_pair(run, i, error) < 0)
+			return n_pairs > 1 ? error_prefix(error, "pair %zu", i) : -1;
+	LL_FOREACH(run->buffers, buffer)
+	if (buffer_allocate(buffer, error) < 0)
+		return error_prefix(error, "no buffer for an overlap or a reshape");
+	return relay_start(&run->relay, error);
+}
+
+static void run_deinit(struct run *run)
+{
+	struct buffer *buffer, *next;
+
+	relay_deinit(&run->relay);
+	LL_FOREACH_SAFE(run->buffers, buffer, next)
+	buffer_free(buffer);
+	for (size_t i = 0; run->imports && i < run->batch->n_pairs; i++)
+		import_put(run->batch->client, run->imports[i]);
+	free(run->imports);
+}
+
+static int run_here(struct run *run, size_t i, struct error *error)
+{
+	const struct handle *tensor = tensor_of(&run->batch->pairs[i]);
+	struct schedule schedule;
+	struct plan step;
+
+	if (schedule_here(run, i, &schedule, error) < 0)
+		return -1;
+	if (schedule.buffer_bytes > 0)
+		schedule.buffer.address = find_buffer(run, schedule.buffer.device)->memory.address;
+
+	while (schedule_next(&schedule, &step))
+		if (run_step(&step, &run->relay, tensor->id, error) < 0)
+			return -1;
+	return run->imports[i] ? handle_check_lender(run->batch->client, tensor, error) : 0;
 }
 
 static int64_t count_relay_bytes(const struct batch *batch)
@@ -179,14 +254,17 @@ static int64_t count_relay_bytes(const struct batch *batch)
 	return n_bytes;
 }
 
-static int run_pairs(const struct batch *batch, struct relay *relay, struct error *error)
+static int run_pairs(struct run *run, struct error *error)
 {
+	const struct batch *batch = run->batch;
+	struct relay *relay = &run->relay;
+
 	for (size_t next = 0; next < batch->n_pairs;) {
 		if (is_between_tensors(&batch->pairs[next])) {
 			if (relay_finish(relay, error) < 0 ||
 			    run_in_daemon(batch, &next, error) < 0)
 				return -1;
-		} else if (run_here(batch, &batch->pairs[next++], relay, error) < 0) {
+		} else if (run_here(run, next++, error) < 0) {
 			return -1;
 		}
 	}
@@ -208,8 +286,9 @@ static int check_lenders(const struct batch *batch, struct error *error)
 
 int batch_run(const struct batch *batch, struct error *error)
 {
-	struct relay relay = { .client = batch->client,
-		               .n_bytes_expected = count_relay_bytes(batch) };
+	struct run run = { .batch = batch,
+		           .relay = { .client = batch->client,
+		                      .n_bytes_expected = count_relay_bytes(batch) } };
 	int r;
 
 	/* The daemon is never made to wait for what only a client can bring about. */
@@ -222,9 +301,9 @@ int batch_run(const struct batch *batch, struct error *error)
 		link_poll(&batch->client->link);
 	r = check_lenders(batch, error);
 	if (r == 0)
-		r = relay_start(&relay, error);
+		r = prepare(&run, error);
 	if (r == 0)
-		r = run_pairs(batch, &relay, error);
-	relay_deinit(&relay);
+		r = run_pairs(&run, error);
+	run_deinit(&run);
 	return r;
 }

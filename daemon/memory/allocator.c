@@ -159,13 +159,7 @@ static int grow_step(struct job *job, struct stream *stream, struct error *error
 	                                  &segment->memory, error) < 0)
 		return -1;
 	r = prepare_step(allocation, stream, true, segment->memory.address, n_bytes, error);
-	if (r != 0 || !segment->heap->key.pinned || !pinner)
-		return r;
-
-	if (pinner->ops->pin(pinner, segment->memory.address, n_bytes, error) < 0)
-		return -1;
-	segment->pinned_by = pinner;
-	return 0;
+	return r != 0 || !pinner ? r : segment_pin(segment, pinner, error);
 }
 
 static void grow_finish(struct job *job, struct error *failure)
@@ -282,19 +276,19 @@ int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
 	struct memory_export export = { .sharing = heap->key.sharing,
 		                        .n_bytes = n_bytes,
 		                        .fd = fd };
-	struct device *pinner = heap->key.pinned ? allocator_of(heap)->pinner : NULL;
 	struct segment *segment;
 
 	if (segment_new_restored(heap, n_bytes, &segment, error) < 0)
 		return -1;
-	if (heap->device->ops->import(heap->device, &export, true, &segment->memory, error) < 0) {
+
+	/* An import takes a context, for which a GPU that is full of models may have no room. */
+	if (!device_is_host(heap->device)) {
+		segment_make_dormant(segment, &export);
+	} else if (heap->device->ops->import(heap->device, &export, true, &segment->memory, error) <
+	           0) {
 		segment_free(segment);
 		return -1;
 	}
-
-	/* Without the pin, copies are only slower. */
-	if (pinner && pinner->ops->pin(pinner, segment->memory.address, n_bytes, error) == 0)
-		segment->pinned_by = pinner;
 	segment->memory.shared.fd = fd;
 	*segmentp = segment;
 	return 0;

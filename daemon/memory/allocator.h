@@ -5,8 +5,8 @@
 
 struct allocator {
 	struct device *device;
-	enum sharing sharing;  /* the default */
-	struct device *pinner; /* the GPU that pins host memory for all, if there is one */
+	enum sharing sharing;          /* the default */
+	struct device *_Atomic pinner; /* a GPU that has started, which pins host memory for all */
 	struct segments segments;
 	struct table heaps;
 	uint64_t bytes_used;
@@ -50,7 +50,7 @@ static inline struct allocator *allocator_of(const struct heap *heap)
 	return CONTAINER_OF(heap->segments, struct allocator, segments);
 }
 
-/* Imports the memory that an earlier daemon left in @fd, which it takes if it succeeds. */
+/* Takes over the memory that an earlier daemon left in @fd, and @fd too if it succeeds. */
 int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
                               struct segment **segmentp, struct error *error);
 int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,

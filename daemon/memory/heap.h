@@ -60,13 +60,20 @@ struct segment {
 	struct range *ranges; /* in order of address */
 	bool offered;
 	struct device *pinned_by;
+	atomic_bool pin_was_tried;
+	/*
+	 * A restored GPU segment that the daemon has not imported. Clients can map it, by its
+	 * descriptor. Its address is made up, and serves only to check copies.
+	 */
+	bool is_dormant;
+	struct memory awakened; /* the worker's import of it, until the event thread takes that */
 	struct loan *loan;
 	struct slot *slot; /* at the keeper, while a name needs it */
 	uint64_t walk;     /* the last that met it */
 
 	struct lease *leases;
 	unsigned n_suspects; /* leases of clients that are gone, but may be alive */
-	bool retired;        /* one of them will never be known to be dead */
+	bool retired;        /* something may write to it for ever, so no range is reused */
 
 	int64_t cached_since_ms;
 	struct segment *prev, *next; /* in the cache */

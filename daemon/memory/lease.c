@@ -10,6 +10,7 @@ struct lease {
 	struct leaseholder *holder;
 	struct segment *segment;
 	uint64_t count;
+	bool writable;
 	bool recalled;
 	struct lease *prev, *next; /* of the segment */
 };
@@ -31,32 +32,34 @@ static void lease_end(struct lease *lease)
 	segment_review(segment);
 }
 
-static int take(struct leaseholder *holder, struct segment *segment, uint64_t count,
+static int take(struct leaseholder *holder, struct segment *segment, uint64_t count, bool writable,
                 struct error *error)
 {
 	struct lease *lease = table_find(&holder->leases, &segment->id, sizeof(segment->id));
 
-	if (lease) {
-		lease->count += count;
-		return 0;
+	if (!lease) {
+		lease = malloc(sizeof(*lease));
+		if (!lease)
+			return error_no_memory(error);
+		*lease = (struct lease){ .holder = holder, .segment = segment };
+		if (table_add(&holder->leases, &lease->link, &segment->id, sizeof(segment->id),
+		              error) < 0) {
+			free(lease);
+			return -1;
+		}
+		DL_APPEND(segment->leases, lease);
 	}
-
-	lease = malloc(sizeof(*lease));
-	if (!lease)
-		return error_no_memory(error);
-	*lease = (struct lease){ .holder = holder, .segment = segment, .count = count };
-	if (table_add(&holder->leases, &lease->link, &segment->id, sizeof(segment->id), error) <
-	    0) {
-		free(lease);
-		return -1;
-	}
-	DL_APPEND(segment->leases, lease);
+	lease->count += count;
+	lease->writable |= writable;
 	return 0;
 }
 
-int lease_take(struct leaseholder *holder, struct segment *segment, struct error *error)
+/* An IPC handle has no read-only mapping. */
+int lease_take(struct leaseholder *holder, struct segment *segment, bool writable,
+               struct error *error)
 {
-	return take(holder, segment, 1, error);
+	return take(holder, segment, 1, writable || segment->memory.shared.sharing == SHARING_IPC,
+	            error);
 }
 
 void lease_return(struct leaseholder *holder, uint64_t segment_id)
@@ -73,7 +76,7 @@ int leaseholder_clone(struct leaseholder *child, const struct leaseholder *paren
 	for (const struct lease *lease = table_first(&parent->leases); lease;
 	     lease = table_next(&lease->link))
 		if (device_is_host(lease->segment->heap->device) &&
-		    take(child, lease->segment, lease->count, error) < 0)
+		    take(child, lease->segment, lease->count, lease->writable, error) < 0)
 			return -1;
 	return 0;
 }
@@ -99,12 +102,21 @@ void leaseholder_suspect(struct leaseholder *holder)
 	}
 }
 
+/*
+ * The driver stops a process's kernels only at the last close of its descriptors, which forked
+ * children hold too, and under MPS later still. Nothing tells the daemon when that is.
+ */
+static bool may_write_after_death(const struct lease *lease)
+{
+	return lease->writable && !device_is_host(lease->segment->heap->device);
+}
+
 void leaseholder_clear(struct leaseholder *holder, bool dead)
 {
 	struct lease *lease;
 
 	while ((lease = table_first(&holder->leases))) {
-		lease->segment->retired |= !dead;
+		lease->segment->retired |= !dead || may_write_after_death(lease);
 		lease_end(lease);
 	}
 }

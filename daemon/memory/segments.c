@@ -1,6 +1,7 @@
 #include "daemon/memory/segments.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/id.h"
@@ -9,6 +10,8 @@
 /* Longer than a client keeps an idle mapping, so that few leases need recalling. */
 #define CACHE_MS 4000
 #define CACHE_MAX_SEGMENTS 256
+/* Past every real address, so that no dormant segment seems to overlap another segment. */
+#define FIRST_DORMANT_ADDRESS (UINT64_C(1) << 62)
 
 /* Freeing must not fail, so each segment is born with its job. */
 struct owned_segment {
@@ -22,14 +25,16 @@ static struct owned_segment *owned(struct segment *segment)
 	return CONTAINER_OF(segment, struct owned_segment, segment);
 }
 
-static int release_step(struct job *job, struct stream *stream, struct error *error UNUSED)
+static int release_step(struct job *job, struct stream *stream UNUSED, struct error *error UNUSED)
 {
 	struct segment *segment = &CONTAINER_OF(job, struct owned_segment, release)->segment;
 
 	if (segment->pinned_by)
 		segment->pinned_by->ops->unpin(segment->pinned_by, segment->memory.address);
-	if (segment->memory.device)
-		stream->device->ops->release(&segment->memory);
+	if (segment->is_dormant)
+		close(segment->memory.shared.fd);
+	else if (segment->memory.device)
+		segment->memory.device->ops->release(&segment->memory);
 	return 0;
 }
 
@@ -251,6 +256,44 @@ int segment_new_restored(struct heap *heap, uint64_t n_bytes, struct segment **s
 	heap_untile(*segmentp);
 	(*segmentp)->use = SEGMENT_RESTORED;
 	(*segmentp)->retired = true;
+	return 0;
+}
+
+void segment_make_dormant(struct segment *segment, const struct memory_export *export)
+{
+	struct segments *segments = segment->heap->segments;
+
+	segment->is_dormant = true;
+	segment->memory = (struct memory){ segment->heap->device,
+		                           FIRST_DORMANT_ADDRESS + segments->n_dormant_bytes, true,
+		                           *export };
+	segments->n_dormant_bytes += export->n_bytes;
+}
+
+int segment_import_dormant(struct segment *segment, struct error *error)
+{
+	struct device *gpu = segment->heap->device;
+
+	if (segment->awakened.device)
+		return 0;
+	return gpu->ops->import(gpu, &segment->memory.shared, true, &segment->awakened, error);
+}
+
+void segment_awaken(struct segment *segment)
+{
+	if (segment->is_dormant)
+		segment->memory.address = segment->awakened.address;
+	segment->is_dormant = false;
+}
+
+int segment_pin(struct segment *segment, struct device *gpu, struct error *error)
+{
+	if (!segment->heap->key.pinned || atomic_exchange(&segment->pin_was_tried, true))
+		return 0;
+	if (gpu->ops->pin(gpu, segment->memory.address, segment->memory.shared.n_bytes, error) < 0)
+		return -1;
+
+	segment->pinned_by = gpu;
 	return 0;
 }
 

@@ -21,6 +21,7 @@ struct segments {
 	size_t count;
 	uint64_t user_bytes_limit;
 	struct table quotas;
+	uint64_t n_dormant_bytes; /* of all that ever were */
 
 	struct segment *cache; /* the oldest first */
 	size_t n_cached;
@@ -54,6 +55,13 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
 /* The same whatever the limits, for memory that is there already. It has no ranges. */
 int segment_new_restored(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
                          struct error *error);
+/* Gives such a segment a GPU's memory, and takes the descriptor, with no call to the driver. */
+void segment_make_dormant(struct segment *segment, const struct memory_export *export);
+/* The two steps that end that: the first on the device's worker, the second on the event thread. */
+int segment_import_dormant(struct segment *segment, struct error *error);
+void segment_awaken(struct segment *segment);
+/* On a worker: pins a segment of a pinned heap for all GPUs, unless that has been tried. */
+int segment_pin(struct segment *segment, struct device *gpu, struct error *error);
 /* Puts a new or cached segment to use. */
 void segment_set_use(struct segment *segment, enum segment_use use);
 /* Puts a new segment, whose memory is imported, to its one use. Returns its range, taken. */

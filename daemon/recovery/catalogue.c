@@ -184,12 +184,6 @@ void catalogue_erase(struct catalogue *catalogue, struct extent *extent, uint64_
 	write_header(catalogue);
 }
 
-void catalogue_set_failed_starts(struct catalogue *catalogue, uint64_t count)
-{
-	catalogue->header.n_failed_starts = count;
-	write_header(catalogue);
-}
-
 static bool move_to_end(struct catalogue *catalogue, struct extent *extent)
 {
 	struct error ignored;

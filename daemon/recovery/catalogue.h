@@ -24,7 +24,6 @@ struct catalogue_header {
 	uint64_t start, end;
 	uint64_t superseded;
 	uint64_t highest_deleted_version;
-	uint64_t n_failed_starts;
 };
 
 struct catalogue {
@@ -55,7 +54,6 @@ int catalogue_commit(struct catalogue *catalogue, struct extent *extent, struct 
 
 /* It takes no memory, and so cannot fail. */
 void catalogue_erase(struct catalogue *catalogue, struct extent *extent, uint64_t version);
-void catalogue_set_failed_starts(struct catalogue *catalogue, uint64_t count);
 /* Frees the space of dead records. */
 void catalogue_compact(struct catalogue *catalogue);
 

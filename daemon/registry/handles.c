@@ -32,7 +32,7 @@ static int add(struct handles *handles, uint64_t id, const struct grant *grant,
 
 	handle = malloc(sizeof(*handle));
 	if (handle)
-		handle->id = id;
+		*handle = (struct handle){ .id = id };
 	if (!handle ||
 	    table_add(&handles->table, &handle->link, &handle->id, sizeof(id), error) < 0) {
 		account_refund(handles->account, ALLOWANCE_HANDLES, 1);
@@ -108,10 +108,21 @@ int handles_find_bundle(const struct handles *handles, uint64_t id, struct handl
 
 static void handle_free(struct handles *handles, struct handle *handle)
 {
+	handles->n_parked -= handle->is_parked;
 	table_remove(&handles->table, &handle->link);
 	account_refund(handles->account, ALLOWANCE_HANDLES, 1);
 	grant_unref(&handle->grant);
 	free(handle);
+}
+
+void handles_park(struct handles *handles, uint64_t id)
+{
+	struct handle *handle = table_find(&handles->table, &id, sizeof(id));
+
+	if (handle && handle->grant.tensor && !handle->is_parked) {
+		handle->is_parked = true;
+		handles->n_parked++;
+	}
 }
 
 void handles_delete(struct handles *handles, uint64_t id)

@@ -19,11 +19,13 @@ struct handle {
 	struct table_link link;
 	uint64_t id;
 	struct grant grant;
+	bool is_parked; /* its client keeps it only until it has waited for its GPU */
 };
 
 struct handles {
 	struct table table;
 	struct account *account;
+	size_t n_parked;
 };
 
 /* The new handle holds references of its own. */
@@ -40,6 +42,7 @@ int handles_find_tensor(const struct handles *handles, uint64_t id, struct handl
 int handles_find_bundle(const struct handles *handles, uint64_t id, struct handle **handlep,
                         struct error *error);
 
-/* An unknown id is nothing to do. */
+/* For both, an unknown id is nothing to do. */
+void handles_park(struct handles *handles, uint64_t id);
 void handles_delete(struct handles *handles, uint64_t id);
 void handles_deinit(struct handles *handles);

@@ -46,3 +46,20 @@ void holdings_add(struct holdings *holdings, const struct grant *grant, bool end
 		holdings->n_editions++;
 	}
 }
+
+uint64_t holdings_count_parked(const struct handles *handles, const struct device *device)
+{
+	size_t n_left = handles->n_parked;
+	struct holdings holdings;
+
+	holdings_init(&holdings);
+	for (const struct handle *handle = table_first(&handles->table); n_left > 0;
+	     handle = table_next(&handle->link)) {
+		if (!handle->is_parked)
+			continue;
+		n_left--;
+		if (!device || handle->grant.tensor->storage->heap->device == device)
+			add_storage(&holdings, handle->grant.tensor->storage, false);
+	}
+	return holdings.n_bytes;
+}

@@ -14,3 +14,7 @@ struct holdings {
 
 void holdings_init(struct holdings *holdings);
 void holdings_add(struct holdings *holdings, const struct grant *grant, bool ends_with_client);
+
+/* The bytes that parked handles hold on @device, or with NULL on all. It leaves a sum's lists
+ * alone. */
+uint64_t holdings_count_parked(const struct handles *handles, const struct device *device);

@@ -15,6 +15,7 @@ struct adoption {
 	struct layout layout;
 	struct memory_export export;
 	struct segment *segment;
+	struct gpu_wait start;
 	struct job job;
 	struct loan loan;
 	struct adoption *prev, *next; /* of the lender */
@@ -86,6 +87,16 @@ static void on_imported(struct job *job, struct error *failure)
 	connection_release(call.connection);
 }
 
+static void on_started(struct gpu_wait *start, struct error *failure)
+{
+	struct adoption *adoption = CONTAINER_OF(start, struct adoption, start);
+
+	if (failure)
+		on_imported(&adoption->job, failure);
+	else
+		worker_submit(adoption->segment->heap->segments->worker, &adoption->job);
+}
+
 static int check_place(const struct adoption *adoption, struct error *error)
 {
 	uint64_t origin = adoption->loan.origin;
@@ -119,7 +130,6 @@ static int prepare(struct adoption *adoption, const Tcopy__Adopt *adopt, struct 
 	    check_place(adoption, error) < 0 ||
 	    call_place(&adoption->call, adopt->device, adopt->mode, &served, &key.ownership,
 	               error) < 0 ||
-	    served_check_sharing(served, SHARING_IPC, error) < 0 ||
 	    allocator_get_heap(served->allocator, key, &heap, error) < 0)
 		return -1;
 	return segment_new(heap, adoption->export.n_bytes, &adoption->segment, error);
@@ -149,7 +159,9 @@ int request_adopt(const struct call *call, const Tcopy__Request *request, struct
 
 	adoption->job.step = import;
 	adoption->job.finish = on_imported;
+	adoption->start = (struct gpu_wait){ .sharing = SHARING_IPC, .done = on_started };
 	connection_hold(call->connection);
-	worker_submit(adoption->segment->heap->segments->worker, &adoption->job);
+	devices_await(&call->connection->server->devices, adoption->segment->heap->device,
+	              &adoption->start);
 	return 0;
 }

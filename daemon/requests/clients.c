@@ -71,6 +71,7 @@ static Tcopy__Clients__Client *describe(const struct connection *connection, str
 	row->connected = connection_is_open(connection);
 	row->bytes = holdings.n_bytes;
 	row->bytes_exclusive = holdings.n_exclusive_bytes;
+	row->bytes_parked = holdings_count_parked(&connection->handles, NULL);
 	row->handles = table_count(&connection->handles.table);
 	row->holds_omitted = holdings.n_editions - n_holds;
 	list_holds(row, holds, holdings.superseded);

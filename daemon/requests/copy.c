@@ -12,6 +12,7 @@
 struct copy {
 	struct call call;
 	struct ticket ticket;
+	struct gpu_wait awakening; /* of a dormant segment */
 	struct batch batch;
 };
 
@@ -84,12 +85,30 @@ static void on_done(struct batch *batch, struct error *failure)
 {
 	struct copy *copy = CONTAINER_OF(batch, struct copy, batch);
 
-	if (failure)
+	if (failure) {
+		shortage_name_holders(copy->call.connection->server, batch->starved, failure);
 		call_fail(&copy->call, failure);
-	else
+	} else {
 		call_succeed(&copy->call);
+	}
 	order_leave(&copy->call.connection->order, &copy->ticket);
 	copy_free(copy);
+}
+
+static void on_awakened(struct gpu_wait *wait, struct error *failure)
+{
+	struct copy *copy = CONTAINER_OF(wait, struct copy, awakening);
+	struct segment *dormant = failure ? NULL : batch_find_dormant(&copy->batch);
+
+	if (failure) {
+		batch_refuse(&copy->batch, failure, on_done);
+	} else if (dormant) {
+		*wait = (struct gpu_wait){ .segment = dormant, .done = on_awakened };
+		copy->batch.starved = dormant->heap->device;
+		devices_await(&copy->call.connection->server->devices, dormant->heap->device, wait);
+	} else {
+		batch_start(&copy->batch, on_done);
+	}
 }
 
 /* A client that leaves in good order has waited for its copies. A dead one's only hold memory. */
@@ -99,7 +118,7 @@ static void on_turn(struct ticket *ticket)
 	struct copy *copy = CONTAINER_OF(ticket, struct copy, ticket);
 
 	if (connection_is_open(copy->call.connection) && !copy->call.connection->is_deaf)
-		batch_start(&copy->batch, on_done);
+		on_awakened(&copy->awakening, NULL);
 	else
 		batch_refuse(&copy->batch, &gone, on_done);
 }

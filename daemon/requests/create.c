@@ -16,6 +16,9 @@ struct item {
 
 struct creation {
 	struct call call;
+	struct served_device *served;
+	struct heap_key key;
+	struct gpu_wait start;
 	struct allocation allocation;
 	struct job job;
 	char *values;
@@ -34,15 +37,16 @@ static void creation_free(struct creation *creation)
 	free(creation);
 }
 
-static int cannot_create(const struct creation *creation, const struct device *device,
-                         struct error *error)
+static void explain_failure(const struct creation *creation, struct error *error)
 {
+	const struct device *device = creation->served->device;
 	struct text what = layout_text(&creation->items[0].layout);
 
 	if (creation->n_items > 1)
 		text_append(&what, " and %zu more", creation->n_items - 1);
-	return error_prefix(error, "cannot create %s on %s", what.chars,
-	                    device_ordinal_text(device->ordinal).chars);
+	error_prefix(error, "cannot create %s on %s", what.chars,
+	             device_ordinal_text(device->ordinal).chars);
+	shortage_name_holders(creation->call.connection->server, device, error);
 }
 
 static int reply_with_handles(const struct creation *creation, struct error *error)
@@ -84,7 +88,7 @@ static void finish(struct job *job, struct error *failure)
 	    reply_with_handles(creation, &job->error) < 0)
 		failure = &job->error;
 	if (failure) {
-		cannot_create(creation, creation->allocation.heap->device, failure);
+		explain_failure(creation, failure);
 		call_fail(&creation->call, failure);
 	}
 	creation_free(creation);
@@ -230,31 +234,44 @@ static int keep_values(struct creation *creation, const Tcopy__Create *create,
 	return 0;
 }
 
+static void on_started(struct gpu_wait *start, struct error *failure)
+{
+	struct creation *creation = CONTAINER_OF(start, struct creation, start);
+	struct allocation *allocation = &creation->allocation;
+	struct error *error = &creation->job.error;
+
+	if (failure ||
+	    allocator_get_heap(creation->served->allocator, creation->key, &allocation->heap,
+	                       error) < 0 ||
+	    (allocation_should_scatter(allocation) && fill_gaps(creation, error) < 0))
+		finish(&creation->job, failure ? failure : error);
+	else
+		allocation_start(allocation);
+}
+
 static int prepare(struct creation *creation, const Tcopy__Create *create, struct error *error)
 {
 	struct allocation *allocation = &creation->allocation;
-	struct heap_key key = { .pinned = create->pinned };
-	struct served_device *served;
+	struct heap_key *key = &creation->key;
 
+	key->pinned = create->pinned;
 	if (read_layouts(creation, create, error) < 0 ||
-	    wire_to_sharing(create->sharing, &key.sharing, error) < 0 ||
-	    call_place(&creation->call, create->device, create->mode, &served, &key.ownership,
-	               error) < 0 ||
-	    keep_values(creation, create, served->device, error) < 0)
+	    wire_to_sharing(create->sharing, &key->sharing, error) < 0 ||
+	    call_place(&creation->call, create->device, create->mode, &creation->served,
+	               &key->ownership, error) < 0 ||
+	    keep_values(creation, create, creation->served->device, error) < 0)
 		return -1;
-	if (key.sharing == SHARING_IPC && creation->n_items > 1)
+	if (key->sharing == SHARING_IPC && creation->n_items > 1)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "with sharing ipc each tensor has a segment, and needs a request, "
 		                 "of its own");
-	if (served_check_sharing(served, key.sharing, error) < 0 ||
-	    allocator_get_heap(served->allocator, key, &allocation->heap, error) < 0)
-		return cannot_create(creation, served->device, error);
 
-	allocation->exclusive = key.sharing == SHARING_IPC;
+	creation->start = (struct gpu_wait){ .sharing = key->sharing, .done = on_started };
+	allocation->exclusive = key->sharing == SHARING_IPC;
 	allocation->in_parts = creation->n_items > 1;
 	allocation->zeroed = !create->uninitialised;
 	allocation->done = on_allocated;
-	return allocation_should_scatter(allocation) ? fill_gaps(creation, error) : 0;
+	return 0;
 }
 
 int request_create(const struct call *call, const Tcopy__Request *request, struct error *error)
@@ -278,6 +295,7 @@ int request_create(const struct call *call, const Tcopy__Request *request, struc
 		return -1;
 	}
 	connection_hold(call->connection);
-	allocation_start(&creation->allocation);
+	devices_await(&call->connection->server->devices, creation->served->device,
+	              &creation->start);
 	return 0;
 }

@@ -37,7 +37,7 @@ int request_diagnose(const struct call *call, const Tcopy__Request *request UNUS
 	const struct devices *devices = &call->connection->server->devices;
 	const struct allocator *host = devices->list[0].allocator;
 	Tcopy__Diagnosis diagnosis = TCOPY__DIAGNOSIS__INIT;
-	ProtobufCBinaryData faults[ARRAY_SIZE(devices->faults)];
+	ProtobufCBinaryData faults[ARRAY_SIZE(devices->faults) + ARRAY_SIZE(devices->list)];
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 
 	if (count_descriptors(&diagnosis, error) < 0)
@@ -50,6 +50,10 @@ int request_diagnose(const struct call *call, const Tcopy__Request *request UNUS
 	diagnosis.n_gpu_faults = devices->n_faults;
 	for (size_t i = 0; i < devices->n_faults; i++)
 		faults[i] = wire_from_string(devices->faults[i].error.message);
+	/* Whether a GPU starts is for a client's round trip to find out. */
+	for (size_t i = devices->count; i < devices->count + devices->n_missing; i++)
+		faults[diagnosis.n_gpu_faults++] =
+			wire_from_string(devices->list[i].starter.failure.message);
 
 	WIRE_SET_REPLY(&reply, DIAGNOSIS, diagnosis, &diagnosis);
 	call_reply(call, &reply);

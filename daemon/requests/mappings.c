@@ -1,4 +1,4 @@
-/* Map and unmap: a client's leases on segments. */
+/* Map, unmap and park: a client's leases on segments, and what it keeps only for them. */
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -27,7 +27,7 @@ int request_map(const struct call *call, const Tcopy__Request *request, struct e
 	if (segment->memory.device->ops->export(&segment->memory, handle->grant.writable, &export,
 	                                        error) < 0)
 		return -1;
-	if (lease_take(&connection->leaseholder, segment, error) < 0) {
+	if (lease_take(&connection->leaseholder, segment, handle->grant.writable, error) < 0) {
 		if (export.fd >= 0)
 			close(export.fd);
 		return -1;
@@ -46,6 +46,14 @@ int request_unmap(const struct call *call, const Tcopy__Request *request,
 {
 	for (size_t i = 0; i < request->unmap->n_segments; i++)
 		lease_return(&call->connection->leaseholder, request->unmap->segments[i]);
+	call_succeed(call);
+	return 0;
+}
+
+int request_park(const struct call *call, const Tcopy__Request *request, struct error *error UNUSED)
+{
+	for (size_t i = 0; i < request->park->n_handles; i++)
+		handles_park(&call->connection->handles, request->park->handles[i]);
 	call_succeed(call);
 	return 0;
 }

@@ -21,6 +21,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_INSPECT] = { request_inspect, false },
 	[TCOPY__REQUEST__KIND_MAP] = { request_map, false },
 	[TCOPY__REQUEST__KIND_UNMAP] = { request_unmap, true },
+	[TCOPY__REQUEST__KIND_PARK] = { request_park, true },
 	[TCOPY__REQUEST__KIND_COLLECT] = { request_collect, false },
 	[TCOPY__REQUEST__KIND_PUBLISH] = { request_publish, false },
 	[TCOPY__REQUEST__KIND_UNPUBLISH] = { request_unpublish, false },

@@ -44,6 +44,10 @@ struct served_device;
 int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mode,
                struct served_device **servedp, struct ownership *ownership, struct error *error);
 
+/* If @error is a lack of memory, adds who holds that of @device, which may be NULL, in vain. */
+void shortage_name_holders(const struct server *server, const struct device *device,
+                           struct error *error);
+
 /* The lender's connection is closing. */
 void adoptions_orphan(struct connection *lender);
 
@@ -59,7 +63,7 @@ request_handler request_create;                                              /* 
 request_handler request_adopt;                                               /* adopt.c */
 request_handler request_reinterpret, request_delete, request_inspect;        /* tensors.c */
 request_handler request_copy;                                                /* copy.c */
-request_handler request_map, request_unmap;                                  /* mappings.c */
+request_handler request_map, request_unmap, request_park;                    /* mappings.c */
 request_handler request_collect, request_open, request_read_bundle;          /* bundles.c */
 request_handler request_publish, request_unpublish, request_list_names;      /* names.c */
 request_handler request_watch, request_lock, request_release, request_leave; /* waits.c */

@@ -1,6 +1,8 @@
 #include "daemon/server/devices.h"
 
 #include "daemon/memory/cgroup.h"
+#include "daemon/server/gpu_search.h"
+#include "daemon/server/missing_gpu.h"
 #include "src/base/log.h"
 #include "src/device/host/host.h"
 
@@ -11,41 +13,6 @@ static void served_deinit(struct served_device *served)
 	served->device->ops->free(served->device);
 }
 
-int served_check_sharing(const struct served_device *served, enum sharing sharing,
-                         struct error *error)
-{
-	if (served->verdicts.of[sharing].code == ERROR_NONE)
-		return 0;
-	*error = served->verdicts.of[sharing];
-	return -1;
-}
-
-static const char *why_not(const struct served_device *served, enum sharing way)
-{
-	if (served->verdicts.of[way].code != ERROR_NONE)
-		return served->verdicts.of[way].message;
-	return way == SHARING_VMM ? "the driver does not offer vmm"
-	                          : "the driver does not offer ipc";
-}
-
-/* Descriptors are preferred: they can be read-only, and their memory can outlive the daemon. */
-static int choose_sharing(const struct served_device *served, enum sharing wanted,
-                          enum sharing *sharing, struct error *error)
-{
-	for (enum sharing way = SHARING_MEMFD; way <= SHARING_IPC; way++) {
-		if (served->device->sharings & 1U << way &&
-		    served->verdicts.of[way].code == ERROR_NONE &&
-		    (wanted == SHARING_AUTO || wanted == way)) {
-			*sharing = way;
-			return 0;
-		}
-	}
-	if (wanted)
-		return error_set(error, ERROR_UNSUPPORTED, "%s", why_not(served, wanted));
-	return error_set(error, ERROR_UNSUPPORTED, "GPU sharing is unusable: %s; and %s",
-	                 why_not(served, SHARING_VMM), why_not(served, SHARING_IPC));
-}
-
 /* At the cgroup's very limit the kernel would kill the daemon, before that could refuse. */
 static uint64_t cgroup_share(void)
 {
@@ -54,41 +21,39 @@ static uint64_t cgroup_share(void)
 	return limit - MIN(limit / 8, 2 * GIB);
 }
 
-/* Takes the device in @served, even if it fails. */
-static int serve(struct devices *devices, struct event_base *base, struct served_device served,
-                 enum sharing wanted, struct error *error)
+/* Takes @device, even if it fails. */
+static int served_init(struct served_device *served, struct event_base *base, struct device *device,
+                       enum sharing wanted, struct error *error)
 {
-	struct device *device = served.device;
 	uint64_t n_allowed = device_is_host(device) ? cgroup_share() : UINT64_MAX;
 	enum sharing sharing;
 
-	if (choose_sharing(&served, wanted, &sharing, error) < 0 ||
-	    worker_new(base, device, &served.worker, error) < 0 ||
-	    allocator_new(base, device, served.worker, sharing, MIN(device->n_bytes, n_allowed),
-	                  &served.allocator, error) < 0) {
+	*served = (struct served_device){ .device = device };
+	if (verdicts_choose(&served->starter.verdicts, device, wanted, &sharing, error) < 0 ||
+	    worker_new(base, device, &served->worker, error) < 0 ||
+	    allocator_new(base, device, served->worker, sharing, MIN(device->n_bytes, n_allowed),
+	                  &served->allocator, error) < 0) {
 		error_prefix(error, "cannot use %s", device_id_text(&device->id).chars);
-		served_deinit(&served);
+		served_deinit(served);
 		return -1;
 	}
-
-	if (!device_is_host(device))
-		device->ordinal = (int)devices->count - 1;
-	devices->list[devices->count++] = served;
 	return 0;
 }
 
-static void log_choice(const struct served_device *served)
+static int serve_host(struct devices *devices, const struct options *options, struct error *error)
 {
-	enum sharing chosen = served->allocator->sharing;
-	enum sharing other = chosen == SHARING_VMM ? SHARING_IPC : SHARING_VMM;
-	struct text name = device_ordinal_text(served->device->ordinal);
-	bool failed = served->verdicts.of[other].code != ERROR_NONE;
+	struct stream *stream;
+	struct device *host;
 
-	if (failed || !(served->device->sharings & 1U << other))
-		log_write(failed ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "%s shares by %s alone: %s",
-		          name.chars, sharing_name(chosen), why_not(served, other));
-	else
-		log_info("%s passed its trials of vmm and ipc, and vmm is preferred", name.chars);
+	if (host_device_new(options->n_threads, &host, error) < 0 ||
+	    served_init(&devices->list[0], devices->base, host, SHARING_AUTO, error) < 0)
+		return -1;
+
+	devices->count = 1;
+	if (host->ops->stream_new(host, &stream, error) < 0)
+		return -1;
+	worker_take_stream(devices->list[0].worker, stream);
+	return 0;
 }
 
 static void add_fault(struct devices *devices, struct device_id id, const struct error *error)
@@ -96,36 +61,44 @@ static void add_fault(struct devices *devices, struct device_id id, const struct
 	devices->faults[devices->n_faults++] = (struct gpu_fault){ id, *error };
 }
 
-/* A GPU that cannot be used is no reason to refuse the others, or the host. */
-static void serve_gpus(struct devices *devices, struct event_base *base,
-                       const struct options *options)
+static void serve_gpu(struct devices *devices, struct device *gpu, const struct options *options)
 {
-	struct verdicts verdicts[CUDA_MAX_DEVICES] = { 0 };
-	enum sharing wanted = options->cuda_sharing;
-	struct device *gpus[CUDA_MAX_DEVICES];
-	size_t n_gpus;
+	struct served_device *served = &devices->list[devices->count];
+	struct device_id id = gpu->id;
 
-	if (cuda_probe(gpus, &n_gpus, &devices->no_gpu) < 0) {
-		if (!cuda_is_absent())
-			add_fault(devices, devices->list[0].device->id, &devices->no_gpu);
-		log_write(wanted || devices->n_faults ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
-		          "serving host memory alone: %s", devices->no_gpu.message);
+	if (served_init(served, devices->base, gpu, options->cuda_sharing, &devices->no_gpu) < 0) {
+		add_fault(devices, id, &devices->no_gpu);
+		log_warning("%s", devices->no_gpu.message);
 		return;
 	}
 
-	if (!wanted)
-		trial_run(gpus, n_gpus, options->trial_timeout_s, verdicts);
-	for (size_t i = 0; i < n_gpus; i++) {
-		struct served_device served = { .device = gpus[i], .verdicts = verdicts[i] };
-		struct device_id id = gpus[i]->id;
+	gpu->ordinal = (int)devices->count++ - 1;
+	served->starter = (struct starter){
+		.base = devices->base,
+		.allocator = served->allocator,
+		.host = devices->list[0].allocator,
+		.timeout_s = options->trial_timeout_s,
+		.verdicts.untried = options->cuda_sharing ? 0 : gpu->sharings,
+	};
+}
 
-		if (serve(devices, base, served, wanted, &devices->no_gpu) < 0) {
-			add_fault(devices, id, &devices->no_gpu);
-			log_warning("%s", devices->no_gpu.message);
-		} else if (!wanted) {
-			log_choice(&devices->list[devices->count - 1]);
-		}
+/* A GPU that cannot be used is no reason to refuse the others, or the host. */
+static void serve_gpus(struct devices *devices, const struct options *options)
+{
+	struct device *gpus[CUDA_MAX_DEVICES];
+	size_t n_gpus;
+
+	if (gpu_search(2 * options->trial_timeout_s, gpus, &n_gpus, &devices->no_gpu) < 0) {
+		devices->driver_is_stuck = devices->no_gpu.code == ERROR_TIMEOUT;
+		if (devices->driver_is_stuck || !cuda_is_absent())
+			add_fault(devices, devices->list[0].device->id, &devices->no_gpu);
+		log_write(options->cuda_sharing || devices->n_faults ? LOG_LEVEL_WARNING
+		                                                     : LOG_LEVEL_INFO,
+		          "serving host memory alone: %s", devices->no_gpu.message);
+		return;
 	}
+	for (size_t i = 0; i < n_gpus; i++)
+		serve_gpu(devices, gpus[i], options);
 }
 
 static int apply_limit(struct devices *devices, const struct limit_option *limit,
@@ -150,15 +123,10 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
 int devices_init(struct devices *devices, struct event_base *base, const struct options *options,
                  bool is_restart, struct error *error)
 {
-	struct device *host;
-
-	if (host_device_new(options->n_threads, &host, error) < 0 ||
-	    serve(devices, base, (struct served_device){ .device = host }, SHARING_AUTO, error) < 0)
+	devices->base = base;
+	if (serve_host(devices, options, error) < 0)
 		return -1;
-	serve_gpus(devices, base, options);
-
-	if (devices->count > 1)
-		devices->list[0].allocator->pinner = devices->list[1].device;
+	serve_gpus(devices, options);
 
 	for (size_t i = 0; i < options->n_memory_limits; i++) {
 		if (apply_limit(devices, &options->memory_limits[i], error) == 0)
@@ -181,20 +149,26 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 
 static bool all_idle(const struct devices *devices)
 {
-	for (size_t i = 0; i < devices->count; i++)
+	for (size_t i = 0; i < devices->count + devices->n_missing; i++)
 		if (!worker_is_idle(devices->list[i].worker) || devices->list[i].allocator->waiting)
 			return false;
 	return true;
 }
 
-void devices_deinit(struct devices *devices, struct event_base *base)
+bool devices_deinit(struct devices *devices)
 {
-	for (size_t i = 0; i < devices->count; i++)
+	size_t count = devices->count + devices->n_missing;
+	bool is_stuck = devices->driver_is_stuck;
+
+	for (size_t i = 1; i < devices->count; i++)
+		is_stuck |= !starter_stop(&devices->list[i].starter);
+	for (size_t i = 0; i < count; i++)
 		allocator_stop(devices->list[i].allocator);
 	while (!all_idle(devices))
-		event_base_loop(base, EVLOOP_ONCE);
-	while (devices->count > 0)
-		served_deinit(&devices->list[--devices->count]);
+		event_base_loop(devices->base, EVLOOP_ONCE);
+	while (!is_stuck && count > 0)
+		served_deinit(&devices->list[--count]);
+	return !is_stuck;
 }
 
 int devices_find(struct devices *devices, const struct device_name *name,
@@ -223,6 +197,58 @@ int devices_find(struct devices *devices, const struct device_name *name,
 		error, ERROR_NOT_FOUND, "the daemon has no %s among its %zu GPUs",
 		(by_id ? device_id_text(&name->id) : device_ordinal_text(name->ordinal)).chars,
 		devices->count - 1);
+}
+
+static int add_missing(struct devices *devices, struct served_device *served,
+                       const struct device_id *id, struct error *cause, struct error *error)
+{
+	struct device *gpu;
+
+	if (devices->n_missing == CUDA_MAX_DEVICES)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "the records name too many GPUs");
+	if (missing_gpu_new(id, (int)(served - devices->list) - 1, &gpu, error) < 0 ||
+	    served_init(served, devices->base, gpu, SHARING_AUTO, error) < 0)
+		return -1;
+
+	devices->n_missing++;
+	error_prefix(cause, "the names on %s are kept, but the daemon cannot copy there",
+	             device_id_text(id).chars);
+	log_warning("%s", cause->message);
+	served->starter.failure = *cause;
+	return 0;
+}
+
+int devices_find_for_restore(struct devices *devices, const struct device_id *id,
+                             struct served_device **servedp, struct error *error)
+{
+	struct served_device *served = devices->list;
+	struct error cause;
+
+	while (served < devices->list + devices->count + devices->n_missing &&
+	       !device_id_equal(&served->device->id, id))
+		served++;
+	if (served == devices->list + devices->count + devices->n_missing) {
+		devices_find(devices, &(struct device_name){ -1, *id }, servedp, &cause);
+		if (add_missing(devices, served, id, &cause, error) < 0)
+			return -1;
+	}
+	*servedp = served;
+	return 0;
+}
+
+void devices_await(struct devices *devices, const struct device *device, struct gpu_wait *wait)
+{
+	size_t place = (size_t)device->ordinal + 1;
+	struct error error;
+
+	if (device_is_host(device)) {
+		wait->done(wait, NULL);
+	} else if (place < devices->count) {
+		starter_await(&devices->list[place].starter, wait);
+	} else {
+		error = devices->list[place].starter.failure;
+		wait->done(wait, &error);
+	}
 }
 
 int devices_check(const struct devices *devices, struct error *error)

@@ -10,8 +10,6 @@
 #include "proto/wire.h"
 #include "src/base/log.h"
 
-#define MAX_FAILED_STARTS 2
-
 struct known {
 	struct table_link link;
 	uint64_t id;
@@ -89,20 +87,22 @@ static int read_segment(struct restoration *restoration, const Tcopy__Catalogue_
 {
 	struct heap_key key = { .ownership = { message->owner, message->group, message->mode },
 		                .pinned = message->pinned };
-	struct device_name device = { .ordinal = -1 };
 	struct served_device *served;
+	struct device_id device;
 	struct known *known;
 
 	restoration->segment = NULL;
 	restoration->awaits_entry = true;
-	if (wire_to_device_id(message->device, &device.id, error) < 0 ||
+	if (wire_to_device_id(message->device, &device, error) < 0 ||
 	    wire_to_sharing(message->sharing, &key.sharing, error) < 0 ||
-	    devices_find(&restoration->server->devices, &device, &served, error) < 0 ||
+	    devices_find_for_restore(&restoration->server->devices, &device, &served, error) < 0 ||
 	    allocator_get_heap(served->allocator, key, &restoration->heap, error) < 0)
 		return -1;
 	if (message->id == 0)
 		return 0;
 
+	/* The last daemon has shared memory this way, which is as good as a trial. */
+	served->starter.verdicts.untried &= ~(1U << key.sharing);
 	if (find_or_add(&restoration->segments, message->id, &known, error) < 0 ||
 	    (!known->hold && import_segment(restoration, message, &known->hold, error) < 0))
 		return -1;
@@ -257,18 +257,6 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	return 0;
 }
 
-/* A GPU's failure or absence may pass. One that lasts must not keep other names unserved. */
-static bool is_worth_another_start(struct server *server, const struct error *error)
-{
-	struct catalogue *catalogue = &server->recovery.catalogue;
-	bool gpu_failed = error->code == ERROR_DEVICE || error->code == ERROR_NOT_FOUND;
-
-	if (!gpu_failed || catalogue->header.n_failed_starts >= MAX_FAILED_STARTS)
-		return false;
-	catalogue_set_failed_starts(catalogue, catalogue->header.n_failed_starts + 1);
-	return true;
-}
-
 static int restore_record(void *context, struct record_reader *reader, struct error *error)
 {
 	struct restoration *restoration = context;
@@ -285,8 +273,7 @@ static int restore_record(void *context, struct record_reader *reader, struct er
 	bundle_unref(restoration->bundle);
 	if (r == 0)
 		return 0;
-	if (error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT ||
-	    devices_check(&server->devices, error) < 0 || is_worth_another_start(server, error))
+	if (error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT)
 		return error_prefix(error, "cannot restore %s",
 		                    text_quote(restoration->name.chars).chars);
 
@@ -348,7 +335,6 @@ int restore_names(struct server *server, struct inheritance *inheritance, struct
 	if (r < 0)
 		return r;
 
-	catalogue_set_failed_starts(&recovery->catalogue, 0);
 	keeper_settle_inheritance(&recovery->keeper);
 	server->names.highest_deleted_version = recovery->catalogue.header.highest_deleted_version;
 	if (table_count(&server->names.table) > 0)

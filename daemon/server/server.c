@@ -87,14 +87,14 @@ int server_run(struct server *server, struct error *error)
 	return devices_check(&server->devices, error);
 }
 
-void server_free(struct server *server)
+bool server_free(struct server *server)
 {
 	struct connection *connection;
 	struct connection *next;
 	struct name *name;
 
 	if (!server)
-		return;
+		return true;
 
 	listener_free(server->listener);
 	endpoint_deinit(&server->endpoint);
@@ -106,7 +106,8 @@ void server_free(struct server *server)
 		record_bequeath(&server->recovery, name->record);
 		names_remove(&server->names, name);
 	}
-	devices_deinit(&server->devices, server->base);
+	if (!devices_deinit(&server->devices))
+		return false;
 	if (server->recovery.is_on)
 		catalogue_deinit(&server->recovery.catalogue);
 	keeper_deinit(&server->recovery.keeper);
@@ -122,4 +123,5 @@ void server_free(struct server *server)
 	if (server->base)
 		event_base_free(server->base);
 	free(server);
+	return true;
 }

@@ -31,5 +31,8 @@ int server_new(const struct options *options, struct inheritance *inheritance,
                struct server **serverp, struct error *error);
 /* Serves until SIGTERM or SIGINT, or fails when a GPU is lost. */
 int server_run(struct server *server, struct error *error);
-/* Waits for the copies that are running. The keeper goes on holding the names. */
-void server_free(struct server *server);
+/*
+ * Waits for the copies that are running. The keeper goes on holding the names. Returns false if a
+ * thread is stuck in the driver, whose handlers at exit might then hang too.
+ */
+bool server_free(struct server *server);

@@ -15,7 +15,6 @@
 #include "daemon/trial/channel.h"
 #include "daemon/trial/helper.h"
 #include "src/base/log.h"
-#include "src/base/thread.h"
 #include "src/device/pattern.h"
 
 /* Even SIGKILL may not end a process that is stuck inside the kernel's driver. */
@@ -29,12 +28,9 @@ struct side {
 
 struct trial {
 	const struct device *gpu;
-	struct verdicts *verdicts;
 	struct side exporter, importer;
 	int64_t deadline_ms;
-	pthread_t thread;
 	unsigned timeout_s;
-	bool started;
 };
 
 static int side_start(struct side *side, const struct device *gpu, struct error *error)
@@ -141,47 +137,53 @@ static int try_way(struct trial *trial, enum sharing way, struct error *error)
 	return r;
 }
 
-static void *trial_main(void *argument)
+void trial_run(const struct device *gpu, unsigned timeout_s, struct verdicts *verdicts)
 {
-	struct trial *trial = argument;
+	struct trial trial = { .gpu = gpu, .timeout_s = timeout_s };
 
 	for (enum sharing way = SHARING_VMM; way <= SHARING_IPC; way++) {
 		struct error error;
 
-		if (trial->gpu->sharings & 1U << way && try_way(trial, way, &error) < 0) {
-			/* A GPU that is full for now has shown nothing against this way. */
-			if (error.code == ERROR_OUT_OF_MEMORY)
-				log_warning("taking sharing by %s on trust: %s", sharing_name(way),
-				            error.message);
-			else
-				error_set(&trial->verdicts->of[way], ERROR_DEVICE,
-				          "sharing by %s failed its trial: %s", sharing_name(way),
-				          error.message);
-			stop_helpers(trial);
-		}
+		if (!(verdicts->untried & 1U << way) || try_way(&trial, way, &error) == 0)
+			continue;
+
+		/* A GPU that is full for now has shown nothing against this way. */
+		if (error.code == ERROR_OUT_OF_MEMORY)
+			log_warning("taking sharing by %s on trust: %s", sharing_name(way),
+			            error.message);
+		else
+			error_set(&verdicts->of[way], ERROR_DEVICE,
+			          "sharing by %s failed its trial: %s", sharing_name(way),
+			          error.message);
+		stop_helpers(&trial);
 	}
-	stop_helpers(trial);
-	return NULL;
+	stop_helpers(&trial);
+	verdicts->untried = 0;
 }
 
-void trial_run(struct device *const *gpus, size_t n_gpus, unsigned timeout_s,
-               struct verdicts *verdicts)
+const char *verdicts_why_not(const struct verdicts *verdicts, enum sharing way)
 {
-	struct trial trials[CUDA_MAX_DEVICES];
+	if (verdicts->of[way].code != ERROR_NONE)
+		return verdicts->of[way].message;
+	return way == SHARING_VMM ? "the driver does not offer vmm"
+	                          : "the driver does not offer ipc";
+}
 
-	for (size_t i = 0; i < n_gpus; i++) {
-		struct trial *trial = &trials[i];
-		struct error error;
-
-		*trial = (struct trial){ .gpu = gpus[i],
-			                 .timeout_s = timeout_s,
-			                 .verdicts = &verdicts[i] };
-		trial->started = thread_start("tcopy-trial", trial_main, trial, &trial->thread,
-		                              &error) == 0;
-		if (!trial->started)
-			verdicts[i].of[SHARING_VMM] = verdicts[i].of[SHARING_IPC] = error;
+/* Descriptors are preferred: they can be read-only, and their memory can outlive the daemon. */
+int verdicts_choose(const struct verdicts *verdicts, const struct device *device,
+                    enum sharing wanted, enum sharing *sharing, struct error *error)
+{
+	for (enum sharing way = SHARING_MEMFD; way <= SHARING_IPC; way++) {
+		if (device->sharings & 1U << way && verdicts->of[way].code == ERROR_NONE &&
+		    (wanted == SHARING_AUTO || wanted == way)) {
+			*sharing = way;
+			return 0;
+		}
 	}
-	for (size_t i = 0; i < n_gpus; i++)
-		if (trials[i].started)
-			pthread_join(trials[i].thread, NULL);
+	if (wanted)
+		return error_set(error, ERROR_UNSUPPORTED, "%s",
+		                 verdicts_why_not(verdicts, wanted));
+	return error_set(error, ERROR_DEVICE, "GPU sharing is unusable: %s; and %s",
+	                 verdicts_why_not(verdicts, SHARING_VMM),
+	                 verdicts_why_not(verdicts, SHARING_IPC));
 }

@@ -1,16 +1,19 @@
 /* Finds out which ways to share work, since a driver may claim one and then deliver zeros. */
 #pragma once
 
-#include "src/device/cuda/probe.h"
+#include "src/device/device.h"
 
-/* For each way to share, why it failed its trial. The code is ERROR_NONE if it did not. */
 struct verdicts {
-	struct error of[SHARING_IPC + 1];
+	unsigned untried;                 /* 1 << way, for each that still needs its trial */
+	struct error of[SHARING_IPC + 1]; /* why a way failed its trial, or ERROR_NONE */
 };
 
-/*
- * Tries every way that each GPU claims, all GPUs at once, and fills @verdicts, which has one for
- * each. A way gets @timeout_s. This process makes no driver call.
- */
-void trial_run(struct device *const *gpus, size_t n_gpus, unsigned timeout_s,
-               struct verdicts *verdicts);
+/* Tries each untried way, for at most @timeout_s. This process makes no driver call. */
+void trial_run(const struct device *gpu, unsigned timeout_s, struct verdicts *verdicts);
+
+/* The best way that @device claims and that has not failed, if it is the @wanted one or that is
+ * auto. */
+int verdicts_choose(const struct verdicts *verdicts, const struct device *device,
+                    enum sharing wanted, enum sharing *sharing, struct error *error);
+/* Why a GPU's @way cannot be chosen. */
+const char *verdicts_why_not(const struct verdicts *verdicts, enum sharing way);

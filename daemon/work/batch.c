@@ -145,6 +145,12 @@ static int join_run(struct batch *batch, struct pair *pair, struct error *error)
 	return view_bytes(&batch->run->src, run->src.address, run->n_elements, error);
 }
 
+static bool crosses_gpus(const struct pair *pair)
+{
+	return !pair->is_empty &&
+	       execute_is_between_gpus(heap_of(&pair->dst)->device, heap_of(&pair->src)->device);
+}
+
 static bool is_all_moves(const struct batch *batch)
 {
 	return batch->moves.count == batch->n_pairs;
@@ -166,6 +172,8 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
 	    (schedule->buffer_bytes > 0 && want_buffer(batch, pair, error) < 0))
 		return -1;
 
+	pair->is_empty = schedule->n_elements == 0;
+	batch->crosses_gpus |= crosses_gpus(pair);
 	if (schedule->n_elements > 0 && batch->n_bytes <= SMALL_BYTES) {
 		if (schedule->buffer_bytes > 0 ||
 		    !device_is_host(execute_choose_device(&schedule->plan)))
@@ -186,7 +194,7 @@ static void advance(struct batch *batch)
 	while (!batch->has_step && batch->n_pairs_begun < batch->n_pairs) {
 		const struct pair *pair = &batch->pairs[batch->n_pairs_begun++];
 
-		if (pair->absorbed)
+		if (pair->absorbed || pair->is_empty)
 			continue;
 		schedule_pair(batch, pair, true, &checked_before);
 		if (schedule->buffer_bytes > 0)
@@ -215,6 +223,32 @@ void batch_run_small(struct batch *batch)
 		host_copy(&batch->step);
 }
 
+static struct segment *segment_of(const struct pair_side *side)
+{
+	return side->tensor->storage->range->segment;
+}
+
+struct segment *batch_find_dormant(const struct batch *batch)
+{
+	for (const struct pair *pair = batch->pairs + batch->moves.count;
+	     pair < batch->pairs + batch->n_pairs; pair++) {
+		if (!pair->is_empty && segment_of(&pair->dst)->is_dormant)
+			return segment_of(&pair->dst);
+		if (!pair->is_empty && segment_of(&pair->src)->is_dormant)
+			return segment_of(&pair->src);
+	}
+	return NULL;
+}
+
+/* For memory from before any GPU had started. Without the pin, copies are only slower. */
+static void pin_host_side(const struct pair *pair, struct device *gpu)
+{
+	struct error ignored;
+
+	segment_pin(segment_of(&pair->dst), gpu, &ignored);
+	segment_pin(segment_of(&pair->src), gpu, &ignored);
+}
+
 static bool has_step_for(const struct batch *batch, const struct stream *stream)
 {
 	return batch->has_step && execute_choose_device(&batch->step) == stream->device;
@@ -228,6 +262,8 @@ static int take_turn(struct job *job, struct stream *stream, struct error *error
 
 	for (int i = 0; i < TURN_STEPS && n_bytes < TURN_BYTES && has_step_for(batch, stream);
 	     i++) {
+		if (!device_is_host(stream->device))
+			pin_host_side(&batch->pairs[batch->n_pairs_begun - 1], stream->device);
 		if (execute_queue(&batch->step, stream, error) < 0) {
 			stream->device->ops->synchronise(stream, &later);
 			return -1;
@@ -293,6 +329,7 @@ static void on_allocated(struct allocation *allocation, struct error *failure)
 	             device_ordinal_text(allocation->heap->device->ordinal).chars);
 	buffer->batch->job.error = *failure;
 	buffer->batch->refused = true;
+	buffer->batch->starved = allocation->heap->device;
 	submit(buffer->batch);
 }
 
@@ -313,6 +350,35 @@ static void allocate_or_submit(struct batch *batch)
 	allocation_start(&buffer->allocation);
 }
 
+static int reserve_staging(struct job *job, struct stream *stream UNUSED, struct error *error)
+{
+	struct batch *batch = CONTAINER_OF(job, struct batch, job);
+
+	for (const struct pair *pair = batch->pairs; pair < batch->pairs + batch->n_pairs; pair++) {
+		struct layout layout;
+		struct operand dst;
+
+		if (!crosses_gpus(pair))
+			continue;
+		dst = operand_of(&pair->dst, &layout);
+		batch->starved = dst.device;
+		if (execute_reserve(&dst, heap_of(&pair->src)->device, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void on_staging_reserved(struct job *job, struct error *failure)
+{
+	struct batch *batch = CONTAINER_OF(job, struct batch, job);
+
+	batch->crosses_gpus = false;
+	if (failure)
+		batch->done(batch, failure);
+	else
+		batch_start(batch, batch->done);
+}
+
 static void prepare_job(struct batch *batch,
                         void (*done)(struct batch *batch, struct error *failure))
 {
@@ -328,6 +394,10 @@ void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct e
 	prepare_job(batch, done);
 	if (is_all_moves(batch)) {
 		batch->job.step = take_turn_of_moves;
+		submit(batch);
+	} else if (batch->crosses_gpus) {
+		batch->job.step = reserve_staging;
+		batch->job.finish = on_staging_reserved;
 		submit(batch);
 	} else {
 		allocate_or_submit(batch);
@@ -349,6 +419,8 @@ int batch_init(struct batch *batch, size_t max_pairs, bool reshape, struct error
 	batch->reshape = reshape;
 	batch->buffers = NULL;
 	batch->n_bytes = 0;
+	batch->crosses_gpus = false;
+	batch->starved = NULL;
 	batch->run = NULL;
 	batch->n_pairs_begun = 0;
 	batch->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*batch->pairs));

@@ -15,6 +15,7 @@ struct pair_side {
 
 struct pair {
 	struct pair_side dst, src;
+	bool is_empty; /* it has nothing to copy */
 	bool absorbed; /* an earlier pair copies its bytes too */
 };
 
@@ -24,6 +25,9 @@ struct batch {
 	bool reshape;
 	struct buffer *buffers; /* one for each device on which a pair needs one */
 	int64_t n_bytes;        /* INT64_MAX if it is more than plain host copies */
+
+	bool crosses_gpus;            /* and has yet to reserve the staging for that */
+	const struct device *starved; /* if it fails for lack of memory, this is where */
 
 	struct moves moves; /* of the first pairs; they are used only if that is all of them */
 
@@ -52,6 +56,9 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
 /* A small batch takes less time to run here and now than to hand to a worker. */
 bool batch_is_small(const struct batch *batch);
 void batch_run_small(struct batch *batch);
+
+/* A segment that it needs and that is dormant, or NULL. There must be none when it starts. */
+struct segment *batch_find_dormant(const struct batch *batch);
 
 /* Calls @done later, from the event loop, with NULL for a success. */
 void batch_start(struct batch *batch, void (*done)(struct batch *batch, struct error *failure));

@@ -19,10 +19,14 @@ void moves_deinit(struct moves *moves)
 	free(moves->list);
 }
 
-/* Borrowed storages may overlap each other, and need their lenders checked. */
+/* Borrowed storages may overlap each other, and need their lenders checked. A dormant segment has
+ * no address yet. */
 static bool is_own_memory_on(const struct device *device, const struct tensor *tensor)
 {
-	return tensor->storage->heap->device == device && !tensor->storage->heap->key.borrowed;
+	const struct storage *storage = tensor->storage;
+
+	return storage->heap->device == device && !storage->heap->key.borrowed &&
+	       !(storage->range && storage->range->segment->is_dormant);
 }
 
 static bool are_alike(const struct tensor *a, const struct tensor *b)

@@ -10,7 +10,8 @@
 #include "src/base/thread.h"
 
 struct worker {
-	struct stream *stream;
+	struct device *device;
+	struct stream *_Atomic stream;
 	pthread_t thread;
 	bool started;
 	int finished_fd;
@@ -59,7 +60,6 @@ static void *worker_main(void *argument)
 static void on_finished(evutil_socket_t fd, short events UNUSED, void *argument)
 {
 	struct worker *worker = argument;
-	struct device *device = worker->stream->device;
 	struct job *finished;
 	struct job *job;
 	struct job *next;
@@ -78,12 +78,11 @@ static void on_finished(evutil_socket_t fd, short events UNUSED, void *argument)
 		job->finish(job, job->failed ? &job->error : NULL);
 	}
 	/* Not a break: the replies that say what went wrong are sent first. */
-	if (atomic_load(&device->lost))
+	if (atomic_load(&worker->device->lost))
 		event_base_loopexit(event_get_base(worker->finished_event), NULL);
 }
 
-static int worker_start(struct worker *worker, struct event_base *base, struct device *device,
-                        struct error *error)
+static int worker_start(struct worker *worker, struct event_base *base, struct error *error)
 {
 	worker->finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (worker->finished_fd < 0)
@@ -93,8 +92,7 @@ static int worker_start(struct worker *worker, struct event_base *base, struct d
 	                                   on_finished, worker);
 	if (!worker->finished_event || event_add(worker->finished_event, NULL) < 0)
 		return error_no_memory(error);
-	if (device->ops->stream_new(device, &worker->stream, error) < 0 ||
-	    thread_start("tcopy-worker", worker_main, worker, &worker->thread, error) < 0)
+	if (thread_start("tcopy-worker", worker_main, worker, &worker->thread, error) < 0)
 		return -1;
 
 	worker->started = true;
@@ -109,9 +107,10 @@ int worker_new(struct event_base *base, struct device *device, struct worker **w
 	if (!worker)
 		return error_no_memory(error);
 
+	worker->device = device;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->submitted, NULL);
-	if (worker_start(worker, base, device, error) < 0) {
+	if (worker_start(worker, base, error) < 0) {
 		worker_free(worker);
 		return -1;
 	}
@@ -133,7 +132,7 @@ void worker_free(struct worker *worker)
 		pthread_join(worker->thread, NULL);
 	}
 	if (worker->stream)
-		worker->stream->device->ops->stream_free(worker->stream);
+		worker->device->ops->stream_free(worker->stream);
 	if (worker->finished_event)
 		event_free(worker->finished_event);
 	if (worker->finished_fd >= 0)
@@ -141,6 +140,11 @@ void worker_free(struct worker *worker)
 	pthread_cond_destroy(&worker->submitted);
 	pthread_mutex_destroy(&worker->lock);
 	free(worker);
+}
+
+void worker_take_stream(struct worker *worker, struct stream *stream)
+{
+	worker->stream = stream;
 }
 
 void worker_submit(struct worker *worker, struct job *job)

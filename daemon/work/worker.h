@@ -21,11 +21,14 @@ struct job {
 	struct error error;
 };
 
-/* Makes the device's context and stream. If the device is ever lost, @base's loop is ended. */
+/* If the device is ever lost, @base's loop is ended. */
 int worker_new(struct event_base *base, struct device *device, struct worker **workerp,
                struct error *error);
 /* It must be idle. */
 void worker_free(struct worker *worker);
+
+/* Until it has one, its jobs get a NULL stream. */
+void worker_take_stream(struct worker *worker, struct stream *stream);
 
 void worker_submit(struct worker *worker, struct job *job);
 bool worker_is_idle(const struct worker *worker);

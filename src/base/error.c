@@ -81,3 +81,14 @@ void error_format_prefix(struct error *error, const char *format, ...)
 	compose(error, error->message, format, arguments);
 	va_end(arguments);
 }
+
+void error_append(struct error *error, const char *format, ...)
+{
+	size_t length = strlen(error->message);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(error->message + length, sizeof(error->message) - length, format, arguments);
+	va_end(arguments);
+	error->message[text_valid_length(error->message, strlen(error->message))] = '\0';
+}

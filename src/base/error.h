@@ -38,6 +38,8 @@ void error_format(struct error *error, enum error_code code, const char *format,
 	PRINTF_LIKE(3);
 void error_format_errno(struct error *error, int number, const char *format, ...) PRINTF_LIKE(3);
 void error_format_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+/* Adds to the end of the message, as far as there is room. */
+void error_append(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
 static inline int error_failure(void)
 {

@@ -242,10 +242,38 @@ static int cross_gpus(const struct plan *plan, struct stream *stream, struct str
 	               : stage_between_gpus(plan, stream, held, error);
 }
 
+bool execute_is_between_gpus(const struct device *dst, const struct device *src)
+{
+	return dst != src && !device_is_host(dst) && !device_is_host(src);
+}
+
 static bool is_between_gpus(const struct plan *plan)
 {
-	return plan->dst.device != plan->src.device && !device_is_host(plan->dst.device) &&
-	       !device_is_host(plan->src.device);
+	return execute_is_between_gpus(plan->dst.device, plan->src.device);
+}
+
+int execute_reserve_shared_stream(struct device *device, struct error *error)
+{
+	struct stream *stream;
+
+	if (device_is_host(device))
+		return 0;
+	if (device->ops->stream_borrow(device, &stream, error) < 0)
+		return error_prefix(error, "no staging on %s",
+		                    device_ordinal_text(device->ordinal).chars);
+	device->ops->stream_return(stream);
+	return 0;
+}
+
+int execute_reserve(const struct operand *dst, struct device *src, struct error *error)
+{
+	struct span span = layout_span(dst->layout);
+	bool reached;
+
+	if (src->ops->reach(src, dst->device, dst->base + (uintptr_t)span.begin,
+	                    (uint64_t)(span.end - span.begin), &reached, error) < 0)
+		return -1;
+	return reached ? 0 : execute_reserve_shared_stream(dst->device, error);
 }
 
 static int route(const struct plan *plan, struct stream *stream, struct stream *held,

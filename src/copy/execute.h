@@ -19,3 +19,12 @@ int execute_queue(const struct plan *plan, struct stream *stream, struct error *
 
 /* As execute(), on streams that the devices keep for all threads, and make at their first use. */
 int execute_on_shared_streams(const struct plan *plan, struct error *error);
+
+/*
+ * A batch calls these before its first write, so that a full GPU cannot stop it half way. The first
+ * is for execute_on_shared_streams(), with each device of a plan. The second is for the other two,
+ * and only between GPUs: if @src cannot reach @dst, that needs its shared stream.
+ */
+int execute_reserve_shared_stream(struct device *device, struct error *error);
+int execute_reserve(const struct operand *dst, struct device *src, struct error *error);
+bool execute_is_between_gpus(const struct device *dst, const struct device *src);

@@ -1,7 +1,9 @@
-/* The names of devices. */
+/* What all kinds of device have in common: their names, above all. */
 #include "src/device/device.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -100,4 +102,19 @@ const char *sharing_name(enum sharing sharing)
 	static const char *const names[] = { "auto", "memfd", "vmm", "ipc" };
 
 	return names[sharing];
+}
+
+int memory_export_duplicate(const struct memory *memory, bool writable UNUSED,
+                            struct memory_export *export, struct error *error)
+{
+	struct memory_export copy = memory->shared;
+
+	if (copy.sharing != SHARING_IPC) {
+		copy.fd = fcntl(copy.fd, F_DUPFD_CLOEXEC, 0);
+		if (copy.fd < 0)
+			return error_errno(error, errno, "cannot share memory of %s",
+			                   device_ordinal_text(memory->device->ordinal).chars);
+	}
+	*export = copy;
+	return 0;
 }

@@ -169,3 +169,7 @@ bool device_id_equal(const struct device_id *a, const struct device_id *b);
 
 /* "auto", "memfd", "vmm" or "ipc". */
 const char *sharing_name(enum sharing sharing);
+
+/* The export operation of a device on which it is the importer that chooses its access. */
+int memory_export_duplicate(const struct memory *memory, bool writable,
+                            struct memory_export *export, struct error *error);

@@ -255,3 +255,34 @@ def test_an_ipc_handle_opens_without_tcopy(run):
         with raises(tcopy.InvalidArgument, "pinned"):
             client.empty(1, device="cuda", pinned=True)
         """)
+
+
+def test_pytorch_takes_a_read_only_tensor_by_the_array_interface(run):
+    """Its runtime cannot start on the stand-in, so it gets as far as with a writable one."""
+    run("""
+        import torch
+        t = client.zeros(2, device="cuda")
+        outcomes = []
+        for tensor in t, client.attach(t.share(writable=False)):
+            with raises(RuntimeError, "") as caught:
+                torch.as_tensor(tensor)
+            outcomes.append(str(caught.exception))
+        assert outcomes[0] == outcomes[1], outcomes
+        start, is_read_only = data = tensor.__cuda_array_interface__["data"]
+        assert is_read_only and data[1] and data == (start, True)
+        """)
+
+
+def test_dropping_arrays_tensors_and_clients_leaves_a_capture_alone(run):
+    run("""
+        import ctypes, standin
+        other, stream, graph = tcopy.connect(), standin.Stream(), standin.Pointer()
+        lent = client.adopt(standin.Array([1]))
+        tensors = [each.zeros(4, "uint8", "cuda") for each in (client, other)]
+        exports = [tensors[0].__dlpack__(), address(tensors[1]), address(lent)]
+        standin.call("cuStreamBeginCapture_v2", standin.Pointer(stream.ptr), 0)
+        del exports, tensors, other, lent
+        standin.call("cuStreamEndCapture", standin.Pointer(stream.ptr), ctypes.byref(graph))
+        standin.call("cuGraphDestroy", graph)
+        wait_until(lambda: client.status()["storages"] == 0)
+        """)

@@ -60,6 +60,7 @@ static void borrow(tcopy_client *client)
 	ck_assert_ok(tcopy_delete_all(client));
 	rig_checkpoint();
 	tcopy_unmap(mapping);
+	ck_assert_ok(tcopy_unpark());
 	rig_checkpoint();
 }
 

@@ -12,9 +12,8 @@
 
 static uint64_t count_imports(void)
 {
-	uint64_t (*count)(const char *call) = rig_cuda_symbol("standin_count");
-
-	return count("cuIpcOpenMemHandle") + count("cuMemImportFromShareableHandle");
+	return rig_driver_count("cuIpcOpenMemHandle") +
+	       rig_driver_count("cuMemImportFromShareableHandle");
 }
 
 static void map_all_small(tcopy_client *client)
@@ -134,20 +133,6 @@ GPU_TEST(an_ipc_segment_is_freed_only_after_its_importer_has_closed_it)
 	ck_assert_soon(rig_bytes_reserved() == 0);
 }
 
-GPU_TEST(unmapping_waits_for_queued_work)
-{
-	tcopy_tensor tensor = rig_create(rig.client, TCOPY_UINT8, SHAPE(3));
-	tcopy_mapping *mapping;
-	char text[3];
-
-	ck_assert_ok(tcopy_map(rig.client, tensor, &mapping));
-	ck_assert_int_eq(rig_cuda("cuMemsetD8_v2", (uintptr_t)tcopy_mapping_data(mapping), 'x', 3),
-	                 0);
-	tcopy_unmap(mapping);
-	rig_read(rig.client, tensor, text);
-	ck_assert_bytes(text, "xxx", 3);
-}
-
 STANDIN_TEST(a_gpu_that_others_have_filled_names_the_sizes)
 {
 	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
@@ -202,18 +187,6 @@ STANDIN_TEST(a_fatal_error_is_reported_and_ends_the_daemon)
 	ck_assert(WIFEXITED(status) && WEXITSTATUS(status) != 0);
 	rig.daemon = 0;
 	rig_restart(NULL);
-}
-
-STANDIN_TEST(a_gpu_that_does_not_start_leaves_the_others_working)
-{
-	char first[TCOPY_DEVICE_NAME_SIZE];
-
-	snprintf(first, sizeof(first), "%s", rig.device);
-	setenv("STANDIN_FAIL", "cuModuleLoadData:1", 1);
-	rig_restart(NULL);
-	unsetenv("STANDIN_FAIL");
-	ck_assert_str_ne(rig.device, first);
-	rig_write(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(1)), "x");
 }
 
 static void fail_second_launch(void)

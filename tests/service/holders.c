@@ -42,7 +42,8 @@ TEST(a_storage_counts_once_and_is_exclusive_when_nobody_else_holds_it)
 	rig_publish(rig.client, "model", rig_create(rig.client, TCOPY_UINT8, SHAPE(1)));
 	check_field(child, "bytes_exclusive", "148");
 	check_field(child, "holds", "[{\"name\":\"model\",\"version\":1,\"superseded\":true}]");
-	ck_assert_contains(shell_ok("tcopyctl clients"), "148 B  model version 1 (superseded)");
+	ck_assert_contains(shell_ok("tcopyctl clients"),
+	                   "148 B     0 B  model version 1 (superseded)");
 	rig_kill(child);
 	ck_assert_soon(!rig_client_row(child) && rig_bytes_used() == 1);
 }

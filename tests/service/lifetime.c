@@ -213,13 +213,13 @@ TEST(a_slab_is_not_reused_until_a_client_that_hung_up_is_dead)
 	rig_check_mapped(rig.client, tensor, "good", 4);
 	ck_assert_int_eq(rig_bytes_reserved(), 4 * MIB);
 
-	/* Once it is dead, each slab has room for one of these. */
+	/* Once it is dead, each slab has room for one of these; but its kernels may yet write. */
 	n_descriptors = rig_count_descriptors(rig.daemon);
 	rig_kill(zombie);
 	ck_assert_soon(rig_count_descriptors(rig.daemon) < n_descriptors);
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(3 * MIB / 2));
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(3 * MIB / 2));
-	ck_assert_int_eq(rig_bytes_reserved(), 4 * MIB);
+	ck_assert_int_eq(rig_bytes_reserved(), rig.on_gpu ? 6 * MIB : 4 * MIB);
 }
 
 static void restart_with_limit(const char *size)

@@ -16,6 +16,8 @@ tests_service_service_test_SOURCES = \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
 	tests/service/gpu_users.c \
+	tests/service/gpu_memory.c \
+	tests/service/gpu_start.c \
 	tests/service/holders.c \
 	tests/service/in_flight.c \
 	tests/service/lifetime.c \
@@ -23,6 +25,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/names.c \
 	tests/service/namespaces.c \
 	tests/service/overlap.c \
+	tests/service/parking.c \
 	tests/service/protocol.c \
 	tests/service/put.c \
 	tests/service/random_copies.c \

@@ -169,6 +169,11 @@ void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *exp
 int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c);
 void *rig_cuda_symbol(const char *name);
 bool rig_driver_is_loaded(void);
+/* One of the stand-in's counters, in this process. */
+uint64_t rig_driver_count(const char *name);
+/* From the next restart on, other programs hold so many MiB of the stand-in's GPUs. Call it again
+ * to change that at once. */
+void rig_occupy_gpus(int first_mib, int second_mib);
 
 /* This process's own memory on GPU 0, filled from @bytes. */
 void *rig_gpu_memory_new(const void *bytes, size_t n_bytes);

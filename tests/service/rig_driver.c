@@ -1,7 +1,10 @@
 /* The rig's own use of the CUDA driver, as a caller of tcopy would make it. */
 #include <dlfcn.h>
 #include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
 
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 #define STREAM_NON_BLOCKING 1
@@ -20,6 +23,20 @@ void *rig_cuda_symbol(const char *name)
 
 	ck_assert_msg(symbol, "no %s: %s", name, dlerror());
 	return symbol;
+}
+
+uint64_t rig_driver_count(const char *name)
+{
+	return ((uint64_t(*)(const char *))rig_cuda_symbol("standin_count"))(name);
+}
+
+void rig_occupy_gpus(int first_mib, int second_mib)
+{
+	char path[sizeof(rig.folder) + 8];
+
+	snprintf(path, sizeof(path), "%s/taken", rig.folder);
+	shell_ok("echo %d %d >%s.new && mv %s.new %s", first_mib, second_mib, path, path, path);
+	setenv("STANDIN_TAKEN", path, 1);
 }
 
 /* Integers and pointers travel in registers, so one prototype serves all these functions. */

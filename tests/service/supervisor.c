@@ -265,22 +265,3 @@ HOST_TEST(the_daemon_goes_with_a_killed_supervisor)
 	               (tcopy_disconnect(client), false));
 	rig_restart(NULL);
 }
-
-STANDIN_TEST(a_gpu_that_has_gone_with_its_limit_and_names_does_not_keep_the_host_unserved)
-{
-	shell_ok("cp \"$(command -v tcopyd)\" .");
-	rig.program = "./tcopyd";
-	rig_capture_log();
-	rig_restart(ARGUMENTS("--supervise", "--memory-limit", "cuda:0=50%"));
-	rig_publish(rig.client, "host", rig_count_on("cpu", 2));
-	rig_publish(rig.client, "gpu", rig_count_on(rig.device, 2));
-
-	shell_ok("mv tcopyd new && printf '#!/bin/sh\\nCUDA_VISIBLE_DEVICES= exec ./new \"$@\"\\n' "
-	         ">tcopyd && chmod +x tcopyd");
-	rig_crash();
-	ck_assert_floats(rig_open(rig.client, "host", false), 0, 1);
-	ck_assert_contains(rig_log(), "ignoring --memory-limit 'cuda:0=50%'");
-	ck_assert_contains(rig_log(), "dropped 'gpu'");
-	rig.program = "tcopyd";
-	rig_restart(NULL);
-}

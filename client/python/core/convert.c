@@ -20,7 +20,16 @@
 		return capsule;                                                         \
 	}
 
-CAPSULE(client, tcopy_disconnect)
+/* The garbage collector may run this in the middle of a graph's capture. */
+static void disconnect_without_gpu_wait(tcopy_client *client)
+{
+	bool before = tcopy_keep_parked(true);
+
+	tcopy_disconnect(client);
+	tcopy_keep_parked(before);
+}
+
+CAPSULE(client, disconnect_without_gpu_wait)
 CAPSULE(bundle, tcopy_bundle_close)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)

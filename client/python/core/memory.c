@@ -107,6 +107,20 @@ FUNCTION(map)
 	return &memory->object;
 }
 
+FUNCTION(unpark)
+{
+	if (!PyArg_ParseTuple(args, "") || !CALL(tcopy_unpark()))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+FUNCTION(keep_parked)
+{
+	int keep;
+
+	return PyArg_ParseTuple(args, "p", &keep) ? PyBool_FromLong(tcopy_keep_parked(keep)) : NULL;
+}
+
 /* Where the first element of any object with a buffer is. */
 FUNCTION(address)
 {
@@ -156,4 +170,4 @@ int memory_add_types(PyObject *module)
 	return memory_type && add_type(module, &exporter) ? 0 : -1;
 }
 
-PyMethodDef memory_functions[] = { ROW(map), ROW(address), { 0 } };
+PyMethodDef memory_functions[] = { ROW(map), ROW(unpark), ROW(keep_parked), ROW(address), { 0 } };

@@ -34,7 +34,7 @@ from ._arguments import (
     wrong_type,
 )
 from ._bundle import Bundle
-from ._errors import Disconnected, InvalidArgument, WrongType
+from ._errors import Disconnected, Error, InvalidArgument, WrongType
 from ._fence import Fence, keeper
 from ._tensor import Tensor
 
@@ -345,6 +345,8 @@ class Client:
         """
         timeout_ms = to_milliseconds(timeout, "timeout")
         self._connection = None
+        with contextlib.suppress(Error):  # what stays parked goes with a later call
+            _core.unpark()
         start = time.monotonic()
         for loan in list(self._loans):
             left_ms = max(timeout_ms - int((time.monotonic() - start) * 1000), 0)

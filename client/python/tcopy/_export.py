@@ -7,7 +7,7 @@ apart, as an Export.
 import functools
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _core
@@ -150,6 +150,32 @@ def to_parameter(client: "Client", info: "Info") -> Export:
     return lambda handle: parameter(export(handle), requires_grad=False)
 
 
+class _ReadOnlyData(tuple[int, bool]):
+    """The interface's (address, read-only) of a read-only tensor.
+
+    PyTorch has no read-only tensors. It ignores that flag in DLPack, but here refuses the array
+    for it. It reads the tuple's slots from C, so they say False, and all other readers get True.
+    """
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((super().__getitem__(0), True))
+
+    def __getitem__(self, index: Any) -> Any:
+        return (*self,)[index]
+
+    def __eq__(self, other: object) -> bool:
+        return (*self,) == other
+
+    def __ne__(self, other: object) -> bool:
+        return (*self,) != other
+
+    def __hash__(self) -> int:
+        return hash((*self,))
+
+    def __repr__(self) -> str:
+        return repr((*self,))
+
+
 def to_interface(tensor: "Tensor") -> tuple[_core.Memory, dict[str, Any]]:
     """Gives the mapping too, which the caller must keep."""
     info, kind = tensor._info, SPELLINGS[tensor.dtype].interface
@@ -158,11 +184,12 @@ def to_interface(tensor: "Tensor") -> tuple[_core.Memory, dict[str, Any]]:
         raise _refuse_dtype(info.dtype, "__cuda_array_interface__")
 
     memory = _core.map(tensor._client._core, tensor._id, "B")
+    data = (_core.address(memory) if tensor.size else 0, False)
     return memory, {
         "version": 3,
         "shape": info.shape,
         "strides": tuple(stride * info.itemsize for stride in info.strides),
         "typestr": ("|" if info.itemsize == 1 else _BYTE_ORDER) + kind,
-        "data": (_core.address(memory) if tensor.size else 0, not info.writable),
+        "data": data if info.writable else _ReadOnlyData(data),
         "stream": None,
     }

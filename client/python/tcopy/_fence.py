@@ -78,6 +78,7 @@ class Keeper:
             fence.done()
 
     def _watch(self) -> None:
+        _core.keep_parked(True)
         while True:
             time.sleep(_SLICE_MS / 1000)
             self._sweep()

@@ -18,6 +18,11 @@ bool cuda_is_absent(void)
 	return true;
 }
 
+bool cuda_is_forked(void)
+{
+	return false;
+}
+
 int cuda_check_private(struct device *device, uintptr_t address UNUSED, uint64_t n_bytes UNUSED,
                        struct error *error)
 {

@@ -14,6 +14,9 @@ static struct error load_error;
 static atomic_bool started;
 static bool forked;
 
+static _Thread_local unsigned n_entered;
+static _Thread_local CUstreamCaptureMode programs_mode; /* while n_entered is not 0 */
+
 static void note_fork(void)
 {
 	forked = started;
@@ -103,6 +106,49 @@ int driver_start(struct error *error)
 
 	started = true;
 	return 0;
+}
+
+static void restore_capture_mode(void)
+{
+	if (--n_entered == 0)
+		driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
+}
+
+CUresult driver_enter(CUcontext context, const char **call)
+{
+	CUresult result;
+
+	if (n_entered == 0) {
+		*call = "cuThreadExchangeStreamCaptureMode";
+		programs_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+		result = driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
+		if (result != CUDA_SUCCESS)
+			return result;
+	}
+	n_entered++;
+
+	*call = "cuCtxPushCurrent";
+	result = driver.cuCtxPushCurrent(context);
+	if (result != CUDA_SUCCESS)
+		restore_capture_mode();
+	return result;
+}
+
+void driver_leave(void)
+{
+	CUcontext context;
+
+	driver.cuCtxPopCurrent(&context);
+	restore_capture_mode();
+}
+
+bool driver_is_capturing(CUstream stream)
+{
+	CUstreamCaptureStatus status;
+	CUresult result = driver.cuStreamIsCapturing(stream, &status);
+
+	return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+	       (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 bool driver_is_forked(void)

@@ -75,7 +75,9 @@
 	X(cuStreamCreate)                 \
 	X(cuStreamDestroy)                \
 	X(cuStreamGetCtx)                 \
-	X(cuStreamSynchronize)
+	X(cuStreamIsCapturing)            \
+	X(cuStreamSynchronize)            \
+	X(cuThreadExchangeStreamCaptureMode)
 
 typedef __typeof__(cuPointerGetAttributes) pointer_query_call;
 
@@ -94,6 +96,17 @@ extern atomic_bool driver_absent;
 
 /* Loads and initialises the driver. Any thread may call this, any number of times. */
 int driver_start(struct error *error);
+
+/*
+ * Makes @context current until driver_leave(), and relaxes this thread's capture mode meanwhile.
+ * tcopy's work is never part of a program's graph, but by default an allocation or a wait on any
+ * thread would ruin the capture of one. On failure, @call is the name of the one that failed.
+ */
+CUresult driver_enter(CUcontext context, const char **call);
+void driver_leave(void);
+
+/* Whether using @stream would join a graph's capture. Asking does no harm. Needs a context. */
+bool driver_is_capturing(CUstream stream);
 
 /* A child forked after CUDA started must not call the driver at all. */
 bool driver_is_forked(void);

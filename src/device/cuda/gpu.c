@@ -70,11 +70,15 @@ static int retain_context(struct gpu *gpu, struct error *error)
 
 int gpu_enter(struct gpu *gpu, struct error *error)
 {
+	const char *call;
+	CUresult result;
+
 	if (driver_check_not_forked(error) < 0)
 		return -1;
 	if (!gpu->context && retain_context(gpu, error) < 0)
 		return -1;
-	return gpu_call(gpu, error, cuCtxPushCurrent, gpu->context);
+	result = driver_enter(gpu->context, &call);
+	return gpu_check(gpu, call, result, 0, error);
 }
 
 int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error)
@@ -97,6 +101,11 @@ static int wait_for_context(struct gpu *gpu, struct error *error)
 	CUevent event;
 	int r;
 
+	/* The wait would ruin any capture, but CUDA reveals only one on a blocking stream. */
+	if (driver_is_capturing(CU_STREAM_LEGACY))
+		return error_set(error, ERROR_CONFLICT,
+		                 "cannot wait for %s while a CUDA graph is being captured",
+		                 device_ordinal_text(gpu->device.ordinal).chars);
 	if (!driver.cuCtxRecordEvent)
 		return gpu_check(gpu, "cuCtxSynchronize", driver.cuCtxSynchronize(), 0, error);
 

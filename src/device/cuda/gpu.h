@@ -15,6 +15,7 @@
 struct gpu {
 	struct device device;
 	CUdevice handle;
+	bool has_rdma;              /* its VMM memory can be registered with a network adapter */
 	pthread_mutex_t lock;       /* held while either of the next two is made */
 	_Atomic(CUcontext) context; /* NULL until first used */
 	struct module *module;      /* NULL until the first stream */
@@ -40,9 +41,7 @@ int gpu_enter(struct gpu *gpu, struct error *error);
 /* Returns @r, so that it can end an operation. */
 static inline int gpu_leave(int r)
 {
-	CUcontext context;
-
-	driver.cuCtxPopCurrent(&context);
+	driver_leave();
 	return r;
 }
 

@@ -38,15 +38,23 @@ static int find_context(struct device *gpu, void *stream, CUcontext *context, st
 
 static int enter(const struct marker *marker, struct error *error)
 {
+	const char *call;
+	CUresult result;
+
 	if (driver_check_not_forked(error) < 0)
 		return -1;
-	return marker_call(error, cuCtxPushCurrent, marker->context);
+	result = driver_enter(marker->context, &call);
+	return check(call, result, error);
 }
 
 static int record(struct marker *marker, CUstream stream, struct error *error)
 {
 	CUevent event;
 
+	if (driver_is_capturing(stream))
+		return error_set(error, ERROR_CONFLICT,
+		                 "the stream is capturing a CUDA graph, which cannot hold tcopy's "
+		                 "work: do this before or after the capture");
 	if (marker_call(error, cuEventCreate, &event, GPU_EVENT_FLAGS) < 0)
 		return -1;
 	marker->event = event;

@@ -18,18 +18,49 @@ static CUmemAllocationProp vmm_properties(const struct gpu *gpu)
 		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
 		.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
 		.location = gpu_location(gpu),
+		.allocFlags.gpuDirectRDMACapable = gpu->has_rdma,
 	};
+}
+
+static CUmemAccessDesc vmm_access(CUdevice device, bool writable)
+{
+	return (CUmemAccessDesc){
+		.location = { .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device },
+		.flags = writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+		                  : CU_MEM_ACCESS_FLAGS_PROT_READ,
+	};
+}
+
+/*
+ * A program that has enabled peer access takes all of a GPU's memory for reachable, but that call
+ * leaves VMM mappings out. A peer that the driver refuses is no reason to refuse the mapping.
+ */
+static void vmm_admit_peers(const struct gpu *gpu, const struct memory *memory, bool writable)
+{
+	int count;
+
+	if (driver.cuDeviceGetCount(&count) != CUDA_SUCCESS)
+		return;
+
+	for (int ordinal = 0; ordinal < count; ordinal++) {
+		CUmemAccessDesc access;
+		CUdevice peer;
+		int possible;
+
+		if (driver.cuDeviceGet(&peer, ordinal) != CUDA_SUCCESS || peer == gpu->handle ||
+		    driver.cuDeviceCanAccessPeer(&possible, peer, gpu->handle) != CUDA_SUCCESS ||
+		    !possible)
+			continue;
+		access = vmm_access(peer, writable);
+		driver.cuMemSetAccess(memory->address, memory->shared.n_bytes, &access, 1);
+	}
 }
 
 static int vmm_map(struct gpu *gpu, CUmemGenericAllocationHandle handle, bool writable,
                    struct memory *memory, struct error *error)
 {
 	uint64_t n_bytes = memory->shared.n_bytes;
-	CUmemAccessDesc access = {
-		.location = gpu_location(gpu),
-		.flags = writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-		                  : CU_MEM_ACCESS_FLAGS_PROT_READ,
-	};
+	CUmemAccessDesc access = vmm_access(gpu->handle, writable);
 	CUdeviceptr address;
 
 	if (gpu_call(gpu, error, cuMemAddressReserve, &address, n_bytes, gpu->device.granularity, 0,
@@ -93,6 +124,8 @@ static int vmm_import(struct gpu *gpu, int fd, bool writable, struct memory *mem
 		return -1;
 
 	r = vmm_map(gpu, handle, writable, memory, error);
+	if (r == 0)
+		vmm_admit_peers(gpu, memory, writable);
 	gpu_call_freeing(gpu, cuMemRelease, handle);
 	return r;
 }
@@ -160,9 +193,23 @@ static int check_sharing(const struct device *device, enum sharing sharing, stru
 	return 0;
 }
 
+static int probe_vmm(struct gpu *gpu, size_t *granularity, struct error *error)
+{
+	CUmemAllocationProp properties;
+	int has_rdma;
+
+	if (gpu_call(gpu, error, cuDeviceGetAttribute, &has_rdma,
+	             CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, gpu->handle) < 0)
+		return -1;
+
+	gpu->has_rdma = has_rdma;
+	properties = vmm_properties(gpu);
+	return gpu_call(gpu, error, cuMemGetAllocationGranularity, granularity, &properties,
+	                CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+}
+
 int gpu_probe_memory(struct gpu *gpu, struct error *error)
 {
-	CUmemAllocationProp properties = vmm_properties(gpu);
 	size_t granularity = 0;
 	int has_descriptors;
 	int has_ipc;
@@ -180,8 +227,7 @@ int gpu_probe_memory(struct gpu *gpu, struct error *error)
 	if (has_ipc)
 		gpu->device.sharings |= 1U << SHARING_IPC;
 	if (has_vmm && has_descriptors) {
-		if (gpu_call(gpu, error, cuMemGetAllocationGranularity, &granularity, &properties,
-		             CU_MEM_ALLOC_GRANULARITY_MINIMUM) < 0)
+		if (probe_vmm(gpu, &granularity, error) < 0)
 			return -1;
 		gpu->device.sharings |= 1U << SHARING_VMM;
 	}
@@ -209,23 +255,12 @@ int gpu_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing,
 	return gpu_leave(r);
 }
 
-/* On a GPU it is the importer that chooses its access. */
-int gpu_export(const struct memory *memory, bool writable UNUSED, struct memory_export *export,
+int gpu_export(const struct memory *memory, bool writable, struct memory_export *export,
                struct error *error)
 {
-	struct memory_export copy = memory->shared;
-
 	if (driver_check_not_forked(error) < 0)
 		return -1;
-
-	if (copy.sharing == SHARING_VMM) {
-		copy.fd = fcntl(copy.fd, F_DUPFD_CLOEXEC, 0);
-		if (copy.fd < 0)
-			return error_errno(error, errno, "cannot share memory of %s",
-			                   device_ordinal_text(memory->device->ordinal).chars);
-	}
-	*export = copy;
-	return 0;
+	return memory_export_duplicate(memory, writable, export, error);
 }
 
 int gpu_import(struct device *device, const struct memory_export *export, bool writable,

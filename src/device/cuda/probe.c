@@ -127,3 +127,8 @@ bool cuda_is_absent(void)
 {
 	return driver_absent;
 }
+
+bool cuda_is_forked(void)
+{
+	return driver_is_forked();
+}

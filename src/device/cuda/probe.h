@@ -18,3 +18,6 @@ int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, stru
  * broken.
  */
 bool cuda_is_absent(void);
+
+/* Whether this is a child forked after CUDA started, which can have no work on any GPU. */
+bool cuda_is_forked(void);

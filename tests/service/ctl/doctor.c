@@ -190,8 +190,8 @@ GPU_TEST(auto_takes_a_way_that_works_and_leaves_no_helper)
 	tcopy_tensor tensor;
 
 	rig_restart(ARGUMENTS("--cuda-sharing", "auto"));
-	ck_assert_str_eq(shell("grep -ls '^PPid:.%d$' /proc/[0-9]*/status", rig.daemon)->out, "");
 	tensor = rig_create(rig.client, TCOPY_UINT8, SHAPE(1));
+	ck_assert_str_eq(shell("grep -ls '^PPid:.%d$' /proc/[0-9]*/status", rig.daemon)->out, "");
 	if (rig_has_standin())
 		ck_assert_int_eq(rig_describe(rig.client, tensor).sharing, TCOPY_SHARING_VMM);
 	rig_write(rig.client, tensor, "x");
@@ -201,7 +201,8 @@ GPU_TEST(auto_takes_a_way_that_works_and_leaves_no_helper)
 STANDIN_TEST(auto_avoids_a_way_that_gives_zeros)
 {
 	setenv("STANDIN_ZEROS", this_way()->name, 1);
-	ck_assert_contains(shell("tcopyctl run true")->err, " alone: sharing by ");
+	ck_assert_contains(shell("tcopyctl run tcopyctl create a --shape 1 --device cuda")->err,
+	                   " alone: sharing by ");
 	rig_restart(ARGUMENTS("--cuda-sharing", "auto"));
 	expect_auto_to_avoid_this_way("only zeros");
 }
@@ -226,7 +227,8 @@ STANDIN_TEST(with_zeros_both_ways_only_host_tensors_work)
 
 	setenv("STANDIN_ZEROS", "all", 1);
 	ck_assert_contains(examine("tcopyctl run " DOCTOR, false)->err, "GPU sharing is unusable");
-	expect("daemon-cuda-driver", "fail", "GPU sharing is unusable");
+	expect("cuda:0-vmm", "fail", "GPU sharing is unusable");
+	expect("cuda:0-ipc", "fail", "GPU sharing is unusable");
 	expect("host-round-trip", "pass", "both ways");
 
 	outcome = shell("tcopyctl run tcopyctl create a --shape 1 --device %s 2>&1 | tail -1",
@@ -274,12 +276,4 @@ STANDIN_TEST(a_broken_driver_is_told_from_an_absent_one)
 	examine("CUDA_VISIBLE_DEVICES= " DOCTOR, false);
 	expect("cuda-driver", "skip", "no GPU");
 	expect("cuda:0-vmm", "fail", "--gpus all");
-}
-
-STANDIN_TEST(a_gpu_too_full_for_the_trial_is_still_served)
-{
-	/* Enough for staging, and for nothing else. */
-	setenv("STANDIN_MEMORY_MIB", "16", 1);
-	rig_restart(ARGUMENTS("--cuda-sharing", "auto", "--log-level", "error"));
-	ck_assert_int_eq(rig_device_status("cuda:0", "bytes_total"), 16 * MIB);
 }

@@ -1,0 +1,151 @@
+#include "client/lib/parking.h"
+
+#include <utlist.h>
+
+#include "client/lib/import.h"
+#include "client/lib/mapping.h"
+
+/* Both under the mappings' lock. The lists are by ordinal, and have each handle at most once. */
+static tcopy_mapping *parked[CUDA_MAX_DEVICES];
+static uint64_t n_parkings;
+/* 1 << ordinal for each list that is not empty, so that most calls need no lock. */
+static _Atomic uint64_t occupied;
+
+static _Thread_local bool keeps_parked;
+
+static void park(tcopy_mapping *mapping)
+{
+	int ordinal = mapping->import->memory.device->ordinal;
+	tcopy_mapping *twin;
+
+	mappings_lock();
+	twin = mapping->handle->parked;
+	(twin ? twin : mapping)->parked_at = ++n_parkings;
+	if (!twin) {
+		LL_PREPEND2(parked[ordinal], mapping, next_parked);
+		occupied |= UINT64_C(1) << ordinal;
+		handle_set_parked(mapping->client, mapping->handle, mapping);
+	}
+	mappings_unlock();
+
+	/* The twin holds the very same things. */
+	if (twin)
+		mapping_unref(mapping);
+}
+
+/* Takes off a GPU's list those that were parked no later than @latest. */
+static tcopy_mapping *take_parked(int ordinal, uint64_t latest)
+{
+	tcopy_mapping *taken = NULL;
+
+	mappings_lock();
+	for (tcopy_mapping **link = &parked[ordinal], *mapping; (mapping = *link);) {
+		if (mapping->parked_at > latest) {
+			link = &mapping->next_parked;
+			continue;
+		}
+		*link = mapping->next_parked;
+		handle_set_parked(mapping->client, mapping->handle, NULL);
+		LL_PREPEND2(taken, mapping, next_parked);
+	}
+	if (!parked[ordinal])
+		occupied &= ~(UINT64_C(1) << ordinal);
+	mappings_unlock();
+	return taken;
+}
+
+/* The deletes are sent at once: the request that follows may be another client's. */
+static void release_all(tcopy_mapping *mapping)
+{
+	while (mapping) {
+		tcopy_client *client = client_ref(mapping->client);
+
+		for (tcopy_mapping *next; mapping && mapping->client == client; mapping = next) {
+			next = mapping->next_parked;
+			mapping_unref(mapping);
+		}
+		link_poll(&client->link);
+		client_unref(client);
+	}
+}
+
+/* The list stays in place during the wait, so another thread's request cannot overtake it. */
+static int release_on(int ordinal, struct error *error)
+{
+	struct device *gpu;
+	uint64_t latest;
+
+	mappings_lock();
+	gpu = parked[ordinal] ? parked[ordinal]->import->memory.device : NULL;
+	latest = n_parkings;
+	mappings_unlock();
+
+	/* A fatal error has ended the GPU's work too. */
+	if (gpu && gpu->ops->quiesce(gpu, error) < 0 && !gpu->lost)
+		return -1;
+	release_all(take_parked(ordinal, latest));
+	return 0;
+}
+
+static int release_on_all(struct error *error)
+{
+	int r = 0;
+
+	for (uint64_t left = occupied; left; left &= left - 1)
+		if (release_on(__builtin_ctzll(left), error) < 0)
+			r = -1;
+	return r;
+}
+
+void parking_release(void)
+{
+	struct error they_stay_parked;
+
+	if (!keeps_parked)
+		release_on_all(&they_stay_parked);
+}
+
+void parking_after_fork(void)
+{
+	while (occupied)
+		release_all(take_parked(__builtin_ctzll(occupied), UINT64_MAX));
+}
+
+tcopy_status tcopy_unpark(void)
+{
+	struct error error;
+
+	return api_return(release_on_all(&error), &error);
+}
+
+bool tcopy_keep_parked(bool keep)
+{
+	bool before = keeps_parked;
+
+	keeps_parked = keep;
+	return before;
+}
+
+/* Mapping is as much a part of using an array as dropping it, and must not wait either. */
+tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mapping)
+{
+	bool before = tcopy_keep_parked(true);
+	struct error error;
+	int r = api_require(mapping, &error) < 0 ? -1
+	                                         : mapping_new(client, tensor, mapping, &error);
+
+	tcopy_keep_parked(before);
+	return api_return(r, &error);
+}
+
+void tcopy_unmap(tcopy_mapping *mapping)
+{
+	if (!mapping)
+		return;
+
+	mapping_hide(mapping);
+	if (!mapping->import || device_is_host(mapping->import->memory.device) || cuda_is_forked())
+		mapping_unref(mapping);
+	else
+		park(mapping);
+}

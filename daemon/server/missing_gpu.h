@@ -1,0 +1,11 @@
+/*
+ * Stands for a GPU that the last daemon had and this one cannot use. All its segments are dormant,
+ * so it only hands out their descriptors: to clients that see the GPU, and in time to a later
+ * daemon.
+ */
+#pragma once
+
+#include "src/device/device.h"
+
+int missing_gpu_new(const struct device_id *id, int ordinal, struct device **devicep,
+                    struct error *error);
