@@ -16,6 +16,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/gpu.c \
 	tests/service/gpu_arrays.c \
 	tests/service/gpu_users.c \
+	tests/service/graph_capture.c \
 	tests/service/gpu_memory.c \
 	tests/service/gpu_start.c \
 	tests/service/holders.c \
