@@ -258,6 +258,8 @@ TEST(no_byte_is_wrong_no_publish_is_lost_and_everything_is_given_back)
 	ck_assert(chaos.ledger && chaos.log);
 	/* A publish is answered only once the supervisor has the catalogue. */
 	ck_assert_ok(tcopy_publish(rig.client, "baseline", NULL, 0, NULL, NULL));
+	/* A GPU takes its staging when it starts. */
+	ck_assert_ok(tcopy_delete(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(0))));
 	chaos.daemon = (pid_t)rig_status("pid");
 	daemon = usage_of(chaos.daemon);
 	supervisor = usage_of(rig.daemon);

@@ -278,18 +278,19 @@ TEST_LOOP(a_supervisor_without_memory_loses_no_publish, CAN_FAIL_ALLOCATIONS && 
 	ck_assert_int_gt(n_refused, 0);
 }
 
-TEST_LOOP(a_gpu_that_keeps_failing_costs_only_its_own_names,
+TEST_LOOP(a_gpu_that_keeps_failing_costs_only_its_own_copies,
           rig_has_standin() && !rig_shares_by_ipc())
 {
+	tcopy_array array = rig_array((float[3]){ 0 }, TCOPY_FLOAT32, SHAPE(3));
+
 	setenv("STANDIN_FAIL", "cuMemImportFromShareableHandle:*", 1);
 	set_up(DAEMON);
 	rig_publish(rig.client, "host", rig_count_on("cpu", 2));
 	rig_crash();
 	ck_assert_floats(rig_open(rig.client, "host", false), 0, 1);
-	ck_assert_int_eq(rig_status("names"), 1);
-	ck_assert_contains(rig_log(),
-	                   "cannot restore 'kept': cuMemImportFromShareableHandle failed");
-	ck_assert_contains(rig_log(), "dropped 'kept'");
+	ck_assert_refused(tcopy_read(rig.client, &array, rig_open(rig.client, "kept", false), NULL),
+	                  TCOPY_ERROR_DEVICE, "cuMemImportFromShareableHandle failed");
+	ck_assert_int_eq(rig_status("names"), 2);
 }
 
 TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
@@ -312,6 +313,10 @@ TEST_LOOP(each_driver_call_fails_cleanly, rig_has_standin() ? N_VICTIMS : 0)
 		long step = strcmp(call, "cuModuleGetFunction") == 0 && !is_thorough()
 		                    ? MAX(n_calls - 1, 1)
 		                    : 1;
+
+		/* It can fail only for a wrong argument, and is made around every other call. */
+		if (strcmp(call, "cuThreadExchangeStreamCaptureMode") == 0)
+			continue;
 
 		for (long n = 1; n <= n_calls; n += step) {
 			struct fault fault = { 0 };

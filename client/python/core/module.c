@@ -42,6 +42,15 @@ bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes)
 	return goes_on;
 }
 
+/*
+ * The interpreter drops its last arrays as it ends. Memory that a process still has mapped at its
+ * exit cannot be used again, as its kernels may yet write there.
+ */
+static void unpark_at_exit(void)
+{
+	tcopy_unpark();
+}
+
 static int populate(PyObject *module)
 {
 	PyMethodDef *tables[] = { client_functions, tensor_functions, copy_functions,
@@ -59,6 +68,7 @@ static int populate(PyObject *module)
 			return -1;
 	if (PyModule_AddStringConstant(module, "VERSION", tcopy_version()) < 0)
 		return -1;
+	Py_AtExit(unpark_at_exit);
 	return memory_add_types(module);
 }
 

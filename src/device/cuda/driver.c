@@ -108,29 +108,15 @@ int driver_start(struct error *error)
 	return 0;
 }
 
-static void restore_capture_mode(void)
+/* The exchange fails only for a mode that does not exist. */
+CUresult driver_enter(CUcontext context)
 {
-	if (--n_entered == 0)
-		driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
-}
+	CUresult result = driver.cuCtxPushCurrent(context);
 
-CUresult driver_enter(CUcontext context, const char **call)
-{
-	CUresult result;
-
-	if (n_entered == 0) {
-		*call = "cuThreadExchangeStreamCaptureMode";
+	if (result == CUDA_SUCCESS && n_entered++ == 0) {
 		programs_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-		result = driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
-		if (result != CUDA_SUCCESS)
-			return result;
+		driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
 	}
-	n_entered++;
-
-	*call = "cuCtxPushCurrent";
-	result = driver.cuCtxPushCurrent(context);
-	if (result != CUDA_SUCCESS)
-		restore_capture_mode();
 	return result;
 }
 
@@ -138,8 +124,9 @@ void driver_leave(void)
 {
 	CUcontext context;
 
+	if (--n_entered == 0)
+		driver.cuThreadExchangeStreamCaptureMode(&programs_mode);
 	driver.cuCtxPopCurrent(&context);
-	restore_capture_mode();
 }
 
 bool driver_is_capturing(CUstream stream)

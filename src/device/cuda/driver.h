@@ -100,9 +100,9 @@ int driver_start(struct error *error);
 /*
  * Makes @context current until driver_leave(), and relaxes this thread's capture mode meanwhile.
  * tcopy's work is never part of a program's graph, but by default an allocation or a wait on any
- * thread would ruin the capture of one. On failure, @call is the name of the one that failed.
+ * thread would ruin the capture of one.
  */
-CUresult driver_enter(CUcontext context, const char **call);
+CUresult driver_enter(CUcontext context);
 void driver_leave(void);
 
 /* Whether using @stream would join a graph's capture. Asking does no harm. Needs a context. */

@@ -70,15 +70,11 @@ static int retain_context(struct gpu *gpu, struct error *error)
 
 int gpu_enter(struct gpu *gpu, struct error *error)
 {
-	const char *call;
-	CUresult result;
-
 	if (driver_check_not_forked(error) < 0)
 		return -1;
 	if (!gpu->context && retain_context(gpu, error) < 0)
 		return -1;
-	result = driver_enter(gpu->context, &call);
-	return gpu_check(gpu, call, result, 0, error);
+	return gpu_check(gpu, "cuCtxPushCurrent", driver_enter(gpu->context), 0, error);
 }
 
 int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error)

@@ -38,13 +38,9 @@ static int find_context(struct device *gpu, void *stream, CUcontext *context, st
 
 static int enter(const struct marker *marker, struct error *error)
 {
-	const char *call;
-	CUresult result;
-
 	if (driver_check_not_forked(error) < 0)
 		return -1;
-	result = driver_enter(marker->context, &call);
-	return check(call, result, error);
+	return check("cuCtxPushCurrent", driver_enter(marker->context), error);
 }
 
 static int record(struct marker *marker, CUstream stream, struct error *error)
