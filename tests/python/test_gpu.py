@@ -271,6 +271,7 @@ def test_pytorch_takes_a_read_only_tensor_by_the_array_interface(run):
         start, is_read_only = data = tensor.__cuda_array_interface__["data"]
         assert is_read_only and data[1] and data == (start, True)
         t._interface = tensor._interface = None  # PyTorch's failure has leaked both Tensors
+        client.close()
         """)
 
 
