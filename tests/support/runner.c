@@ -116,6 +116,7 @@ static void run_share(size_t job, size_t n_jobs)
 			suite = suite_create(entries[i].suite);
 			srunner_add_suite(runner, suite);
 		}
+		tcase_set_tags(tcase, entries[i].suite);
 		tcase_set_timeout(tcase, TIMEOUT_SECONDS);
 		tcase_add_checked_fixture(tcase, set_up, tear_down);
 		tcase_add_loop_test(tcase, entries[i].test, 0, entries[i].n_loops);

@@ -1,8 +1,8 @@
 /*
  * A test file defines its tests with TEST() and is linked into a runner; nothing else lists them.
  * Each file is one Check suite and each test one case, so CK_RUN_SUITE=plan or CK_RUN_CASE=NAME
- * picks some. Every test runs in a process of its own, and TEST_JOBS=N runs N at a time. The runner
- * exits 77 if it skipped every test.
+ * picks some, and CK_EXCLUDE_TAGS="plan copy" leaves those suites out. Every test runs in a process
+ * of its own, and TEST_JOBS=N runs N at a time. The runner exits 77 if it skipped every test.
  */
 #pragma once
 

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import time
 import traceback
 
 PASSED, FAILED, SKIPPED = 0, 1, 77
@@ -38,6 +39,14 @@ def expect_values(found, wanted, what):
     for index, (value, right) in enumerate(zip(found, wanted, strict=True)):
         if value != right:
             fail(f"wrong data in {what}: {value}, not {right}, at element {index}")
+
+
+def wait_until(condition, complaint):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline:
+            fail(f"{complaint} after {PATIENCE_S} s")
+        time.sleep(0.01)
 
 
 def read(tensor):
@@ -88,7 +97,7 @@ def need_jax(device="cuda"):
     return jax
 
 
-def _attempt(function, *arguments):
+def attempt(function, *arguments):
     """Returns an exit status, and the function's result or why it has none."""
     try:
         return PASSED, function(*arguments)
@@ -130,8 +139,8 @@ class Peer(Channel):
 
     def __init__(self, name, role, *arguments):
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._pid = os.fork()
-        if self._pid == 0:
+        self.pid = os.fork()
+        if self.pid == 0:
             ours.close()
             self._serve(role, Channel("parent", theirs), arguments)
         theirs.close()
@@ -143,7 +152,7 @@ class Peer(Channel):
     def _serve(role, parent, arguments):
         """Stays until it is killed or orphaned, so that sending to it never fails."""
         try:
-            status, cause = _attempt(role, parent, *arguments)
+            status, cause = attempt(role, parent, *arguments)
             parent.send(status=status, cause=cause)
             while True:
                 parent.receive()
@@ -152,14 +161,14 @@ class Peer(Channel):
 
     def kill(self):
         _peers.remove(self)
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
 
 
 def run(main):
     """Runs main(), which returns a summary, as the whole of a step."""
     sys.stdout.reconfigure(line_buffering=True)
-    status, summary = _attempt(main)
+    status, summary = attempt(main)
     while _peers:
         _peers[0].kill()
     print(" ".join(summary.split()))

@@ -1,63 +1,79 @@
 /* The GPU bundle's `run`. It never touches the driver itself, so no step can take it down. */
 #include <err.h>
+#include <fnmatch.h>
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "src/base/text.h"
 #include "src/base/util.h"
+#include "tests/gpu/runner/holder.h"
 #include "tests/gpu/runner/process.h"
-#include "tests/gpu/runner/report.h"
+#include "tests/gpu/runner/schedule.h"
 
 #define EXIT_USAGE 2
-/* Leaves the last step time to die within 8 minutes. */
-#define BUDGET_S 470
+#define MAX_SECONDS 86400
 
 static const char help[] =
-	"Usage: run [OUTPUT_DIR] [--only NAME]... [--timeout SECONDS] [--list]\n"
-	"Checks and measures tcopy on this machine's first GPU, in under 8 minutes. It writes\n"
-	"report.json and log.txt to OUTPUT_DIR (gpu-report), and exits 0 if nothing failed.\n"
+	"Usage: run [OUTPUT_DIR] [--only NAME]... [--timeout SECONDS] [--part-time SECONDS] "
+	"[--list]\n"
+	"Checks and measures tcopy on this machine's first GPU, in three parts: first takes under "
+	"3\n"
+	"minutes, and second and third under 8 each. It writes report.json and log.txt to "
+	"OUTPUT_DIR\n"
+	"(gpu-report), and exits 0 if nothing failed.\n"
 	"\n"
-	"  --only NAME        run just this step or this part\n"
-	"  --timeout SECONDS  for each step, in place of its own\n"
-	"  --list             list the parts and their steps\n";
+	"  --only NAME          run just this part or step, or those that match, as in 'bench-*'\n"
+	"  --timeout SECONDS    for each step, in place of its own\n"
+	"  --part-time SECONDS  for each part, in place of its own\n"
+	"  --list               list the parts and their steps\n";
 
 struct run {
 	const char *folder;
-	uint64_t chosen; /* a bit for each step; none means all */
-	int timeout_s;
-	int64_t deadline_ms;
-	struct report report;
+	bool has_chosen;
+	uint64_t chosen[N_PARTS]; /* a bit for each step */
+	struct schedule schedule;
 };
 
 static void choose(struct run *run, const char *name)
 {
-	struct text wanted = text_trim(name);
-	uint64_t matches = 0;
+	struct text pattern = text_trim(name);
+	bool matches = false;
 
-	for (size_t i = 0; i < n_steps; i++)
-		if (strcasecmp(wanted.chars, steps[i].name) == 0 ||
-		    strcasecmp(wanted.chars, steps[i].part) == 0)
-			matches |= UINT64_C(1) << i;
+	for (size_t p = 0; p < N_PARTS; p++) {
+		for (size_t i = 0; i < parts[p].n_steps; i++) {
+			if (fnmatch(pattern.chars, parts[p].name, FNM_CASEFOLD) == 0 ||
+			    fnmatch(pattern.chars, parts[p].steps[i].name, FNM_CASEFOLD) == 0) {
+				run->chosen[p] |= UINT64_C(1) << i;
+				matches = true;
+			}
+		}
+	}
 	if (!matches)
 		errx(EXIT_USAGE, "there is no step or part %s: --list names them",
 		     text_quote(name).chars);
-	run->chosen |= matches;
+	run->has_chosen = true;
 }
 
-static int parse_seconds(const char *text)
+static int parse_seconds(const char *option, const char *text)
 {
 	char *end;
 	long seconds = strtol(text, &end, 10);
 
-	if (*end || seconds < 1 || seconds > BUDGET_S)
-		errx(EXIT_USAGE, "--timeout takes 1 to %d seconds, not %s", BUDGET_S,
+	if (*end || seconds < 1 || seconds > MAX_SECONDS)
+		errx(EXIT_USAGE, "%s takes 1 to %d seconds, not %s", option, MAX_SECONDS,
 		     text_quote(text).chars);
 	return (int)seconds;
+}
+
+static void list_steps(void)
+{
+	for (size_t p = 0; p < N_PARTS; p++)
+		for (size_t i = 0; i < parts[p].n_steps; i++)
+			printf("%-7s %s\n", parts[p].name, parts[p].steps[i].name);
 }
 
 static void parse_arguments(struct run *run, int argc, char **argv)
@@ -65,6 +81,7 @@ static void parse_arguments(struct run *run, int argc, char **argv)
 	static const struct option table[] = {
 		{ "only", required_argument, NULL, 'o' },
 		{ "timeout", required_argument, NULL, 't' },
+		{ "part-time", required_argument, NULL, 'p' },
 		{ "list", no_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -74,10 +91,11 @@ static void parse_arguments(struct run *run, int argc, char **argv)
 		if (letter == 'o') {
 			choose(run, optarg);
 		} else if (letter == 't') {
-			run->timeout_s = parse_seconds(optarg);
+			run->schedule.step_time_s = parse_seconds("--timeout", optarg);
+		} else if (letter == 'p') {
+			run->schedule.part_time_s = parse_seconds("--part-time", optarg);
 		} else if (letter == 'l') {
-			for (size_t i = 0; i < n_steps; i++)
-				printf("%-10s %s\n", steps[i].part, steps[i].name);
+			list_steps();
 			exit(EXIT_SUCCESS);
 		} else {
 			fputs(help, letter == 'h' ? stdout : stderr);
@@ -120,86 +138,44 @@ static struct text enter_bundle(void)
 	return text_trim(commit.chars);
 }
 
-/* Returns the result, and words the reason for it. */
-static const char *attempt(struct run *run, const struct step *step, struct text *detail)
-{
-	int64_t own_ms = (run->timeout_s ? run->timeout_s : step->timeout_s) * INT64_C(1000);
-	int64_t timeout_ms = MIN(own_ms, run->deadline_ms - now_ms());
-	struct text lookup = { "" };
-	char *last_line;
-	int status;
-
-	if (step->needs_runtime && !report_is_from_hardware(&run->report)) {
-		text_append(detail, "the CUDA runtime cannot run on the stand-in driver");
-		return "skip";
-	}
-	if (timeout_ms <= 0) {
-		text_append(detail, "not run: earlier steps took all of the %d s; try --only",
-		            BUDGET_S);
-		return "fail";
-	}
-	if (step->program) {
-		text_append(&lookup, "command -v %s", step->program);
-		if (process_run(lookup.chars, run->report.log, timeout_ms) > 0) {
-			text_append(detail, "%s is not on PATH", step->program);
-			return "skip";
-		}
-	}
-
-	status = process_run(step->command, run->report.log, timeout_ms);
-	if (status == PROCESS_TIMED_OUT)
-		text_append(detail, "timed out after %.0f s", (double)timeout_ms / 1000);
-	else if (status == PROCESS_INTERRUPTED)
-		text_append(detail, "interrupted");
-	else if (status > 128)
-		text_append(detail, "killed by signal %d", status - 128);
-
-	last_line = report_read_output(&run->report);
-	text_append(detail, "%s%s", *detail->chars && *last_line ? ", at: " : "", last_line);
-	free(last_line);
-	return status == 0 ? "pass" : status == EXIT_SKIP ? "skip" : "fail";
-}
-
-static bool run_step(struct run *run, const struct step *step)
-{
-	struct text detail = { "" };
-	int64_t start_ms = now_ms();
-	const char *result;
-	double seconds;
-
-	report_begin(&run->report, step);
-	result = attempt(run, step, &detail);
-	seconds = (double)(now_ms() - start_ms) / 1000;
-	report_end(&run->report, result, detail.chars, seconds);
-	fprintf(stderr, "%s %-16s %5.1f s\n", result, step->name, seconds);
-	return strcmp(result, "pass") == 0;
-}
-
 int main(int argc, char **argv)
 {
-	struct run run = { .deadline_ms = now_ms() + BUDGET_S * 1000 };
+	int64_t start_ms = now_ms();
+	struct report report;
+	struct run run = { .schedule.report = &report };
+	bool is_complete;
 	bool has_gpu;
 	bool ok;
 
 	parse_arguments(&run, argc, argv);
 	process_set_up();
-	report_init(&run.report, run.folder, enter_bundle().chars);
+	report_init(&report, run.folder, enter_bundle().chars);
+	schedule_prepare(&run.schedule);
 
-	has_gpu = run_step(&run, &first_step);
+	schedule_run(&run.schedule, &info_part, UINT64_MAX, start_ms);
+	has_gpu = report_count(&report, "pass") == 1;
 	/* It tells the tests which of them to run. */
-	if (report_is_from_hardware(&run.report))
+	if (report_is_from_hardware(&report))
 		unsetenv("STANDIN_DIR");
-	for (size_t i = 0; has_gpu && i < n_steps && !process_was_interrupted(); i++)
-		if (!run.chosen || run.chosen >> i & 1)
-			run_step(&run, &steps[i]);
 
-	ok = has_gpu && !process_was_interrupted() && report_count(&run.report, "fail") == 0;
-	report_set(&run.report, "complete", json_boolean(has_gpu && !process_was_interrupted()));
-	report_set(&run.report, "ok", json_boolean(ok));
+	/* The part that runs first pays for the time so far. */
+	for (size_t p = 0; has_gpu && p < N_PARTS; p++) {
+		if (run.has_chosen && !run.chosen[p])
+			continue;
+		schedule_run(&run.schedule, &parts[p], run.has_chosen ? run.chosen[p] : UINT64_MAX,
+		             start_ms);
+		start_ms = now_ms();
+	}
+	holder_stop();
+
+	is_complete = has_gpu && !process_was_interrupted();
+	ok = is_complete && report_count(&report, "fail") == 0;
+	report_set(&report, "complete", json_boolean(is_complete));
+	report_set(&report, "ok", json_boolean(ok));
 	if (!has_gpu)
 		puts("There is no usable GPU here, so nothing was checked.");
-	report_print_summary(&run.report, stdout);
-	report_print_summary(&run.report, fdopen(run.report.log, "a"));
-	json_decref(run.report.root);
+	report_print_summary(&report, stdout);
+	report_print_summary(&report, fdopen(report.log, "a"));
+	json_decref(report.root);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

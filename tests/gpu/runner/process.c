@@ -14,7 +14,6 @@
 
 #include "src/base/util.h"
 
-#define POLL_US 5000
 /* A process that is stuck inside a driver may never die. */
 #define DEATH_MS 3000
 
@@ -27,7 +26,6 @@ static void on_signal(int number UNUSED)
 
 void process_set_up(void)
 {
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	signal(SIGINT, on_signal);
 	signal(SIGTERM, on_signal);
 }
@@ -52,10 +50,7 @@ static void kill_if_child(const char *path)
 	fclose(file);
 }
 
-/*
- * Tests and daemons make process groups of their own, but each orphan becomes a child of this
- * one.
- */
+/* Tests and daemons make process groups of their own, but each orphan becomes the guard's child. */
 static void kill_descendants(void)
 {
 	int64_t deadline_ms = now_ms() + DEATH_MS;
@@ -68,7 +63,7 @@ static void kill_descendants(void)
 		for (size_t i = 0; i < found.gl_pathc; i++)
 			kill_if_child(found.gl_pathv[i]);
 		globfree(&found);
-		usleep(POLL_US);
+		usleep(PROCESS_POLL_US);
 	}
 }
 
@@ -86,18 +81,9 @@ static _Noreturn void exec_command(const char *command, int output, const char *
 	_exit(EXIT_FAILURE);
 }
 
-static int wait_until(pid_t child, int64_t deadline_ms)
+static int exit_status_of(int wait_status)
 {
-	int status;
-
-	while (waitpid(child, &status, WNOHANG) != child) {
-		if (interrupted)
-			return PROCESS_INTERRUPTED;
-		if (now_ms() >= deadline_ms)
-			return PROCESS_TIMED_OUT;
-		usleep(POLL_US);
-	}
-	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
 }
 
 static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED,
@@ -107,20 +93,60 @@ static int remove_entry(const char *path, const struct stat *status UNUSED, int 
 	return 0;
 }
 
-int process_run(const char *command, int output, int64_t timeout_ms)
+static _Noreturn void guard_command(const char *command, int output)
 {
 	/* Not under $TMPDIR: a socket's path must be short. */
 	char folder[] = "/tmp/tcopy-step-XXXXXX";
+	int status = 128 + SIGKILL;
 	pid_t child;
-	int status;
 
-	if (!mkdtemp(folder) || (child = fork()) < 0)
-		err(EXIT_FAILURE, "cannot start a step");
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (!mkdtemp(folder) || (child = fork()) < 0) {
+		dprintf(output, "cannot start the step: %m\n");
+		_exit(EXIT_FAILURE);
+	}
 	if (child == 0)
 		exec_command(command, output, folder);
 
-	status = wait_until(child, now_ms() + timeout_ms);
+	while (!interrupted && !process_has_ended(child, &status))
+		usleep(PROCESS_POLL_US);
 	kill_descendants();
 	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	_exit(status);
+}
+
+pid_t process_start(const char *command, int output)
+{
+	pid_t guard = fork();
+
+	if (guard < 0)
+		err(EXIT_FAILURE, "cannot start a step");
+	if (guard == 0)
+		guard_command(command, output);
+	return guard;
+}
+
+void process_stop(pid_t guard)
+{
+	kill(guard, SIGTERM);
+}
+
+bool process_has_ended(pid_t guard, int *status)
+{
+	int wait_status;
+
+	if (waitpid(guard, &wait_status, WNOHANG) != guard)
+		return false;
+	*status = exit_status_of(wait_status);
+	return true;
+}
+
+int process_wait(pid_t guard)
+{
+	int status;
+
+	while (!process_has_ended(guard, &status))
+		usleep(PROCESS_POLL_US);
 	return status;
 }

@@ -1,18 +1,24 @@
-/* Runs commands that may hang, crash, or leave processes behind. */
+/* Runs commands that may hang, crash, or leave processes behind. Several may run at once. */
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+#include <sys/types.h>
 
-#define PROCESS_TIMED_OUT (-1)
-#define PROCESS_INTERRUPTED (-2)
+/* How long to sleep between looks at a process. */
+#define PROCESS_POLL_US 5000
 
-/* Adopts orphans, and turns SIGINT and SIGTERM into PROCESS_INTERRUPTED. */
+/* From now on SIGINT and SIGTERM are only noted. */
 void process_set_up(void);
 bool process_was_interrupted(void);
 
 /*
- * Runs a line of shell in a scratch folder, with its output going to @output, and then kills all
- * that it started. Returns its exit status, 128 plus a signal, or one of the above.
+ * Starts a line of shell in a scratch folder, with its output going to @output. Returns its guard:
+ * a child that ends once the command has ended and all that the command started has been killed.
  */
-int process_run(const char *command, int output, int64_t timeout_ms);
+pid_t process_start(const char *command, int output);
+/* Has the guard kill the command, and does not wait. */
+void process_stop(pid_t guard);
+/* If the guard has ended, reaps it and gives the command's exit status, or 128 plus a signal. */
+bool process_has_ended(pid_t guard, int *status);
+/* Returns that status. */
+int process_wait(pid_t guard);

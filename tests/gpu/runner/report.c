@@ -54,28 +54,55 @@ void report_set(struct report *report, const char *key, json_t *value)
 	save(report);
 }
 
-void report_begin(struct report *report, const struct step *step)
+static void output_path(const struct report *report, const struct step *step, char path[PATH_MAX])
 {
-	report->step = json_pack("{ss ss ss}", "name", step->name, "part", step->part, "result",
-	                         "running");
-	json_array_append_new(json_object_get(report->root, "steps"), report->step);
-	dprintf(report->log, "\n=== %s: %s\n", step->name, step->command);
-	report->output_start = lseek(report->log, 0, SEEK_END);
+	snprintf(path, PATH_MAX, "%s/%s.running", report->folder, step->name);
+}
+
+void report_begin(struct report *report, const struct part *part, const struct step *step,
+                  struct report_entry *entry)
+{
+	char path[PATH_MAX];
+
+	output_path(report, step, path);
+	entry->step = step;
+	entry->output = open(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+	if (entry->output < 0)
+		err(EXIT_FAILURE, "cannot write %s", path);
+
+	entry->object = json_pack("{ss ss ss}", "name", step->name, "part", part->name, "result",
+	                          "running");
+	json_array_append_new(json_object_get(report->root, "steps"), entry->object);
 	save(report);
 }
 
+/* The object under @key, made at first use. */
+static json_t *section_of(json_t *step, const char *key)
+{
+	if (!json_object_get(step, key))
+		json_object_set_new(step, key, json_object());
+	return json_object_get(step, key);
+}
+
 /* The stand-in's timings mean nothing, so they are not kept. */
-static void take_figure(struct report *report, char *text)
+static void take_figure(const struct report *report, json_t *step, char *text)
 {
 	const char *name = strsep(&text, " ");
 	const char *value = strsep(&text, " ");
 
-	if (!text || !report_is_from_hardware(report))
-		return;
-	if (!json_object_get(report->step, "figures"))
-		json_object_set_new(report->step, "figures", json_object());
-	json_object_set_new(json_object_get(report->step, "figures"), name,
-	                    json_pack("{sf ss}", "value", strtod(value, NULL), "unit", text));
+	if (text && report_is_from_hardware(report))
+		json_object_set_new(
+			section_of(step, "figures"), name,
+			json_pack("{sf ss}", "value", strtod(value, NULL), "unit", text));
+}
+
+static void take_skip(json_t *step, char *text)
+{
+	const char *name = strsep(&text, ":");
+
+	if (text)
+		json_object_set_new(section_of(step, "skipped"), name,
+		                    json_string(text + strspn(text, " ")));
 }
 
 static void take_fact(struct report *report, char *line)
@@ -91,40 +118,55 @@ static void take_fact(struct report *report, char *line)
 		report_set(report, key, json_string(line));
 }
 
-char *report_read_output(struct report *report)
+/* Returns the last line, for free(). */
+static char *take_output(struct report *report, const struct report_entry *entry)
 {
-	bool is_first = json_array_size(json_object_get(report->root, "steps")) == 1;
-	FILE *log = fdopen(dup(report->log), "r");
+	FILE *output = fdopen(entry->output, "r");
 	char *last = strdup("");
 	char *line = NULL;
 	size_t capacity;
 
-	if (!log || fseeko(log, report->output_start, SEEK_SET) < 0)
-		err(EXIT_FAILURE, "cannot read the log");
+	if (!output || fseeko(output, 0, SEEK_SET) < 0)
+		err(EXIT_FAILURE, "cannot read the output of %s", entry->step->name);
 
-	while (getline(&line, &capacity, log) > 0) {
+	while (getline(&line, &capacity, output) > 0) {
+		dprintf(report->log, "%.*s\n", (int)strcspn(line, "\n"), line);
 		line[text_valid_length(line, strcspn(line, "\r\n\x1b"))] = '\0';
 		if (strncmp(line, "figure ", strlen("figure ")) == 0) {
-			take_figure(report, line + strlen("figure "));
+			take_figure(report, entry->object, line + strlen("figure "));
+		} else if (strncmp(line, "skipped ", strlen("skipped ")) == 0) {
+			take_skip(entry->object, line + strlen("skipped "));
 		} else if (*line) {
 			free(last);
 			last = strdup(line);
-			if (is_first)
+			if (entry->step == info_part.steps)
 				take_fact(report, line);
 		}
 	}
 	free(line);
-	fclose(log);
+	fclose(output);
 	return last;
 }
 
-void report_end(struct report *report, const char *result, const char *detail, double seconds)
+void report_end(struct report *report, struct report_entry *entry, const char *result,
+                const char *cause, double seconds)
 {
-	json_object_update_new(report->step,
-	                       json_pack("{ss ss% sf}", "result", result, "detail", detail,
-	                                 text_valid_length(detail, strlen(detail)), "seconds",
-	                                 seconds));
-	dprintf(report->log, "--- %s after %.1f s: %s\n", result, seconds, detail);
+	struct text detail = { "" };
+	char path[PATH_MAX];
+	char *last_line;
+
+	dprintf(report->log, "\n=== %s: %s\n", entry->step->name, entry->step->command);
+	last_line = take_output(report, entry);
+	text_append(&detail, "%s%s%s", cause, *cause && *last_line ? ", at: " : "", last_line);
+	free(last_line);
+	dprintf(report->log, "--- %s after %.1f s: %s\n", result, seconds, detail.chars);
+	output_path(report, entry->step, path);
+	unlink(path);
+
+	json_object_update_new(entry->object,
+	                       json_pack("{ss ss% sf}", "result", result, "detail", detail.chars,
+	                                 text_valid_length(detail.chars, strlen(detail.chars)),
+	                                 "seconds", seconds));
 	save(report);
 }
 

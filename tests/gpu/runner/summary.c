@@ -27,6 +27,26 @@ static void print_steps(const json_t *all, const char *result, const char *label
 			        SCREEN_COLUMNS - 22, string_at(step, "detail"));
 }
 
+/* The tests and stages that steps left out. Returns how many. */
+static size_t print_inner_skips(const json_t *all, FILE *stream)
+{
+	size_t count = 0;
+	json_t *step;
+	size_t i;
+
+	json_array_foreach(all, i, step) {
+		json_t *skipped = json_object_get(step, "skipped");
+		const char *name;
+		json_t *reason;
+
+		json_object_foreach(skipped, name, reason)
+			fprintf(stream, "skip %-16s %s: %s\n", string_at(step, "name"), name,
+			        json_string_value(reason));
+		count += json_object_size(skipped);
+	}
+	return count;
+}
+
 /* These probes pass whenever the data is right, and their findings still matter. */
 static void print_findings(const json_t *all, FILE *stream)
 {
@@ -68,7 +88,7 @@ static void print_benchmarks(const json_t *all, FILE *stream)
 	size_t i;
 
 	json_array_foreach(all, i, value)
-		if (strcmp(string_at(value, "part"), "bench") == 0)
+		if (strncmp(string_at(value, "name"), "bench-", strlen("bench-")) == 0)
 			json_object_update(figures, json_object_get(value, "figures"));
 
 	if (json_object_size(figures) > 0)
@@ -90,6 +110,7 @@ static void print_benchmarks(const json_t *all, FILE *stream)
 void report_print_summary(const struct report *report, FILE *stream)
 {
 	const json_t *all = json_object_get(report->root, "steps");
+	size_t n_inner_skips;
 
 	fprintf(stream, "%s, driver for CUDA %s, commit %s\n", string_at(report->root, "gpu"),
 	        string_at(report->root, "driver"), string_at(report->root, "commit"));
@@ -98,8 +119,12 @@ void report_print_summary(const struct report *report, FILE *stream)
 	print_benchmarks(all, stream);
 	print_findings(all, stream);
 	print_steps(all, "skip", "skip", stream);
+	n_inner_skips = print_inner_skips(all, stream);
 	print_steps(all, "fail", "FAIL", stream);
 	fprintf(stream, "Details are in %s/report.json and log.txt.\n", report->folder);
-	fprintf(stream, "%zu passed, %zu failed, %zu skipped\n", report_count(report, "pass"),
+	fprintf(stream, "%zu passed, %zu failed, %zu skipped", report_count(report, "pass"),
 	        report_count(report, "fail"), report_count(report, "skip"));
+	if (n_inner_skips > 0)
+		fprintf(stream, ", and %zu skipped within steps", n_inner_skips);
+	fputc('\n', stream);
 }
