@@ -117,7 +117,7 @@ class Bundle(unittest.TestCase):
             run(*quick),
             # `make check` has run every suite both ways. Here each runs once, from the moved copy.
             run("service-ipc", CK_RUN_SUITE="sharing"),
-            run("device", "service-vmm", STANDIN_MEMORY_MIB="8192", STANDIN_DIR=None),
+            run("device", "service-vmm", STANDIN_MEMORY_MIB="8192"),
         ]
         steps = {name: step for report in reports for name, step in report["steps"].items()}
 
