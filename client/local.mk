@@ -8,6 +8,7 @@ client_libclient_la_SOURCES = \
 	client/lib/batch.c client/lib/batch.h \
 	client/lib/bundle.c client/lib/bundle.h \
 	client/lib/client.c client/lib/client.h \
+	client/lib/connect.c \
 	client/lib/copy.c \
 	client/lib/copy_request.c client/lib/copy_request.h \
 	client/lib/devices.c client/lib/devices.h \
@@ -18,13 +19,16 @@ client_libclient_la_SOURCES = \
 	client/lib/import.c client/lib/import.h \
 	client/lib/janitor.c \
 	client/lib/link.c client/lib/link.h client/lib/link_fork.c client/lib/link_private.h \
-	client/lib/lock.c \
+	client/lib/lock.c client/lib/lock.h \
+	client/lib/map.c \
 	client/lib/mapping.c client/lib/mapping.h \
 	client/lib/parking.c client/lib/parking.h \
+	client/lib/private_mapping.c client/lib/private_mapping.h \
 	client/lib/publish.c \
 	client/lib/put.c \
 	client/lib/relay.c client/lib/relay.h \
 	client/lib/report.c \
+	client/lib/reserve.c client/lib/reserve.h \
 	client/lib/run.c client/lib/run.h \
 	client/lib/tensor.c client/lib/tensor.h \
 	client/lib/token.c client/lib/token.h \

@@ -172,6 +172,20 @@ static int to_text(const char *noun, ProtobufCBinaryData bytes, struct wire_text
 	return 0;
 }
 
+int wire_to_source(ProtobufCBinaryData bytes, struct wire_source *source, struct error *error)
+{
+	const char *chars = wire_chars(bytes);
+
+	if (bytes.len > WIRE_MAX_SOURCE_BYTES || text_valid_length(chars, bytes.len) != bytes.len ||
+	    memchr(chars, '\0', bytes.len))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a source must be UTF-8 with no NUL, of at most %d bytes",
+		                 WIRE_MAX_SOURCE_BYTES);
+	memcpy(source->chars, chars, bytes.len);
+	source->chars[bytes.len] = '\0';
+	return 0;
+}
+
 int wire_to_name(ProtobufCBinaryData bytes, struct wire_text *name, struct error *error)
 {
 	if (to_text("name", bytes, name, error) < 0)

@@ -7,7 +7,8 @@
 #include "proto/tcopy.pb-c.h"
 #include "src/device/device.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
+#define WIRE_MAX_SOURCE_BYTES 8192
 
 /* One part of something that takes several frames has no more than this. */
 #define WIRE_PART_BYTES (768 * KIB)
@@ -49,6 +50,12 @@ struct wire_text {
 	char chars[WIRE_MAX_TEXT_BYTES + 1];
 };
 
+/* Where a version was loaded from. It may be empty. */
+struct wire_source {
+	char chars[WIRE_MAX_SOURCE_BYTES + 1];
+};
+
+int wire_to_source(ProtobufCBinaryData bytes, struct wire_source *source, struct error *error);
 int wire_to_name(ProtobufCBinaryData bytes, struct wire_text *name, struct error *error);
 int wire_to_key(ProtobufCBinaryData bytes, struct wire_text *key, struct error *error);
 

@@ -3,6 +3,8 @@ noinst_LTLIBRARIES += src/libcore.la
 src_libcore_la_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/log.c src/base/log.h \
+	src/base/patience.c src/base/patience.h \
+	src/base/spelling.c src/base/spelling.h \
 	src/base/spin.h \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \

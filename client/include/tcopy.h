@@ -17,6 +17,8 @@
  *          references of its own, so neither process affects the other's. Fences, locks, ephemeral
  *          names and borrowed tensors stay the parent's. A child forked after CUDA started can use
  *          GPU tensors through the daemon, but cannot map them.
+ * Waits    Each wait of a call honours its time-out, if it has one, and tcopy_set_interrupt(). The
+ *          daemon gets half a second for each answer, however short the time-out.
  * Restarts If the daemon goes, the calls in flight fail with TCOPY_ERROR_DISCONNECTED, except that
  *          waits for a name or a lock go on, and the next call connects again. Tensors from before
  *          can be read through their mappings, and no more: open their names again.
@@ -38,6 +40,7 @@ extern "C" {
 #define TCOPY_DEVICE_NAME_SIZE 48
 #define TCOPY_IPC_HANDLE_SIZE 64
 #define TCOPY_TOKEN_SIZE 64
+#define TCOPY_SOCKET_SIZE 108
 #define TCOPY_FOREVER (-1) /* as a time; other negative ones are refused */
 
 /* Errors */
@@ -55,7 +58,7 @@ typedef enum tcopy_status {
 	TCOPY_ERROR_DISCONNECTED = 9, /* there is no daemon, or it went away */
 	TCOPY_ERROR_LIMIT = 10,       /* on anything but memory: descriptors, for one */
 	TCOPY_ERROR_SYSTEM = 11,      /* a system call failed */
-	TCOPY_ERROR_CANCELLED = 12,   /* by the caller's tcopy_progress */
+	TCOPY_ERROR_CANCELLED = 12,   /* by the caller's tcopy_progress or interrupt */
 	TCOPY_STATUS_MAX = 0x7fffffff /* no value: here and below, it leaves room for more */
 } tcopy_status;
 
@@ -70,6 +73,19 @@ const char *tcopy_version(void);
  * returns false. A wait has no bytes to count.
  */
 typedef bool tcopy_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);
+
+typedef struct tcopy_interrupt {
+	tcopy_progress *progress; /* NULL for none */
+	void *context;
+} tcopy_interrupt;
+
+/*
+ * From now on, any call of this thread that waits, for a daemon or for a stream, can be cancelled
+ * by that function: on Ctrl-C, say. Returns the one before. A cancelled call leaks nothing. But a
+ * copy or a publish that has been sent may still take effect, whole or, if it is a batch with
+ * arrays, in part.
+ */
+tcopy_interrupt tcopy_set_interrupt(tcopy_interrupt interrupt);
 
 /* Dtypes, under PyTorch's names */
 
@@ -134,10 +150,13 @@ typedef struct tcopy_connect_options {
 
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
 
+/* Waits for all the client's asynchronous copies. Their results are their fences' to give. */
+tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms);
+
 /*
- * Waits for the client's asynchronous copies, ends its locks and ephemeral names, deletes its
- * tensors and frees it. Mappings, bundles, fences and locks must still be freed, and keep the
- * connection open until the last is. Accepts NULL.
+ * Waits for those, or cancels them if it is interrupted. Then it ends the client's locks and
+ * ephemeral names, deletes its tensors and frees it. Mappings, bundles, fences and locks must still
+ * be freed, and keep the connection open until the last is. Accepts NULL.
  */
 void tcopy_disconnect(tcopy_client *client);
 
@@ -272,6 +291,14 @@ typedef struct tcopy_mapping tcopy_mapping;
  */
 tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mapping);
 
+/*
+ * Maps several tensors, all or none, for a library that has no read-only arrays. A read-only host
+ * tensor is mapped copy-on-write: a write changes its page for the mappings of this call alone, and
+ * that page no longer follows the tensor. The others are mapped as by tcopy_map().
+ */
+tcopy_status tcopy_map_copy_on_write(tcopy_client *client, const tcopy_tensor *tensors,
+                                     size_t n_tensors, tcopy_mapping **mappings);
+
 /* The first element: a host or a device pointer. NULL if the tensor has no elements. */
 void *tcopy_mapping_data(const tcopy_mapping *mapping);
 
@@ -280,7 +307,7 @@ void *tcopy_mapping_data(const tcopy_mapping *mapping);
  *
  * Kernels may still be using a GPU mapping, so that is parked, and keeps its memory. This process's
  * next call that copies, disconnects or asks a daemon anything first waits for the work queued on
- * that GPU, and then releases what is parked. tcopy_map() does not.
+ * that GPU, and then releases what is parked. Mapping and taking views do not.
  */
 void tcopy_unmap(tcopy_mapping *mapping);
 
@@ -336,8 +363,8 @@ typedef struct tcopy_copy_options {
 /*
  * The source broadcasts to the destination's shape and is converted to its dtype. If they overlap,
  * it is as if the source were read first. On success every process sees the result. A copy that is
- * refused has written nothing. A client's copies that touch the same storage run in the order of
- * their calls.
+ * refused has written nothing. A client's copies, publishes, shares and saves that touch the
+ * same storage take effect in the order of their calls.
  */
 tcopy_status tcopy_copy(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source,
                         const tcopy_copy_options *options);
@@ -360,8 +387,7 @@ typedef struct tcopy_pair {
 
 /*
  * Checks every pair, and then copies them, in order. An error says which of several pairs, counting
- * from 0. A batch with arrays, or of over 1,024 pairs, can stop part way if the daemon lacks
- * memory for a copy between two of its tensors.
+ * from 0. All the memory that they need is got before the first is written.
  */
 tcopy_status tcopy_copy_many(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options);
@@ -389,7 +415,8 @@ void tcopy_fence_free(tcopy_fence *fence);
 typedef enum tcopy_copying {
 	TCOPY_COPY_IF_NEEDED = 0, /* share a tensor that already is what the options ask for */
 	TCOPY_COPY_ALWAYS = 1,
-	TCOPY_COPY_NEVER = 2, /* needing a copy is an error */
+	TCOPY_COPY_NEVER = 2,  /* needing a copy is an error */
+	TCOPY_COPY_ARRAYS = 3, /* share only tensors: an array is copied, even one in a mapping */
 	TCOPY_COPYING_MAX = 0x7fffffff
 } tcopy_copying;
 
@@ -409,7 +436,7 @@ typedef struct tcopy_put_options {
  * Gives a new handle for each input, with its values. The copies are row-major, and are allocated
  * and filled together. After a failure nothing is left of them. Inputs that are the very same
  * elements stay tied: they are copied once, onto one storage. An array that lies in one of this
- * process's mappings counts as a view of that tensor.
+ * process's mappings, and has not been privately written, counts as a view of that tensor.
  */
 tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
                        const tcopy_put_options *options, tcopy_tensor *tensors);
@@ -480,6 +507,7 @@ typedef struct tcopy_open_options {
 /*
  * Takes @name's current bundle. It stays whole, whatever is published later. When the time is up,
  * an absent name is TCOPY_ERROR_NOT_FOUND, and one that is not newer TCOPY_ERROR_TIMEOUT.
+ * Opening it writable gives only writable tensors, or TCOPY_ERROR_PERMISSION_DENIED.
  */
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle);
@@ -531,15 +559,19 @@ typedef struct tcopy_lock_options {
 tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
                                 const tcopy_lock_options *options, tcopy_lock **lock);
 
-/* Releases and frees it. Accepts NULL. */
-void tcopy_lock_release(tcopy_lock *lock);
+/*
+ * Releases and frees it, whatever the result. Accepts NULL. A lock ends with its daemon. This then
+ * fails with TCOPY_ERROR_CONFLICT, and until then so does the client's every change to that name.
+ */
+tcopy_status tcopy_lock_release(tcopy_lock *lock);
 
 /* Tokens */
 
 typedef struct tcopy_share_options {
 	size_t size;
-	int64_t ttl_ms; /* by default 10 minutes */
-	bool read_only; /* even if the handle is writable */
+	int64_t ttl_ms;         /* by default 10 minutes */
+	bool read_only;         /* even if the handle is writable */
+	uint64_t ttl_from_exit; /* if not 0, the time starts only when this process has ended */
 } tcopy_share_options;
 
 /*
@@ -553,12 +585,27 @@ tcopy_status tcopy_share(tcopy_client *client, tcopy_tensor tensor,
 tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_options *options,
                                 char token[TCOPY_TOKEN_SIZE]);
 
+/*
+ * The same for an array that lies in one of this process's mappings, after the legacy stream if
+ * that is on a GPU. It gives that daemon's socket too. It is TCOPY_ERROR_NOT_FOUND if the array is
+ * in no mapping, or may differ from its tensor: it was privately written, or is from before a
+ * restart.
+ */
+tcopy_status tcopy_share_array(const tcopy_array *array, const tcopy_share_options *options,
+                               char token[TCOPY_TOKEN_SIZE], char socket[TCOPY_SOCKET_SIZE]);
+
 /* What these give is writable if both the token and the memory's mode allow it. */
 tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor);
 tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle);
 
 /* For the user who made it, and root. Those who have attached keep what they have. */
 tcopy_status tcopy_revoke(tcopy_client *client, const char *token);
+
+/*
+ * Ends this user's tokens that nobody has attached yet: those that the process @pid made, or with
+ * 0, those whose makers have gone. Root ends every user's. @n_tokens may be NULL.
+ */
+tcopy_status tcopy_revoke_all(tcopy_client *client, int64_t pid, uint64_t *n_tokens);
 
 /* Files */
 

@@ -40,6 +40,7 @@ static int end_init_array(struct end *end, tcopy_client *client, const tcopy_arr
 	if (!end->dims)
 		return error_no_memory(error);
 	end->layout = layout_pack(&layout, end->dims);
+	end->place = mappings_locate(end->address);
 	return 0;
 }
 
@@ -115,7 +116,7 @@ int batch_add(struct batch *batch, struct pair *pair, struct error *error)
 	if (!added->dst.handle && !added->src.handle)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "both sides are arrays, but one must be a tensor");
-	if (!added->dst.handle && mappings_forbid_writing(added->dst.address))
+	if (!added->dst.handle && added->dst.place.is_read_only)
 		return error_set(error, ERROR_PERMISSION_DENIED,
 		                 "the destination is the mapping of a read-only tensor");
 
@@ -127,6 +128,11 @@ static int compare_ids(const void *a, const void *b)
 {
 	return (*(const uint64_t *)a > *(const uint64_t *)b) -
 	       (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+void batch_sort_storages(struct batch *batch)
+{
+	qsort(batch->storages, batch->n_storages, sizeof(*batch->storages), compare_ids);
 }
 
 /* Pairs are ends side by side. */
@@ -141,10 +147,14 @@ static int list_storages(struct batch *batch, struct error *error)
 	if (!batch->storages)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i < 2 * batch->n_pairs; i++)
-		if (end_at(batch, i)->handle)
-			batch->storages[batch->n_storages++] = end_at(batch, i)->handle->storage;
-	qsort(batch->storages, batch->n_storages, sizeof(*batch->storages), compare_ids);
+	for (size_t i = 0; i < 2 * batch->n_pairs; i++) {
+		const struct end *end = end_at(batch, i);
+		uint64_t storage = end->handle ? end->handle->storage : end->place.storage;
+
+		if (storage)
+			batch->storages[batch->n_storages++] = storage;
+	}
+	batch_sort_storages(batch);
 	return 0;
 }
 
@@ -194,8 +204,7 @@ int batch_close(struct batch *batch, void *stream, struct error *error)
 		return -1;
 
 	/* The batch may need no request, or make its requests on a runner. */
-	parking_release();
-	return 0;
+	return parking_release(error);
 }
 
 void batch_release(struct batch *batch)

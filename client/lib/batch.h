@@ -8,6 +8,14 @@
 #include "src/copy/schedule.h"
 #include "src/device/cuda/private.h"
 
+/* Where an array lies in this process's mappings. All zero if it is in none. */
+struct place {
+	uint64_t storage;
+	uintptr_t base;  /* of the storage, in that mapping */
+	bool is_private; /* a page there is the storage's own only until it is written */
+	bool is_read_only;
+};
+
 /* One side of a copy: a held tensor, or the caller's array. A zeroed one needs no deinit. */
 struct end {
 	struct handle *handle;
@@ -16,6 +24,7 @@ struct end {
 	uintptr_t address;
 	struct packed_layout layout;
 	int64_t *dims;
+	struct place place;
 };
 
 int end_init(struct end *end, tcopy_client *client, const tcopy_operand *operand,
@@ -61,4 +70,5 @@ int batch_close(struct batch *batch, void *stream, struct error *error);
 void batch_release(struct batch *batch);
 void batch_deinit(struct batch *batch);
 
+void batch_sort_storages(struct batch *batch);
 bool batches_conflict(const struct batch *a, const struct batch *b);

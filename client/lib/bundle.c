@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/wait.h"
+#include "src/base/spelling.h"
 
 struct key {
 	struct table_link link;
@@ -161,10 +162,8 @@ int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
  * on.
  */
 static int open_patiently(tcopy_client *client, const char *name, const tcopy_open_options *options,
-                          tcopy_bundle **bundlep, struct error *error)
+                          const struct long_wait *wait, tcopy_bundle **bundlep, struct error *error)
 {
-	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
-		                     options->context, options->timeout_ms == 0 };
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Open open = TCOPY__OPEN__INIT;
 	uint64_t seen = options->newer_than;
@@ -173,15 +172,14 @@ static int open_patiently(tcopy_client *client, const char *name, const tcopy_op
 	open.writable = options->writable;
 	open.newer_than = options->newer_than;
 	WIRE_SET_REQUEST(&request, OPEN, open, &open);
-	while (wait_for_daemon(&client->link, &patience, error) < 0 ||
-	       bundle_fetch(client, 0, &request, bundlep, error) < 0) {
+	while (bundle_fetch(client, 0, &request, bundlep, error) < 0) {
 		bool is_early = (error->code == ERROR_NOT_FOUND || error->code == ERROR_TIMEOUT) &&
-		                now_ms() < patience.deadline_ms;
+		                long_wait_has_time(wait);
 
-		if (is_early && (wait_for_version(client, name, &seen, &patience, error) == 0 ||
+		if (is_early && (wait_for_version(client, name, &seen, error) == 0 ||
 		                 error->code == ERROR_TIMEOUT))
 			continue;
-		if (!patience_outlasts_restart(&patience, error))
+		if (!long_wait_outlasts_restart(wait, error))
 			return -1;
 		seen = options->newer_than;
 	}
@@ -192,30 +190,46 @@ tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open
                         tcopy_bundle **bundle)
 {
 	tcopy_open_options chosen;
+	struct long_wait wait;
 	struct error error;
+	int r;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(bundle, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
 	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
-	return api_return(open_patiently(client, name, &chosen, bundle, &error), &error);
+
+	long_wait_begin(&wait, chosen.timeout_ms, chosen.progress, chosen.context);
+	r = open_patiently(client, name, &chosen, &wait, bundle, &error);
+	patience_pop();
+	return api_return(r, &error);
+}
+
+int name_look_up(tcopy_client *client, const char *name, struct exchange *exchange,
+                 const Tcopy__Names__Name **row, struct error *error)
+{
+	Tcopy__ListNames message = TCOPY__LIST_NAMES__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+
+	message.only = wire_from_string(name);
+	WIRE_SET_REQUEST(&request, LIST_NAMES, list_names, &message);
+	if (link_call(&client->link, &request, TCOPY__REPLY__KIND_NAMES, exchange, error) < 0)
+		return -1;
+
+	*row = exchange->reply->names->n_names ? exchange->reply->names->names[0] : NULL;
+	return 0;
 }
 
 /* 0 if the name is absent. */
 static int get_edition(tcopy_client *client, const char *name, uint64_t *edition,
                        struct error *error)
 {
-	Tcopy__ListNames message = TCOPY__LIST_NAMES__INIT;
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	struct exchange exchange = { 0 };
-	int r;
+	const Tcopy__Names__Name *row;
+	int r = name_look_up(client, name, &exchange, &row, error);
 
-	message.only = wire_from_string(name);
-	WIRE_SET_REQUEST(&request, LIST_NAMES, list_names, &message);
-	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_NAMES, &exchange, error);
 	if (r == 0)
-		*edition = exchange.reply->names->n_names ? exchange.reply->names->names[0]->edition
-		                                          : 0;
+		*edition = row ? row->edition : 0;
 	exchange_deinit(&client->link, &exchange);
 	return r;
 }
@@ -278,9 +292,16 @@ static int find(const tcopy_bundle *bundle, const char *key, tcopy_tensor *tenso
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "%s has %zu tensors, so a key must say which", title(bundle).chars,
 		                 bundle->n_entries);
-	if (!found)
-		return error_set(error, ERROR_NOT_FOUND, "%s has no key %s", title(bundle).chars,
-		                 text_quote(key).chars);
+	if (!found) {
+		struct spelling spelling = spelling_begin(key);
+
+		for (size_t i = 0;
+		     i < bundle->n_entries && spelling_consider(&spelling, bundle->entries[i].key);
+		     i++)
+			;
+		return error_set(error, ERROR_NOT_FOUND, "%s has no key %s%s", title(bundle).chars,
+		                 text_quote(key).chars, spelling_hint(&spelling).chars);
+	}
 
 	*tensor = found->tensor;
 	return 0;

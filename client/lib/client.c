@@ -8,7 +8,7 @@
 #include "client/lib/parking.h"
 #include "src/device/host/host.h"
 
-#define LEAVE_TIMEOUT_MS 1000
+#define LEAVE_TIMEOUT_MS 500
 #define MAX_THREADS 1024
 
 /* The janitor is not running. */
@@ -21,6 +21,15 @@ static void client_free(tcopy_client *client)
 	pthread_cond_destroy(&client->janitor_wanted);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
+}
+
+static void poll_soon(struct link *link)
+{
+	tcopy_client *client = CONTAINER_OF(link, tcopy_client, link);
+
+	pthread_mutex_lock(&client->lock);
+	client_wake_janitor(client);
+	pthread_mutex_unlock(&client->lock);
 }
 
 /* After a failure, nothing needs to be undone. */
@@ -36,6 +45,7 @@ static int client_init(tcopy_client *client, const tcopy_connect_options *option
 
 	client->n_refs = 1;
 	client->link.before_request = parking_release;
+	client->link.on_abandoned = poll_soon;
 	client->daemon_ordinals = options->daemon_ordinals;
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_cond_init(&client->janitor_wanted, NULL);
@@ -44,8 +54,7 @@ static int client_init(tcopy_client *client, const tcopy_connect_options *option
 	return 0;
 }
 
-static int client_new(const tcopy_connect_options *options, tcopy_client **clientp,
-                      struct error *error)
+int client_new(const tcopy_connect_options *options, tcopy_client **clientp, struct error *error)
 {
 	tcopy_client *client;
 	int r;
@@ -60,7 +69,7 @@ static int client_new(const tcopy_connect_options *options, tcopy_client **clien
 	}
 	fork_allow();
 
-	r = link_await_welcome(&client->link, NO_DEADLINE, error);
+	r = link_await_welcome(&client->link, error);
 	if (r < 0)
 		client_free(client);
 	else
@@ -83,16 +92,6 @@ void client_unref(tcopy_client *client)
 	client_free(client);
 }
 
-tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client)
-{
-	tcopy_connect_options chosen;
-	struct error error;
-
-	if (api_require(client, &error) < 0 || api_read_struct(&chosen, options, &error) < 0)
-		return api_return(-1, &error);
-	return api_return(client_new(&chosen, client, &error), &error);
-}
-
 const char *tcopy_socket(const tcopy_client *client)
 {
 	return client ? client->link.address.socket.sun_path : NULL;
@@ -103,23 +102,29 @@ static void leave(tcopy_client *client)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Leave message = TCOPY__LEAVE__INIT;
-	struct exchange exchange = { .is_farewell = true };
+	struct patience patience = { .deadline_ms = now_ms() + LEAVE_TIMEOUT_MS };
+	struct exchange exchange = { .connection = link_connection(&client->link) };
 	struct error ignored;
 
+	if (!exchange.connection)
+		return;
+
 	WIRE_SET_REQUEST(&request, LEAVE, leave, &message);
-	if (link_start(&client->link, &request, &exchange, &ignored) == 0)
-		link_wait(&client->link, &exchange, TCOPY__REPLY__KIND__NOT_SET,
-		          now_ms() + LEAVE_TIMEOUT_MS, &ignored);
-	exchange_deinit(&client->link, &exchange);
+	patience_push(&patience);
+	link_finish(&client->link, &exchange,
+	            link_start(&client->link, &request, &exchange, &ignored), &ignored);
+	patience_pop();
 }
 
 void tcopy_disconnect(tcopy_client *client)
 {
+	struct error they_stay_parked;
+
 	if (!client)
 		return;
 
-	fences_drain(client);
-	parking_release();
+	fences_end(client);
+	parking_release(&they_stay_parked);
 	imports_stop_caching(client);
 	handles_delete_all(client);
 	if (client->has_presence)

@@ -21,6 +21,7 @@ struct tcopy_client {
 	bool daemon_ordinals;
 
 	pthread_mutex_t lock; /* for the rest */
+	tcopy_lock *locks;
 	struct table handles;
 	struct table imports;
 	struct import *idle_imports; /* the oldest first */
@@ -33,7 +34,7 @@ struct tcopy_client {
 	pthread_cond_t fences_changed;
 	pthread_t runners[CLIENT_MAX_RUNNERS];
 	unsigned n_runners, n_idle_runners;
-	bool runners_are_stopping;
+	atomic_bool runners_are_stopping;
 
 	/* The janitor sends deletes that no request follows, and drops idle imports. */
 	pthread_t janitor;
@@ -43,6 +44,8 @@ struct tcopy_client {
 	bool stopping;
 };
 
+/* Tries once to connect, and waits for the daemon's welcome. */
+int client_new(const tcopy_connect_options *options, tcopy_client **clientp, struct error *error);
 tcopy_client *client_ref(tcopy_client *client);
 void client_unref(tcopy_client *client);
 

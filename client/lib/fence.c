@@ -51,39 +51,115 @@ static tcopy_fence *last_conflicting(tcopy_fence *list, const struct batch *batc
 	return fence;
 }
 
-static void wait_for_sent_locked(tcopy_client *client, const struct batch *batch, uint64_t before)
+/* Fails only if the caller gives up. A copy's own failure is its fence's to report. */
+static int wait_for_sent_locked(tcopy_client *client, const struct batch *batch, uint64_t before,
+                                struct error *error)
 {
-	struct error its_own_to_report;
 	tcopy_fence *fence;
+	int r = 0;
 
-	while ((fence = last_conflicting(client->sent_fences, batch, before))) {
+	while (r == 0 && (fence = last_conflicting(client->sent_fences, batch, before))) {
 		fence->n_refs++;
 		pthread_mutex_unlock(&client->lock);
-		link_wait(&client->link, &fence->exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
-		          &its_own_to_report);
+		r = link_await_end(&client->link, &fence->exchange, 0, error);
 		pthread_mutex_lock(&client->lock);
-		if (!fence->is_done) {
+		if (r == 0 && !fence->is_done) {
 			fence->is_done = true;
 			DL_DELETE(client->sent_fences, fence);
 			fence->n_refs--;
 		}
 		unref_locked(fence);
 	}
+	return r;
+}
+
+/* Sleeps until some fence has changed, and may wake early. */
+static int wait_for_change_locked(tcopy_client *client, struct waiting *waiting,
+                                  struct error *error)
+{
+	int r;
+
+	thread_wait_until(&client->fences_changed, &client->lock, waiting->wake_ms);
+	pthread_mutex_unlock(&client->lock);
+	r = waiting_go_on(waiting, error);
+	pthread_mutex_lock(&client->lock);
+	return r;
+}
+
+/* The daemon orders what it has been sent, but only among copies between tensors. */
+static int wait_for_earlier(tcopy_client *client, const struct batch *batch, bool sent_ones_too,
+                            struct error *error)
+{
+	struct waiting waiting = { 0 };
+	uint64_t before;
+	int r = 0;
+
+	pthread_mutex_lock(&client->lock);
+	before = client->n_fences + 1;
+	if (client->deferred_fences)
+		waiting = waiting_begin(0);
+	while (r == 0 && last_conflicting(client->deferred_fences, batch, before))
+		r = wait_for_change_locked(client, &waiting, error);
+	if (r == 0 && sent_ones_too)
+		r = wait_for_sent_locked(client, batch, before, error);
+	pthread_mutex_unlock(&client->lock);
+	return r;
 }
 
 int fence_run_in_order(const struct batch *batch, struct error *error)
 {
-	tcopy_client *client = batch->client;
-	uint64_t before;
+	if (wait_for_earlier(batch->client, batch, batch->has_arrays, error) < 0)
+		return -1;
+	return batch_run(batch, error);
+}
+
+static bool has_fences(tcopy_client *client)
+{
+	bool has;
 
 	pthread_mutex_lock(&client->lock);
-	before = client->n_fences + 1;
-	while (last_conflicting(client->deferred_fences, batch, before))
-		pthread_cond_wait(&client->fences_changed, &client->lock);
-	if (batch->has_arrays)
-		wait_for_sent_locked(client, batch, before);
+	has = client->sent_fences || client->deferred_fences;
 	pthread_mutex_unlock(&client->lock);
-	return batch_run(batch, error);
+	return has;
+}
+
+int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count,
+                          struct error *error)
+{
+	struct batch batch = { .storages = storages, .n_storages = count };
+
+	if (has_fences(client)) {
+		batch_sort_storages(&batch);
+		if (wait_for_earlier(client, &batch, true, error) < 0)
+			return -1;
+	}
+	return link_await_abandoned(&client->link, error);
+}
+
+int fences_await_entries(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
+                         struct error *error)
+{
+	uint64_t *storages;
+	size_t count = 0;
+	int r;
+
+	if (!has_fences(client))
+		return link_await_abandoned(&client->link, error);
+	storages = reallocarray(NULL, n_entries + 1, sizeof(*storages));
+	if (!storages)
+		return error_no_memory(error);
+
+	pthread_mutex_lock(&client->lock);
+	for (size_t i = 0; i < n_entries; i++) {
+		const struct handle *handle = handle_find_locked(client, entries[i].tensor);
+
+		if (handle)
+			storages[count++] = handle->storage;
+	}
+	pthread_mutex_unlock(&client->lock);
+	r = fences_await_storages(client, storages, count, error);
+	free(storages);
+	return r;
 }
 
 static bool is_ready(const tcopy_fence *fence)
@@ -108,12 +184,15 @@ static tcopy_fence *first_ready(const tcopy_client *client)
 static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 {
 	struct error error;
-	int r;
+	int r = 0;
 
-	if (fence->batch.has_arrays)
-		wait_for_sent_locked(client, &fence->batch, fence->serial);
+	if (client->runners_are_stopping)
+		r = error_set(&error, ERROR_CANCELLED, "the client was disconnected");
+	else if (fence->batch.has_arrays)
+		r = wait_for_sent_locked(client, &fence->batch, fence->serial, &error);
 	pthread_mutex_unlock(&client->lock);
-	r = batch_run(&fence->batch, &error);
+	if (r == 0)
+		r = batch_run(&fence->batch, &error);
 	batch_release(&fence->batch);
 	pthread_mutex_lock(&client->lock);
 
@@ -131,6 +210,7 @@ static void *runner_main(void *argument);
 static int have_idle_runner_locked(tcopy_client *client, struct error *error)
 {
 	if (client->n_idle_runners == 0 && client->n_runners < CLIENT_MAX_RUNNERS &&
+	    !client->runners_are_stopping &&
 	    thread_start("tcopy-runner", runner_main, client, &client->runners[client->n_runners],
 	                 error) == 0) {
 		client->n_runners++;
@@ -139,14 +219,20 @@ static int have_idle_runner_locked(tcopy_client *client, struct error *error)
 	return client->n_runners > 0 ? 0 : -1;
 }
 
+static bool is_wanted(void *client, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
+{
+	return !((tcopy_client *)client)->runners_are_stopping;
+}
+
 static void *runner_main(void *argument)
 {
 	tcopy_client *client = argument;
 	struct error ignored;
 
 	tcopy_keep_parked(true);
+	tcopy_set_interrupt((tcopy_interrupt){ is_wanted, client });
 	pthread_mutex_lock(&client->lock);
-	while (!client->runners_are_stopping) {
+	while (!client->runners_are_stopping || client->deferred_fences) {
 		tcopy_fence *fence = first_ready(client);
 
 		if (!fence) {
@@ -279,23 +365,53 @@ int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struc
 	return 0;
 }
 
-void fences_drain(tcopy_client *client)
+/* The daemon drops the requests that it has not read when the connection closes. */
+static int drain(tcopy_client *client, struct error *error)
 {
+	return wait_for_earlier(client, NULL, true, error);
+}
+
+tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms)
+{
+	struct patience patience = { .deadline_ms = deadline_after(timeout_ms) };
+	struct error error;
+	int r;
+
+	if (api_require(client, &error) < 0 || timeout_check(timeout_ms, &error) < 0)
+		return api_return(-1, &error);
+
+	patience_push(&patience);
+	r = drain(client, &error);
+	patience_pop();
+	if (r < 0 && error.code == ERROR_TIMEOUT)
+		error_set(&error, ERROR_TIMEOUT, "the copies are not done after %" PRId64 " ms",
+		          timeout_ms);
+	return api_return(r, &error);
+}
+
+void fences_end(tcopy_client *client)
+{
+	struct error then_they_are_cancelled;
+
+	drain(client, &then_they_are_cancelled);
 	pthread_mutex_lock(&client->lock);
-	while (client->deferred_fences)
-		pthread_cond_wait(&client->fences_changed, &client->lock);
-	/* The daemon drops the requests that it has not read when the connection closes. */
-	wait_for_sent_locked(client, NULL, UINT64_MAX);
 	client->runners_are_stopping = true;
 	pthread_cond_broadcast(&client->fences_changed);
 	pthread_mutex_unlock(&client->lock);
-
 	for (unsigned i = 0; i < client->n_runners; i++)
 		pthread_join(client->runners[i], NULL);
+
+	pthread_mutex_lock(&client->lock);
+	while (client->sent_fences) {
+		client->sent_fences->is_done = true;
+		forget_sent_locked(client, client->sent_fences);
+	}
+	pthread_mutex_unlock(&client->lock);
 }
 
-static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct error *error)
+static int wait_for_deferred(tcopy_fence *fence, struct error *error)
 {
+	struct waiting waiting = waiting_begin(0);
 	tcopy_client *client = fence->client;
 	int r = 0;
 
@@ -303,32 +419,39 @@ static int wait_for_deferred(tcopy_fence *fence, int64_t deadline_ms, struct err
 		return link_refuse_inherited(error);
 
 	pthread_mutex_lock(&client->lock);
-	while (!fence->is_done && now_ms() < deadline_ms)
-		thread_wait_until(&client->fences_changed, &client->lock, deadline_ms);
-	if (!fence->is_done || fence->failure.code) {
+	while (r == 0 && !fence->is_done)
+		r = wait_for_change_locked(client, &waiting, error);
+	if (fence->is_done && (r == 0 || error->code == ERROR_TIMEOUT)) {
 		*error = fence->failure;
-		error->code = fence->is_done ? error->code : ERROR_TIMEOUT;
-		r = -1;
+		r = fence->failure.code ? -1 : 0;
 	}
 	pthread_mutex_unlock(&client->lock);
 	return r;
 }
 
+static int fence_wait(tcopy_fence *fence, struct error *error)
+{
+	if (fence->is_deferred)
+		return wait_for_deferred(fence, error);
+	/* This process's own parked mapping may be all that holds the loan. */
+	if (fence->is_loan && parking_release(error) < 0)
+		return -1;
+	return link_wait(&fence->client->link, &fence->exchange, TCOPY__REPLY__KIND__NOT_SET, 0,
+	                 error);
+}
+
 tcopy_status tcopy_fence_wait(tcopy_fence *fence, int64_t timeout_ms)
 {
-	int64_t deadline_ms = deadline_after(timeout_ms);
+	struct patience patience = { .deadline_ms = deadline_after(timeout_ms) };
 	struct error error;
 	int r;
 
 	if (api_require(fence, &error) < 0 || timeout_check(timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 
-	/* This process's own parked mapping may be all that holds the loan. */
-	if (fence->is_loan)
-		parking_release();
-	r = fence->is_deferred ? wait_for_deferred(fence, deadline_ms, &error)
-	                       : link_wait(&fence->client->link, &fence->exchange,
-	                                   TCOPY__REPLY__KIND__NOT_SET, deadline_ms, &error);
+	patience_push(&patience);
+	r = fence_wait(fence, &error);
+	patience_pop();
 	if (r < 0 && error.code == ERROR_TIMEOUT)
 		error_set(&error, ERROR_TIMEOUT, "the fence is not done after %" PRId64 " ms",
 		          timeout_ms);

@@ -10,6 +10,7 @@
 
 #include "client/lib/devices.h"
 #include "client/lib/import.h"
+#include "client/lib/lock.h"
 #include "client/lib/mapping.h"
 #include "client/lib/parking.h"
 #include "src/device/host/host.h"
@@ -57,6 +58,7 @@ static void inherit(tcopy_client *client)
 	client->n_inherited_fences = client->n_fences;
 	client->n_runners = client->n_idle_runners = 0;
 	client->has_presence = false;
+	locks_after_fork(client);
 	client->has_janitor = false;
 	client->has_chores = true;
 	pthread_mutex_unlock(&client->lock);

@@ -49,6 +49,7 @@ static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct erro
 		.writable = message->writable,
 		.pinned = message->pinned,
 		.borrowed = message->borrowed,
+		.dormant = message->dormant,
 		.storage = message->storage,
 		.storage_bytes = message->storage_bytes,
 		.segment = message->segment,

@@ -14,7 +14,7 @@ struct handle {
 	tcopy_mapping *parked; /* changed under both the mappings' lock and the client's */
 	bool is_bundle;        /* then nothing below is set */
 
-	bool writable, pinned, borrowed;
+	bool writable, pinned, borrowed, dormant;
 	struct device_id device;
 	enum sharing sharing;
 	uint64_t storage, storage_bytes;

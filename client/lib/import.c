@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "client/lib/devices.h"
+#include "src/device/host/private_pages.h"
 
 #define IDLE_MS 2000
 #define MAX_IDLE 128
@@ -40,7 +41,9 @@ static void import_free(tcopy_client *client, struct import *import)
 	if (!import)
 		return;
 
-	if (!import->is_own)
+	if (import->is_private)
+		private_pages_unmap(import->memory.address, import->begin, import->end);
+	else if (!import->is_own)
 		import->memory.device->ops->release(&import->memory);
 	return_lease(client, import->key.segment);
 	free(import);
@@ -55,6 +58,11 @@ static int map_export(struct import *import, struct device *device, const struct
 		return error_errno(error, EMFILE, "cannot receive a segment");
 	if (wire_to_export(exchange->reply->exported, exchange->fd, &export, error) < 0)
 		return -1;
+	if (import->is_private) {
+		import->memory = (struct memory){ .device = device, .imported = true };
+		return private_pages_map(export.fd, import->begin, import->end,
+		                         &import->memory.address, error);
+	}
 	import->is_own = exchange->reply->exported->own_address != 0;
 	if (import->is_own) {
 		import->memory = (struct memory){ device, exchange->reply->exported->own_address,
@@ -64,19 +72,13 @@ static int map_export(struct import *import, struct device *device, const struct
 	return device->ops->import(device, &export, import->key.writable, &import->memory, error);
 }
 
-static int import_new(tcopy_client *client, const struct handle *handle, struct device *device,
-                      struct import **importp, struct error *error)
+static int lease_and_map(tcopy_client *client, const struct handle *handle, struct device *device,
+                         struct import *import, struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Map map = TCOPY__MAP__INIT;
 	struct exchange exchange = { 0 };
-	struct import *import;
 	int r;
-
-	import = calloc(1, sizeof(*import));
-	if (!import)
-		return error_no_memory(error);
-	import->key = (struct import_key){ handle->segment, handle->writable };
 
 	map.handle = handle->id;
 	map.process = handle->borrowed ? import_process_mark() : 0;
@@ -85,11 +87,28 @@ static int import_new(tcopy_client *client, const struct handle *handle, struct 
 	if (r >= 0 && (r = map_export(import, device, &exchange, error)) < 0)
 		return_lease(client, handle->segment);
 	exchange_deinit(&client->link, &exchange);
-	if (r < 0) {
-		free(import);
-		return r;
-	}
+	return r;
+}
 
+int import_map_private(tcopy_client *client, const struct handle *handle, struct import *import,
+                       struct error *error)
+{
+	return lease_and_map(client, handle, client->host, import, error);
+}
+
+static int import_new(tcopy_client *client, const struct handle *handle, struct device *device,
+                      struct import **importp, struct error *error)
+{
+	struct import *import = calloc(1, sizeof(*import));
+
+	if (!import)
+		return error_no_memory(error);
+
+	import->key = (struct import_key){ handle->segment, handle->writable };
+	if (lease_and_map(client, handle, device, import, error) < 0) {
+		free(import);
+		return -1;
+	}
 	*importp = import;
 	return 0;
 }
@@ -170,7 +189,9 @@ void import_put(tcopy_client *client, struct import *import)
 		return;
 
 	pthread_mutex_lock(&client->lock);
-	if (--import->n_users == 0) {
+	if (import->is_private) {
+		evicted = --import->n_users == 0 ? import : NULL;
+	} else if (--import->n_users == 0) {
 		import->idle_since_ms = now_ms();
 		DL_APPEND(client->idle_imports, import);
 		client->n_idle_imports++;
@@ -185,26 +206,6 @@ void import_put(tcopy_client *client, struct import *import)
 	}
 	pthread_mutex_unlock(&client->lock);
 	import_free(client, evicted);
-}
-
-static bool import_holds(const struct import *import, uintptr_t address)
-{
-	return address - import->memory.address < import->memory.shared.n_bytes;
-}
-
-void import_unify(tcopy_client *client, const struct import *import, const uintptr_t *dst,
-                  uintptr_t *src)
-{
-	struct import_key key = { import->key.segment, !import->key.writable };
-	const struct import *other;
-
-	pthread_mutex_lock(&client->lock);
-	other = table_find(&client->imports, &key, sizeof(key));
-	if (other && import_holds(import, *dst) && import_holds(other, *src))
-		*src += import->memory.address - other->memory.address;
-	else if (other && import_holds(other, *dst) && import_holds(import, *src))
-		*src += other->memory.address - import->memory.address;
-	pthread_mutex_unlock(&client->lock);
 }
 
 static void drop_idle_since(tcopy_client *client, int64_t latest_ms)

@@ -16,6 +16,10 @@ struct import {
 	struct import_key key;
 	struct memory memory;
 	bool is_own; /* memory that this process lent, and has no need to map */
+	/* Copy-on-write, and never cached. Only the bytes from begin to end of the segment are
+	 * mapped. */
+	bool is_private;
+	uint64_t begin, end;
 	unsigned n_users;
 	int64_t idle_since_ms;
 	struct import *prev, *next; /* among the idle */
@@ -24,14 +28,10 @@ struct import {
 /* Maps the segment under @handle, which has one. Put the import back before the handle. */
 int import_get(tcopy_client *client, const struct handle *handle, struct import **importp,
                struct error *error);
+/* Maps a private import that the caller has filled in, for the segment under @handle. */
+int import_map_private(tcopy_client *client, const struct handle *handle, struct import *import,
+                       struct error *error);
 void import_put(tcopy_client *client, struct import *import);
-
-/*
- * A segment may be mapped twice, read-only and writable. If both addresses are in @import's
- * segment, moves @src into the mapping that @dst is in.
- */
-void import_unify(tcopy_client *client, const struct import *import, const uintptr_t *dst,
-                  uintptr_t *src);
 
 /* Tells this process from all others, whatever their namespaces. */
 uint64_t import_process_mark(void);

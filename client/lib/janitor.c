@@ -11,7 +11,7 @@ static void *janitor_main(void *argument)
 
 	pthread_mutex_lock(&client->lock);
 	while (!client->stopping) {
-		bool has_output;
+		bool has_work;
 
 		if (!client->has_chores) {
 			pthread_cond_wait(&client->janitor_wanted, &client->lock);
@@ -24,10 +24,10 @@ static void *janitor_main(void *argument)
 
 		link_poll(&client->link);
 		imports_tidy(client);
-		has_output = link_poll(&client->link);
+		has_work = link_poll(&client->link);
 
 		pthread_mutex_lock(&client->lock);
-		client->has_chores |= has_output || client->idle_imports;
+		client->has_chores |= has_work || client->idle_imports;
 	}
 	pthread_mutex_unlock(&client->lock);
 	return NULL;

@@ -11,8 +11,10 @@
 #include "client/lib/link_private.h"
 #include "src/base/thread.h"
 
-/* A daemon answers only once it has started its GPUs. */
+/* A daemon answers only once it has started the driver and restored its names. */
 #define WELCOME_TIMEOUT_MS 60000
+/* What a daemon gets for each answer, however short the caller's time-out. */
+#define ANSWER_MS 500
 #define IDS_PER_FRAME 65536
 /* How often a thread that waits to send looks whether the reading has fallen to it. */
 #define SENDER_POLL_MS 10
@@ -34,10 +36,22 @@ static void id_list_add(struct id_list *list, uint64_t id)
 	list->ids[list->count++] = id;
 }
 
-void link_abandon_exchanges(struct link *link, int state)
+static bool id_list_remove(struct id_list *list, uint64_t id)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->ids[i] == id) {
+			list->ids[i] = list->ids[--list->count];
+			return true;
+		}
+	}
+	return false;
+}
+
+void link_end_exchanges(struct link *link, int state)
 {
 	struct exchange *exchange;
 
+	link->abandoned.count = 0;
 	while ((exchange = table_first(&link->exchanges))) {
 		table_remove(&link->exchanges, &exchange->link);
 		exchange->state = state;
@@ -56,7 +70,7 @@ void link_break(struct link *link, const struct error *cause)
 	error_set(&link->failure, is_refusal ? cause->code : ERROR_DISCONNECTED,
 	          "%s the daemon at %s: %s", is_refusal ? "cannot connect to" : "lost",
 	          text_quote(link->address.socket.sun_path).chars, cause->message);
-	link_abandon_exchanges(link, EXCHANGE_LOST);
+	link_end_exchanges(link, EXCHANGE_LOST);
 	shutdown(link->fd, SHUT_RDWR);
 	pthread_cond_broadcast(&link->progress);
 }
@@ -67,7 +81,8 @@ static int read_welcome(struct link *link, const Tcopy__Welcome *message, struct
 
 	if (message->version != PROTOCOL_VERSION)
 		return error_set(error, ERROR_UNSUPPORTED,
-		                 "it speaks protocol version %u, and this library %d",
+		                 "it speaks protocol version %u, and this library %d: upgrade "
+		                 "tcopyd, and restart it",
 		                 message->version, PROTOCOL_VERSION);
 
 	welcome->n_gpus = MIN(message->n_gpus, ARRAY_SIZE(welcome->gpus));
@@ -89,6 +104,47 @@ static void exchange_clear(struct exchange *exchange)
 	*exchange = (struct exchange){ 0 };
 }
 
+static void revoke_token(struct link *link, const Tcopy__Token *token)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Revoke message = TCOPY__REVOKE__INIT;
+	struct error it_will_expire;
+
+	message.token = token->text;
+	request.id = ++link->last_id;
+	WIRE_SET_REQUEST(&request, REVOKE, revoke, &message);
+	frame_writer_add(&link->writer, &request.base, FRAME_NO_FD, &it_will_expire);
+}
+
+/* Nobody will ever use what the reply to an abandoned request brings. */
+static void give_back(struct link *link, const Tcopy__Reply *reply)
+{
+	switch (reply->kind_case) {
+	case TCOPY__REPLY__KIND_TENSOR:
+		id_list_add(&link->deletes, reply->tensor->handle);
+		break;
+	case TCOPY__REPLY__KIND_TENSORS:
+		for (size_t i = 0; i < reply->tensors->n_tensors; i++)
+			id_list_add(&link->deletes, reply->tensors->tensors[i]->handle);
+		break;
+	case TCOPY__REPLY__KIND_BUNDLE:
+		id_list_add(&link->deletes, reply->bundle->handle);
+		for (size_t i = 0; i < reply->bundle->n_entries; i++)
+			if (reply->bundle->entries[i]->tensor)
+				id_list_add(&link->deletes,
+				            reply->bundle->entries[i]->tensor->handle);
+		break;
+	case TCOPY__REPLY__KIND_EXPORTED:
+		id_list_add(&link->unmaps, reply->exported->segment);
+		break;
+	case TCOPY__REPLY__KIND_TOKEN:
+		revoke_token(link, reply->token);
+		break;
+	default:
+		break;
+	}
+}
+
 /* Hands a reply, with its arena and descriptor, to whoever waits for it. */
 static int deliver(struct link *link, struct exchange *arrival, struct error *error)
 {
@@ -99,6 +155,9 @@ static int deliver(struct link *link, struct exchange *arrival, struct error *er
 		table_remove(&link->exchanges, &exchange->link);
 		*exchange = *arrival;
 		*arrival = (struct exchange){ 0 };
+		pthread_cond_broadcast(&link->progress);
+	} else if (id_list_remove(&link->abandoned, reply->id)) {
+		give_back(link, reply);
 		pthread_cond_broadcast(&link->progress);
 	} else if (reply->kind_case == TCOPY__REPLY__KIND_RECALL) {
 		id_list_add(&link->recalls, reply->recall->segment);
@@ -113,7 +172,7 @@ static int deliver(struct link *link, struct exchange *arrival, struct error *er
 
 static int take_frame(struct link *link, const struct frame *frame, struct error *error)
 {
-	struct exchange arrival = { .fd = frame->fd };
+	struct exchange arrival = { .answered_on = link->n_connections, .fd = frame->fd };
 	int r = -1;
 
 	arrival.reply = arena_decode(&arrival.arena, &tcopy__reply__descriptor, frame->bytes,
@@ -215,7 +274,38 @@ void link_send_all(struct link *link, int64_t deadline_ms)
 		;
 }
 
-/* Turns a list into requests that nobody waits for. @count and @ids are the fields of @request that
+/* As wait_for_progress(), but fails once the thread's patience has run out. */
+static int wait_patiently(struct link *link, struct waiting *waiting, struct error *error)
+{
+	int r;
+
+	wait_for_progress(link, waiting->wake_ms);
+	if (waiting->wake_ms == NO_DEADLINE || now_ms() < waiting->wake_ms)
+		return 0;
+
+	pthread_mutex_unlock(&link->lock);
+	r = waiting_go_on(waiting, error);
+	pthread_mutex_lock(&link->lock);
+	if (r < 0 && error->code == ERROR_TIMEOUT)
+		error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
+		          text_quote(link->address.socket.sun_path).chars);
+	return r;
+}
+
+/* What is not sent when the patience ends stays queued. */
+static int send_patiently(struct link *link, struct error *error)
+{
+	struct waiting waiting = { 0 };
+
+	if (link->writer.n_bytes > 0)
+		waiting = waiting_begin(ANSWER_MS);
+	while (link->writer.n_bytes > 0 && !link->is_broken)
+		if (wait_patiently(link, &waiting, error) < 0)
+			return -1;
+	return 0;
+}
+
+/* Turns a list into one-way requests. @count and @ids are the fields of @request that
  * take it. */
 static void frame_ids(struct link *link, struct id_list *list, const Tcopy__Request *request,
                       size_t *count, uint64_t **ids)
@@ -242,9 +332,6 @@ void link_frame_releases(struct link *link)
 	frame_ids(link, &link->unmaps, &request, &unmap.n_segments, &unmap.segments);
 	WIRE_SET_REQUEST(&request, DELETE, delete_, &delete);
 	frame_ids(link, &link->deletes, &request, &delete.n_handles, &delete.handles);
-
-	/* With an id, a daemon that does not know the request only refuses it. */
-	request.id = link->parks.count > 0 ? ++link->last_id : 0;
 	WIRE_SET_REQUEST(&request, PARK, park, &park);
 	frame_ids(link, &link->parks, &request, &park.n_handles, &park.handles);
 }
@@ -278,6 +365,7 @@ static int connect_locked(struct link *link, struct error *error)
 	if (frame_writer_add(&link->writer, &request.base, FRAME_NO_FD, error) < 0)
 		return -1;
 	link->is_broken = false;
+	link->n_connections++;
 	link->welcome_due_ms = now_ms() + WELCOME_TIMEOUT_MS;
 	return 0;
 }
@@ -296,7 +384,8 @@ static int mend(struct link *link, struct error *error)
 
 static int expect_locked(struct link *link, struct exchange *exchange, struct error *error)
 {
-	if (link->is_broken && exchange->is_farewell) {
+	if (exchange->connection &&
+	    (link->is_broken || exchange->connection != link->n_connections)) {
 		*error = link->failure;
 		return -1;
 	}
@@ -345,46 +434,95 @@ static int start_locked(struct link *link, Tcopy__Request *request, struct excha
 	return 0;
 }
 
+/* Without the lock. */
+static void abandon(struct link *link, struct exchange *exchange)
+{
+	pthread_mutex_lock(&link->lock);
+	if (exchange->state == EXCHANGE_PENDING && !exchange->reply) {
+		table_remove(&link->exchanges, &exchange->link);
+		exchange->state = EXCHANGE_IDLE;
+		id_list_add(&link->abandoned, exchange->id);
+	} else if (exchange->reply) {
+		give_back(link, exchange->reply);
+	}
+	pthread_mutex_unlock(&link->lock);
+	if (link->on_abandoned)
+		link->on_abandoned(link);
+}
+
 int link_start(struct link *link, Tcopy__Request *request, struct exchange *exchange,
                struct error *error)
 {
+	bool gave_up = false;
 	int r;
 
-	if (link->before_request)
-		link->before_request();
+	if (link->before_request && link->before_request(error) < 0)
+		return -1;
+
 	pthread_mutex_lock(&link->lock);
 	r = start_locked(link, request, exchange, error);
 	/* This is how an idle client learns of a restart. No daemon has seen the request. */
 	if (r == 0 && link->is_broken && link->writer.n_bytes > 0)
 		r = start_locked(link, request, exchange, error);
-	link_send_all(link, NO_DEADLINE);
+	if (r == 0)
+		gave_up = send_patiently(link, error) < 0;
+	pthread_mutex_unlock(&link->lock);
+
+	if (gave_up)
+		abandon(link, exchange);
+	return gave_up ? -1 : r;
+}
+
+void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection)
+{
+	struct exchange exchange = { .connection = connection };
+	struct error ignored;
+	int r;
+
+	pthread_mutex_lock(&link->lock);
+	r = start_locked(link, request, &exchange, &ignored);
+	pthread_mutex_unlock(&link->lock);
+	if (r == 0)
+		abandon(link, &exchange);
+	exchange_deinit(link, &exchange);
+}
+
+int link_await_abandoned(struct link *link, struct error *error)
+{
+	struct waiting waiting = { 0 };
+	int r = 0;
+
+	pthread_mutex_lock(&link->lock);
+	if (link->abandoned.count > 0)
+		waiting = waiting_begin(ANSWER_MS);
+	while (r == 0 && link->abandoned.count > 0)
+		r = wait_patiently(link, &waiting, error);
 	pthread_mutex_unlock(&link->lock);
 	return r;
 }
 
-static void refuse_as_late(const struct link *link, struct error *error)
+int link_await_end(struct link *link, const struct exchange *exchange, int64_t min_ms,
+                   struct error *error)
 {
-	error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
-	          text_quote(link->address.socket.sun_path).chars);
-}
-
-int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
-              int64_t deadline_ms, struct error *error)
-{
-	const Tcopy__Reply *reply;
+	struct waiting waiting = waiting_begin(min_ms);
+	int r = 0;
 
 	pthread_mutex_lock(&link->lock);
-	while (exchange->state == EXCHANGE_PENDING && wait_for_progress(link, deadline_ms))
-		;
-	reply = exchange->reply;
-	if (exchange->state == EXCHANGE_INHERITED)
+	while (r == 0 && exchange->state == EXCHANGE_PENDING)
+		r = wait_patiently(link, &waiting, error);
+	if (r < 0 && error->code == ERROR_TIMEOUT && exchange->state != EXCHANGE_PENDING)
+		r = 0;
+	if (r == 0 && exchange->state == EXCHANGE_INHERITED)
 		link_refuse_inherited(error);
-	else if (exchange->state == EXCHANGE_LOST)
+	else if (r == 0 && exchange->state == EXCHANGE_LOST)
 		*error = link->failure;
-	else if (!reply)
-		refuse_as_late(link, error);
 	pthread_mutex_unlock(&link->lock);
+	return r;
+}
 
+static int check_reply(const Tcopy__Reply *reply, Tcopy__Reply__KindCase expected,
+                       struct error *error)
+{
 	if (!reply)
 		return -1;
 	if (reply->kind_case == TCOPY__REPLY__KIND_ERROR)
@@ -395,19 +533,35 @@ int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCa
 	return 0;
 }
 
+int link_wait(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
+              int64_t min_ms, struct error *error)
+{
+	if (link_await_end(link, exchange, min_ms, error) < 0)
+		return -1;
+	return check_reply(exchange->reply, expected, error);
+}
+
+int link_collect(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
+                 struct error *error)
+{
+	if (link_await_end(link, exchange, ANSWER_MS, error) < 0) {
+		abandon(link, exchange);
+		return -1;
+	}
+	return check_reply(exchange->reply, expected, error);
+}
+
 int link_call(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase expected,
               struct exchange *exchange, struct error *error)
 {
 	if (link_start(link, request, exchange, error) < 0)
 		return -1;
-	return link_wait(link, exchange, expected, NO_DEADLINE, error);
+	return link_collect(link, exchange, expected, error);
 }
 
 int link_finish(struct link *link, struct exchange *exchange, int started, struct error *error)
 {
-	int r = started < 0 ? -1
-	                    : link_wait(link, exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
-	                                error);
+	int r = started < 0 ? -1 : link_collect(link, exchange, TCOPY__REPLY__KIND__NOT_SET, error);
 
 	exchange_deinit(link, exchange);
 	return r;
@@ -454,7 +608,7 @@ void link_queue_unmap(struct link *link, uint64_t segment)
 
 bool link_poll(struct link *link)
 {
-	bool has_output;
+	bool has_work;
 
 	pthread_mutex_lock(&link->lock);
 	if (!link->is_broken) {
@@ -463,9 +617,10 @@ bool link_poll(struct link *link)
 	}
 	while (!link->has_reader && !link->is_broken && receive(link))
 		;
-	has_output = link->writer.n_bytes > 0 && !link->is_broken;
+	has_work = !link->is_broken && (link->writer.n_bytes > 0 || link->abandoned.count > 0 ||
+	                                link->deletes.count > 0 || link->unmaps.count > 0);
 	pthread_mutex_unlock(&link->lock);
-	return has_output;
+	return has_work;
 }
 
 uint64_t link_take_recall(struct link *link)
@@ -494,34 +649,31 @@ int link_init(struct link *link, const char *path, struct error *error)
 	return 0;
 }
 
-int link_await_welcome(struct link *link, int64_t deadline_ms, struct error *error)
+int link_await_welcome(struct link *link, struct error *error)
 {
-	int r = -1;
+	struct waiting waiting = waiting_begin(ANSWER_MS);
+	int r = 0;
 
 	pthread_mutex_lock(&link->lock);
 	send_queued(link);
-	while (link->welcome_due_ms != NO_DEADLINE && !link->is_broken &&
-	       wait_for_progress(link, deadline_ms))
-		;
-	if (link->welcome_due_ms == NO_DEADLINE)
-		r = 0;
-	else if (link->is_broken)
+	while (r == 0 && link->welcome_due_ms != NO_DEADLINE && !link->is_broken)
+		r = wait_patiently(link, &waiting, error);
+	if (r == 0 && link->welcome_due_ms != NO_DEADLINE) {
 		*error = link->failure;
-	else
-		refuse_as_late(link, error);
+		r = -1;
+	}
 	pthread_mutex_unlock(&link->lock);
 	return r;
 }
 
-int link_refresh(struct link *link, struct error *error)
+uint64_t link_connection(struct link *link)
 {
-	int r;
+	uint64_t number;
 
-	link_poll(link);
 	pthread_mutex_lock(&link->lock);
-	r = mend(link, error);
+	number = link->is_broken ? 0 : link->n_connections;
 	pthread_mutex_unlock(&link->lock);
-	return r;
+	return number;
 }
 
 void link_get_welcome(struct link *link, struct welcome *welcome)
@@ -548,16 +700,23 @@ int link_check_handle(struct link *link, uint64_t handle, struct error *error)
 
 void link_deinit(struct link *link)
 {
+	struct patience patience = { .deadline_ms = now_ms() + FAREWELL_MS };
+	struct error ignored;
+
+	patience_push(&patience);
 	pthread_mutex_lock(&link->lock);
 	link_frame_releases(link);
-	link_send_all(link, now_ms() + FAREWELL_MS);
+	send_queued(link);
+	send_patiently(link, &ignored);
 	pthread_mutex_unlock(&link->lock);
+	patience_pop();
 
 	/* A child that is being forked this moment would keep it open. */
 	shutdown(link->fd, SHUT_RDWR);
 	close(link->fd);
 	frame_reader_deinit(&link->reader);
 	frame_writer_deinit(&link->writer);
+	free(link->abandoned.ids);
 	free(link->parks.ids);
 	free(link->deletes.ids);
 	free(link->unmaps.ids);

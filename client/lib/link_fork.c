@@ -4,6 +4,9 @@
 
 #include "client/lib/link_private.h"
 
+/* A daemon that reads nothing must not hang a fork. What is left goes out later, in order. */
+#define SEND_MS 500
+
 /* Sends a one-way request with one end of a new socket, if there can be one. Returns the other. */
 static int send_socket(struct link *link, const Tcopy__Request *request)
 {
@@ -15,7 +18,7 @@ static int send_socket(struct link *link, const Tcopy__Request *request)
 
 	socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
 	if (frame_writer_add(&link->writer, &request->base, ends[1], &error) == 0)
-		link_send_all(link, NO_DEADLINE);
+		link_send_all(link, now_ms() + SEND_MS);
 	return ends[0];
 }
 
@@ -44,13 +47,14 @@ void link_after_fork_in_child(struct link *link)
 	struct error error;
 	int witness;
 
-	link_abandon_exchanges(link, EXCHANGE_INHERITED);
+	link_end_exchanges(link, EXCHANGE_INHERITED);
 	link_reset_streams(link);
 	pthread_cond_init(&link->progress, NULL);
 	link->has_reader = false;
 	link->n_pollers = 0;
 	close(link->fd);
 	link->fd = link->child_fd;
+	link->n_connections++;
 	link->welcome_due_ms = NO_DEADLINE;
 	if (link->fd < 0) {
 		error_set(&error, ERROR_LIMIT,

@@ -4,7 +4,7 @@
 #include "client/lib/link.h"
 
 void link_break(struct link *link, const struct error *cause);
-void link_abandon_exchanges(struct link *link, int state);
+void link_end_exchanges(struct link *link, int state);
 void link_reset_streams(struct link *link);
 /* Queues the deletes and unmaps as requests. */
 void link_frame_releases(struct link *link);

@@ -1,55 +1,100 @@
-/* Advisory locks on names. */
-#include <stdlib.h>
+#include "client/lib/lock.h"
 
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "client/lib/parking.h"
 #include "client/lib/wait.h"
+
+/* A daemon that is slower than this releases the lock all the same, only later. */
+#define RELEASE_MS 500
 
 struct tcopy_lock {
 	tcopy_client *client;
-	uint64_t request; /* that holds it */
+	uint64_t connection, request; /* that hold it */
+	tcopy_lock *prev, *next;      /* of the client; unset in a forked child */
+	char name[];
 };
 
-static int acquire_from_one_daemon(tcopy_lock *lock, const char *name,
-                                   const struct patience *patience, struct error *error)
+static int refuse_as_lost(const tcopy_lock *lock, struct error *error)
+{
+	return error_set(error, ERROR_CONFLICT,
+	                 "the lock on %s ended with the daemon, and another process may have taken "
+	                 "it since: release it, take it again and start over",
+	                 text_quote(lock->name).chars);
+}
+
+int locks_guard(tcopy_client *client, const char *name, struct exchange *exchange,
+                struct error *error)
+{
+	const tcopy_lock *lock;
+	int r = 0;
+
+	if (!client->has_presence)
+		return 0;
+
+	link_poll(&client->link);
+	pthread_mutex_lock(&client->lock);
+	DL_FOREACH(client->locks, lock) {
+		if (strcmp(lock->name, name) != 0)
+			continue;
+		exchange->connection = lock->connection;
+		if (lock->connection != link_connection(&client->link))
+			r = refuse_as_lost(lock, error);
+	}
+	pthread_mutex_unlock(&client->lock);
+	return r;
+}
+
+static int ask(tcopy_lock *lock, bool wait, struct error *error)
 {
 	struct link *link = &lock->client->link;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Lock message = TCOPY__LOCK__INIT;
+	struct exchange exchange = { 0 };
 	int r;
 
-	/*
-	 * A try that does not wait gets a free lock however short the time, and names the
-	 * holder.
-	 */
-	lock->client->has_presence = true;
-	message.name = wire_from_string(name);
+	message.name = wire_from_string(lock->name);
+	message.wait = wait;
 	WIRE_SET_REQUEST(&request, LOCK, lock, &message);
-	r = link_command(link, &request, error);
-	if (r < 0 && error->code == ERROR_TIMEOUT && now_ms() < patience->deadline_ms) {
-		struct exchange exchange = { 0 };
-
-		message.wait = true;
-		r = wait_in_queue(link, &request, TCOPY__REPLY__KIND__NOT_SET, &exchange, patience,
-		                  error);
-		exchange_deinit(link, &exchange);
-		message.wait = false;
-		if (r < 0 && error->code == ERROR_TIMEOUT)
-			r = link_command(link, &request, error);
+	if (wait) {
+		r = wait_in_queue(link, &request, TCOPY__REPLY__KIND__NOT_SET, &exchange, error);
+	} else {
+		r = link_call(link, &request, TCOPY__REPLY__KIND__NOT_SET, &exchange, error);
+		if (r < 0 &&
+		    !(exchange.reply && exchange.reply->kind_case == TCOPY__REPLY__KIND_ERROR))
+			wait_call_off(link, request.id);
 	}
+	lock->connection = exchange.answered_on;
 	lock->request = request.id;
+	exchange_deinit(link, &exchange);
 	return r;
 }
 
-static int acquire(tcopy_lock *lock, const char *name, const tcopy_lock_options *options,
-                   struct error *error)
+/* A try that does not wait gets a free lock however short the time, and names the holder. */
+static int acquire_from_one_daemon(tcopy_lock *lock, const struct long_wait *wait,
+                                   struct error *error)
 {
-	struct patience patience = { deadline_after(options->timeout_ms), options->progress,
-		                     options->context, options->timeout_ms == 0 };
+	int r = ask(lock, false, error);
 
-	while (wait_for_daemon(&lock->client->link, &patience, error) < 0 ||
-	       acquire_from_one_daemon(lock, name, &patience, error) < 0)
-		if (!patience_outlasts_restart(&patience, error))
-			return -1;
-	return 0;
+	if (r == 0 || error->code != ERROR_TIMEOUT || !long_wait_has_time(wait))
+		return r;
+	r = ask(lock, true, error);
+	return r < 0 && error->code == ERROR_TIMEOUT ? ask(lock, false, error) : r;
+}
+
+static int acquire(tcopy_lock *lock, const tcopy_lock_options *options, struct error *error)
+{
+	struct long_wait wait;
+	int r;
+
+	lock->client->has_presence = true;
+	long_wait_begin(&wait, options->timeout_ms, options->progress, options->context);
+	do
+		r = acquire_from_one_daemon(lock, &wait, error);
+	while (r < 0 && long_wait_outlasts_restart(&wait, error));
+	patience_pop();
+	return r;
 }
 
 tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
@@ -64,26 +109,76 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
 	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
 
-	made = calloc(1, sizeof(*made));
+	made = calloc(1, sizeof(*made) + strlen(name) + 1);
 	if (!made)
 		return api_return(error_no_memory(&error), &error);
 	made->client = client;
-	if (acquire(made, name, &chosen, &error) < 0) {
+	memcpy(made->name, name, strlen(name));
+	if (acquire(made, &chosen, &error) < 0) {
 		free(made);
 		return api_return(-1, &error);
 	}
 
 	client_ref(client);
+	pthread_mutex_lock(&client->lock);
+	DL_APPEND(client->locks, made);
+	pthread_mutex_unlock(&client->lock);
 	*lock = made;
 	return TCOPY_OK;
 }
 
-void tcopy_lock_release(tcopy_lock *lock)
+void locks_after_fork(tcopy_client *client)
 {
-	if (!lock)
-		return;
+	for (tcopy_lock *lock = client->locks; lock; lock = lock->next)
+		lock->prev = NULL;
+	client->locks = NULL;
+}
 
-	wait_release(&lock->client->link, lock->request, true);
+/* Work that the holder has queued on a GPU comes first. The lock goes even if that is given up on.
+ */
+static int release(const tcopy_lock *lock, struct error *error)
+{
+	struct patience patience = { .deadline_ms = now_ms() + RELEASE_MS };
+	struct exchange exchange = { .connection = lock->connection };
+	Tcopy__Release message = TCOPY__RELEASE__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct link *link = &lock->client->link;
+	int unparked = parking_release(error);
+	bool before = tcopy_keep_parked(true);
+	struct error cause;
+	int r;
+
+	message.request = lock->request;
+	WIRE_SET_REQUEST(&request, RELEASE, release, &message);
+	patience_push(&patience);
+	r = link_finish(link, &exchange, link_start(link, &request, &exchange, &cause), &cause);
+	patience_pop();
+	tcopy_keep_parked(before);
+
+	if (r < 0 && cause.code == ERROR_DISCONNECTED)
+		return refuse_as_lost(lock, error);
+	if (r < 0 && cause.code != ERROR_TIMEOUT) {
+		*error = cause;
+		return -1;
+	}
+	return unparked;
+}
+
+tcopy_status tcopy_lock_release(tcopy_lock *lock)
+{
+	struct error error;
+	int r = 0;
+
+	if (!lock)
+		return TCOPY_OK;
+
+	if (lock->prev) {
+		pthread_mutex_lock(&lock->client->lock);
+		DL_DELETE(lock->client->locks, lock);
+		pthread_mutex_unlock(&lock->client->lock);
+		r = release(lock, &error);
+	}
 	client_unref(lock->client);
 	free(lock);
+	return api_return(r, &error);
 }

@@ -2,12 +2,15 @@
 #include "client/lib/mapping.h"
 
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "client/lib/devices.h"
 #include "client/lib/import.h"
 #include "client/lib/tensor.h"
 #include "client/lib/token.h"
+#include "src/device/host/private_pages.h"
 
 /* Each node is the first of a list. */
 static void *tree;
@@ -64,24 +67,13 @@ void mapping_hide(tcopy_mapping *mapping)
 	mappings_unlock();
 }
 
-static int mapping_init(tcopy_mapping *mapping, tcopy_client *client, tcopy_tensor tensor,
-                        struct error *error)
+void mapping_init(tcopy_mapping *mapping, tcopy_client *client, struct handle *handle,
+                  struct import *import)
 {
-	struct layout layout;
-
-	if (handle_get(client, tensor, &mapping->handle, error) < 0)
-		return -1;
-
-	handle_get_layout(mapping->handle, &layout);
-	if (layout_count(&layout) > 0 &&
-	    import_get(client, mapping->handle, &mapping->import, error) < 0) {
-		handle_put(client, mapping->handle);
-		return error_prefix(error, "cannot map %s", layout_text(&layout).chars);
-	}
-	mapping->client = client_ref(client);
-	mapping->n_refs = 1;
+	*mapping = (tcopy_mapping){
+		.client = client_ref(client), .handle = handle, .import = import, .n_refs = 1
+	};
 	enter_tree(mapping);
-	return 0;
 }
 
 void mapping_unref(tcopy_mapping *mapping)
@@ -98,15 +90,25 @@ void mapping_unref(tcopy_mapping *mapping)
 int mapping_new(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mappingp,
                 struct error *error)
 {
-	tcopy_mapping *mapping = calloc(1, sizeof(*mapping));
+	struct import *import = NULL;
+	tcopy_mapping *mapping;
+	struct handle *handle;
+	struct layout layout;
 
-	if (!mapping)
-		return error_no_memory(error);
-	if (mapping_init(mapping, client, tensor, error) < 0) {
-		free(mapping);
+	if (handle_get(client, tensor, &handle, error) < 0)
 		return -1;
+
+	handle_get_layout(handle, &layout);
+	mapping = malloc(sizeof(*mapping));
+	if ((!mapping                    ? error_no_memory(error)
+	     : layout_count(&layout) > 0 ? import_get(client, handle, &import, error)
+	                                 : 0) < 0) {
+		free(mapping);
+		handle_put(client, handle);
+		return error_prefix(error, "cannot map %s", layout_text(&layout).chars);
 	}
 
+	mapping_init(mapping, client, handle, import);
 	*mappingp = mapping;
 	return 0;
 }
@@ -134,17 +136,35 @@ static tcopy_mapping *ref_mapping_at(uintptr_t address)
 	return found;
 }
 
-bool mappings_forbid_writing(uintptr_t address)
+struct place mappings_locate(uintptr_t address)
 {
 	tcopy_mapping point = { .begin = address, .end = address + 1 };
+	struct place place = { 0 };
 	tcopy_mapping **first;
-	bool is_read_only;
 
 	mappings_lock();
 	first = tfind(&point, &tree, compare_bounds);
-	is_read_only = first && !(*first)->import->key.writable;
+	if (first) {
+		const struct import *import = (*first)->import;
+
+		place = (struct place){ (*first)->handle->storage, (*first)->begin,
+			                import->is_private,
+			                !import->key.writable && !import->is_private };
+	}
 	mappings_unlock();
-	return is_read_only;
+	return place;
+}
+
+/* The span is cut to the storage: the daemon refuses whatever reaches past that. */
+static bool differs_from_storage(const tcopy_mapping *mapping, const struct end *array,
+                                 const struct layout *layout)
+{
+	struct span span = layout_span(layout);
+
+	return mapping->import->is_private &&
+	       private_pages_are_written(
+		       MAX(array->address + (uintptr_t)span.begin, mapping->begin),
+		       MIN(array->address + (uintptr_t)span.end, mapping->end));
 }
 
 /* The daemon decides what a view may be. Whatever it refuses is just an array. */
@@ -159,6 +179,9 @@ static bool view_through(const tcopy_mapping *mapping, tcopy_client *client,
 	int r;
 
 	end_get_layout(array, &layout);
+	if (differs_from_storage(mapping, array, &layout))
+		return false;
+
 	layout.offset = n_bytes / element_bytes;
 	if (n_bytes % element_bytes != 0 ||
 	    !device_id_equal(&array->device->id, &mapping->handle->device) ||
@@ -185,4 +208,51 @@ bool mappings_recognise(tcopy_client *client, const struct end *array, tcopy_ten
 	is_known = view_through(mapping, client, array, tensor);
 	mapping_unref(mapping);
 	return is_known;
+}
+
+static int share_through(const tcopy_mapping *mapping, const tcopy_array *array,
+                         const tcopy_share_options *options, char *token, struct error *error)
+{
+	tcopy_client *client = mapping->client;
+	struct error ignored;
+	tcopy_tensor view;
+	struct end end;
+	int r;
+
+	if (end_init(&end, client, &(tcopy_operand){ .array = array }, error) < 0)
+		return -1;
+	if (!view_through(mapping, client, &end, &view)) {
+		end_deinit(&end, client);
+		return error_set(error, ERROR_NOT_FOUND, "the array may differ from its tensor");
+	}
+
+	r = device_is_host(end.device) ? 0 : devices_wait_for_stream(end.device, NULL, error);
+	if (r == 0)
+		r = api_check(tcopy_share(client, view, options, token), error);
+	handle_delete(client, view.id, &ignored);
+	end_deinit(&end, client);
+	return r;
+}
+
+tcopy_status tcopy_share_array(const tcopy_array *array, const tcopy_share_options *options,
+                               char token[TCOPY_TOKEN_SIZE], char socket[TCOPY_SOCKET_SIZE])
+{
+	tcopy_mapping *mapping;
+	tcopy_array given;
+	struct error error;
+	int r;
+
+	if (api_require(array, &error) < 0 || api_require(socket, &error) < 0 ||
+	    api_read_struct(&given, array, &error) < 0)
+		return api_return(-1, &error);
+	mapping = ref_mapping_at((uintptr_t)given.data);
+	if (!mapping)
+		return api_return(error_set(&error, ERROR_NOT_FOUND, "the array is in no mapping"),
+		                  &error);
+
+	r = share_through(mapping, array, options, token, &error);
+	if (r == 0)
+		snprintf(socket, TCOPY_SOCKET_SIZE, "%s", tcopy_socket(mapping->client));
+	mapping_unref(mapping);
+	return api_return(r, &error);
 }

@@ -13,7 +13,7 @@ static _Atomic uint64_t occupied;
 
 static _Thread_local bool keeps_parked;
 
-static void park(tcopy_mapping *mapping)
+void parking_add(tcopy_mapping *mapping)
 {
 	int ordinal = mapping->import->memory.device->ordinal;
 	tcopy_mapping *twin;
@@ -92,17 +92,20 @@ static int release_on_all(struct error *error)
 	int r = 0;
 
 	for (uint64_t left = occupied; left; left &= left - 1)
-		if (release_on(__builtin_ctzll(left), error) < 0)
+		if ((r == 0 || error->code != ERROR_CANCELLED) &&
+		    release_on(__builtin_ctzll(left), error) < 0)
 			r = -1;
 	return r;
 }
 
-void parking_release(void)
+int parking_release(struct error *error)
 {
-	struct error they_stay_parked;
+	struct error cause;
 
-	if (!keeps_parked)
-		release_on_all(&they_stay_parked);
+	if (keeps_parked || release_on_all(&cause) == 0 || cause.code != ERROR_CANCELLED)
+		return 0;
+	*error = cause;
+	return -1;
 }
 
 void parking_after_fork(void)
@@ -124,28 +127,4 @@ bool tcopy_keep_parked(bool keep)
 
 	keeps_parked = keep;
 	return before;
-}
-
-/* Mapping is as much a part of using an array as dropping it, and must not wait either. */
-tcopy_status tcopy_map(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mapping)
-{
-	bool before = tcopy_keep_parked(true);
-	struct error error;
-	int r = api_require(mapping, &error) < 0 ? -1
-	                                         : mapping_new(client, tensor, mapping, &error);
-
-	tcopy_keep_parked(before);
-	return api_return(r, &error);
-}
-
-void tcopy_unmap(tcopy_mapping *mapping)
-{
-	if (!mapping)
-		return;
-
-	mapping_hide(mapping);
-	if (!mapping->import || device_is_host(mapping->import->memory.device) || cuda_is_forked())
-		mapping_unref(mapping);
-	else
-		park(mapping);
 }

@@ -6,11 +6,19 @@
  */
 #pragma once
 
+#include <tcopy.h>
+
+#include "src/base/error.h"
+
+/* Takes the user's reference to a hidden GPU mapping. */
+void parking_add(tcopy_mapping *mapping);
+
 /*
  * Waits for the GPUs that have parked mappings, and releases those. It does nothing on a thread
- * that keeps them parked. What cannot be waited for stays for the next time. No lock may be held.
+ * that keeps them parked. What cannot be waited for in time stays for the next call, so it fails
+ * only if the caller cancels. No lock may be held.
  */
-void parking_release(void);
+int parking_release(struct error *error);
 
 /* In a forked child, which has no work on a GPU, and only its own references to give back. */
 void parking_after_fork(void);

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "client/lib/bundle.h"
+#include "client/lib/fence.h"
+#include "client/lib/lock.h"
 
 /* More than the bytes that an entry takes beside its key. */
 #define ENTRY_OVERHEAD_BYTES 32
@@ -152,6 +154,7 @@ static int collect(tcopy_client *client, const tcopy_entry *entries, size_t n_en
 
 	if ((n_entries > 0 && api_require(entries, error) < 0) ||
 	    check_entries(client, entries, n_entries, error) < 0 ||
+	    fences_await_entries(client, entries, n_entries, error) < 0 ||
 	    join_metadata(&draft, metadata, n_metadata, error) < 0)
 		return -1;
 
@@ -180,40 +183,56 @@ int publish_try(tcopy_client *client, const char *name, const uint64_t *if_versi
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
 
+	if (locks_guard(client, name, &(struct exchange){ 0 }, error) < 0)
+		return -1;
+
 	set_target(&message, name, if_version);
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
 	return link_command(&client->link, &request, error);
+}
+
+int publish_with_source(tcopy_client *client, const char *name, const tcopy_entry *entries,
+                        size_t n_entries, const tcopy_publish_options *options, const char *source,
+                        uint64_t *version, struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
+	struct exchange exchange = { 0 };
+	struct error ignored;
+	int r;
+
+	if (locks_guard(client, name, &exchange, error) < 0 ||
+	    collect(client, entries, n_entries, options->metadata, options->n_metadata,
+	            &message.bundle, error) < 0)
+		return -1;
+
+	if (options->ephemeral)
+		client->has_presence = true;
+	set_target(&message, name, options->if_version);
+	message.ephemeral = options->ephemeral;
+	message.source = wire_from_string(source);
+	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
+	if (r == 0 && version)
+		*version = exchange.reply->bundle->version;
+	exchange_deinit(&client->link, &exchange);
+	handle_delete(client, message.bundle, &ignored);
+	return r;
 }
 
 tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
                            size_t n_entries, const tcopy_publish_options *options,
                            uint64_t *version)
 {
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
-	struct exchange exchange = { 0 };
 	tcopy_publish_options chosen;
-	struct error ignored;
 	struct error error;
-	int r;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
-	    api_read_struct(&chosen, options, &error) < 0 ||
-	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &message.bundle,
-	            &error) < 0)
+	    api_read_struct(&chosen, options, &error) < 0)
 		return api_return(-1, &error);
-
-	if (chosen.ephemeral)
-		client->has_presence = true;
-	set_target(&message, name, chosen.if_version);
-	message.ephemeral = chosen.ephemeral;
-	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
-	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, &error);
-	if (r == 0 && version)
-		*version = exchange.reply->bundle->version;
-	exchange_deinit(&client->link, &exchange);
-	handle_delete(client, message.bundle, &ignored);
-	return api_return(r, &error);
+	return api_return(
+		publish_with_source(client, name, entries, n_entries, &chosen, "", version, &error),
+		&error);
 }
 
 tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
@@ -238,12 +257,16 @@ tcopy_status tcopy_unpublish(tcopy_client *client, const char *name)
 {
 	Tcopy__Unpublish message = TCOPY__UNPUBLISH__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
 	struct error error;
+	int r;
 
-	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0)
+	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
+	    locks_guard(client, name, &exchange, &error) < 0)
 		return api_return(-1, &error);
 
 	message.name = wire_from_string(name);
 	WIRE_SET_REQUEST(&request, UNPUBLISH, unpublish, &message);
-	return api_return(link_command(&client->link, &request, &error), &error);
+	r = link_start(&client->link, &request, &exchange, &error);
+	return api_return(link_finish(&client->link, &exchange, r, &error), &error);
 }

@@ -307,6 +307,7 @@ static int recognise(struct put *put, struct end *end, struct error *error)
 	int r = 0;
 
 	if (end->handle || put->options.copying == TCOPY_COPY_ALWAYS ||
+	    put->options.copying == TCOPY_COPY_ARRAYS ||
 	    !mappings_recognise(put->client, end, &tensor))
 		return 0;
 
@@ -321,7 +322,7 @@ static int recognise(struct put *put, struct end *end, struct error *error)
 
 static int put_run(struct put *put, const tcopy_operand *operands, struct error *error)
 {
-	if ((unsigned)put->options.copying > TCOPY_COPY_NEVER)
+	if ((unsigned)put->options.copying > TCOPY_COPY_ARRAYS)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "unknown way of copying, number %d",
 		                 (int)put->options.copying);
 	if (devices_resolve(put->client, put->options.device, &put->device, error) < 0)

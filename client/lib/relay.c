@@ -57,7 +57,8 @@ int relay_start(struct relay *relay, struct error *error)
 	relay->n_slots = relay->n_bytes_expected > SLOT_BYTES ? 2 : 1;
 
 	/* Pinning only saves the daemon a copy, and some drivers refuse it. */
-	if ((create_staging(relay, true, error) < 0 && create_staging(relay, false, error) < 0) ||
+	if ((create_staging(relay, true, error) < 0 &&
+	     (error->code == ERROR_CANCELLED || create_staging(relay, false, error) < 0)) ||
 	    import_get(relay->client, relay->staging, &relay->import, error) < 0)
 		return error_prefix(error, "no staging for a copy with a GPU");
 	return 0;
@@ -76,8 +77,7 @@ static int reclaim(struct relay *relay, struct relay_slot *slot, struct error *e
 	int r = 0;
 
 	if (slot->in_flight)
-		r = link_wait(link, &slot->exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE,
-		              error);
+		r = link_collect(link, &slot->exchange, TCOPY__REPLY__KIND__NOT_SET, error);
 	if (slot->in_flight && r == 0)
 		DL_FOREACH(slot->unpackings, unpacking)
 			host_copy(&unpacking->plan);

@@ -84,10 +84,11 @@ static int add_names(struct name_list *list, const Tcopy__Names *part)
 
 	for (size_t i = 0; i < part->n_names; i++) {
 		const Tcopy__Names__Name *name = part->names[i];
-		json_t *row = json_pack("{ss% sI sI sI}", "name", wire_chars(name->name),
-		                        name->name.len, "version", (json_int_t)name->version,
-		                        "tensors", (json_int_t)name->tensors, "bytes",
-		                        (json_int_t)name->bytes);
+		json_t *row = json_pack(
+			"{ss% sI sI sI sI so?}", "name", wire_chars(name->name), name->name.len,
+			"version", (json_int_t)name->version, "tensors", (json_int_t)name->tensors,
+			"bytes", (json_int_t)name->bytes, "owner", (json_int_t)name->owner,
+			"source", json_loadb(wire_chars(name->source), name->source.len, 0, NULL));
 
 		if (!row)
 			return -1;

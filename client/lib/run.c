@@ -5,6 +5,7 @@
 
 #include "client/lib/import.h"
 #include "client/lib/relay.h"
+#include "client/lib/reserve.h"
 #include "src/copy/execute.h"
 #include "src/device/host/host.h"
 
@@ -12,6 +13,7 @@
 struct buffer {
 	struct device *device;
 	uint64_t n_bytes;
+	size_t pair;          /* that needs so many */
 	struct memory memory; /* of the host, only the address is set */
 	struct buffer *next;
 };
@@ -19,6 +21,7 @@ struct buffer {
 /* All that a batch needs here is got before its first write, so no shortage stops it half way. */
 struct run {
 	const struct batch *batch;
+	struct reservation reservation;
 	struct relay relay;
 	struct import **imports; /* for each pair that runs on a mapping */
 	struct buffer *buffers;
@@ -64,9 +67,15 @@ static int send_pairs(const struct batch *batch, size_t *next, struct exchange *
 	return link_start(&batch->client->link, &request, exchange, error);
 }
 
+/* Then the daemon checks all of it before it writes. */
+static bool is_one_step(const struct batch *batch)
+{
+	return !batch->has_arrays && batch->n_pairs <= WIRE_BATCH_ENTRIES;
+}
+
 bool batch_is_one_request(const struct batch *batch)
 {
-	return !batch->has_arrays && batch->n_markers == 0 && batch->n_pairs <= WIRE_BATCH_ENTRIES;
+	return is_one_step(batch) && batch->n_markers == 0;
 }
 
 int batch_send(const struct batch *batch, struct exchange *exchange, struct error *error)
@@ -97,24 +106,37 @@ static int run_step(const struct plan *step, struct relay *relay, uint64_t tenso
 	return 0;
 }
 
-/* The planner sees an overlap only within one mapping, which must be the destination's. */
+/*
+ * A storage may be mapped several times: read-only, writable, and by other clients. The planner
+ * sees an overlap only within one mapping, which must be the destination's.
+ */
 static int schedule_here(const struct run *run, size_t i, struct schedule *schedule,
                          struct error *error)
 {
-	const struct batch *batch = run->batch;
 	const struct import *import = run->imports[i];
-	struct pair pair = batch->pairs[i];
+	struct pair pair = run->batch->pairs[i];
+	struct end *array = pair.dst.handle ? &pair.src : &pair.dst;
+	const struct handle *tensor = tensor_of(&pair);
+	bool is_alias = array->place.storage == tensor->storage;
 	uintptr_t base;
 
 	if (!import)
-		return pair_schedule(&pair, batch->reshape, &remote_gpu, 0, schedule, error);
+		return pair_schedule(&pair, run->batch->reshape, &remote_gpu, 0, schedule, error);
 
-	base = import->memory.address + tensor_of(&pair)->segment_offset;
-	if (pair.dst.handle)
-		import_unify(batch->client, import, &base, &pair.src.address);
-	else
-		import_unify(batch->client, import, &pair.dst.address, &base);
-	return pair_schedule(&pair, batch->reshape, import->memory.device, base, schedule, error);
+	base = import->memory.address + tensor->segment_offset;
+	if (is_alias && !array->place.is_private && pair.dst.handle)
+		array->address += base - array->place.base;
+	else if (is_alias && !array->place.is_private)
+		base = array->place.base;
+	if (pair_schedule(&pair, run->batch->reshape, import->memory.device, base, schedule,
+	                  error) < 0)
+		return -1;
+
+	/* The pages that it has not written change with the tensor, and the others exist only
+	 * there. */
+	if (is_alias && array->place.is_private && pair.dst.handle)
+		schedule_read_first(schedule);
+	return 0;
 }
 
 static struct buffer *find_buffer(const struct run *run, const struct device *device)
@@ -125,7 +147,8 @@ static struct buffer *find_buffer(const struct run *run, const struct device *de
 	return buffer;
 }
 
-static int want_buffer(struct run *run, const struct schedule *schedule, struct error *error)
+static int want_buffer(struct run *run, size_t i, const struct schedule *schedule,
+                       struct error *error)
 {
 	struct buffer *buffer = find_buffer(run, schedule->buffer.device);
 
@@ -136,7 +159,10 @@ static int want_buffer(struct run *run, const struct schedule *schedule, struct 
 		buffer->device = schedule->buffer.device;
 		LL_PREPEND(run->buffers, buffer);
 	}
-	buffer->n_bytes = MAX(buffer->n_bytes, schedule->buffer_bytes);
+	if (schedule->buffer_bytes > buffer->n_bytes) {
+		buffer->n_bytes = schedule->buffer_bytes;
+		buffer->pair = i;
+	}
 	return 0;
 }
 
@@ -182,12 +208,15 @@ static int prepare_pair(struct run *run, size_t i, struct error *error)
 	struct layout dst;
 
 	end_get_layout(&pair->dst, &dst);
-	if (is_between_tensors(pair) || layout_count(&dst) == 0)
+	if (layout_count(&dst) == 0)
 		return 0;
-	if ((!is_relayed(pair) && map_tensor(run, i, error) < 0) ||
+	if (is_between_tensors(pair))
+		return is_one_step(run->batch) ? 0 : reserve_pair(&run->reservation, pair, error);
+	if ((is_relayed(pair) ? reserve_tensor(&run->reservation, tensor_of(pair), error)
+	                      : map_tensor(run, i, error)) < 0 ||
 	    schedule_here(run, i, &schedule, error) < 0)
 		return -1;
-	return schedule.buffer_bytes > 0 ? want_buffer(run, &schedule, error) : 0;
+	return schedule.buffer_bytes > 0 ? want_buffer(run, i, &schedule, error) : 0;
 }
 
 static int prepare(struct run *run, struct error *error)
@@ -203,8 +232,12 @@ static int prepare(struct run *run, struct error *error)
 		if (prepare_pair(run, i, error) < 0)
 			return n_pairs > 1 ? error_prefix(error, "pair %zu", i) : -1;
 	LL_FOREACH(run->buffers, buffer)
-	if (buffer_allocate(buffer, error) < 0)
-		return error_prefix(error, "no buffer for an overlap or a reshape");
+	{
+		if (buffer_allocate(buffer, error) == 0)
+			continue;
+		error_prefix(error, "no buffer for an overlap or a reshape");
+		return n_pairs > 1 ? error_prefix(error, "pair %zu", buffer->pair) : -1;
+	}
 	return relay_start(&run->relay, error);
 }
 
@@ -213,6 +246,7 @@ static void run_deinit(struct run *run)
 	struct buffer *buffer, *next;
 
 	relay_deinit(&run->relay);
+	reservation_end(&run->reservation);
 	LL_FOREACH_SAFE(run->buffers, buffer, next)
 	buffer_free(buffer);
 	for (size_t i = 0; run->imports && i < run->batch->n_pairs; i++)
@@ -274,7 +308,7 @@ static int run_pairs(struct run *run, struct error *error)
 /* The daemon sees one request at a time, which is too late for the ones before it. */
 static int check_lenders(const struct batch *batch, struct error *error)
 {
-	if (batch->n_pairs == 1 || (!batch->has_arrays && batch->n_pairs <= WIRE_BATCH_ENTRIES))
+	if (batch->n_pairs == 1 || is_one_step(batch))
 		return 0;
 
 	for (size_t i = 0; i < batch->n_pairs; i++)
@@ -287,6 +321,7 @@ static int check_lenders(const struct batch *batch, struct error *error)
 int batch_run(const struct batch *batch, struct error *error)
 {
 	struct run run = { .batch = batch,
+		           .reservation.batch = batch,
 		           .relay = { .client = batch->client,
 		                      .n_bytes_expected = count_relay_bytes(batch) } };
 	int r;
@@ -297,8 +332,11 @@ int batch_run(const struct batch *batch, struct error *error)
 			return -1;
 
 	/* Such a copy may need no request, and must still find out that the daemon has gone. */
-	if (batch->has_arrays)
+	if (batch->has_arrays) {
 		link_poll(&batch->client->link);
+		if (link_await_abandoned(&batch->client->link, error) < 0)
+			return -1;
+	}
 	r = check_lenders(batch, error);
 	if (r == 0)
 		r = prepare(&run, error);

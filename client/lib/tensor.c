@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/lib/devices.h"
+#include "client/lib/fence.h"
 
 int tensor_request(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *tensor,
                    struct error *error)
@@ -108,6 +109,17 @@ static int reinterpret_layout(const struct packed_layout *base, int rank, const 
 	                        options->negate != ((base->flags & LAYOUT_NEGATE) != 0), error);
 }
 
+/* A view may be taken in the middle of a graph's capture, so it leaves mappings parked. */
+static int make_view(tcopy_client *client, const struct handle *base, const struct layout *layout,
+                     tcopy_tensor *view, struct error *error)
+{
+	bool before = tcopy_keep_parked(true);
+	int r = tensor_view(client, base, layout, view, error);
+
+	tcopy_keep_parked(before);
+	return r;
+}
+
 tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank,
                                const int64_t *shape, const tcopy_reinterpret_options *options,
                                tcopy_tensor *view)
@@ -124,7 +136,7 @@ tcopy_status tcopy_reinterpret(tcopy_client *client, tcopy_tensor base, int rank
 
 	r = reinterpret_layout(&handle->layout, rank, shape, &chosen, &layout, &error);
 	if (r == 0)
-		r = tensor_view(client, handle, &layout, view, &error);
+		r = make_view(client, handle, &layout, view, &error);
 	handle_put(client, handle);
 	return api_return(r, &error);
 }
@@ -144,7 +156,7 @@ tcopy_status tcopy_slice(tcopy_client *client, tcopy_tensor base, int dimension,
 	layout.offset = 0;
 	r = layout_slice(&layout, dimension, start, stop, step, &error);
 	if (r == 0)
-		r = tensor_view(client, handle, &layout, view, &error);
+		r = make_view(client, handle, &layout, view, &error);
 	handle_put(client, handle);
 	return api_return(r, &error);
 }
@@ -236,7 +248,9 @@ tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
 	    handle_get(client, tensor, &held, &error) < 0)
 		return api_return(-1, &error);
 
-	r = handle_inspect(client, held, &exchange, &error);
+	r = fences_await_storages(client, &(uint64_t){ held->storage }, 1, &error);
+	if (r == 0)
+		r = handle_inspect(client, held, &exchange, &error);
 	if (r == 0 && exchange.reply->inspection->ipc_handle.len != TCOPY_IPC_HANDLE_SIZE)
 		r = error_set(&error, ERROR_UNSUPPORTED, "the tensor has no IPC handle: %s",
 		              held->segment ? "create it on a GPU, with sharing ipc"

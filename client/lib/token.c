@@ -1,8 +1,10 @@
 #include "client/lib/token.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "client/lib/bundle.h"
+#include "client/lib/fence.h"
 #include "client/lib/tensor.h"
 
 static int share(tcopy_client *client, uint64_t handle, const tcopy_share_options *options,
@@ -20,6 +22,7 @@ static int share(tcopy_client *client, uint64_t handle, const tcopy_share_option
 	message.handle = handle;
 	message.ttl_ms = chosen.ttl_ms;
 	message.read_only = chosen.read_only;
+	message.ttl_from_exit = chosen.ttl_from_exit != 0;
 	WIRE_SET_REQUEST(&request, SHARE, share, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TOKEN, &exchange, error);
 	if (r == 0)
@@ -39,7 +42,9 @@ tcopy_status tcopy_share(tcopy_client *client, tcopy_tensor tensor,
 	if (handle_get(client, tensor, &handle, &error) < 0)
 		return api_return(-1, &error);
 
-	r = share(client, handle->id, options, token, &error);
+	r = fences_await_storages(client, &(uint64_t){ handle->storage }, 1, &error);
+	if (r == 0)
+		r = share(client, handle->id, options, token, &error);
 	handle_put(client, handle);
 	return api_return(r, &error);
 }
@@ -49,7 +54,8 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 {
 	struct error error;
 
-	if (api_require(bundle, &error) < 0)
+	if (api_require(bundle, &error) < 0 ||
+	    fences_await_entries(bundle->client, bundle->entries, bundle->n_entries, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(share(bundle->client, bundle->handle, options, token, &error), &error);
 }
@@ -112,6 +118,30 @@ tcopy_status tcopy_revoke(tcopy_client *client, const char *token)
 	message.token = wire_from_string(text.chars);
 	WIRE_SET_REQUEST(&request, REVOKE, revoke, &message);
 	return api_return(link_command(&client->link, &request, &error), &error);
+}
+
+tcopy_status tcopy_revoke_all(tcopy_client *client, int64_t pid, uint64_t *n_tokens)
+{
+	Tcopy__RevokeAll message = TCOPY__REVOKE_ALL__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	struct exchange exchange = { 0 };
+	struct error error;
+	int r;
+
+	if (api_require(client, &error) < 0)
+		return api_return(-1, &error);
+	if (pid < 0 || pid > INT32_MAX)
+		return api_return(
+			error_set(&error, ERROR_INVALID_ARGUMENT, "%" PRId64 " is no pid", pid),
+			&error);
+
+	message.pid = (uint32_t)pid;
+	WIRE_SET_REQUEST(&request, REVOKE_ALL, revoke_all, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_REVOKED, &exchange, &error);
+	if (r == 0 && n_tokens)
+		*n_tokens = exchange.reply->revoked->tokens;
+	exchange_deinit(&client->link, &exchange);
+	return api_return(r, &error);
 }
 
 int token_pass(tcopy_client *client, tcopy_client *holder, tcopy_tensor held, tcopy_tensor *tensor,

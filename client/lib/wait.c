@@ -1,9 +1,7 @@
 #include "client/lib/wait.h"
 
 #include <inttypes.h>
-#include <poll.h>
 
-#define PROGRESS_MS 100
 #define REDIAL_MS 50
 
 /* Else `deadline - now` would wait for ever once it is late. */
@@ -24,82 +22,65 @@ int64_t deadline_after(int64_t timeout_ms)
 	               : now_ms() + timeout_ms + (timeout_ms > 0);
 }
 
-/* If this fails the connection is gone, and has taken the request with it. */
-void wait_release(struct link *link, uint64_t id, bool confirm)
+void long_wait_begin(struct long_wait *wait, int64_t timeout_ms, tcopy_progress *progress,
+                     void *context)
+{
+	wait->deadline_ms = deadline_after(timeout_ms);
+	wait->patience = (struct patience){ .deadline_ms = timeout_ms ? wait->deadline_ms
+		                                                      : NO_DEADLINE,
+		                            .progress = progress,
+		                            .context = context };
+	patience_push(&wait->patience);
+}
+
+bool long_wait_has_time(const struct long_wait *wait)
+{
+	return now_ms() < wait->deadline_ms;
+}
+
+bool long_wait_outlasts_restart(const struct long_wait *wait, struct error *error)
+{
+	struct waiting waiting = waiting_begin(0);
+	struct error ending;
+
+	if (error->code != ERROR_DISCONNECTED || !long_wait_has_time(wait))
+		return false;
+
+	/* Each pause is a wait of its own, and too short to reach the callbacks by itself. */
+	waiting.wake_ms = MIN(waiting.wake_ms, now_ms() + REDIAL_MS);
+	if (waiting_pause(&waiting, (REDIAL_MS + 1) * 1000, &ending) < 0 &&
+	    ending.code == ERROR_CANCELLED) {
+		*error = ending;
+		return false;
+	}
+	return true;
+}
+
+/* If the connection is gone, it has taken the request with it. */
+void wait_call_off(struct link *link, uint64_t id)
 {
 	Tcopy__Release message = TCOPY__RELEASE__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	struct exchange exchange = { .is_farewell = true };
-	struct error ignored;
+	uint64_t connection = link_connection(link);
 
 	message.request = id;
 	WIRE_SET_REQUEST(&request, RELEASE, release, &message);
-	if (link_start(link, &request, &exchange, &ignored) == 0 && confirm)
-		link_wait(link, &exchange, TCOPY__REPLY__KIND__NOT_SET, NO_DEADLINE, &ignored);
-	exchange_deinit(link, &exchange);
-}
-
-static int ask_to_go_on(const struct patience *patience, struct error *error)
-{
-	if (patience->progress && !patience->progress(patience->context, 0, 0))
-		return error_set(error, ERROR_CANCELLED, "the wait was cancelled");
-	return 0;
-}
-
-bool patience_outlasts_restart(const struct patience *patience, struct error *error)
-{
-	int64_t left_ms = patience->deadline_ms - now_ms();
-
-	if (error->code != ERROR_DISCONNECTED || left_ms <= 0)
-		return false;
-	poll(NULL, 0, (int)MIN(left_ms, REDIAL_MS));
-	return ask_to_go_on(patience, error) == 0;
-}
-
-int wait_for_daemon(struct link *link, const struct patience *patience, struct error *error)
-{
-	int64_t deadline_ms = patience->is_only_a_try ? NO_DEADLINE : patience->deadline_ms;
-
-	if (link_refresh(link, error) < 0)
-		return -1;
-	while (link_await_welcome(link, MIN(now_ms() + PROGRESS_MS, deadline_ms), error) < 0)
-		if (error->code != ERROR_TIMEOUT || now_ms() >= deadline_ms ||
-		    ask_to_go_on(patience, error) < 0)
-			return -1;
-	return 0;
-}
-
-static int wait_for_reply(struct link *link, struct exchange *exchange,
-                          Tcopy__Reply__KindCase expected, const struct patience *patience,
-                          struct error *error)
-{
-	for (;;) {
-		int64_t pause_ms = patience->progress ? now_ms() + PROGRESS_MS : NO_DEADLINE;
-
-		if (link_wait(link, exchange, expected, MIN(pause_ms, patience->deadline_ms),
-		              error) == 0)
-			return 0;
-		if (error->code != ERROR_TIMEOUT || pause_ms >= patience->deadline_ms)
-			return -1;
-		if (ask_to_go_on(patience, error) < 0)
-			return -1;
-	}
+	if (connection)
+		link_tell(link, &request, connection);
 }
 
 int wait_in_queue(struct link *link, Tcopy__Request *request, Tcopy__Reply__KindCase expected,
-                  struct exchange *exchange, const struct patience *patience, struct error *error)
+                  struct exchange *exchange, struct error *error)
 {
-	if (link_start(link, request, exchange, error) < 0)
-		return -1;
-	if (wait_for_reply(link, exchange, expected, patience, error) < 0) {
-		wait_release(link, request->id, false);
+	if (link_start(link, request, exchange, error) < 0 ||
+	    link_wait(link, exchange, expected, 0, error) < 0) {
+		wait_call_off(link, request->id);
 		return -1;
 	}
 	return 0;
 }
 
-int wait_for_version(tcopy_client *client, const char *name, uint64_t *version,
-                     const struct patience *patience, struct error *error)
+int wait_for_version(tcopy_client *client, const char *name, uint64_t *version, struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Watch watch = TCOPY__WATCH__INIT;
@@ -109,10 +90,19 @@ int wait_for_version(tcopy_client *client, const char *name, uint64_t *version,
 	watch.name = wire_from_string(name);
 	watch.newer_than = *version;
 	WIRE_SET_REQUEST(&request, WATCH, watch, &watch);
-	r = wait_in_queue(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, patience,
-	                  error);
+	r = wait_in_queue(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
 	if (r == 0)
 		*version = exchange.reply->bundle->version;
 	exchange_deinit(&client->link, &exchange);
 	return r;
+}
+
+tcopy_interrupt tcopy_set_interrupt(tcopy_interrupt interrupt)
+{
+	struct patience *patience = patience_of_thread();
+	tcopy_interrupt before = { patience->progress, patience->context };
+
+	patience->progress = interrupt.progress;
+	patience->context = interrupt.context;
+	return before;
 }

@@ -14,6 +14,7 @@ python_sources = \
 	client/python/tcopy/_export.py \
 	client/python/tcopy/_fence.py \
 	client/python/tcopy/_indexing.py \
+	client/python/tcopy/_parking.py \
 	client/python/tcopy/_programs.py \
 	client/python/tcopy/_tensor.py \
 	client/python/tcopy/py.typed

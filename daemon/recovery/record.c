@@ -190,6 +190,8 @@ int record_write(struct recovery *recovery, struct record *record,
 	message.edition = publication->edition->id;
 	message.owner = name->owner;
 	message.fate = record->fate;
+	message.source = wire_from_string(publication->edition->source);
+	message.first_source = wire_from_string(publication->edition->first_source);
 	SET_ITEM(&item, NAME, name, &message);
 	catalogue_begin(catalogue);
 	if (catalogue_add(catalogue, &item, error) < 0 ||

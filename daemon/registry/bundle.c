@@ -139,6 +139,7 @@ static int check_metadata(const char *metadata, size_t n_bytes, struct error *er
 int bundle_seal(struct bundle *bundle, struct error *error)
 {
 	uint64_t walk = id_next();
+	uint64_t n_largest = 0;
 
 	if (bundle->sealed)
 		return 0;
@@ -150,8 +151,25 @@ int bundle_seal(struct bundle *bundle, struct error *error)
 
 		if (tally_visit(&storage->tally, walk))
 			bundle->n_bytes += storage->n_bytes;
+		if (storage->n_bytes > n_largest) {
+			n_largest = storage->n_bytes;
+			bundle->home = storage->heap->device;
+		}
+		bundle->has_borrowed |= storage->heap->key.borrowed != 0;
 	}
 	bundle->sealed = true;
+	return 0;
+}
+
+int bundle_check_writable(const struct bundle *bundle, struct error *error)
+{
+	for (size_t i = 0; i < bundle->n_entries; i++)
+		if (!bundle->entries[i]->writable)
+			return error_set(
+				error, ERROR_PERMISSION_DENIED,
+				"its tensor %s was published read-only: publish a copy of it, "
+				"or one that was opened writable",
+				text_quote(bundle->entries[i]->key).chars);
 	return 0;
 }
 

@@ -28,7 +28,11 @@ struct bundle {
 	size_t n_entries;
 	char *metadata; /* key, NUL, value, NUL, and so on */
 	size_t metadata_bytes;
-	uint64_t n_bytes; /* of its storages, each counted once; known when sealed */
+
+	/* Known when it is sealed. */
+	bool has_borrowed;
+	uint64_t n_bytes;          /* of its storages, each counted once */
+	const struct device *home; /* of the largest of them, or NULL */
 };
 
 int bundle_new(struct account *account, struct bundle **bundlep, struct error *error);
@@ -41,6 +45,8 @@ int bundle_add_metadata(struct bundle *bundle, const void *bytes, size_t n_bytes
                         struct error *error);
 int bundle_seal(struct bundle *bundle, struct error *error);
 
+/* Refuses one that has a tensor which was read-only when it was added. */
+int bundle_check_writable(const struct bundle *bundle, struct error *error);
 /* Opening a bundle takes access to all its memory. */
 int bundle_check_access(const struct bundle *bundle, const struct credentials *user, bool writable,
                         struct error *error);

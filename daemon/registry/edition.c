@@ -5,17 +5,21 @@
 
 #include "daemon/id.h"
 
-int edition_new(const char *name, uint64_t version, struct edition **editionp, struct error *error)
+int edition_new(const char *name, uint64_t version, const char *source, const char *first_source,
+                struct edition **editionp, struct error *error)
 {
-	size_t length = strlen(name);
-	struct edition *edition = calloc(1, sizeof(*edition) + length + 1);
+	struct edition *edition = calloc(1, sizeof(*edition) + strlen(name) + strlen(source) +
+	                                            strlen(first_source) + 3);
+	char *text;
 
 	if (!edition)
 		return error_no_memory(error);
 
 	edition->id = id_next();
 	edition->version = version;
-	memcpy(edition->name, name, length + 1);
+	edition->source = text = stpcpy(edition->name, name) + 1;
+	edition->first_source = text = stpcpy(text, source) + 1;
+	stpcpy(text, first_source);
 	*editionp = edition_ref(edition);
 	return 0;
 }

@@ -50,15 +50,19 @@ int handles_add(struct handles *handles, const struct grant *grant, struct handl
 	return add(handles, id_next(), grant, handlep, error);
 }
 
+static bool holds_borrowed(const struct grant *grant)
+{
+	return grant->tensor ? grant->tensor->storage->heap->key.borrowed
+	                     : grant->bundle->has_borrowed;
+}
+
 int handles_clone(struct handles *copy, const struct handles *original, struct error *error)
 {
 	struct handle *added;
 
 	for (const struct handle *handle = table_first(&original->table); handle;
 	     handle = table_next(&handle->link)) {
-		const struct tensor *tensor = handle->grant.tensor;
-
-		if (!(tensor && tensor->storage->heap->key.borrowed) &&
+		if (!holds_borrowed(&handle->grant) &&
 		    add(copy, handle->id, &handle->grant, &added, error) < 0)
 			return -1;
 	}

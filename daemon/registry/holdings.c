@@ -9,7 +9,9 @@ void holdings_init(struct holdings *holdings)
 
 static void add_storage(struct holdings *holdings, struct storage *storage, bool ends)
 {
-	uint64_t n_bytes = storage->heap->key.borrowed ? 0 : storage->n_bytes;
+	bool counts = !storage->heap->key.borrowed &&
+	              (!holdings->device || holdings->device == storage->heap->device);
+	uint64_t n_bytes = counts ? storage->n_bytes : 0;
 
 	holdings->n_steps++;
 	if (tally_visit(&storage->tally, holdings->walk))
@@ -53,13 +55,13 @@ uint64_t holdings_count_parked(const struct handles *handles, const struct devic
 	struct holdings holdings;
 
 	holdings_init(&holdings);
+	holdings.device = device;
 	for (const struct handle *handle = table_first(&handles->table); n_left > 0;
 	     handle = table_next(&handle->link)) {
 		if (!handle->is_parked)
 			continue;
 		n_left--;
-		if (!device || handle->grant.tensor->storage->heap->device == device)
-			add_storage(&holdings, handle->grant.tensor->storage, false);
+		add_storage(&holdings, handle->grant.tensor->storage, false);
 	}
 	return holdings.n_bytes;
 }

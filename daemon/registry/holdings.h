@@ -4,6 +4,7 @@
 #include "daemon/registry/handles.h"
 
 struct holdings {
+	const struct device *device; /* if it is set, only its memory counts */
 	uint64_t walk;
 	size_t n_steps; /* the work so far */
 	uint64_t n_bytes;

@@ -6,13 +6,17 @@
 #include <utlist.h>
 
 #include "daemon/id.h"
+#include "src/base/spelling.h"
 
 #define NAME_BYTES 512
 
 /* Each name has a copy of its bundle in the catalogue. */
-static uint64_t charge_for(const char *chars, const struct bundle *bundle)
+static uint64_t charge_for(const struct edition *edition, const struct bundle *bundle)
 {
-	return NAME_BYTES + 2 * strlen(chars) + bundle->charge;
+	return NAME_BYTES +
+	       2 * (strlen(edition->name) + strlen(edition->source) +
+	            strlen(edition->first_source)) +
+	       bundle->charge;
 }
 
 static int name_new(struct names *names, const char *chars, uid_t owner, struct name **namep,
@@ -43,7 +47,7 @@ static void name_clear(struct name *name)
 	if (name->edition) {
 		name->edition->superseded = true;
 		account_refund(name->publisher, ALLOWANCE_BUNDLES,
-		               charge_for(name->chars, name->bundle));
+		               charge_for(name->edition, name->bundle));
 	}
 	edition_unref(name->edition);
 	bundle_unref(name->bundle);
@@ -89,9 +93,16 @@ int names_find(const struct names *names, const char *chars, struct name **namep
 {
 	struct name *name = table_find(&names->table, chars, strlen(chars));
 
-	if (!name)
-		return error_set(error, ERROR_NOT_FOUND, "there is no name %s",
-		                 text_quote(chars).chars);
+	if (!name) {
+		struct spelling spelling = spelling_begin(chars);
+
+		for (name = table_first(&names->table);
+		     name && spelling_consider(&spelling, name->chars);
+		     name = table_next(&name->link))
+			;
+		return error_set(error, ERROR_NOT_FOUND, "there is no name %s%s",
+		                 text_quote(chars).chars, spelling_hint(&spelling).chars);
+	}
 	*namep = name;
 	return 0;
 }
@@ -118,18 +129,22 @@ int names_prepare(struct names *names, struct publication *publication, struct e
 	const char *chars = publication->name;
 	struct name *name = table_find(&names->table, chars, strlen(chars));
 	uint64_t latest = name ? name->edition->version : names->highest_deleted_version;
+	const char *first_source = name ? name->edition->first_source : publication->first_source;
 	uid_t uid = publication->publisher->uid;
 
 	if (names_check(names, chars, uid, publication->if_version, error) < 0 ||
 	    bundle_seal(publication->bundle, error) < 0 ||
-	    account_charge(publication->publisher, ALLOWANCE_BUNDLES,
-	                   charge_for(chars, publication->bundle), error) < 0)
+	    edition_new(chars, latest + 1, publication->source, first_source, &publication->edition,
+	                error) < 0)
 		return -1;
+	if (account_charge(publication->publisher, ALLOWANCE_BUNDLES,
+	                   charge_for(publication->edition, publication->bundle), error) < 0) {
+		edition_unref(publication->edition);
+		return -1;
+	}
 
 	publication->target = name;
-	publication->edition = NULL;
-	if (edition_new(chars, latest + 1, &publication->edition, error) < 0 ||
-	    (!name && name_new(names, chars, uid, &publication->target, error) < 0)) {
+	if (!name && name_new(names, chars, uid, &publication->target, error) < 0) {
 		names_abandon(names, publication);
 		return -1;
 	}
@@ -155,7 +170,7 @@ void names_abandon(struct names *names, const struct publication *publication)
 	struct name *name = publication->target;
 
 	account_refund(publication->publisher, ALLOWANCE_BUNDLES,
-	               charge_for(publication->name, publication->bundle));
+	               charge_for(publication->edition, publication->bundle));
 	edition_unref(publication->edition);
 	if (name && !name->edition) {
 		table_remove(&names->table, &name->link);

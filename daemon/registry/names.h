@@ -28,8 +28,9 @@ struct publication {
 	const char *name;
 	struct bundle *bundle;
 	struct account *publisher;
-	const uint64_t *if_version; /* 0 for "absent" */
-	struct name **ephemerals;   /* NULL for a name that stays */
+	const char *source, *first_source; /* the second counts only for a new name */
+	const uint64_t *if_version;        /* 0 for "absent" */
+	struct name **ephemerals;          /* NULL for a name that stays */
 
 	/* Set by names_prepare(). */
 	struct name *target;

@@ -21,8 +21,9 @@ static void leave_sender(struct token *token)
 	struct sender *sender = token->sender;
 
 	token->sender = NULL;
+	sender->n_awaiting_exit -= token->awaits_exit;
 	DL_DELETE(sender->tokens, token);
-	if (!sender->tokens)
+	if (!sender->tokens || (token->awaits_exit && sender->n_awaiting_exit == 0))
 		sender->on_delivered(sender);
 }
 
@@ -54,20 +55,43 @@ static void on_object_gone(struct weak_ref *weak)
 	token_free(CONTAINER_OF(weak, struct token, weak));
 }
 
-static int start_clock(struct token *token, uint64_t ttl_ms, struct error *error)
+static int start_clock(struct token *token, uint64_t ttl_ms)
 {
 	struct timeval ttl = { (time_t)(ttl_ms / 1000), (suseconds_t)(ttl_ms % 1000 * 1000) };
 
-	if (ttl_ms == 0 || ttl_ms > MAX_TTL_MS)
+	return token->expiry ? evtimer_add(token->expiry, &ttl) : 0;
+}
+
+static int make_clock(struct token *token, struct token_life life, struct error *error)
+{
+	if (life.ttl_ms == 0 || life.ttl_ms > MAX_TTL_MS)
 		return 0;
 
+	token->ttl_ms = life.ttl_ms;
+	token->awaits_exit = life.starts_at_exit;
+	token->sender->n_awaiting_exit += token->awaits_exit;
 	token->expiry = evtimer_new(token->tokens->base, on_expiry, token);
-	return token->expiry && evtimer_add(token->expiry, &ttl) == 0 ? 0 : error_no_memory(error);
+	if (!token->expiry || (!token->awaits_exit && start_clock(token, life.ttl_ms) < 0))
+		return error_no_memory(error);
+	return 0;
+}
+
+/* If a clock cannot start, its token stays until it is revoked. */
+void sender_note_exit(struct sender *sender, uint64_t min_ttl_ms)
+{
+	for (struct token *token = sender->tokens; sender->n_awaiting_exit > 0;
+	     token = token->next) {
+		if (!token->awaits_exit)
+			continue;
+		token->awaits_exit = false;
+		sender->n_awaiting_exit--;
+		start_clock(token, MAX(token->ttl_ms, min_ttl_ms));
+	}
 }
 
 int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
-              const struct grant *grant, const char *prefix, uint64_t ttl_ms, struct token **tokenp,
-              struct error *error)
+              const struct grant *grant, const char *prefix, struct token_life life,
+              struct token **tokenp, struct error *error)
 {
 	size_t length = strlen(prefix) + (size_t)2 * TOKEN_SECRET_BYTES;
 	uint64_t secret[TOKEN_SECRET_BYTES / sizeof(uint64_t)];
@@ -98,7 +122,7 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 	token->sender = sender;
 	DL_APPEND(sender->tokens, token);
 	token->grant = grant_ref(grant);
-	if (start_clock(token, ttl_ms, error) < 0) {
+	if (make_clock(token, life, error) < 0) {
 		token_free(token);
 		return -1;
 	}

@@ -14,7 +14,8 @@
 /* The tokens from one connection that nobody has attached yet. */
 struct sender {
 	struct token *tokens;
-	void (*on_delivered)(struct sender *sender); /* when the last has left the list */
+	size_t n_awaiting_exit;
+	void (*on_delivered)(struct sender *sender); /* when the last of either has left the list */
 };
 
 struct token {
@@ -22,7 +23,10 @@ struct token {
 	struct tokens *tokens;
 	struct account *maker;
 	struct grant grant;
-	struct event *expiry;      /* NULL for no limit */
+	struct event *expiry; /* NULL for no limit */
+	uint64_t ttl_ms;
+	bool awaits_exit; /* of its sender, to start its clock; if it is attached first, that never
+	                     starts */
 	struct sender *sender;     /* NULL once attached */
 	struct weak_ref weak;      /* once attached */
 	struct token *prev, *next; /* among the sender's, or the maker's attached ones */
@@ -34,11 +38,20 @@ struct tokens {
 	struct table table;
 };
 
-/* Its text is @prefix and the secret, in hexadecimal. A @ttl_ms of 0 is no limit. */
+#define TOKEN_DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)
+
+struct token_life {
+	uint64_t ttl_ms; /* 0 for no limit */
+	bool starts_at_exit;
+};
+
+/* Its text is @prefix and the secret, in hexadecimal. */
 int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
-              const struct grant *grant, const char *prefix, uint64_t ttl_ms, struct token **tokenp,
-              struct error *error);
+              const struct grant *grant, const char *prefix, struct token_life life,
+              struct token **tokenp, struct error *error);
 void token_free(struct token *token);
+/* Starts the clocks that have waited for it, each for at least @min_ttl_ms. */
+void sender_note_exit(struct sender *sender, uint64_t min_ttl_ms);
 
 /* What the token gives @user: no more than the memory's mode allows. It borrows from the token. */
 int token_grant(const struct token *token, const struct credentials *user, struct grant *grant,

@@ -181,7 +181,8 @@ int request_open(const struct call *call, const Tcopy__Request *request, struct 
 		                 "%s is at version %" PRIu64 ", which is not newer than %" PRIu64,
 		                 text_quote(text.chars).chars, name->edition->version,
 		                 open->newer_than);
-	if (bundle_check_access(name->bundle, &connection->peer, open->writable, error) < 0)
+	if (bundle_check_access(name->bundle, &connection->peer, open->writable, error) < 0 ||
+	    (open->writable && bundle_check_writable(name->bundle, error) < 0))
 		return error_prefix(error, "cannot open %s", text_quote(text.chars).chars);
 
 	return call_reply_with_bundle(

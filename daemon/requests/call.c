@@ -76,6 +76,7 @@ void tensor_message_init(struct tensor_message *message, const struct handle *ha
 	message->tensor.borrowed = heap->key.borrowed != 0;
 	if (storage->range) {
 		message->tensor.segment = storage->range->segment->id;
+		message->tensor.dormant = storage->range->segment->is_dormant;
 		message->tensor.segment_offset = range_start(storage->range);
 	}
 }

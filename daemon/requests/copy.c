@@ -13,6 +13,7 @@ struct copy {
 	struct call call;
 	struct ticket ticket;
 	struct gpu_wait awakening; /* of a dormant segment */
+	uint64_t first_number;
 	struct batch batch;
 };
 
@@ -47,15 +48,18 @@ static int add_pair(struct copy *copy, const Tcopy__Copy *message, size_t i, str
 	                 from ? &src_view : NULL, dst->grant.writable, error);
 }
 
+static int name_pair(const struct copy *copy, size_t i, size_t n_pairs, struct error *error)
+{
+	if (n_pairs == 1 && copy->first_number == 0)
+		return -1;
+	return error_prefix(error, "pair %" PRIu64, copy->first_number + i);
+}
+
 static int add_pairs(struct copy *copy, const Tcopy__Copy *message, struct error *error)
 {
-	for (size_t i = 0; i < message->n_destinations; i++) {
-		if (add_pair(copy, message, i, error) == 0)
-			continue;
-		if (message->n_destinations == 1 && message->first_number == 0)
-			return -1;
-		return error_prefix(error, "pair %" PRIu64, message->first_number + i);
-	}
+	for (size_t i = 0; i < message->n_destinations; i++)
+		if (add_pair(copy, message, i, error) < 0)
+			return name_pair(copy, i, message->n_destinations, error);
 	return 0;
 }
 
@@ -85,7 +89,11 @@ static void on_done(struct batch *batch, struct error *failure)
 {
 	struct copy *copy = CONTAINER_OF(batch, struct copy, batch);
 
+	if (copy->call.connection->n_reservations > 0)
+		batch_give_buffers(batch, &copy->call.connection->buffers);
 	if (failure) {
+		if (batch->failed_pair != SIZE_MAX)
+			name_pair(copy, batch->failed_pair, batch->n_pairs, failure);
 		shortage_name_holders(copy->call.connection->server, batch->starved, failure);
 		call_fail(&copy->call, failure);
 	} else {
@@ -107,6 +115,7 @@ static void on_awakened(struct gpu_wait *wait, struct error *failure)
 		copy->batch.starved = dormant->heap->device;
 		devices_await(&copy->call.connection->server->devices, dormant->heap->device, wait);
 	} else {
+		batch_take_buffers(&copy->batch, &copy->call.connection->buffers);
 		batch_start(&copy->batch, on_done);
 	}
 }
@@ -145,7 +154,7 @@ static int run_or_queue(struct copy *copy, struct error *error)
 	}
 	if (order_prepare(order, error) < 0)
 		return -1;
-	if (batch_is_small(batch) && !must_wait(order, storages, count)) {
+	if (!batch->only_reserves && batch_is_small(batch) && !must_wait(order, storages, count)) {
 		batch_run_small(batch);
 		call_succeed(&copy->call);
 		return 0;
@@ -157,26 +166,85 @@ static int run_or_queue(struct copy *copy, struct error *error)
 	return order_enter(order, &copy->ticket, storages, count, error) < 0 ? -1 : 1;
 }
 
-int request_copy(const struct call *call, const Tcopy__Request *request, struct error *error)
+static int copy_new(const struct call *call, size_t n_pairs, bool reshape, struct copy **copyp,
+                    struct error *error)
 {
-	const Tcopy__Copy *message = request->copy;
-	struct copy *copy;
-	int r;
+	struct copy *copy = malloc(sizeof(*copy));
 
-	if (check_counts(message, error) < 0)
-		return -1;
-	copy = malloc(sizeof(*copy));
 	if (!copy)
 		return error_no_memory(error);
 
 	copy->call = *call;
+	copy->first_number = 0;
 	connection_hold(call->connection);
-	r = batch_init(&copy->batch, message->n_destinations, message->reshape, error);
-	if (r == 0)
-		r = add_pairs(copy, message, error);
-	if (r == 0)
-		r = run_or_queue(copy, error);
+	if (batch_init(&copy->batch, n_pairs, reshape, error) < 0) {
+		copy_free(copy);
+		return -1;
+	}
+	*copyp = copy;
+	return 0;
+}
+
+/* Takes the copy. @added is the result of adding its pairs. */
+static int submit(struct copy *copy, int added, struct error *error)
+{
+	int r = added < 0 ? -1 : run_or_queue(copy, error);
+
 	if (r <= 0)
 		copy_free(copy);
 	return MIN(r, 0);
+}
+
+int request_copy(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	const Tcopy__Copy *message = request->copy;
+	struct copy *copy;
+
+	if (check_counts(message, error) < 0 ||
+	    copy_new(call, message->n_destinations, message->reshape, &copy, error) < 0)
+		return -1;
+
+	copy->first_number = message->first_number;
+	return submit(copy, add_pairs(copy, message, error), error);
+}
+
+int request_reserve(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	const struct handles *handles = &call->connection->handles;
+	const Tcopy__Reserve *message = request->reserve;
+	struct handle *dst = NULL, *src;
+	struct copy *copy;
+	int r = 0;
+
+	call->connection->n_reservations++;
+	if ((message->destination &&
+	     handles_find_tensor(handles, message->destination, &dst, error) < 0) ||
+	    handles_find_tensor(handles, message->source, &src, error) < 0 ||
+	    copy_new(call, 1, message->reshape, &copy, error) < 0)
+		return -1;
+
+	copy->batch.only_reserves = true;
+	if (dst)
+		r = batch_add(&copy->batch, dst->grant.tensor, NULL, src->grant.tensor, NULL,
+		              dst->grant.writable, error);
+	else
+		batch_add_need(&copy->batch, src->grant.tensor);
+	return submit(copy, r, error);
+}
+
+void reservations_end(struct connection *connection, uint64_t count)
+{
+	connection->n_reservations -= MIN(count, connection->n_reservations);
+	if (connection->n_reservations == 0) {
+		buffers_free(connection->buffers);
+		connection->buffers = NULL;
+	}
+}
+
+int request_unreserve(const struct call *call, const Tcopy__Request *request,
+                      struct error *error UNUSED)
+{
+	reservations_end(call->connection, request->unreserve->count);
+	call_succeed(call);
+	return 0;
 }

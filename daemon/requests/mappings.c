@@ -34,6 +34,7 @@ int request_map(const struct call *call, const Tcopy__Request *request, struct e
 	}
 
 	message = wire_from_export(&export);
+	message.segment = segment->id;
 	if (segment->loan && segment->loan->lender_mark == request->map->process)
 		message.own_address = segment->loan->lender_address;
 	WIRE_SET_REPLY(&reply, EXPORTED, exported, &message);

@@ -6,8 +6,9 @@
 #include "daemon/server/server.h"
 #include "src/base/log.h"
 
-/* As many of the longest names as fit a part. */
+/* As many of the longest names as fit a part, with so many bytes of sources and one more. */
 #define NAMES_PER_PART 512
+#define SOURCE_BYTES_PER_PART (256 * KIB)
 
 /* A publish may have to wait until the keeper has its segments. It takes effect only then. */
 struct publishing {
@@ -17,6 +18,7 @@ struct publishing {
 	uint64_t if_version;
 	struct record *record;
 	struct wire_text name;
+	struct wire_source source;
 };
 
 static void publishing_free(struct publishing *publishing)
@@ -72,6 +74,7 @@ static int publishing_init(struct publishing *publishing, const Tcopy__Publish *
 	struct handle *handle;
 
 	if (wire_to_name(publish->name, &publishing->name, error) < 0 ||
+	    wire_to_source(publish->source, &publishing->source, error) < 0 ||
 	    handles_find_bundle(&connection->handles, publish->bundle, &handle, error) < 0)
 		return -1;
 	/* Its entries may be writable, which publishing would pass on. */
@@ -85,6 +88,8 @@ static int publishing_init(struct publishing *publishing, const Tcopy__Publish *
 		.name = publishing->name.chars,
 		.bundle = bundle_ref(handle->grant.bundle),
 		.publisher = connection->account,
+		.source = publishing->source.chars,
+		.first_source = publishing->source.chars,
 		.if_version = publish->conditional ? &publishing->if_version : NULL,
 		.ephemerals = publish->ephemeral ? &connection->ephemeral_names : NULL,
 	};
@@ -179,9 +184,11 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 	Tcopy__Names__Name rows[NAMES_PER_PART];
 	Tcopy__Names part = TCOPY__NAMES__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	uid_t uid = call->connection->peer.uid;
+	size_t n_source_bytes = 0;
 
 	part.names = pointers;
-	while (name && part.n_names < NAMES_PER_PART) {
+	while (name && part.n_names < NAMES_PER_PART && n_source_bytes < SOURCE_BYTES_PER_PART) {
 		Tcopy__Names__Name *row = &rows[part.n_names];
 
 		tcopy__names__name__init(row);
@@ -190,6 +197,14 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 		row->edition = name->edition->id;
 		row->tensors = name->bundle->n_entries;
 		row->bytes = name->bundle->n_bytes;
+		row->owner = name->owner;
+		/* A path may say more than its owner wants others to know. */
+		if (uid == name->owner || uid == 0) {
+			row->source = wire_from_string(name->edition->source);
+			row->first_source =
+				wire_from_string(list->only.len ? name->edition->first_source : "");
+		}
+		n_source_bytes += row->source.len;
 		pointers[part.n_names++] = row;
 		name = list->only.len ? NULL : table_next(&name->link);
 	}

@@ -44,9 +44,12 @@ struct served_device;
 int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mode,
                struct served_device **servedp, struct ownership *ownership, struct error *error);
 
-/* If @error is a lack of memory, adds who holds that of @device, which may be NULL, in vain. */
+/* If @error is a lack of memory, adds who holds that of @device. NULL is no device. */
 void shortage_name_holders(const struct server *server, const struct device *device,
                            struct error *error);
+
+/* Ends up to @count of them, and with the last, frees the connection's buffers. */
+void reservations_end(struct connection *connection, uint64_t count);
 
 /* The lender's connection is closing. */
 void adoptions_orphan(struct connection *lender);
@@ -62,12 +65,13 @@ typedef int request_handler(const struct call *call, const Tcopy__Request *reque
 request_handler request_create;                                              /* create.c */
 request_handler request_adopt;                                               /* adopt.c */
 request_handler request_reinterpret, request_delete, request_inspect;        /* tensors.c */
-request_handler request_copy;                                                /* copy.c */
+request_handler request_copy, request_reserve, request_unreserve;            /* copy.c */
 request_handler request_map, request_unmap, request_park;                    /* mappings.c */
 request_handler request_collect, request_open, request_read_bundle;          /* bundles.c */
 request_handler request_publish, request_unpublish, request_list_names;      /* names.c */
 request_handler request_watch, request_lock, request_release, request_leave; /* waits.c */
-request_handler request_share, request_attach, request_revoke;               /* tokens.c */
+request_handler request_share, request_attach;                               /* tokens.c */
+request_handler request_revoke, request_revoke_all;                          /* tokens.c */
 request_handler request_clone, request_claim;                                /* fork.c */
 request_handler request_list_clients;                                        /* clients.c */
 request_handler request_hello, request_get_status;                           /* status.c */

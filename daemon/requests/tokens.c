@@ -1,12 +1,11 @@
 /* Share, attach and revoke. */
 #include <inttypes.h>
+#include <utlist.h>
 
 #include "daemon/requests/requests.h"
 #include "daemon/server/server.h"
 
 _Static_assert(WIRE_TOKEN_DIGITS == 2 * TOKEN_SECRET_BYTES, "a token's text");
-
-#define DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)
 
 int request_share(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
@@ -14,6 +13,9 @@ int request_share(const struct call *call, const Tcopy__Request *request, struct
 	const Tcopy__Share *share = request->share;
 	Tcopy__Token message = TCOPY__TOKEN__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct token_life life = { (uint64_t)(share->ttl_ms ? MAX(share->ttl_ms, 0)
+		                                            : TOKEN_DEFAULT_TTL_MS),
+		                   share->ttl_from_exit };
 	struct handle *handle;
 	struct token *token;
 	struct grant grant;
@@ -29,8 +31,7 @@ int request_share(const struct call *call, const Tcopy__Request *request, struct
 	if ((grant.tensor ? storage_check_lender(grant.tensor->storage, error)
 	                  : bundle_seal(grant.bundle, error)) < 0 ||
 	    token_new(&connection->server->tokens, connection->account, &connection->sender, &grant,
-	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN,
-	              (uint64_t)(share->ttl_ms ? MAX(share->ttl_ms, 0) : DEFAULT_TTL_MS), &token,
+	              grant.tensor ? WIRE_TENSOR_TOKEN : WIRE_BUNDLE_TOKEN, life, &token,
 	              error) < 0)
 		return -1;
 
@@ -79,5 +80,33 @@ int request_revoke(const struct call *call, const Tcopy__Request *request, struc
 
 	token_free(token);
 	call_succeed(call);
+	return 0;
+}
+
+static bool is_chosen(const struct connection *maker, uid_t uid, uint32_t pid)
+{
+	if (uid != 0 && maker->peer.uid != uid)
+		return false;
+	return pid ? maker->peer.pid == (pid_t)pid : connection_is_gone(maker);
+}
+
+int request_revoke_all(const struct call *call, const Tcopy__Request *request,
+                       struct error *error UNUSED)
+{
+	Tcopy__Revoked message = TCOPY__REVOKED__INIT;
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct connection *maker, *next;
+
+	DL_FOREACH_SAFE(call->connection->server->connections, maker, next) {
+		if (!is_chosen(maker, call->connection->peer.uid, request->revoke_all->pid))
+			continue;
+		connection_hold(maker);
+		for (; maker->sender.tokens; message.tokens++)
+			token_free(maker->sender.tokens);
+		connection_release(maker);
+	}
+
+	WIRE_SET_REPLY(&reply, REVOKED, revoked, &message);
+	call_reply(call, &reply);
 	return 0;
 }

@@ -51,6 +51,13 @@ static void stop_watching(struct connection *connection, bool dead)
 	if (fd >= 0)
 		close(fd);
 	leaseholder_clear(&connection->leaseholder, dead);
+	sender_note_exit(&connection->sender, dead ? 0 : TOKEN_DEFAULT_TTL_MS);
+}
+
+static bool needs_watching(const struct connection *connection)
+{
+	return table_count(&connection->leaseholder.leases) > 0 ||
+	       connection->sender.n_awaiting_exit > 0;
 }
 
 static void on_died(evutil_socket_t fd UNUSED, short events UNUSED, void *connection)
@@ -117,8 +124,9 @@ static void connection_close(struct connection *connection)
 	leaseholder_suspect(&connection->leaseholder);
 	adoptions_orphan(connection);
 	presence_end(connection);
+	reservations_end(connection, connection->n_reservations);
 	handles_deinit(&connection->handles);
-	if (table_count(&connection->leaseholder.leases) > 0)
+	if (needs_watching(connection))
 		watch_for_death(connection);
 	close_socket(connection);
 }
@@ -257,7 +265,11 @@ static void recall(struct leaseholder *holder, uint64_t segment_id)
 
 static void on_delivered(struct sender *sender)
 {
-	free_if_unused(CONTAINER_OF(sender, struct connection, sender));
+	struct connection *connection = CONTAINER_OF(sender, struct connection, sender);
+
+	if (connection->died && !needs_watching(connection))
+		stop_watching(connection, false);
+	free_if_unused(connection);
 }
 
 static int connection_start(struct connection *connection, const struct connection *parent,
@@ -351,6 +363,11 @@ void connection_drop(struct connection *connection)
 bool connection_is_open(const struct connection *connection)
 {
 	return connection->fd >= 0;
+}
+
+bool connection_is_gone(const struct connection *connection)
+{
+	return !connection_is_open(connection) && !connection->died;
 }
 
 void connection_send(struct connection *connection, const Tcopy__Reply *reply, int fd)

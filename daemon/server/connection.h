@@ -1,6 +1,7 @@
 /*
  * One client. A connection is open, or closed and kept only until its running calls have finished,
- * its tokens hold nothing and, if it left segments mapped, its process is dead.
+ * its tokens hold nothing and, if it left segments mapped or tokens that outlast it, its process
+ * is dead.
  */
 #pragma once
 
@@ -34,7 +35,9 @@ struct connection {
 	struct leaseholder leaseholder;
 	struct sender sender;
 	struct order order;
-	struct table waits; /* its watches and locks */
+	uint64_t n_reservations;
+	struct buffer *buffers; /* that are kept while there are any */
+	struct table waits;     /* its watches and locks */
 	struct name *ephemeral_names;
 	struct adoption *adoptions; /* of memory that it has lent */
 	unsigned n_calls;           /* that are running on a worker, or waiting */
@@ -67,6 +70,8 @@ int connection_new_child(const struct connection *parent, int fd, struct connect
 void connection_drop(struct connection *connection);
 
 bool connection_is_open(const struct connection *connection);
+/* Closed, and its process is not known to live. */
+bool connection_is_gone(const struct connection *connection);
 
 /* Queues a reply, and takes @fd. If it is closed or cannot queue, the reply is dropped. */
 void connection_send(struct connection *connection, const Tcopy__Reply *reply, int fd);

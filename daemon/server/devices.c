@@ -160,6 +160,9 @@ bool devices_deinit(struct devices *devices)
 	size_t count = devices->count + devices->n_missing;
 	bool is_stuck = devices->driver_is_stuck;
 
+	/* Stopping one runs the event loop, in which another must not begin. */
+	for (size_t i = 1; i < devices->count; i++)
+		devices->list[i].starter.is_stopping = true;
 	for (size_t i = 1; i < devices->count; i++)
 		is_stuck |= !starter_stop(&devices->list[i].starter);
 	for (size_t i = 0; i < count; i++)

@@ -23,6 +23,7 @@ struct restoration {
 
 	/* Of the record in hand. */
 	struct wire_text name;
+	struct wire_source source, first_source;
 	Tcopy__Catalogue__Name head;
 	struct bundle *bundle;
 	struct heap *heap;
@@ -180,7 +181,9 @@ static int read_name(struct restoration *restoration, const Tcopy__Catalogue__Na
 	if (message->version == 0 || message->version > INT64_MAX)
 		return refuse("its record has no version", error);
 	restoration->head = *message;
-	if (wire_to_name(message->name, &restoration->name, error) < 0)
+	if (wire_to_name(message->name, &restoration->name, error) < 0 ||
+	    wire_to_source(message->source, &restoration->source, error) < 0 ||
+	    wire_to_source(message->first_source, &restoration->first_source, error) < 0)
 		return -1;
 
 	switch (message->fate) {
@@ -239,6 +242,8 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	struct publication publication = { .name = restoration->name.chars,
 		                           .bundle = restoration->bundle,
 		                           .publisher = restoration->bundle->account,
+		                           .source = restoration->source.chars,
+		                           .first_source = restoration->first_source.chars,
 		                           .if_version = &(uint64_t){ 0 } };
 	struct server *server = restoration->server;
 

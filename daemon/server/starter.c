@@ -22,6 +22,8 @@ struct attempt {
 	struct stream *stream;
 };
 
+static const struct error leaving = { ERROR_DISCONNECTED, "the daemon is leaving" };
+
 static struct text name_of(const struct starter *starter)
 {
 	return device_ordinal_text(starter->allocator->device->ordinal);
@@ -233,7 +235,9 @@ void starter_await(struct starter *starter, struct gpu_wait *wait)
 	}
 
 	DL_APPEND(starter->waiting, wait);
-	if (starter->attempt && starter->attempt->is_overdue)
+	if (starter->is_stopping)
+		refuse_all(starter, &leaving);
+	else if (starter->attempt && starter->attempt->is_overdue)
 		refuse_all(starter, &starter->failure);
 	else if (!starter->attempt && begin_attempt(starter, needs_trial, &error) < 0)
 		fail(starter, &error);
@@ -248,7 +252,7 @@ bool starter_stop(struct starter *starter)
 {
 	struct attempt *attempt = starter->attempt;
 
-	refuse_all(starter, &(struct error){ ERROR_DISCONNECTED, "the daemon is leaving" });
+	refuse_all(starter, &leaving);
 	if (!attempt)
 		return true;
 

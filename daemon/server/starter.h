@@ -30,6 +30,7 @@ struct starter {
 	struct verdicts verdicts;
 
 	bool has_context;
+	bool is_stopping;
 	struct error failure; /* of the last attempt, or ERROR_NONE */
 	struct gpu_wait *waiting;
 	struct attempt *attempt; /* the one under way */
@@ -37,5 +38,6 @@ struct starter {
 
 void starter_await(struct starter *starter, struct gpu_wait *wait);
 
-/* Refuses those who wait. Returns false if an attempt goes on, and then nothing may be freed. */
+/* Set is_stopping first. Refuses those who wait. Returns false if an attempt goes on, and then
+ * nothing may be freed. */
 bool starter_stop(struct starter *starter);

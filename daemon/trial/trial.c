@@ -93,7 +93,7 @@ static int ask(const struct trial *trial, struct side *side, const Tcopy__Trial 
 		return reply->trial->error ? wire_to_error(reply->trial->error, error) : 0;
 
 	if (error->code == ERROR_TIMEOUT)
-		return error_set(error, ERROR_DEVICE, "it hangs for over %u s (--trial-timeout)",
+		return error_set(error, ERROR_TIMEOUT, "it hangs for over %u s (--trial-timeout)",
 		                 trial->timeout_s);
 	return error_prefix(error, "it has crashed");
 }
@@ -137,26 +137,38 @@ static int try_way(struct trial *trial, enum sharing way, struct error *error)
 	return r;
 }
 
+/* Returns whether it ran out of time. */
+static bool judge(struct trial *trial, enum sharing way, struct error *verdict)
+{
+	struct error error;
+
+	*verdict = (struct error){ 0 };
+	if (try_way(trial, way, &error) == 0)
+		return false;
+
+	/* A GPU that is full for now has shown nothing against this way. */
+	if (error.code == ERROR_OUT_OF_MEMORY)
+		log_warning("taking sharing by %s on trust: %s", sharing_name(way), error.message);
+	else
+		error_set(verdict, ERROR_DEVICE, "sharing by %s failed its trial: %s",
+		          sharing_name(way), error.message);
+	stop_helpers(trial);
+	return error.code == ERROR_TIMEOUT;
+}
+
 void trial_run(const struct device *gpu, unsigned timeout_s, struct verdicts *verdicts)
 {
 	struct trial trial = { .gpu = gpu, .timeout_s = timeout_s };
+	struct error *vmm = &verdicts->of[SHARING_VMM], *ipc = &verdicts->of[SHARING_IPC];
+	bool vmm_was_late = verdicts->untried & 1U << SHARING_VMM &&
+	                    judge(&trial, SHARING_VMM, vmm);
 
-	for (enum sharing way = SHARING_VMM; way <= SHARING_IPC; way++) {
-		struct error error;
-
-		if (!(verdicts->untried & 1U << way) || try_way(&trial, way, &error) == 0)
-			continue;
-
-		/* A GPU that is full for now has shown nothing against this way. */
-		if (error.code == ERROR_OUT_OF_MEMORY)
-			log_warning("taking sharing by %s on trust: %s", sharing_name(way),
-			            error.message);
-		else
-			error_set(&verdicts->of[way], ERROR_DEVICE,
-			          "sharing by %s failed its trial: %s", sharing_name(way),
-			          error.message);
-		stop_helpers(&trial);
-	}
+	if (verdicts->untried & 1U << SHARING_IPC)
+		judge(&trial, SHARING_IPC, ipc);
+	/* The first way pays for a cold start, and names on IPC memory would not survive a restart.
+	 */
+	if (vmm_was_late && ipc->code == ERROR_NONE)
+		judge(&trial, SHARING_VMM, vmm);
 	stop_helpers(&trial);
 	verdicts->untried = 0;
 }

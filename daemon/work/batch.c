@@ -20,6 +20,7 @@ struct buffer {
 	struct allocation allocation;
 	struct batch *batch;
 	bool allocated;
+	size_t pair; /* that needs the most of it */
 	struct buffer *next;
 };
 
@@ -54,10 +55,8 @@ static int schedule_pair(struct batch *batch, const struct pair *pair, bool writ
 	return schedule_init(&batch->schedule, &dst, &src, writable, batch->reshape, error);
 }
 
-static struct buffer *find_buffer(const struct batch *batch, const struct device *device)
+static struct buffer *find_buffer(struct buffer *buffer, const struct device *device)
 {
-	struct buffer *buffer = batch->buffers;
-
 	while (buffer && buffer->allocation.heap->device != device)
 		buffer = buffer->next;
 	return buffer;
@@ -66,7 +65,7 @@ static struct buffer *find_buffer(const struct batch *batch, const struct device
 static int want_buffer(struct batch *batch, const struct pair *pair, struct error *error)
 {
 	const struct device *device = batch->schedule.buffer.device;
-	struct buffer *buffer = find_buffer(batch, device);
+	struct buffer *buffer = find_buffer(batch->buffers, device);
 	struct heap *heap;
 
 	if (!buffer) {
@@ -81,7 +80,10 @@ static int want_buffer(struct batch *batch, const struct pair *pair, struct erro
 		buffer->allocation.heap = heap;
 		LL_PREPEND(batch->buffers, buffer);
 	}
-	buffer->allocation.n_bytes = MAX(buffer->allocation.n_bytes, batch->schedule.buffer_bytes);
+	if (batch->schedule.buffer_bytes > buffer->allocation.n_bytes) {
+		buffer->allocation.n_bytes = batch->schedule.buffer_bytes;
+		buffer->pair = (size_t)(pair - batch->pairs);
+	}
 	return 0;
 }
 
@@ -160,7 +162,8 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
               struct tensor *src, const struct layout *src_view, bool writable, struct error *error)
 {
 	const struct schedule *schedule = &batch->schedule;
-	bool may_move = is_all_moves(batch) && writable && !dst_view && !src_view;
+	bool may_move = is_all_moves(batch) && !batch->only_reserves && writable && !dst_view &&
+	                !src_view;
 	struct pair *pair = &batch->pairs[batch->n_pairs++];
 
 	*pair = (struct pair){ .dst.tensor = tensor_ref(dst), .src.tensor = tensor_ref(src) };
@@ -184,6 +187,13 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
 	return join_run(batch, pair, error);
 }
 
+void batch_add_need(struct batch *batch, struct tensor *tensor)
+{
+	batch->pairs[batch->n_pairs++] = (struct pair){ .dst.tensor = tensor_ref(tensor),
+		                                        .src.tensor = tensor_ref(tensor),
+		                                        .is_empty = !tensor->storage->range };
+}
+
 /* Sets the next step, if there is one. */
 static void advance(struct batch *batch)
 {
@@ -198,8 +208,9 @@ static void advance(struct batch *batch)
 			continue;
 		schedule_pair(batch, pair, true, &checked_before);
 		if (schedule->buffer_bytes > 0)
-			schedule->buffer.address = range_address(
-				find_buffer(batch, schedule->buffer.device)->allocation.range);
+			schedule->buffer.address =
+				range_address(find_buffer(batch->buffers, schedule->buffer.device)
+			                              ->allocation.range);
 		batch->has_step = schedule_next(schedule, &batch->step);
 	}
 }
@@ -330,6 +341,7 @@ static void on_allocated(struct allocation *allocation, struct error *failure)
 	buffer->batch->job.error = *failure;
 	buffer->batch->refused = true;
 	buffer->batch->starved = allocation->heap->device;
+	buffer->batch->failed_pair = buffer->pair;
 	submit(buffer->batch);
 }
 
@@ -341,7 +353,7 @@ static void allocate_or_submit(struct batch *batch)
 		buffer = buffer->next;
 	if (!buffer) {
 		batch->refused = check_lenders(batch, &batch->job.error) < 0;
-		if (!batch->refused)
+		if (!batch->refused && !batch->only_reserves)
 			advance(batch);
 		submit(batch);
 		return;
@@ -361,9 +373,11 @@ static int reserve_staging(struct job *job, struct stream *stream UNUSED, struct
 		if (!crosses_gpus(pair))
 			continue;
 		dst = operand_of(&pair->dst, &layout);
-		batch->starved = dst.device;
-		if (execute_reserve(&dst, heap_of(&pair->src)->device, error) < 0)
+		if (execute_reserve(&dst, heap_of(&pair->src)->device, error) < 0) {
+			batch->starved = dst.device;
+			batch->failed_pair = (size_t)(pair - batch->pairs);
 			return -1;
+		}
 	}
 	return 0;
 }
@@ -420,7 +434,9 @@ int batch_init(struct batch *batch, size_t max_pairs, bool reshape, struct error
 	batch->buffers = NULL;
 	batch->n_bytes = 0;
 	batch->crosses_gpus = false;
+	batch->only_reserves = false;
 	batch->starved = NULL;
+	batch->failed_pair = SIZE_MAX;
 	batch->run = NULL;
 	batch->n_pairs_begun = 0;
 	batch->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*batch->pairs));
@@ -439,13 +455,50 @@ void batch_deinit(struct batch *batch)
 	}
 	free(batch->pairs);
 	moves_deinit(&batch->moves);
+	buffers_free(batch->buffers);
+}
 
-	while (batch->buffers) {
-		struct buffer *buffer = batch->buffers;
-
-		batch->buffers = buffer->next;
+void buffers_free(struct buffer *buffer)
+{
+	for (struct buffer *next; buffer; buffer = next) {
+		next = buffer->next;
 		if (buffer->allocated)
 			allocator_release(buffer->allocation.range, buffer->allocation.n_bytes);
 		free(buffer);
+	}
+}
+
+void batch_take_buffers(struct batch *batch, struct buffer **kept)
+{
+	for (struct buffer *buffer = batch->buffers; buffer; buffer = buffer->next) {
+		struct buffer *spare = find_buffer(*kept, buffer->allocation.heap->device);
+
+		if (!spare || spare->allocation.n_bytes < buffer->allocation.n_bytes)
+			continue;
+		buffer->allocation = spare->allocation;
+		buffer->allocated = true;
+		LL_DELETE(*kept, spare);
+		free(spare);
+	}
+}
+
+/* One that it has allocated itself is larger than any that was kept. */
+void batch_give_buffers(struct batch *batch, struct buffer **kept)
+{
+	struct buffer *buffer, *next;
+
+	LL_FOREACH_SAFE(batch->buffers, buffer, next)
+	{
+		struct buffer *smaller = find_buffer(*kept, buffer->allocation.heap->device);
+
+		if (!buffer->allocated)
+			continue;
+		if (smaller) {
+			LL_DELETE(*kept, smaller);
+			smaller->next = NULL;
+			buffers_free(smaller);
+		}
+		LL_DELETE(batch->buffers, buffer);
+		LL_PREPEND(*kept, buffer);
 	}
 }

@@ -23,11 +23,13 @@ struct batch {
 	struct pair *pairs;
 	size_t n_pairs;
 	bool reshape;
+	bool only_reserves;     /* it gets all that it needs, and then copies nothing */
 	struct buffer *buffers; /* one for each device on which a pair needs one */
 	int64_t n_bytes;        /* INT64_MAX if it is more than plain host copies */
 
 	bool crosses_gpus;            /* and has yet to reserve the staging for that */
 	const struct device *starved; /* if it fails for lack of memory, this is where */
+	size_t failed_pair;           /* and for which pair; else SIZE_MAX */
 
 	struct moves moves; /* of the first pairs; they are used only if that is all of them */
 
@@ -52,6 +54,17 @@ void batch_deinit(struct batch *batch);
 int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_view,
               struct tensor *src, const struct layout *src_view, bool writable,
               struct error *error);
+
+/* For a batch that only reserves: the tensor's memory must be open in the daemon. */
+void batch_add_need(struct batch *batch, struct tensor *tensor);
+
+/*
+ * Buffers can be kept from one batch for the next, on a list that only one uses at a time. Take
+ * them before it starts, and give them once it is done.
+ */
+void batch_take_buffers(struct batch *batch, struct buffer **kept);
+void batch_give_buffers(struct batch *batch, struct buffer **kept);
+void buffers_free(struct buffer *buffer);
 
 /* A small batch takes less time to run here and now than to hand to a worker. */
 bool batch_is_small(const struct batch *batch);

@@ -93,6 +93,20 @@ static int schedule_plan(struct schedule *schedule, const struct operand *dst,
 	return 0;
 }
 
+void schedule_read_first(struct schedule *schedule)
+{
+	const struct plan *plan = &schedule->plan;
+
+	if (schedule->n_elements == 0)
+		return;
+	if (schedule->buffer_bytes == 0) {
+		walk_from_plan(&schedule->dst, plan, &plan->dst);
+		walk_from_plan(&schedule->src, plan, &plan->src);
+		schedule->backwards = false;
+	}
+	use_buffer(schedule, false);
+}
+
 static int schedule_reshape(struct schedule *schedule, const struct operand *dst,
                             const struct operand *src, struct error *error)
 {

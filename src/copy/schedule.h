@@ -42,6 +42,9 @@ struct schedule {
 int schedule_init(struct schedule *schedule, const struct operand *dst, const struct operand *src,
                   bool writable, bool reshape, struct error *error);
 
+/* For an overlap that the addresses do not show: all of the source is read before any write. */
+void schedule_read_first(struct schedule *schedule);
+
 /* Gives a buffered copy another bound than SCHEDULE_WINDOW_BYTES, before its first step. */
 void schedule_size_window(struct schedule *schedule, int64_t max_bytes);
 

@@ -279,12 +279,17 @@ def test_dropping_arrays_tensors_and_clients_leaves_a_capture_alone(run):
     run("""
         import ctypes, standin
         other, stream, graph = tcopy.connect(), standin.Stream(), standin.Pointer()
-        lent = client.adopt(standin.Array([1]))
+        lent, kept = client.adopt(standin.Array([1])), client.zeros(2)
         tensors = [each.zeros(4, "uint8", "cuda") for each in (client, other)]
         exports = [tensors[0].__dlpack__(), address(tensors[1]), address(lent)]
         standin.call("cuStreamBeginCapture_v2", standin.Pointer(stream.ptr), 0)
         del exports, tensors, other, lent
+        sent = pickle.dumps(kept[1:])
+        with tcopy.keep_parked():
+            pickle.loads(sent)
         standin.call("cuStreamEndCapture", standin.Pointer(stream.ptr), ctypes.byref(graph))
         standin.call("cuGraphDestroy", graph)
-        wait_until(lambda: client.status()["storages"] == 0)
+        tcopy.unpark()
+        with tcopy.keep_parked():
+            wait_until(lambda: client.devices()[1]["bytes_used"] == 0)
         """)

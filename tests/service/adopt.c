@@ -209,3 +209,28 @@ GPU_TEST(a_lender_killed_during_copies_harms_only_what_it_lent)
 	ck_assert_contains(tcopy_last_error(), "lender");
 	ck_assert_floats(bystander, 0, 1, 2);
 }
+
+static void idle(tcopy_client *client UNUSED)
+{
+	rig_checkpoint();
+}
+
+GPU_TEST(a_forked_child_holds_no_bundle_against_its_lender)
+{
+	float *memory = rig_gpu_memory_new(counting, sizeof(counting));
+	tcopy_fence *returned;
+	tcopy_entry entry = { "w", adopt(memory, 8, &returned) };
+	tcopy_bundle *bundle;
+	pid_t child;
+
+	ck_assert_ok(tcopy_bundle_create(rig.client, &entry, 1, NULL, &bundle));
+	child = rig_fork(idle);
+	rig_await_checkpoint();
+	tcopy_bundle_close(bundle);
+	ck_assert_ok(tcopy_delete(rig.client, entry.tensor));
+	ck_assert_ok(tcopy_fence_wait(returned, 20000));
+	tcopy_fence_free(returned);
+	rig_resume();
+	rig_join(child);
+	rig_gpu_memory_free(memory);
+}

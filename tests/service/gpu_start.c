@@ -243,3 +243,40 @@ RESTART_TEST(names_on_a_hidden_gpu_stay_until_it_is_back)
 	rig.program = "tcopyd";
 	rig_restart(NULL);
 }
+
+RESTART_TEST(a_batch_writes_nothing_if_a_later_pairs_gpu_cannot_start)
+{
+	tcopy_array ones = rig_array((float[]){ 1, 1 }, TCOPY_FLOAT32, SHAPE(2));
+	tcopy_pair pairs[] = { { .source.array = &ones }, { .source.array = &ones } };
+
+	rig_occupy_gpus(0, 0);
+	restart_and_log_contexts(ARGUMENTS("--supervise", "--log-level", "error"));
+	rig_publish(rig.client, "gpu", rig_count_on(rig.device, 2));
+	rig_occupy_gpus(STANDIN_MIB, 0);
+	rig_crash();
+	pairs[0].destination.tensor = rig_count_on("cpu", 2);
+	pairs[1].destination.tensor = rig_open(rig.client, "gpu", true);
+	ck_assert_refused(tcopy_copy_many(rig.client, pairs, 2, NULL), TCOPY_ERROR_OUT_OF_MEMORY,
+	                  "pair 1");
+	ck_assert_floats(pairs[0].destination.tensor, 0, 1);
+}
+
+static void create_by_default(tcopy_client *client)
+{
+	ck_assert_int_eq(rig_describe(client, rig_create(client, TCOPY_UINT8, SHAPE(1))).sharing,
+	                 TCOPY_SHARING_VMM);
+}
+
+RESTART_TEST(one_slow_trial_does_not_cost_a_gpu_its_descriptors)
+{
+	pid_t child;
+
+	setenv("STANDIN_CONTEXT_MS", "300", 1);
+	rig_restart(ARGUMENTS("--cuda-sharing", "auto", "--trial-timeout", SHORT_TIMEOUT));
+	child = rig_spawn(create_by_default);
+	ck_assert_soon(
+		shell("kill -STOP $(grep -ls '^PPid:.%d$' /proc/[0-9]*/status | cut -d/ -f3)",
+	              rig.daemon)
+			->status == 0);
+	rig_join(child);
+}

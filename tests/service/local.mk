@@ -3,10 +3,12 @@ check_PROGRAMS += tests/service/service.test
 tests_service_service_test_SOURCES = \
 	tests/service/activation.c \
 	tests/service/adopt.c \
+	tests/service/aliases.c \
 	tests/service/arguments.c \
 	tests/service/batches.c \
 	tests/service/capacity.c \
 	tests/service/copies.c \
+	tests/service/copy_on_write.c \
 	tests/service/counters.c \
 	tests/service/daemon.c \
 	tests/service/examples.c \
@@ -21,6 +23,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/gpu_start.c \
 	tests/service/holders.c \
 	tests/service/in_flight.c \
+	tests/service/interrupts.c \
 	tests/service/lifetime.c \
 	tests/service/limits.c \
 	tests/service/names.c \
@@ -39,6 +42,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/rig_tensor.c \
 	tests/service/routes.c \
 	tests/service/sharing.c \
+	tests/service/shortages.c \
 	tests/service/slices.c \
 	tests/service/streams.c \
 	tests/service/supervisor.c \

@@ -154,8 +154,10 @@ HOST_TEST(a_bundle_larger_than_a_frame_arrives_whole_and_in_order)
 	}
 	ck_assert_ok(tcopy_publish(rig.client, "m", entries, count, &options, NULL));
 	ck_assert_ok(tcopy_report_names(rig.client, &names));
-	ck_assert_str_eq(names,
-	                 "[{\"name\": \"m\", \"version\": 1, \"tensors\": 10000, \"bytes\": 7}]");
+	ck_assert_contains(
+		names,
+		"[{\"name\": \"m\", \"version\": 1, \"tensors\": 10000, \"bytes\": 7, \"owner\": ");
+	ck_assert_contains(names, ", \"source\": null}]");
 
 	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundle));
 	found = tcopy_bundle_entries(bundle, &n_found);
@@ -302,4 +304,25 @@ HOST_TEST(a_bundle_past_the_limit_is_refused_before_any_of_it_is_read)
 	ck_assert_refused(tcopy_publish(rig.client, "m", entries, 1000001, NULL, NULL),
 	                  TCOPY_ERROR_LIMIT, "1000000");
 	free(entries);
+}
+
+HOST_TEST(a_mistyped_name_or_key_gets_the_nearest_one)
+{
+	tcopy_tensor tensor = rig_count_on("cpu", 1);
+	tcopy_entry entries[] = { { "layers.0.weight", tensor }, { "layers.0.bias", tensor } };
+	tcopy_bundle *bundle;
+
+	ck_assert_ok(tcopy_publish(rig.client, "model", entries, 2, NULL, NULL));
+	rig_publish(rig.client, "modem-logs", tensor);
+	ck_assert_refused(tcopy_open(rig.client, "modle", NULL, &bundle), TCOPY_ERROR_NOT_FOUND,
+	                  "did you mean 'model'?");
+	ck_assert_refused(tcopy_unpublish(rig.client, "MODEL"), TCOPY_ERROR_NOT_FOUND,
+	                  "did you mean 'model'?");
+	ck_assert_int_eq(tcopy_open(rig.client, "other", NULL, &bundle), TCOPY_ERROR_NOT_FOUND);
+	ck_assert_str_eq(tcopy_last_error(), "there is no name 'other'");
+
+	ck_assert_ok(tcopy_open(rig.client, "model", NULL, &bundle));
+	ck_assert_refused(tcopy_bundle_find(bundle, "layer.0.wieght", &tensor),
+	                  TCOPY_ERROR_NOT_FOUND, "did you mean 'layers.0.weight'?");
+	tcopy_bundle_close(bundle);
 }

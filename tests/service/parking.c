@@ -205,7 +205,8 @@ GPU_TEST(a_process_that_holds_memory_so_is_named)
 	ck_assert_soon(json_integer_value(json_object_get(rig_client_row(child), "bytes_parked")) ==
 	               40 * MIB);
 	ck_assert_contains(shell_ok("tcopyctl clients"), "40.0 MiB   40.0 MiB  40.0 MiB");
-	snprintf(part, sizeof(part), "pid %d ('service.test') has dropped 40.0 MiB there", child);
+	snprintf(part, sizeof(part),
+	         "pid %d ('service.test') holds 40.0 MiB, 40.0 MiB dropped but parked", child);
 	ck_assert_refused(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(40 * MIB), &options, &tensor),
 	                  TCOPY_ERROR_OUT_OF_MEMORY, part);
 

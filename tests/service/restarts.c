@@ -19,7 +19,7 @@ static void supervise(void)
 
 static tcopy_bundle *open_bundle(const char *name)
 {
-	tcopy_open_options options = { .size = sizeof(options), .writable = true };
+	tcopy_open_options options = { .size = sizeof(options) };
 	tcopy_bundle *bundle;
 
 	ck_assert_ok(tcopy_open(rig.client, name, &options, &bundle));
@@ -80,6 +80,7 @@ static void publish_a_model(void)
 
 SURVIVING_TEST(a_name_comes_back_whole_after_each_of_several_restarts)
 {
+	tcopy_open_options writable = { .size = sizeof(writable), .writable = true };
 	tcopy_tensor_info before[6];
 	tcopy_bundle *bundle;
 	int64_t n_used;
@@ -109,6 +110,8 @@ SURVIVING_TEST(a_name_comes_back_whole_after_each_of_several_restarts)
 		ck_assert_floats(rig_open(rig.client, "alias", false), 0, 1, 2, 3, 4, 5);
 		ck_assert_int_eq(rig_bytes_used(), n_used);
 		tcopy_bundle_close(bundle);
+		ck_assert_refused(tcopy_open(rig.client, "model", &writable, &bundle),
+		                  TCOPY_ERROR_PERMISSION_DENIED, "'read-only' was published");
 
 		kill(round % 2 ? rig.daemon : pid, round % 2 ? SIGHUP : SIGKILL);
 		ck_assert_soon(kill(pid, 0) < 0);
@@ -181,10 +184,34 @@ HOST_TEST(versions_never_go_back_and_tokens_locks_and_ephemeral_names_end)
 	ck_assert_uint_eq(publish_empty("brief", false), 7);
 	ck_assert_refused(tcopy_attach(rig.client, token, &tensor), TCOPY_ERROR_NOT_FOUND, "token");
 	ck_assert_ok(tcopy_lock_acquire(rig.client, "a", NULL, &again));
-	tcopy_lock_release(lock);
+	ck_assert_refused(tcopy_lock_release(lock), TCOPY_ERROR_CONFLICT, "ended with the daemon");
 	ck_assert_refused(tcopy_lock_acquire(rig.client, "a", NULL, &lock), TCOPY_ERROR_TIMEOUT,
 	                  "held");
 	tcopy_lock_release(again);
+}
+
+HOST_TEST(whoever_has_lost_a_lock_to_a_restart_cannot_change_its_name)
+{
+	tcopy_client *second;
+	tcopy_lock *lost, *taken;
+
+	supervise();
+	publish_empty("a", false);
+	ck_assert_ok(tcopy_lock_acquire(rig.client, "a", NULL, &lost));
+	rig_crash();
+	second = rig_connect();
+	ck_assert_ok(tcopy_lock_acquire(second, "a", NULL, &taken));
+	ck_assert_ok(tcopy_publish(second, "a", NULL, 0, NULL, NULL));
+
+	ck_assert_refused(tcopy_publish(rig.client, "a", NULL, 0, NULL, NULL), TCOPY_ERROR_CONFLICT,
+	                  "the lock on 'a' ended");
+	ck_assert_refused(tcopy_unpublish(rig.client, "a"), TCOPY_ERROR_CONFLICT,
+	                  "the lock on 'a' ended");
+	publish_empty("b", false);
+	ck_assert_int_eq(tcopy_lock_release(lost), TCOPY_ERROR_CONFLICT);
+	ck_assert_ok(tcopy_lock_release(taken));
+	ck_assert_uint_eq(publish_empty("a", false), 3);
+	tcopy_disconnect(second);
 }
 
 GPU_TEST(names_on_ipc_handles_and_borrowed_memory_are_dropped_and_logged)

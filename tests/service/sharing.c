@@ -212,12 +212,16 @@ TEST(what_comes_from_a_read_only_handle_is_read_only)
 	tcopy_array array = { .size = sizeof(array),
 		              .data = &(int32_t){ 5 },
 		              .dtype = TCOPY_INT32 };
+	tcopy_open_options writable = { .size = sizeof(writable), .writable = true };
+	tcopy_bundle *bundle;
 	tcopy_tensor view;
 
 	rig_publish(rig.client, "a", rig_create(rig.client, TCOPY_INT32, SHAPE(3)));
 	view = rig_open(rig.client, "a", false);
 	rig_publish(rig.client, "b", view);
-	view = rig_open(rig.client, "b", true);
+	ck_assert_refused(tcopy_open(rig.client, "b", &writable, &bundle),
+	                  TCOPY_ERROR_PERMISSION_DENIED, "'tensor' was published read-only");
+	view = rig_open(rig.client, "b", false);
 
 	ck_assert(!rig_describe(rig.client, view).writable);
 	ck_assert_refused(tcopy_copy(rig.client, view, tensor, NULL), TCOPY_ERROR_PERMISSION_DENIED,

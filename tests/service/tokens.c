@@ -8,7 +8,9 @@ static char token[TCOPY_TOKEN_SIZE];
 
 static void share(tcopy_tensor tensor, int64_t ttl_ms, bool read_only)
 {
-	tcopy_share_options options = { sizeof(options), ttl_ms, read_only };
+	tcopy_share_options options = { .size = sizeof(options),
+		                        .ttl_ms = ttl_ms,
+		                        .read_only = read_only };
 
 	ck_assert_ok(tcopy_share(rig.client, tensor, &options, token));
 }
@@ -271,4 +273,35 @@ TEST(a_retained_tensor_outlasts_its_bundle_and_passes_to_another_client)
 	ck_assert(!rig_describe(rig.client, passed).writable);
 	ck_assert_floats(passed, 0, 1, 2);
 	tcopy_disconnect(other);
+}
+
+static void send_close_and_live_on(tcopy_client *client)
+{
+	tcopy_share_options options = { .size = sizeof(options),
+		                        .ttl_ms = 1,
+		                        .ttl_from_exit = true };
+
+	ck_assert_ok(
+		tcopy_share(client, rig_create(client, TCOPY_UINT8, SHAPE(5)), &options, token));
+	options.ttl_from_exit = false;
+	options.ttl_ms = 50;
+	ck_assert_ok(
+		tcopy_share(client, rig_create(client, TCOPY_UINT8, SHAPE(100)), &options, token));
+	tcopy_disconnect(client);
+	rig_checkpoint();
+}
+
+TEST(a_token_can_last_as_long_as_its_senders_process)
+{
+	uint64_t n_revoked;
+	pid_t sender;
+
+	rig_need_pidfd();
+	sender = rig_spawn(send_close_and_live_on);
+	rig_await_checkpoint();
+	ck_assert_soon(rig_bytes_used() == 5 && rig_status("clients") == 1);
+	ck_assert_ok(tcopy_revoke_all(rig.client, 0, &n_revoked));
+	ck_assert(n_revoked == 0 && rig_bytes_used() == 5);
+	rig_kill(sender);
+	ck_assert_soon(rig_bytes_used() == 0);
 }

@@ -148,6 +148,7 @@ ROOT_TEST(the_kernel_keeps_another_user_from_writing_also_after_a_restart)
 
 ROOT_TEST(publishing_anothers_read_only_tensor_makes_it_no_more_open)
 {
+	tcopy_open_options writable = { .size = sizeof(writable), .writable = true };
 	tcopy_client *member, *stranger;
 	tcopy_bundle *bundle;
 
@@ -156,7 +157,8 @@ ROOT_TEST(publishing_anothers_read_only_tensor_makes_it_no_more_open)
 	member = rig_connect_as(MEMBER, &(gid_t){ OWNER });
 	stranger = rig_connect_as(STRANGER, NULL);
 	rig_publish(member, "again", rig_open(member, "0640", false));
-	ck_assert(!rig_describe(member, rig_open(member, "again", true)).writable);
+	ck_assert_refused(tcopy_open(member, "again", &writable, &bundle),
+	                  TCOPY_ERROR_PERMISSION_DENIED, "published read-only");
 	ck_assert_refused(tcopy_open(stranger, "again", NULL, &bundle),
 	                  TCOPY_ERROR_PERMISSION_DENIED, "may not read");
 	tcopy_disconnect(member);

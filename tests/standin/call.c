@@ -321,6 +321,7 @@ CUresult cuDriverGetVersion(int *driverVersion)
 	X(NO_DEVICE, "no CUDA-capable device is detected")                     \
 	X(NOT_FOUND, "named symbol not found")                                 \
 	X(NOT_INITIALIZED, "initialization error")                             \
+	X(NOT_READY, "device not ready")                                       \
 	X(NOT_SUPPORTED, "operation not supported")                            \
 	X(OPERATING_SYSTEM, "OS call failed")                                  \
 	X(OUT_OF_MEMORY, "out of memory")                                      \

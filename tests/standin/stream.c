@@ -371,15 +371,33 @@ CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
 	return result;
 }
 
+static CUresult admit_wait(CUevent event)
+{
+	CUresult result;
+
+	if (!object_is(event, OBJECT_EVENT))
+		return CUDA_ERROR_INVALID_HANDLE;
+	result = captures_admit_event_wait(event->capture_number);
+	return result == CUDA_SUCCESS ? captures_admit_unsafe_call() : result;
+}
+
 CUresult cuEventSynchronize(CUevent hEvent)
 {
 	DRIVER_CALL(NEEDS_CONTEXT);
-	CUresult result;
+	CUresult result = admit_wait(hEvent);
 
-	if (!object_is(hEvent, OBJECT_EVENT))
-		return CUDA_ERROR_INVALID_HANDLE;
-	result = captures_admit_event_wait(hEvent->capture_number);
-	if (result == CUDA_SUCCESS)
-		result = captures_admit_unsafe_call();
 	return result == CUDA_SUCCESS ? wait_for(*hEvent) : result;
+}
+
+/* Each query runs one piece of work, so a caller that takes "not ready" for done finds old data. */
+CUresult cuEventQuery(CUevent hEvent)
+{
+	DRIVER_CALL(NEEDS_CONTEXT);
+	CUresult result = admit_wait(hEvent);
+	struct work *work = result == CUDA_SUCCESS ? first_awaited(hEvent) : NULL;
+
+	if (!work)
+		return result == CUDA_SUCCESS ? sticky_result : result;
+	advance(work);
+	return CUDA_ERROR_NOT_READY;
 }

@@ -24,6 +24,7 @@ from ._errors import (
     Unsupported,
 )
 from ._fence import Fence
+from ._parking import keep_parked, unpark
 from ._tensor import Tensor
 
 __version__: str = _core.VERSION
@@ -48,7 +49,9 @@ __all__ = [
     "Unsupported",
     "check",
     "connect",
+    "keep_parked",
     "start_daemon",
+    "unpark",
 ]
 
 # Tracebacks and help() show the names that users write.

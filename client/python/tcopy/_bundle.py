@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import _core, _delivery, _export
 from ._arguments import Path, to_metadata, to_path, to_ttl
 from ._errors import InvalidArgument, NoSuchKey, NotExportable, NotFound, PermissionDenied
+from ._parking import keep_parked
 from ._tensor import Info, Tensor
 
 if TYPE_CHECKING:
@@ -118,7 +119,8 @@ class Bundle(Mapping[str, Tensor]):
         return self._client.bundle(self, copy=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _delivery.receive, (self._client.socket, self.share())
+        with keep_parked():  # a queue pickles on a thread of its own, at any moment
+            return _delivery.receive, (self._client.socket, self.share())
 
     def __repr__(self) -> str:
         named = f" {self.name!r} version {self.version}," if self.name else ""

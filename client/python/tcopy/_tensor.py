@@ -10,6 +10,7 @@ from . import _copies, _core, _delivery, _export, _indexing
 from ._arguments import SHARINGS, Dims, to_dims, to_int, to_optional_dtype, to_strides, to_ttl
 from ._errors import Error, InvalidArgument, NotFound, PermissionDenied, WrongType
 from ._fence import Fence
+from ._parking import keep_parked
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -294,7 +295,8 @@ class Tensor(_core.Exporter):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _delivery.receive, (self._client.socket, self.share())
+        with keep_parked():  # a queue pickles on a thread of its own, at any moment
+            return _delivery.receive, (self._client.socket, self.share())
 
     def __dlpack__(
         self,

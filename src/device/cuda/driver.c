@@ -3,7 +3,11 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "src/base/patience.h"
+
 #define STRING(name) #name
+#define MIN_POLL_US 10
+#define MAX_POLL_US 2000
 #define FORK_ADVICE "fork before any use of a GPU, or start the child with exec or spawn"
 
 struct driver driver;
@@ -136,6 +140,28 @@ bool driver_is_capturing(CUstream stream)
 
 	return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
 	       (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+/* The driver's own wait cannot be ended, so it serves only a caller that would never give up. */
+int driver_await(CUcontext context, CUevent event, CUresult *result, struct error *error)
+{
+	struct waiting waiting = waiting_begin(0);
+	int64_t start_ns = now_ns();
+
+	while ((*result = driver_enter(context)) == CUDA_SUCCESS) {
+		/* Sleeping for a fraction of the time so far makes the wait only so much longer. */
+		int64_t pause_us = MIN(MAX((now_ns() - start_ns) / 16000, MIN_POLL_US),
+		                       MAX_POLL_US);
+
+		*result = waiting.wake_ms == NO_DEADLINE ? driver.cuEventSynchronize(event)
+		                                         : driver.cuEventQuery(event);
+		driver_leave();
+		if (*result != CUDA_ERROR_NOT_READY)
+			break;
+		if (waiting_pause(&waiting, pause_us, error) < 0)
+			return error_prefix(error, "the GPU is still at this process's work");
+	}
+	return 0;
 }
 
 bool driver_is_forked(void)

@@ -34,6 +34,7 @@
 	X(cuDriverGetVersion)             \
 	X(cuEventCreate)                  \
 	X(cuEventDestroy)                 \
+	X(cuEventQuery)                   \
 	X(cuEventRecord)                  \
 	X(cuEventSynchronize)             \
 	X(cuGetErrorName)                 \
@@ -107,6 +108,12 @@ void driver_leave(void);
 
 /* Whether using @stream would join a graph's capture. Asking does no harm. Needs a context. */
 bool driver_is_capturing(CUstream stream);
+
+/*
+ * Waits for an event behind the program's own work, which may take for ever, with this thread's
+ * patience. No context may be entered. Returns -1 if that runs out, and else sets the result.
+ */
+int driver_await(CUcontext context, CUevent event, CUresult *result, struct error *error);
 
 /* A child forked after CUDA started must not call the driver at all. */
 bool driver_is_forked(void);

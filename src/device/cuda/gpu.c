@@ -89,14 +89,11 @@ int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error)
 }
 
 /*
- * cuCtxSynchronize() spins unless the context's flags say otherwise, and those belong to the
- * application. So it serves only drivers that cannot record a whole context's work in an event.
+ * Gives an event behind all the context's work. A driver that cannot record that does the wait here
+ * and now, by cuCtxSynchronize(), which spins and cannot be ended; the event then stays NULL.
  */
-static int wait_for_context(struct gpu *gpu, struct error *error)
+static int mark_context(struct gpu *gpu, CUevent *event, struct error *error)
 {
-	CUevent event;
-	int r;
-
 	/* The wait would ruin any capture, but CUDA reveals only one on a blocking stream. */
 	if (driver_is_capturing(CU_STREAM_LEGACY))
 		return error_set(error, ERROR_CONFLICT,
@@ -104,21 +101,26 @@ static int wait_for_context(struct gpu *gpu, struct error *error)
 		                 device_ordinal_text(gpu->device.ordinal).chars);
 	if (!driver.cuCtxRecordEvent)
 		return gpu_check(gpu, "cuCtxSynchronize", driver.cuCtxSynchronize(), 0, error);
-
-	if (gpu_event_new(gpu, &event, error) < 0)
+	if (gpu_event_new(gpu, event, error) < 0)
 		return -1;
-	r = gpu_call(gpu, error, cuCtxRecordEvent, gpu->context, event);
-	if (r == 0)
-		r = gpu_call(gpu, error, cuEventSynchronize, event);
-	gpu_call_freeing(gpu, cuEventDestroy, event);
-	return r;
+	return gpu_call(gpu, error, cuCtxRecordEvent, gpu->context, *event);
 }
 
 int gpu_quiesce(struct device *device, struct error *error)
 {
 	struct gpu *gpu = gpu_of(device);
+	CUevent event = NULL;
+	struct error later;
+	CUresult result;
+	int r = gpu_enter(gpu, error) < 0 ? -1 : gpu_leave(mark_context(gpu, &event, error));
 
-	if (gpu_enter(gpu, error) < 0)
-		return -1;
-	return gpu_leave(wait_for_context(gpu, error));
+	if (r == 0 && event)
+		r = driver_await(gpu->context, event, &result, error) < 0
+		            ? -1
+		            : gpu_check(gpu, "a wait for its work", result, 0, error);
+	if (event && gpu_enter(gpu, &later) == 0) {
+		gpu_call_freeing(gpu, cuEventDestroy, event);
+		gpu_leave(0);
+	}
+	return r;
 }

@@ -76,9 +76,12 @@ int cuda_marker_new(struct device *gpu, void *stream, struct marker **markerp, s
 
 int cuda_marker_wait(struct marker *marker, struct error *error)
 {
-	if (enter(marker, error) < 0)
+	CUresult result;
+
+	if (driver_check_not_forked(error) < 0 ||
+	    driver_await(marker->context, marker->event, &result, error) < 0)
 		return -1;
-	return gpu_leave(marker_call(error, cuEventSynchronize, marker->event));
+	return check("a wait", result, error);
 }
 
 void cuda_marker_free(struct marker *marker)

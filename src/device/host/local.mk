@@ -14,6 +14,7 @@ src_libcore_la_SOURCES += \
 	src/device/host/kernels/wide.h \
 	src/device/host/memfd.c src/device/host/memfd.h \
 	src/device/host/plane.c src/device/host/plane.h \
+	src/device/host/private_pages.c src/device/host/private_pages.h \
 	src/device/host/processor.h \
 	src/device/host/transpose.c src/device/host/transpose.h
 

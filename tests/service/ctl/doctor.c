@@ -110,7 +110,7 @@ TEST(a_healthy_service_passes_and_is_left_as_it_was)
 {
 	examine(DOCTOR, true);
 	expect("socket", "pass", "mode 0600");
-	expect("protocol", "pass", "version 1");
+	expect("protocol", "pass", "version 2");
 	expect("descriptors", "pass", "limit");
 	expect("daemon-descriptors", "pass", "the daemon uses");
 	expect("memory", "pass", "cgroup");
