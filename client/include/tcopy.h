@@ -560,10 +560,13 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
                                 const tcopy_lock_options *options, tcopy_lock **lock);
 
 /*
- * Releases and frees it, whatever the result. Accepts NULL. A lock ends with its daemon. This then
- * fails with TCOPY_ERROR_CONFLICT, and until then so does the client's every change to that name.
+ * Releases and frees it, whatever the result. A lock ends with its daemon. This then fails with
+ * TCOPY_ERROR_CONFLICT, and until then so does the client's every change to that name.
  */
-tcopy_status tcopy_lock_release(tcopy_lock *lock);
+tcopy_status tcopy_unlock(tcopy_lock *lock);
+
+/* The same, as a destructor that has nobody to tell. Both accept NULL. */
+void tcopy_lock_release(tcopy_lock *lock);
 
 /* Tokens */
 

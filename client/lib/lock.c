@@ -164,7 +164,7 @@ static int release(const tcopy_lock *lock, struct error *error)
 	return unparked;
 }
 
-tcopy_status tcopy_lock_release(tcopy_lock *lock)
+tcopy_status tcopy_unlock(tcopy_lock *lock)
 {
 	struct error error;
 	int r = 0;
@@ -181,4 +181,9 @@ tcopy_status tcopy_lock_release(tcopy_lock *lock)
 	client_unref(lock->client);
 	free(lock);
 	return api_return(r, &error);
+}
+
+void tcopy_lock_release(tcopy_lock *lock)
+{
+	tcopy_unlock(lock);
 }

@@ -61,7 +61,7 @@ TEST(cancelled_calls_leave_nothing_behind)
 	client = rig.client;
 	rig.client = other;
 	ck_assert_soon(tcopy_lock_acquire(other, "a", NULL, &lock) == TCOPY_OK);
-	ck_assert_ok(tcopy_lock_release(lock));
+	ck_assert_ok(tcopy_unlock(lock));
 	ck_assert_ok(tcopy_unpublish(other, "a"));
 	ck_assert_soon(rig_status("storages") == 0 && rig_bytes_reserved() == 0);
 	tcopy_disconnect(client);
@@ -85,12 +85,12 @@ HOST_TEST(a_stopped_daemon_ends_every_wait_that_has_a_time)
 	ck_assert_refused(tcopy_lock_acquire(rig.client, "a", &options, &lock), TCOPY_ERROR_TIMEOUT,
 	                  "not answered");
 	ck_assert_refused(tcopy_drain(rig.client, 1), TCOPY_ERROR_TIMEOUT, "not done after 1 ms");
-	ck_assert_ok(tcopy_lock_release(held));
+	ck_assert_ok(tcopy_unlock(held));
 	resume_daemon();
 
 	rig_finish(fence);
 	ck_assert_ok(tcopy_lock_acquire(rig.client, "held", NULL, &held));
-	ck_assert_ok(tcopy_lock_release(held));
+	ck_assert_ok(tcopy_unlock(held));
 }
 
 HOST_TEST(nothing_overtakes_a_cancelled_copy)

@@ -184,7 +184,7 @@ HOST_TEST(versions_never_go_back_and_tokens_locks_and_ephemeral_names_end)
 	ck_assert_uint_eq(publish_empty("brief", false), 7);
 	ck_assert_refused(tcopy_attach(rig.client, token, &tensor), TCOPY_ERROR_NOT_FOUND, "token");
 	ck_assert_ok(tcopy_lock_acquire(rig.client, "a", NULL, &again));
-	ck_assert_refused(tcopy_lock_release(lock), TCOPY_ERROR_CONFLICT, "ended with the daemon");
+	ck_assert_refused(tcopy_unlock(lock), TCOPY_ERROR_CONFLICT, "ended with the daemon");
 	ck_assert_refused(tcopy_lock_acquire(rig.client, "a", NULL, &lock), TCOPY_ERROR_TIMEOUT,
 	                  "held");
 	tcopy_lock_release(again);
@@ -208,8 +208,8 @@ HOST_TEST(whoever_has_lost_a_lock_to_a_restart_cannot_change_its_name)
 	ck_assert_refused(tcopy_unpublish(rig.client, "a"), TCOPY_ERROR_CONFLICT,
 	                  "the lock on 'a' ended");
 	publish_empty("b", false);
-	ck_assert_int_eq(tcopy_lock_release(lost), TCOPY_ERROR_CONFLICT);
-	ck_assert_ok(tcopy_lock_release(taken));
+	ck_assert_int_eq(tcopy_unlock(lost), TCOPY_ERROR_CONFLICT);
+	ck_assert_ok(tcopy_unlock(taken));
 	ck_assert_uint_eq(publish_empty("a", false), 3);
 	tcopy_disconnect(second);
 }
