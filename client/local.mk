@@ -30,6 +30,7 @@ client_libclient_la_SOURCES = \
 	client/lib/report.c \
 	client/lib/reserve.c client/lib/reserve.h \
 	client/lib/run.c client/lib/run.h \
+	client/lib/settle.c client/lib/settle.h \
 	client/lib/tensor.c client/lib/tensor.h \
 	client/lib/token.c client/lib/token.h \
 	client/lib/wait.c client/lib/wait.h

@@ -354,8 +354,8 @@ typedef struct tcopy_copy_options {
 	size_t size;
 	bool reshape; /* copy in row-major order between any shapes of equal element count */
 	/*
-	 * A cudaStream_t whose work so far must finish first. By default there is none, except that
-	 * an array on a GPU waits for that GPU's legacy default stream.
+	 * A cudaStream_t whose work so far must finish first. By default it is the legacy default
+	 * stream of each GPU on which the caller has an array, or has one of the tensors mapped.
 	 */
 	void *stream;
 } tcopy_copy_options;
@@ -589,10 +589,9 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
                                 char token[TCOPY_TOKEN_SIZE]);
 
 /*
- * The same for an array that lies in one of this process's mappings, after the legacy stream if
- * that is on a GPU. It gives that daemon's socket too. It is TCOPY_ERROR_NOT_FOUND if the array is
- * in no mapping, or may differ from its tensor: it was privately written, or is from before a
- * restart.
+ * The same for an array that lies in one of this process's mappings. It gives that daemon's socket
+ * too. It is TCOPY_ERROR_NOT_FOUND if the array is in no mapping, or may differ from its tensor: it
+ * was privately written, or is from before a restart.
  */
 tcopy_status tcopy_share_array(const tcopy_array *array, const tcopy_share_options *options,
                                char token[TCOPY_TOKEN_SIZE], char socket[TCOPY_SOCKET_SIZE]);

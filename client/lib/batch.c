@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/devices.h"
+#include "client/lib/import.h"
 #include "client/lib/mapping.h"
 #include "client/lib/parking.h"
 
@@ -170,6 +171,16 @@ static int add_marker(struct batch *batch, struct device *gpu, void *stream, str
 	return 0;
 }
 
+static bool is_mapped_on_gpu(tcopy_client *client, const struct handle *handle)
+{
+	bool is_mapped;
+
+	pthread_mutex_lock(&client->lock);
+	is_mapped = import_find_gpu_locked(client, handle) != NULL;
+	pthread_mutex_unlock(&client->lock);
+	return is_mapped;
+}
+
 /* Each GPU has default streams of its own. */
 static int mark_default_streams(struct batch *batch, void *stream, struct error *error)
 {
@@ -179,7 +190,8 @@ static int mark_default_streams(struct batch *batch, void *stream, struct error 
 		const struct end *end = end_at(batch, i);
 		struct device *gpu;
 
-		if (device_id_is_host(end_device_id(end)) || (!stream && end->handle))
+		if (device_id_is_host(end_device_id(end)) ||
+		    (!stream && end->handle && !is_mapped_on_gpu(batch->client, end->handle)))
 			continue;
 		if (devices_open(batch->client, end_device_id(end), &gpu, error) < 0)
 			return -1;

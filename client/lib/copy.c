@@ -1,5 +1,6 @@
 /* The calls that copy. All but the simplest make a batch. */
 #include "client/lib/fence.h"
+#include "client/lib/import.h"
 
 static int add_pair(struct batch *batch, const tcopy_pair *given, struct error *error)
 {
@@ -36,6 +37,15 @@ static int make_batch(struct batch *batch, tcopy_client *client, const tcopy_pai
 	return r;
 }
 
+/* A tensor that is mapped on a GPU needs the default stream waited for. */
+static bool is_plain_tensor_locked(tcopy_client *client, const tcopy_operand *operand)
+{
+	const struct handle *handle = operand->array ? NULL
+	                                             : handle_find_locked(client, operand->tensor);
+
+	return handle && !import_find_gpu_locked(client, handle);
+}
+
 /*
  * One request between tensors needs no batch: the daemon checks it whole, and orders it among the
  * others. Returns false, having done nothing, for anything else, mistakes included.
@@ -59,9 +69,8 @@ static bool copy_by_handle(tcopy_client *client, const tcopy_pair *pairs, size_t
 	for (size_t i = 0; is_simple && i < n_pairs; i++) {
 		handles[0][i] = pairs[i].destination.tensor.id;
 		handles[1][i] = pairs[i].source.tensor.id;
-		is_simple = !pairs[i].destination.array && !pairs[i].source.array &&
-		            handle_find_locked(client, pairs[i].destination.tensor) &&
-		            handle_find_locked(client, pairs[i].source.tensor);
+		is_simple = is_plain_tensor_locked(client, &pairs[i].destination) &&
+		            is_plain_tensor_locked(client, &pairs[i].source);
 	}
 	pthread_mutex_unlock(&client->lock);
 	if (!is_simple)

@@ -8,18 +8,24 @@
 static struct {
 	pthread_mutex_t lock;
 	struct device *list[CUDA_MAX_DEVICES];
-	size_t count;
+	_Atomic size_t count;
 } gpus = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static int probe_gpus(struct error *error)
 {
+	size_t count;
 	int r = 0;
 
 	pthread_mutex_lock(&gpus.lock);
-	if (gpus.count == 0)
-		r = cuda_probe(gpus.list, &gpus.count, error);
+	if (gpus.count == 0 && (r = cuda_probe(gpus.list, &count, error)) == 0)
+		gpus.count = count;
 	pthread_mutex_unlock(&gpus.lock);
 	return r;
+}
+
+bool devices_have_gpus(void)
+{
+	return gpus.count > 0;
 }
 
 void devices_after_fork(void)

@@ -11,6 +11,9 @@ int devices_resolve(tcopy_client *client, const char *string, struct device_id *
 int devices_open(tcopy_client *client, const struct device_id *id, struct device **devicep,
                  struct error *error);
 
+/* Whether this process has opened any GPU. */
+bool devices_have_gpus(void);
+
 /* Sleeps until the work so far in one of the caller's streams is done. NULL is the legacy one. */
 int devices_wait_for_stream(struct device *gpu, void *stream, struct error *error);
 

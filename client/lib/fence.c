@@ -113,14 +113,14 @@ int fence_run_in_order(const struct batch *batch, struct error *error)
 	return batch_run(batch, error);
 }
 
-static bool has_fences(tcopy_client *client)
+bool fences_are_pending(tcopy_client *client)
 {
-	bool has;
+	bool are_pending;
 
 	pthread_mutex_lock(&client->lock);
-	has = client->sent_fences || client->deferred_fences;
+	are_pending = client->sent_fences || client->deferred_fences;
 	pthread_mutex_unlock(&client->lock);
-	return has;
+	return are_pending;
 }
 
 int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count,
@@ -128,38 +128,8 @@ int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count
 {
 	struct batch batch = { .storages = storages, .n_storages = count };
 
-	if (has_fences(client)) {
-		batch_sort_storages(&batch);
-		if (wait_for_earlier(client, &batch, true, error) < 0)
-			return -1;
-	}
-	return link_await_abandoned(&client->link, error);
-}
-
-int fences_await_entries(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
-                         struct error *error)
-{
-	uint64_t *storages;
-	size_t count = 0;
-	int r;
-
-	if (!has_fences(client))
-		return link_await_abandoned(&client->link, error);
-	storages = reallocarray(NULL, n_entries + 1, sizeof(*storages));
-	if (!storages)
-		return error_no_memory(error);
-
-	pthread_mutex_lock(&client->lock);
-	for (size_t i = 0; i < n_entries; i++) {
-		const struct handle *handle = handle_find_locked(client, entries[i].tensor);
-
-		if (handle)
-			storages[count++] = handle->storage;
-	}
-	pthread_mutex_unlock(&client->lock);
-	r = fences_await_storages(client, storages, count, error);
-	free(storages);
-	return r;
+	batch_sort_storages(&batch);
+	return wait_for_earlier(client, &batch, true, error);
 }
 
 static bool is_ready(const tcopy_fence *fence)

@@ -16,14 +16,11 @@ int fence_start(struct batch *batch, tcopy_fence **fencep, struct error *error);
 /* A fence that is done when the daemon answers the request id that it gives. */
 int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struct error *error);
 
-/*
- * What lets others see a storage comes after the copies in flight on it. These wait for them, and
- * the first sorts @storages.
- */
+/* Whether any copy is in flight. */
+bool fences_are_pending(tcopy_client *client);
+/* Waits for those on these storages, which it sorts. */
 int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count,
                           struct error *error);
-int fences_await_entries(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
-                         struct error *error);
 
 /* Waits for all copies in flight, or if the caller gives up, cancels them. Ends the runners. */
 void fences_end(tcopy_client *client);

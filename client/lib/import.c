@@ -208,6 +208,21 @@ void import_put(tcopy_client *client, struct import *import)
 	import_free(client, evicted);
 }
 
+struct device *import_find_gpu_locked(tcopy_client *client, const struct handle *handle)
+{
+	struct import_key key = { handle->segment, false };
+
+	if (handle->sharing == SHARING_MEMFD || cuda_is_forked())
+		return NULL;
+	for (; key.writable <= 1; key.writable++) {
+		const struct import *import = table_find(&client->imports, &key, sizeof(key));
+
+		if (import && import->n_users > 0)
+			return import->memory.device;
+	}
+	return NULL;
+}
+
 static void drop_idle_since(tcopy_client *client, int64_t latest_ms)
 {
 	pthread_mutex_lock(&client->lock);

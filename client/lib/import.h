@@ -33,6 +33,12 @@ int import_map_private(tcopy_client *client, const struct handle *handle, struct
                        struct error *error);
 void import_put(tcopy_client *client, struct import *import);
 
+/*
+ * The GPU on which this process may have queued work on the tensor, as it has that mapped, or NULL.
+ * With the client's lock held.
+ */
+struct device *import_find_gpu_locked(tcopy_client *client, const struct handle *handle);
+
 /* Tells this process from all others, whatever their namespaces. */
 uint64_t import_process_mark(void);
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "client/lib/devices.h"
 #include "client/lib/import.h"
 #include "client/lib/tensor.h"
 #include "client/lib/token.h"
@@ -226,9 +225,7 @@ static int share_through(const tcopy_mapping *mapping, const tcopy_array *array,
 		return error_set(error, ERROR_NOT_FOUND, "the array may differ from its tensor");
 	}
 
-	r = device_is_host(end.device) ? 0 : devices_wait_for_stream(end.device, NULL, error);
-	if (r == 0)
-		r = api_check(tcopy_share(client, view, options, token), error);
+	r = api_check(tcopy_share(client, view, options, token), error);
 	handle_delete(client, view.id, &ignored);
 	end_deinit(&end, client);
 	return r;

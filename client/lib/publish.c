@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "client/lib/bundle.h"
-#include "client/lib/fence.h"
 #include "client/lib/lock.h"
+#include "client/lib/settle.h"
 
 /* More than the bytes that an entry takes beside its key. */
 #define ENTRY_OVERHEAD_BYTES 32
@@ -154,7 +154,7 @@ static int collect(tcopy_client *client, const tcopy_entry *entries, size_t n_en
 
 	if ((n_entries > 0 && api_require(entries, error) < 0) ||
 	    check_entries(client, entries, n_entries, error) < 0 ||
-	    fences_await_entries(client, entries, n_entries, error) < 0 ||
+	    settle(client, entries, n_entries, error) < 0 ||
 	    join_metadata(&draft, metadata, n_metadata, error) < 0)
 		return -1;
 

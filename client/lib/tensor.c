@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/lib/devices.h"
-#include "client/lib/fence.h"
+#include "client/lib/settle.h"
 
 int tensor_request(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *tensor,
                    struct error *error)
@@ -248,7 +248,7 @@ tcopy_status tcopy_ipc_handle(tcopy_client *client, tcopy_tensor tensor,
 	    handle_get(client, tensor, &held, &error) < 0)
 		return api_return(-1, &error);
 
-	r = fences_await_storages(client, &(uint64_t){ held->storage }, 1, &error);
+	r = settle(client, &(tcopy_entry){ .tensor = tensor }, 1, &error);
 	if (r == 0)
 		r = handle_inspect(client, held, &exchange, &error);
 	if (r == 0 && exchange.reply->inspection->ipc_handle.len != TCOPY_IPC_HANDLE_SIZE)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "client/lib/bundle.h"
-#include "client/lib/fence.h"
+#include "client/lib/settle.h"
 #include "client/lib/tensor.h"
 
 static int share(tcopy_client *client, uint64_t handle, const tcopy_share_options *options,
@@ -42,7 +42,7 @@ tcopy_status tcopy_share(tcopy_client *client, tcopy_tensor tensor,
 	if (handle_get(client, tensor, &handle, &error) < 0)
 		return api_return(-1, &error);
 
-	r = fences_await_storages(client, &(uint64_t){ handle->storage }, 1, &error);
+	r = settle(client, &(tcopy_entry){ .tensor = tensor }, 1, &error);
 	if (r == 0)
 		r = share(client, handle->id, options, token, &error);
 	handle_put(client, handle);
@@ -55,7 +55,7 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 	struct error error;
 
 	if (api_require(bundle, &error) < 0 ||
-	    fences_await_entries(bundle->client, bundle->entries, bundle->n_entries, &error) < 0)
+	    settle(bundle->client, bundle->entries, bundle->n_entries, &error) < 0)
 		return api_return(-1, &error);
 	return api_return(share(bundle->client, bundle->handle, options, token, &error), &error);
 }

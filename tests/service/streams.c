@@ -149,3 +149,34 @@ TEST_LOOP(a_gpu_array_waits_for_its_stream_or_the_default_one, rig_has_gpu() ? 2
 	if (options.stream)
 		rig_stream_free(options.stream);
 }
+
+/* The stand-in runs the fill only when it is waited for. */
+TEST_LOOP(a_mapped_tensor_is_used_only_after_the_default_stream, rig_has_gpu() ? 4 : 0)
+{
+	tcopy_tensor tensor = rig_create(rig.client, TCOPY_UINT8, SHAPE(N_BYTES));
+	tcopy_tensor result = rig_create_on(rig.client, "cpu", TCOPY_UINT8, SHAPE(N_BYTES), NULL);
+	tcopy_client *other = rig_connect();
+	char token[TCOPY_TOKEN_SIZE];
+	uint8_t found[N_BYTES];
+	tcopy_mapping *mapping;
+
+	ck_assert_ok(tcopy_map(rig.client, tensor, &mapping));
+	ck_assert_int_eq(rig_cuda("cuCtxSynchronize", 0, 0, 0), 0);
+	rig_stream_fill(NULL, tcopy_mapping_data(mapping), 7, N_BYTES);
+	if (_i == 0) {
+		ck_assert_ok(tcopy_copy(rig.client, result, tensor, NULL));
+		rig_read(rig.client, result, found);
+	} else if (_i == 1) {
+		rig_read(rig.client, tensor, found);
+	} else if (_i == 2) {
+		rig_publish(rig.client, "a", tensor);
+		rig_read(other, rig_open(other, "a", false), found);
+	} else {
+		ck_assert_ok(tcopy_share(rig.client, tensor, NULL, token));
+		ck_assert_ok(tcopy_attach(other, token, &result));
+		rig_read(other, result, found);
+	}
+	ck_assert(found[0] == 7 && found[N_BYTES - 1] == 7);
+	tcopy_unmap(mapping);
+	tcopy_disconnect(other);
+}
