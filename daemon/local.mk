@@ -56,6 +56,7 @@ daemon_sources = \
 	daemon/trial/helper.c daemon/trial/helper.h \
 	daemon/trial/trial.c daemon/trial/trial.h \
 	daemon/work/batch.c daemon/work/batch.h \
+	daemon/work/buffers.c daemon/work/buffers.h \
 	daemon/work/moves.c daemon/work/moves.h \
 	daemon/work/order.c daemon/work/order.h \
 	daemon/work/worker.c daemon/work/worker.h

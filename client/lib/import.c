@@ -191,16 +191,17 @@ void import_put(tcopy_client *client, struct import *import)
 	pthread_mutex_lock(&client->lock);
 	if (import->is_private) {
 		evicted = --import->n_users == 0 ? import : NULL;
-	} else if (--import->n_users == 0) {
+	} else if (--import->n_users == 0 && client->is_disconnected) {
+		table_remove(&client->imports, &import->link);
+		evicted = import;
+	} else if (import->n_users == 0) {
 		import->idle_since_ms = now_ms();
 		DL_APPEND(client->idle_imports, import);
 		client->n_idle_imports++;
 		/* Dropping an array makes no CUDA call, so a GPU's import is left to the janitor.
 		 */
-		if (client->is_disconnected)
-			evicted = evict_locked(client, import);
-		else if (client->n_idle_imports > MAX_IDLE &&
-		         device_is_host(client->idle_imports->memory.device))
+		if (client->n_idle_imports > MAX_IDLE &&
+		    device_is_host(client->idle_imports->memory.device))
 			evicted = evict_locked(client, client->idle_imports);
 		client_wake_janitor(client);
 	}

@@ -90,7 +90,7 @@ static void on_done(struct batch *batch, struct error *failure)
 	struct copy *copy = CONTAINER_OF(batch, struct copy, batch);
 
 	if (copy->call.connection->n_reservations > 0)
-		batch_give_buffers(batch, &copy->call.connection->buffers);
+		buffers_give(&batch->buffers, &copy->call.connection->buffers);
 	if (failure) {
 		if (batch->failed_pair != SIZE_MAX)
 			name_pair(copy, batch->failed_pair, batch->n_pairs, failure);
@@ -115,7 +115,7 @@ static void on_awakened(struct gpu_wait *wait, struct error *failure)
 		copy->batch.starved = dormant->heap->device;
 		devices_await(&copy->call.connection->server->devices, dormant->heap->device, wait);
 	} else {
-		batch_take_buffers(&copy->batch, &copy->call.connection->buffers);
+		buffers_take(copy->batch.buffers, &copy->call.connection->buffers);
 		batch_start(&copy->batch, on_done);
 	}
 }

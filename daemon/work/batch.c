@@ -1,7 +1,6 @@
 #include "daemon/work/batch.h"
 
 #include <stdlib.h>
-#include <utlist.h>
 
 #include "src/copy/execute.h"
 #include "src/device/host/host.h"
@@ -12,17 +11,6 @@
 /* Steps are queued together, and waited for once, until they make up a turn. */
 #define TURN_BYTES (32 * MIB)
 #define TURN_STEPS 256
-
-/* Buffers see every user's data, so they come from a heap that no client ever maps. */
-static const struct ownership daemon_only = { (uid_t)-1, (gid_t)-1, 0 };
-
-struct buffer {
-	struct allocation allocation;
-	struct batch *batch;
-	bool allocated;
-	size_t pair; /* that needs the most of it */
-	struct buffer *next;
-};
 
 static struct heap *heap_of(const struct pair_side *side)
 {
@@ -55,31 +43,15 @@ static int schedule_pair(struct batch *batch, const struct pair *pair, bool writ
 	return schedule_init(&batch->schedule, &dst, &src, writable, batch->reshape, error);
 }
 
-static struct buffer *find_buffer(struct buffer *buffer, const struct device *device)
-{
-	while (buffer && buffer->allocation.heap->device != device)
-		buffer = buffer->next;
-	return buffer;
-}
-
 static int want_buffer(struct batch *batch, const struct pair *pair, struct error *error)
 {
-	const struct device *device = batch->schedule.buffer.device;
-	struct buffer *buffer = find_buffer(batch->buffers, device);
-	struct heap *heap;
+	struct allocator *allocator = allocator_of(heap_on(pair, batch->schedule.buffer.device));
+	struct buffer *buffer;
 
-	if (!buffer) {
-		if (allocator_get_heap(allocator_of(heap_on(pair, device)),
-		                       (struct heap_key){ .ownership = daemon_only }, &heap,
-		                       error) < 0)
-			return -1;
-		buffer = calloc(1, sizeof(*buffer));
-		if (!buffer)
-			return error_no_memory(error);
-		buffer->batch = batch;
-		buffer->allocation.heap = heap;
-		LL_PREPEND(batch->buffers, buffer);
-	}
+	if (buffers_get(&batch->buffers, allocator, &buffer, error) < 0)
+		return -1;
+
+	buffer->batch = batch;
 	if (batch->schedule.buffer_bytes > buffer->allocation.n_bytes) {
 		buffer->allocation.n_bytes = batch->schedule.buffer_bytes;
 		buffer->pair = (size_t)(pair - batch->pairs);
@@ -209,7 +181,7 @@ static void advance(struct batch *batch)
 		schedule_pair(batch, pair, true, &checked_before);
 		if (schedule->buffer_bytes > 0)
 			schedule->buffer.address =
-				range_address(find_buffer(batch->buffers, schedule->buffer.device)
+				range_address(buffers_find(batch->buffers, schedule->buffer.device)
 			                              ->allocation.range);
 		batch->has_step = schedule_next(schedule, &batch->step);
 	}
@@ -456,49 +428,4 @@ void batch_deinit(struct batch *batch)
 	free(batch->pairs);
 	moves_deinit(&batch->moves);
 	buffers_free(batch->buffers);
-}
-
-void buffers_free(struct buffer *buffer)
-{
-	for (struct buffer *next; buffer; buffer = next) {
-		next = buffer->next;
-		if (buffer->allocated)
-			allocator_release(buffer->allocation.range, buffer->allocation.n_bytes);
-		free(buffer);
-	}
-}
-
-void batch_take_buffers(struct batch *batch, struct buffer **kept)
-{
-	for (struct buffer *buffer = batch->buffers; buffer; buffer = buffer->next) {
-		struct buffer *spare = find_buffer(*kept, buffer->allocation.heap->device);
-
-		if (!spare || spare->allocation.n_bytes < buffer->allocation.n_bytes)
-			continue;
-		buffer->allocation = spare->allocation;
-		buffer->allocated = true;
-		LL_DELETE(*kept, spare);
-		free(spare);
-	}
-}
-
-/* One that it has allocated itself is larger than any that was kept. */
-void batch_give_buffers(struct batch *batch, struct buffer **kept)
-{
-	struct buffer *buffer, *next;
-
-	LL_FOREACH_SAFE(batch->buffers, buffer, next)
-	{
-		struct buffer *smaller = find_buffer(*kept, buffer->allocation.heap->device);
-
-		if (!buffer->allocated)
-			continue;
-		if (smaller) {
-			LL_DELETE(*kept, smaller);
-			smaller->next = NULL;
-			buffers_free(smaller);
-		}
-		LL_DELETE(batch->buffers, buffer);
-		LL_PREPEND(*kept, buffer);
-	}
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/memory/allocator.h"
+#include "daemon/work/buffers.h"
 #include "daemon/work/moves.h"
 #include "src/copy/schedule.h"
 
@@ -57,14 +57,6 @@ int batch_add(struct batch *batch, struct tensor *dst, const struct layout *dst_
 
 /* For a batch that only reserves: the tensor's memory must be open in the daemon. */
 void batch_add_need(struct batch *batch, struct tensor *tensor);
-
-/*
- * Buffers can be kept from one batch for the next, on a list that only one uses at a time. Take
- * them before it starts, and give them once it is done.
- */
-void batch_take_buffers(struct batch *batch, struct buffer **kept);
-void batch_give_buffers(struct batch *batch, struct buffer **kept);
-void buffers_free(struct buffer *buffer);
 
 /* A small batch takes less time to run here and now than to hand to a worker. */
 bool batch_is_small(const struct batch *batch);

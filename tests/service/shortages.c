@@ -16,7 +16,7 @@ static void restart_with_limit(const char *size)
 /* One request, one with an array, and several. The last pair transposes 16 MiB in place. */
 TEST_LOOP(a_batch_whose_last_pair_lacks_memory_writes_nothing, 3)
 {
-	static tcopy_pair pairs[1500];
+	tcopy_pair pairs[1500] = { 0 };
 	size_t count = _i == 2 ? ARRAY_SIZE(pairs) : 2;
 	tcopy_array seven = rig_array((float[]){ 7 }, TCOPY_FLOAT32, 0, NULL);
 	tcopy_tensor filler, square;
