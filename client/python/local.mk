@@ -33,6 +33,7 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/core.h \
 	client/python/core/dlpack.c \
 	client/python/core/memory.c \
+	client/python/core/memory.h \
 	client/python/core/module.c \
 	client/python/core/tensor.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)

@@ -163,8 +163,8 @@ def test_dlpack_copies_on_request(client):
     t = read_only(client, GRID)
     capsule = t.__dlpack__(max_version=(1, 0), copy=True)
     assert header_of(capsule).flags == 2
-    assert not np.shares_memory(np.from_dlpack(t, copy=True), t.numpy())
-    assert np.shares_memory(np.from_dlpack(t, device="cpu", copy=False), t.numpy())
+    assert client.put(np.from_dlpack(t, copy=True)).storage_id != t.storage_id
+    assert client.put(np.from_dlpack(t, device="cpu", copy=False)).storage_id == t.storage_id
     for options in {"dl_device": (2, 0), "copy": False}, {"dl_device": (10, 0)}:
         with pytest.raises(BufferError, match="on cpu"):
             t.__dlpack__(**options)
@@ -247,7 +247,7 @@ def test_a_read_only_handle_stays_so(client):
     assert not (t.numpy().flags.writeable or np.from_dlpack(t).flags.writeable)
     with pytest.raises(TypeError, match="read-write"):
         io.BytesIO(bytes(48)).readinto(t)
-    for destination in t, t.numpy(), t.torch(), memoryview(t), Legacy(t), Modern(t):
+    for destination in t, t.numpy(), memoryview(t), Modern(t):
         with pytest.raises(tcopy.PermissionDenied, match="read-only"):
             zeros.copy_to(destination)
     assert values(t) == GRID.tolist()

@@ -2,7 +2,7 @@
  * DLPack capsules, both ways. An export owns a mapping and nothing of Python's, so its deleter can
  * run on any thread, without the GIL, and after the interpreter is gone.
  */
-#include "client/python/core/core.h"
+#include "client/python/core/memory.h"
 
 /* The layouts and names that DLPack 1 lays down. */
 #define DL_MAJOR 1
@@ -85,63 +85,52 @@ static void drop_capsule(PyObject *capsule)
 
 /* All that exports of one kind have in common. */
 struct way {
-	tcopy_client *client;
 	struct dl_tensor described;
 	int is_versioned, is_copied;
 };
 
-static PyObject *export(const struct way *way, PyObject *handle)
+/* The capsule takes @memory's mapping. */
+static PyObject *export(const struct way *way, struct memory *memory)
 {
 	struct dl_tensor described = way->described;
-	bool is_versioned = way->is_versioned;
-	tcopy_client *client = way->client;
-	tcopy_tensor_info info;
-	tcopy_tensor tensor;
-	struct lent *lent;
+	const Py_buffer *view = &memory->view;
+	struct lent *lent = malloc(sizeof(*lent) + 2 * view->ndim * sizeof(int64_t));
+	uint64_t flags = (view->readonly ? DL_READ_ONLY : 0) | (way->is_copied ? DL_IS_COPIED : 0);
 	PyObject *capsule;
 
-	info.size = sizeof(info);
-	if (!to_tensor(handle, &tensor) || !succeeded(tcopy_describe(client, tensor, &info)))
-		return NULL;
-
-	lent = malloc(sizeof(*lent) + 2 * info.rank * sizeof(int64_t));
 	if (!lent)
 		return PyErr_NoMemory();
-	if (!CALL(tcopy_map(client, tensor, &lent->mapping))) {
-		free(lent);
-		return NULL;
-	}
 
+	lent->mapping = memory->mapping;
+	memory->mapping = NULL;
 	described.data = tcopy_mapping_data(lent->mapping);
-	described.rank = info.rank;
-	described.shape = memcpy(lent->dims, info.shape, info.rank * sizeof(int64_t));
-	described.strides = memcpy(lent->dims + info.rank, info.strides,
-	                           info.rank * sizeof(int64_t));
-	if (is_versioned)
-		lent->versioned = (struct dl_versioned){
-			DL_MAJOR,
-			DL_MINOR,
-			lent,
-			delete_versioned,
-			(info.writable ? 0 : DL_READ_ONLY) | (way->is_copied ? DL_IS_COPIED : 0),
-			described
-		};
+	described.rank = view->ndim;
+	described.shape = lent->dims;
+	described.strides = lent->dims + view->ndim;
+	for (int i = 0; i < view->ndim; i++) {
+		described.shape[i] = memory->shape[i];
+		described.strides[i] = memory->strides[i] / view->itemsize;
+	}
+	if (way->is_versioned)
+		lent->versioned = (struct dl_versioned){ DL_MAJOR,         DL_MINOR, lent,
+			                                 delete_versioned, flags,    described };
 	else
 		lent->legacy = (struct dl_legacy){ described, lent, delete_legacy };
 
-	capsule = PyCapsule_New(lent, fresh_names[is_versioned], drop_capsule);
+	capsule = PyCapsule_New(lent, fresh_names[way->is_versioned], drop_capsule);
 	if (!capsule)
 		lent_free(lent);
 	return capsule;
 }
 
-/* @state is a way's bytes, and the connection that keeps its client. */
-static PyObject *call_exporter(PyObject *state, PyObject *handle)
+/* @state is a way's bytes. */
+static PyObject *call_exporter(PyObject *state, PyObject *object)
 {
+	struct memory *memory = memory_from(object);
 	struct way way;
 
-	memcpy(&way, PyBytes_AsString(PyTuple_GetItem(state, 0)), sizeof(way));
-	return export(&way, handle);
+	memcpy(&way, PyBytes_AsString(state), sizeof(way));
+	return memory ? export(&way, memory) : NULL;
 }
 
 FUNCTION(dlpack_exporter)
@@ -151,12 +140,12 @@ FUNCTION(dlpack_exporter)
 	struct dl_tensor *type = &way.described;
 	PyObject *state, *exporter;
 
-	if (!PyArg_ParseTuple(args, "O&(ii)(bbH)pp", to_client, &way.client, &type->device_type,
-	                      &type->device_id, &type->code, &type->bits, &type->lanes,
-	                      &way.is_versioned, &way.is_copied))
+	if (!PyArg_ParseTuple(args, "(ii)(bbH)pp", &type->device_type, &type->device_id,
+	                      &type->code, &type->bits, &type->lanes, &way.is_versioned,
+	                      &way.is_copied))
 		return NULL;
 
-	state = Py_BuildValue("y#O", &way, sizeof(way), PyTuple_GetItem(args, 0));
+	state = PyBytes_FromStringAndSize((char *)&way, sizeof(way));
 	exporter = state ? PyCFunction_New(&method, state) : NULL;
 	Py_XDECREF(state);
 	return exporter;

@@ -1,22 +1,18 @@
 /* The buffer protocol: Memory, which is a mapped tensor, and Exporter, which hands one out. */
-#include "client/python/core/core.h"
-
-struct memory {
-	PyObject object;
-	tcopy_mapping *mapping;
-	Py_buffer view; /* with everything that a consumer can ask for */
-	char format[4];
-	Py_ssize_t shape[TCOPY_MAX_RANK], strides[TCOPY_MAX_RANK];
-};
+#include "client/python/core/memory.h"
 
 static PyTypeObject *memory_type;
 
 static void memory_dealloc(PyObject *self)
 {
-	PyThreadState *saved = PyEval_SaveThread();
+	tcopy_mapping *mapping = ((struct memory *)self)->mapping;
 
-	tcopy_unmap(((struct memory *)self)->mapping);
-	PyEval_RestoreThread(saved);
+	if (mapping) {
+		PyThreadState *saved = PyEval_SaveThread();
+
+		tcopy_unmap(mapping);
+		PyEval_RestoreThread(saved);
+	}
 	PyObject_Free(self);
 	Py_DECREF(memory_type);
 }
@@ -62,15 +58,17 @@ static int memory_get_buffer(PyObject *self, Py_buffer *view, int flags)
 	return 0;
 }
 
-static void describe(struct memory *memory, const tcopy_tensor_info *info)
+struct memory *memory_new(const tcopy_tensor_info *info, const char *format)
 {
-	void *data = tcopy_mapping_data(memory->mapping);
-	Py_buffer *view = &memory->view;
+	struct memory *memory = (struct memory *)PyType_GenericAlloc(memory_type, 0);
+	Py_buffer *view;
 
-	/* Consumers take NULL for no buffer at all. */
-	view->buf = data ? data : memory->shape;
+	if (!memory)
+		return NULL;
+
+	memcpy(memory->format, format, strnlen(format, sizeof(memory->format) - 1));
+	view = &memory->view;
 	view->itemsize = (Py_ssize_t)tcopy_dtype_size(info->dtype);
-	view->len = data ? view->itemsize : 0;
 	view->readonly = !info->writable;
 	view->ndim = info->rank;
 	view->format = memory->format;
@@ -79,13 +77,36 @@ static void describe(struct memory *memory, const tcopy_tensor_info *info)
 	for (int i = 0; i < info->rank; i++) {
 		memory->shape[i] = info->shape[i];
 		memory->strides[i] = info->strides[i] * view->itemsize;
-		view->len *= info->shape[i];
 	}
+	return memory;
 }
 
+void memory_take_mapping(struct memory *memory, tcopy_mapping *mapping)
+{
+	void *data = tcopy_mapping_data(mapping);
+
+	memory->mapping = mapping;
+	/* Consumers take NULL for no buffer at all. */
+	memory->view.buf = data ? data : memory->shape;
+	memory->view.len = data ? memory->view.itemsize : 0;
+	for (int i = 0; i < memory->view.ndim; i++)
+		memory->view.len *= memory->shape[i];
+}
+
+struct memory *memory_from(PyObject *object)
+{
+	if (Py_IS_TYPE(object, memory_type) && ((struct memory *)object)->mapping)
+		return (struct memory *)object;
+
+	PyErr_Format(PyExc_TypeError, "%R is no mapped Memory", object);
+	return NULL;
+}
+
+/* Even an array that says it is read-only can reach a library that writes to it all the same. */
 FUNCTION(map)
 {
 	tcopy_tensor_info info = { .size = sizeof(info) };
+	tcopy_mapping *mapping;
 	struct memory *memory;
 	tcopy_client *client;
 	tcopy_tensor tensor;
@@ -94,16 +115,15 @@ FUNCTION(map)
 	if (!PyArg_ParseTuple(args, "O&O&s", to_client, &client, to_tensor, &tensor, &format) ||
 	    !succeeded(tcopy_describe(client, tensor, &info)))
 		return NULL;
-	memory = (struct memory *)PyType_GenericAlloc(memory_type, 0);
+	memory = memory_new(&info, format);
 	if (!memory)
 		return NULL;
-	if (!CALL(tcopy_map(client, tensor, &memory->mapping))) {
+	if (!CALL(tcopy_map_copy_on_write(client, &tensor, 1, &mapping))) {
 		Py_DECREF(&memory->object);
 		return NULL;
 	}
 
-	snprintf(memory->format, sizeof(memory->format), "%s", format);
-	describe(memory, &info);
+	memory_take_mapping(memory, mapping);
 	return &memory->object;
 }
 

@@ -77,7 +77,8 @@ class Bundle(Mapping[str, Tensor]):
         """The same memory as PyTorch tensors, for `load_state_dict(..., assign=True)`.
 
         With `parameters` they are Parameters without gradients, so that tied keys stay one object
-        in the model too.
+        in the model too. Read-only tensors on the host are copy-on-write: a write changes this
+        call's arrays alone.
         """
         return self._convert(_export.to_parameter if parameters else _export.to_torch)
 
@@ -156,4 +157,6 @@ class Bundle(Mapping[str, Tensor]):
                 key = next(key for key, own in self._ids.items() if own == handle)
                 raise NotExportable(f"the key {key!r}: {error}") from None
 
-        return _core.export_all(connection, self._ids, prepare_for)
+        arrays: dict[str, Any] = {}
+        _core.export_all(connection, self._ids, prepare_for, arrays)
+        return arrays

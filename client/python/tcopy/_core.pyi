@@ -3,6 +3,7 @@ from typing import Any, NewType
 
 from ._arguments import Place
 from ._arrays import Array
+from ._export import Export
 
 # Capsules, which free their objects.
 Connection = NewType("Connection", object)
@@ -113,9 +114,10 @@ def bundle_describe(
 def export_all(
     connection: Connection,
     handles: dict[str, int],
-    prepare: Callable[[int], Callable[[int], Any]],
+    prepare: Callable[[int], Export],
+    result: dict[str, Any],
     /,
-) -> dict[str, Any]: ...
+) -> None: ...
 def bundle_is_current(bundle: Bundle, /) -> bool: ...
 def bundle_share(bundle: Bundle, ttl_ms: int, read_only: bool, /) -> str: ...
 def bundle_attach(connection: Connection, token: str, /) -> Bundle: ...
@@ -138,13 +140,12 @@ def save(
     /,
 ) -> None: ...
 def dlpack_exporter(
-    connection: Connection,
     device: _Device,
     data_type: _DataType,
     is_versioned: bool,
     is_copied: bool,
     /,
-) -> Callable[[int], object]: ...
+) -> Callable[[Memory], object]: ...
 def dlpack_import(
     capsule: object, /
 ) -> tuple[object, int, _Device, _DataType, _Dims, _Dims | None, bool]: ...

@@ -1,5 +1,8 @@
 """A Tensor as other libraries' arrays. Each export holds a mapping, and so its memory.
 
+On the host, each export of a read-only tensor is copy-on-write, as PyTorch writes to whatever it is
+given, a read-only NumPy array included.
+
 A Bundle exports thousands, so what depends only on a tensor's dtype, device and flags is worked out
 apart, as an Export.
 """
@@ -8,7 +11,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
 from ._arguments import to_int
@@ -19,9 +22,17 @@ if TYPE_CHECKING:
     from ._client import Client
     from ._tensor import Info, Tensor
 
-Export = Callable[[int], Any]  # from a handle to an array
-
 _BYTE_ORDER = "<" if sys.byteorder == "little" else ">"
+
+
+class Export(NamedTuple):
+    """`_core` reads the fields in this order."""
+
+    format: str  # of the Memory's elements, for a consumer of its buffer
+    convert: Callable[[_core.Memory], Any]
+
+    def apply(self, tensor: "Tensor") -> Any:
+        return self.convert(_core.map(tensor._client._core, tensor._id, self.format))
 
 
 def _refuse_lazy(info: "Info", way: str) -> None:
@@ -70,14 +81,14 @@ def _find_in_ml_dtypes(name: str) -> Any:
 
 
 def to_numpy(client: "Client", info: "Info") -> Export:
-    asarray, connection = importlib.import_module("numpy").asarray, client._core
+    asarray = importlib.import_module("numpy").asarray
     element_format = SPELLINGS[info.dtype].buffer
     dtype = None if element_format else _find_in_ml_dtypes(info.dtype)
     _check_on_host(info, "NumPy")
     if element_format:
-        return lambda handle: asarray(_core.map(connection, handle, element_format))
+        return Export(element_format, asarray)
     integers = _spell_as_integer(info.itemsize).buffer
-    return lambda handle: asarray(_core.map(connection, handle, integers)).view(dtype)
+    return Export(integers, lambda memory: asarray(memory).view(dtype))
 
 
 def dlpack_device(client: "Client", device: str) -> tuple[int, int]:
@@ -110,8 +121,8 @@ def to_capsule(
     _refuse_lazy(tensor._info, "DLPack")
     is_versioned = max_version is not None and max_version[0] >= 1
     place = tensor.__dlpack_device__()
-    export = _core.dlpack_exporter(tensor._client._core, place, data_type, is_versioned, bool(copy))
-    return export(tensor._id)
+    capsule_of = _core.dlpack_exporter(place, data_type, is_versioned, bool(copy))
+    return Export("B", capsule_of).apply(tensor)
 
 
 @functools.cache
@@ -132,22 +143,26 @@ def _way_to_torch(name: str, itemsize: int) -> tuple[Any, tuple[int, int, int], 
 def to_torch(client: "Client", info: "Info") -> Export:
     torch, data_type, dtype = _way_to_torch(info.dtype, info.itemsize)
     place, from_dlpack = dlpack_device(client, info.device), torch.from_dlpack
-    capsule_of = _core.dlpack_exporter(client._core, place, data_type, False, False)
+    capsule_of = _core.dlpack_exporter(place, data_type, False, False)
 
-    def export(handle: int) -> Any:
-        return from_dlpack(capsule_of(handle))
+    def convert(memory: _core.Memory) -> Any:
+        return from_dlpack(capsule_of(memory))
 
-    def export_and_adjust(handle: int) -> Any:
-        result = export(handle) if dtype is None else export(handle).view(dtype)
+    def convert_and_adjust(memory: _core.Memory) -> Any:
+        result = convert(memory) if dtype is None else convert(memory).view(dtype)
         result = result.conj() if info.conjugate else result
         return torch._neg_view(result) if info.negate else result
 
-    return export_and_adjust if dtype is not None or info.conjugate or info.negate else export
+    is_plain = dtype is None and not info.conjugate and not info.negate
+    return Export("B", convert if is_plain else convert_and_adjust)
 
 
 def to_parameter(client: "Client", info: "Info") -> Export:
-    parameter, export = importlib.import_module("torch").nn.Parameter, to_torch(client, info)
-    return lambda handle: parameter(export(handle), requires_grad=False)
+    parameter, convert = (
+        importlib.import_module("torch").nn.Parameter,
+        to_torch(client, info).convert,
+    )
+    return Export("B", lambda memory: parameter(convert(memory), requires_grad=False))
 
 
 class _ReadOnlyData(tuple[int, bool]):

@@ -244,11 +244,14 @@ class Tensor(_core.Exporter):
 
     def numpy(self) -> Any:
         """The same memory as a NumPy array. bfloat16 and float8 need the package ml_dtypes."""
-        return _export.to_numpy(self._client, self._info)(self._id)
+        return _export.to_numpy(self._client, self._info).apply(self)
 
     def torch(self) -> Any:
-        """The same memory as a PyTorch tensor. Writing to a read-only one faults."""
-        return _export.to_torch(self._client, self._info)(self._id)
+        """The same memory as a PyTorch tensor.
+
+        A read-only tensor on the host is copy-on-write: a write changes this array alone.
+        """
+        return _export.to_torch(self._client, self._info).apply(self)
 
     def ipc_handle(self) -> tuple[bytes, int]:
         """The 64 bytes for cudaIpcOpenMemHandle, and the first element's offset in bytes.

@@ -35,9 +35,14 @@ def enter_context():
 
 
 def address_of(tensor):
-    if tensor.device == "cpu":
-        return tensor.numpy().ctypes.data
     return tensor.__cuda_array_interface__["data"][0]
+
+
+def is_same_memory(client, array, tensor):
+    """On the host, each export of a read-only tensor has addresses of its own."""
+    if tensor.device == "cpu":
+        return client.put(array).storage_id == tensor.storage_id
+    return array.data_ptr() == address_of(tensor)
 
 
 def read_mapped(tensor):
@@ -62,12 +67,12 @@ def check_weights(bundle, checkpoint, device):
             step.fail(f"wrong data in {key}")
 
 
-def run_model(torch, bundle, checkpoint, device):
+def run_model(torch, client, bundle, checkpoint, device):
     state = bundle.torch()
     if device != "cpu" and (n_bytes := torch.cuda.memory_allocated()):
         step.fail(f"PyTorch allocated {n_bytes} bytes for weights that are resident")
     for key, tensor in bundle.items():
-        if state[key].data_ptr() != address_of(tensor):
+        if not is_same_memory(client, state[key], tensor):
             step.fail(f"PyTorch's {key} is a copy")
 
     words = torch.linspace(0, N_WORDS - 1, N_SENTENCES * N_TOKENS).long()
@@ -88,7 +93,7 @@ def use_model(parent, checkpoint, device):
     check_weights(bundle, checkpoint, device)
     outcome = status, torch_or_cause
     if status == step.PASSED:
-        outcome = step.attempt(run_model, torch_or_cause, bundle, checkpoint, device)
+        outcome = step.attempt(run_model, torch_or_cause, client, bundle, checkpoint, device)
     parent.send(version=bundle.version, outcome=outcome)
     parent.receive()
 

@@ -1,0 +1,18 @@
+/* Memory: a mapped tensor, from which every export is made. */
+#pragma once
+
+#include "client/python/core/core.h"
+
+struct memory {
+	PyObject object;
+	tcopy_mapping *mapping; /* NULL before it is mapped, and once a capsule has taken it */
+	Py_buffer view;         /* with everything that a consumer can ask for */
+	char format[4];
+	Py_ssize_t shape[TCOPY_MAX_RANK], strides[TCOPY_MAX_RANK];
+};
+
+/* Python must not see it before memory_take_mapping(). */
+struct memory *memory_new(const tcopy_tensor_info *info, const char *format);
+void memory_take_mapping(struct memory *memory, tcopy_mapping *mapping);
+/* Borrowed. Fails unless @object is a Memory that has its mapping. */
+struct memory *memory_from(PyObject *object);
