@@ -7,6 +7,7 @@ client_libclient_la_SOURCES = \
 	client/lib/api.c client/lib/api.h \
 	client/lib/batch.c client/lib/batch.h \
 	client/lib/bundle.c client/lib/bundle.h \
+	client/lib/casts.c client/lib/casts.h \
 	client/lib/client.c client/lib/client.h \
 	client/lib/connect.c \
 	client/lib/copy.c \
@@ -26,6 +27,7 @@ client_libclient_la_SOURCES = \
 	client/lib/private_mapping.c client/lib/private_mapping.h \
 	client/lib/publish.c \
 	client/lib/put.c \
+	client/lib/quantised.c client/lib/quantised.h \
 	client/lib/relay.c client/lib/relay.h \
 	client/lib/report.c \
 	client/lib/reserve.c client/lib/reserve.h \

@@ -31,7 +31,9 @@ static const struct {
 	[OPTION_ALL] = { "--all", NULL, "every name" },
 	[OPTION_IF_VERSION] = { "--if-version", "V",
 	                        "fail unless NAME has this version; 0: is absent" },
-	[OPTION_ONCE] = { "--once", NULL, "take NAME's lock, and load only if it is absent" },
+	[OPTION_ONCE] = { "--once", NULL, "load only if NAME is absent; fail if it differs" },
+	[OPTION_KEEP] = { "--keep", "GLOB", "keys that --dtype leaves alone; may be repeated" },
+	[OPTION_VARIANT] = { "--variant", "V", "which of a folder's weights, such as fp16" },
 	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
 	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
 	[OPTION_INTERVAL] = { "--interval", "SECONDS", "between two looks; by default 1" },
@@ -82,6 +84,14 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_seconds(value, &arguments->timeout_s);
 	case OPTION_INTERVAL:
 		return parse_interval(value, &arguments->interval_s);
+	case OPTION_KEEP:
+		/* An empty one stands for a list of none. */
+		if (*value)
+			arguments->keep[arguments->n_keep++] = value;
+		return NULL;
+	case OPTION_VARIANT:
+		arguments->variant = value;
+		return NULL;
 	case OPTION_DEVICE:
 		arguments->device = value;
 		return NULL;
@@ -214,6 +224,7 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 
 	*arguments = (struct arguments){
 		.operands = allocate((argc + 1) * sizeof(char *)),
+		.keep = allocate((argc + 1) * sizeof(char *)),
 		.daemon_words = allocate((2 * argc + 1) * sizeof(char *)),
 	};
 	r = read_words(arguments, argc, argv);
@@ -231,5 +242,6 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 void arguments_deinit(struct arguments *arguments)
 {
 	free(arguments->operands);
+	free(arguments->keep);
 	free(arguments->daemon_words);
 }

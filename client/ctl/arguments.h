@@ -19,6 +19,8 @@ enum option_id {
 	OPTION_ALL,
 	OPTION_IF_VERSION,
 	OPTION_ONCE,
+	OPTION_KEEP,
+	OPTION_VARIANT,
 	OPTION_NEWER_THAN,
 	OPTION_TIMEOUT,
 	OPTION_INTERVAL,
@@ -60,6 +62,9 @@ struct arguments {
 	unsigned mode;
 	tcopy_sharing sharing;
 	uint64_t if_version;
+	const char **keep;
+	size_t n_keep;
+	const char *variant;
 	uint64_t newer_than;
 	double timeout_s;
 	double interval_s;

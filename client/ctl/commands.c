@@ -58,13 +58,15 @@ static const struct command commands[] = {
 		.synopsis = "load FILE|FOLDER NAME",
 		.summary = "Publish a model, whole or not at all",
 		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
-			   "or a .npy file. --dtype casts floating tensors only.",
+			   "or a .npy file. --dtype casts floating tensors only, and refuses a\n"
+			   "quantised model unless --keep is given; --keep '' keeps no key.",
 		.examples = { "load model.safetensors model --dtype bfloat16",
 	                      "load gpt2/ model --once" },
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,
-		.options = OPTION(DTYPE) | MEMORY_OPTIONS | OPTION(IF_VERSION) | OPTION(ONCE),
+		.options = OPTION(DTYPE) | MEMORY_OPTIONS | OPTION(IF_VERSION) | OPTION(ONCE) |
+	                   OPTION(KEEP) | OPTION(VARIANT),
 	},
 	{
 		.name = "save",

@@ -15,67 +15,34 @@ static void raise_descriptor_limit(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-static tcopy_status load(tcopy_client *client, const struct arguments *arguments, uint64_t *version)
+int command_load(tcopy_client *client, const struct arguments *arguments)
 {
 	struct progress progress = { .label = "Loading" };
+	bool once = arguments->given & OPTION(ONCE);
+	bool loaded = false;
 	tcopy_load_options options = {
 		.size = sizeof(options),
 		.device = arguments->device,
 		.mode = arguments->mode,
 		.sharing = arguments->sharing,
 		.dtype = arguments->dtype,
+		.if_version = arguments->given & OPTION(IF_VERSION) ? &arguments->if_version : NULL,
 		.progress = progress_update,
 		.context = &progress,
+		.keep = arguments->given & OPTION(KEEP) ? arguments->keep : NULL,
+		.n_keep = arguments->n_keep,
+		.variant = arguments->variant,
+		.once = once,
+		.loaded = &loaded,
 	};
+	uint64_t version = 0;
 	tcopy_status status;
-
-	/* With --once it is 0, so that not even a publisher who takes no lock is overwritten. */
-	if (arguments->given & (OPTION(IF_VERSION) | OPTION(ONCE)))
-		options.if_version = &arguments->if_version;
 
 	raise_descriptor_limit();
 	interrupt_defer();
 	status = tcopy_load(client, arguments->operands[0], arguments->operands[1], &options,
-	                    version);
+	                    &version);
 	progress_clear(&progress);
-	return status;
-}
-
-static tcopy_status load_once(tcopy_client *client, const struct arguments *arguments,
-                              uint64_t *version, bool *loaded)
-{
-	tcopy_lock_options options = { .size = sizeof(options), .timeout_ms = TCOPY_FOREVER };
-	const char *name = arguments->operands[1];
-	tcopy_bundle *bundle = NULL;
-	tcopy_lock *lock;
-	tcopy_status status = tcopy_lock_acquire(client, name, &options, &lock);
-
-	if (status != TCOPY_OK)
-		return status;
-
-	status = tcopy_open(client, name, NULL, &bundle);
-	if (status == TCOPY_ERROR_NOT_FOUND)
-		status = load(client, arguments, version);
-	/* A publisher who takes no lock came first, and its version serves as well. */
-	if (status == TCOPY_ERROR_CONFLICT)
-		status = tcopy_open(client, name, NULL, &bundle);
-
-	*loaded = !bundle;
-	if (bundle)
-		*version = tcopy_bundle_version(bundle);
-	tcopy_bundle_close(bundle);
-	tcopy_lock_release(lock);
-	return status;
-}
-
-int command_load(tcopy_client *client, const struct arguments *arguments)
-{
-	bool once = arguments->given & OPTION(ONCE);
-	bool loaded = true;
-	uint64_t version = 0;
-	tcopy_status status = once ? load_once(client, arguments, &version, &loaded)
-	                           : load(client, arguments, &version);
-
 	if (status == TCOPY_ERROR_CANCELLED)
 		return EXIT_FAILURE;
 	if (status != TCOPY_OK)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/formats/config.h"
 #include "client/formats/format.h"
 #include "client/formats/meter.h"
 
@@ -17,11 +18,14 @@ struct checkpoint {
 	struct contents contents;
 	struct checkpoint_file *files;
 	size_t n_files;
+	char *path;         /* of the index, or of the only file */
+	struct input index; /* closed; zeroed if there is none */
+	struct config config;
 };
 
-/* Deinitialise the checkpoint whatever the result. */
-int checkpoint_open(struct checkpoint *checkpoint, const char *path, struct meter *meter,
-                    struct error *error);
+/* Reads the headers. @variant may be NULL. Deinitialise the checkpoint whatever the result. */
+int checkpoint_open(struct checkpoint *checkpoint, const char *path, const char *variant,
+                    struct meter *meter, struct error *error);
 void checkpoint_deinit(struct checkpoint *checkpoint);
 
 /* Reads whole elements of a tensor from its byte @offset on, in this machine's byte order. */

@@ -131,18 +131,53 @@ static int take_metadatum(struct contents *contents, tcopy_metadatum metadatum, 
 	return 0;
 }
 
+int contents_append_metadatum(struct contents *contents, const char *key, const char *value,
+                              struct error *error)
+{
+	if (check_text("metadata key", key, error) < 0 ||
+	    check_text("metadata value", value, error) < 0 ||
+	    reserve_metadatum(contents, (tcopy_metadatum){ key, value }, error) < 0)
+		return -1;
+	return take_metadatum(contents, (tcopy_metadatum){ strdup(key), strdup(value) }, error);
+}
+
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
                            struct error *error)
 {
-	if (check_text("metadata key", key, error) < 0 ||
-	    check_text("metadata value", value, error) < 0)
-		return -1;
-	if (has_metadatum(contents, key))
+	if (key && has_metadatum(contents, key))
 		return damaged(error, "it has the duplicate metadata key %s",
 		               text_quote(key).chars);
-	if (reserve_metadatum(contents, (tcopy_metadatum){ key, value }, error) < 0)
+	return contents_append_metadatum(contents, key, value, error);
+}
+
+int contents_settle_metadata(struct contents *contents, struct error *error)
+{
+	tcopy_metadatum *metadata = contents->metadata;
+	size_t n_left = 0;
+	struct keys keys;
+
+	if (keys_init(&keys, metadata, contents->n_metadata, sizeof(*metadata), error) < 0)
 		return -1;
-	return take_metadatum(contents, (tcopy_metadatum){ strdup(key), strdup(value) }, error);
+
+	/* From the back, so that the last value moves up to the first key, which the tree has. */
+	for (size_t i = keys.count; i-- > 0;) {
+		tcopy_metadatum *later = (tcopy_metadatum *)keys.sorted[i], *earlier;
+
+		if (!keys_repeats(&keys, i))
+			continue;
+		earlier = (tcopy_metadatum *)keys.sorted[i - 1];
+		free((char *)earlier->value);
+		free((char *)later->key);
+		earlier->value = later->value;
+		*later = (tcopy_metadatum){ 0 };
+	}
+	keys_deinit(&keys);
+
+	for (size_t i = 0; i < contents->n_metadata; i++)
+		if (metadata[i].key)
+			metadata[n_left++] = metadata[i];
+	contents->n_metadata = n_left;
+	return 0;
 }
 
 int contents_merge_metadata(struct contents *contents, struct contents *from, struct error *error)

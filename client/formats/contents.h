@@ -19,8 +19,9 @@ struct stored_tensor {
 	int64_t *dims;
 	int64_t position; /* of its first byte in the file */
 	int64_t n_bytes;
-	uint32_t file; /* which of a checkpoint's */
-	uint32_t twin; /* the tensor whose storage it shares: usually itself */
+	uint32_t file;      /* which of a checkpoint's */
+	uint32_t twin;      /* the tensor whose storage it shares: usually itself */
+	enum dtype cast_to; /* the dtype that a load gives it */
 	bool big_endian;
 };
 
@@ -54,8 +55,14 @@ int contents_add_tensor(struct contents *contents, const char *key, const struct
                         int64_t position, struct error *error);
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
                            struct error *error);
+/* Takes a key that is there already too. Call contents_settle_metadata() after the last. */
+int contents_append_metadatum(struct contents *contents, const char *key, const char *value,
+                              struct error *error);
 int contents_set_layout(struct contents *contents, struct stored_tensor *tensor,
                         const struct layout *layout, struct error *error);
+
+/* Leaves each repeated key in its first place, with its last value, as Python's dicts do. */
+int contents_settle_metadata(struct contents *contents, struct error *error);
 
 /* Finds the tensors by their keys. Fails if two have the same. */
 int contents_index_tensors(struct contents *contents, struct keys *keys, struct error *error);

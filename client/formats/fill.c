@@ -51,16 +51,9 @@ struct reader {
 	struct copy_request request;
 };
 
-enum dtype fill_dtype(const struct fill *fill, const struct stored_tensor *stored)
-{
-	bool casts = fill->dtype && dtype_kind(stored->layout.dtype) == DTYPE_KIND_FLOAT;
-
-	return casts ? (enum dtype)fill->dtype : stored->layout.dtype;
-}
-
 static bool is_staged(const struct fill *fill, const struct stored_tensor *stored)
 {
-	return !fill->to_host || fill_dtype(fill, stored) != stored->layout.dtype;
+	return !fill->to_host || stored->cast_to != stored->layout.dtype;
 }
 
 static bool job_next(struct job *job, const struct fill *fill, struct part *part)
@@ -161,7 +154,7 @@ static int stage(struct reader *reader, const struct part *part, int64_t positio
 {
 	const struct fill *fill = reader->crew->fill;
 	enum dtype from = part->stored->layout.dtype;
-	enum dtype to = fill_dtype(fill, part->stored);
+	enum dtype to = part->stored->cast_to;
 	struct plan plan = {
 		.rank = 1,
 		.shape = { part->n_bytes / dtype_size(from) },

@@ -12,13 +12,10 @@ struct fill {
 	tcopy_client *client;
 	const struct checkpoint *checkpoint;
 	bool to_host;
-	tcopy_dtype dtype; /* for the floating tensors, unless it is TCOPY_SAME_DTYPE */
-	size_t *order;     /* the indexes of the tensors to fill, in the order of their files */
+	size_t *order; /* the indexes of the tensors to fill, in the order of their files */
 	size_t n_ordered;
-	tcopy_entry *entries; /* by index; each tensor has the strides of its stored one */
+	tcopy_entry *entries; /* by index; each has its stored one's strides and `cast_to` */
 	struct meter *meter;
 };
-
-enum dtype fill_dtype(const struct fill *fill, const struct stored_tensor *stored);
 
 int fill_run(const struct fill *fill, struct error *error);

@@ -6,7 +6,11 @@
 #include <stdlib.h>
 
 #include "client/formats/fill.h"
+#include "client/formats/once.h"
+#include "client/formats/source.h"
+#include "client/formats/ties.h"
 #include "client/lib/bundle.h"
+#include "client/lib/casts.h"
 #include "client/lib/devices.h"
 #include "client/lib/tensor.h"
 
@@ -14,10 +18,12 @@
 #define HANDLE_BYTES (sizeof(struct handle) + 64)
 
 struct load {
-	const char *path;
+	const char *path, *name;
 	tcopy_load_options options;
+	struct cast_options casting;
 	struct device_id device;
 	struct checkpoint checkpoint;
+	json_t *source;
 	struct meter meter;
 	struct fill fill;
 	size_t n_created; /* of the order */
@@ -31,21 +37,26 @@ struct item_message {
 
 static int check_options(struct load *load, struct error *error)
 {
-	enum dtype dtype;
+	const tcopy_load_options *options = &load->options;
 
-	if ((load->options.dtype && dtype_from_number(load->options.dtype, &dtype, error) < 0) ||
-	    devices_resolve(load->fill.client, load->options.device, &load->device, error) < 0)
+	if (options->once && options->if_version)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with if_version");
+
+	load->casting = (struct cast_options){ options->dtype, true, options->keep,
+		                               options->n_keep };
+	if (api_check_name(load->name, error) < 0 ||
+	    casts_check_options(&load->casting, error) < 0 ||
+	    devices_resolve(load->fill.client, options->device, &load->device, error) < 0)
 		return -1;
 
-	load->fill.dtype = load->options.dtype;
 	load->fill.to_host = device_id_is_host(&load->device);
 	return 0;
 }
 
-static int get_layout(const struct load *load, const struct stored_tensor *stored,
-                      struct layout *layout, struct error *error)
+static int get_layout(const struct stored_tensor *stored, struct layout *layout,
+                      struct error *error)
 {
-	enum dtype dtype = fill_dtype(&load->fill, stored);
+	enum dtype dtype = stored->cast_to;
 	unsigned rank = stored->layout.rank;
 
 	if (!dtype_converts(dtype, stored->layout.dtype))
@@ -66,14 +77,67 @@ static int charge_rest(struct contents *contents, struct error *error)
 	return contents_charge(contents, n_bytes, error);
 }
 
+static int check_config(const struct load *load, struct error *error)
+{
+	const struct config *config = &load->checkpoint.config;
+
+	if (!casts_need_plain_weights(&load->casting))
+		return 0;
+	if (*config->quantisation.chars)
+		return casts_refuse_quantised(&load->casting, config->quantisation.chars, error);
+	if (config->problem.code == ERROR_NONE)
+		return 0;
+
+	*error = config->problem;
+	error_append(error, "; a cast needs it to tell whether the model is quantised: mend it, or "
+	                    "give keep");
+	return -1;
+}
+
+static int choose_dtypes(struct load *load, struct error *error)
+{
+	struct contents *contents = &load->checkpoint.contents;
+	struct cast *casts = calloc(MAX(contents->n_tensors, 1), sizeof(*casts));
+	int r;
+
+	if (!casts)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		casts[i] = (struct cast){ .key = contents->tensors[i].key,
+			                  .twin = contents->tensors[i].twin,
+			                  .from = contents->tensors[i].layout.dtype };
+	r = casts_decide(&load->casting, casts, contents->n_tensors, error);
+	for (size_t i = 0; r == 0 && i < contents->n_tensors; i++)
+		contents->tensors[i].cast_to = casts[i].to;
+	free(casts);
+	return r;
+}
+
+/* Opens the files afresh, and describes them as they are now. */
+static int open_files(void *context, struct error *error)
+{
+	struct load *load = context;
+
+	checkpoint_deinit(&load->checkpoint);
+	json_decref(load->source);
+	load->source = NULL;
+	if (checkpoint_open(&load->checkpoint, load->path, load->options.variant, &load->meter,
+	                    error) < 0)
+		return -1;
+	return source_new(load->path, &load->checkpoint, &load->options, &load->device,
+	                  &load->source, error);
+}
+
 static int list_tensors(void *context, struct error *error)
 {
 	struct load *load = context;
 	struct contents *contents = &load->checkpoint.contents;
 	struct fill *fill = &load->fill;
 
-	if (checkpoint_open(&load->checkpoint, load->path, &load->meter, error) < 0 ||
-	    charge_rest(contents, error) < 0 ||
+	if (open_files(load, error) < 0 || check_config(load, error) < 0 ||
+	    ties_find(&load->checkpoint, &load->meter, error) < 0 ||
+	    charge_rest(contents, error) < 0 || choose_dtypes(load, error) < 0 ||
 	    contents_file_order(contents, &fill->order, error) < 0)
 		return -1;
 	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
@@ -85,7 +149,7 @@ static int list_tensors(void *context, struct error *error)
 		const struct stored_tensor *stored = &contents->tensors[index];
 		struct layout layout;
 
-		if (get_layout(load, stored, &layout, error) < 0)
+		if (get_layout(stored, &layout, error) < 0)
 			return error_prefix(error, "tensor %s", text_quote(stored->key).chars);
 		if (stored->twin == index)
 			fill->order[fill->n_ordered++] = index;
@@ -110,8 +174,7 @@ static int create_some(struct load *load, struct error *error)
 	int r = messages ? 0 : error_no_memory(error);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		r = get_layout(load, stored_at(load, load->n_created + i), &messages[i].layout,
-		               error);
+		r = get_layout(stored_at(load, load->n_created + i), &messages[i].layout, error);
 		messages[i].message = wire_from_layout(&messages[i].layout);
 		items[i] = &messages[i].item;
 		tcopy__create__item__init(items[i]);
@@ -144,8 +207,7 @@ static int make_tensors(void *context, struct error *error)
 	return checkpoint_check_unchanged(&load->checkpoint, error);
 }
 
-static int publish(const struct load *load, const char *name, uint64_t *version,
-                   struct error *error)
+static int publish(const struct load *load, uint64_t *version, struct error *error)
 {
 	const struct contents *contents = &load->checkpoint.contents;
 	tcopy_publish_options options = { .size = sizeof(options),
@@ -153,19 +215,26 @@ static int publish(const struct load *load, const char *name, uint64_t *version,
 		                          .n_metadata = contents->n_metadata,
 		                          .if_version = load->options.if_version };
 	tcopy_entry *entries = load->fill.entries;
+	char *source = json_dumps(load->source, JSON_COMPACT);
+	int r;
+
+	if (!source)
+		return error_no_memory(error);
 
 	for (size_t i = 0; i < contents->n_tensors; i++)
 		entries[i] = (tcopy_entry){ contents->tensors[i].key,
 			                    entries[contents->tensors[i].twin].tensor };
-	return api_check(tcopy_publish(load->fill.client, name, entries, contents->n_tensors,
-	                               &options, version),
-	                 error);
+	r = publish_with_source(load->fill.client, load->name, entries, contents->n_tensors,
+	                        &options, source, version, error);
+	free(source);
+	return r;
 }
 
-static int load_run(struct load *load, const char *name, uint64_t *version, struct error *error)
+static int load_run(void *context, uint64_t *version, struct error *error)
 {
-	if (api_check_name(name, error) < 0 || check_options(load, error) < 0 ||
-	    publish_try(load->fill.client, name, load->options.if_version, error) < 0 ||
+	struct load *load = context;
+
+	if (publish_try(load->fill.client, load->name, load->options.if_version, error) < 0 ||
 	    meter_run(&load->meter, list_tensors, load, error) < 0)
 		return -1;
 
@@ -173,7 +242,33 @@ static int load_run(struct load *load, const char *name, uint64_t *version, stru
 		load->meter.total_bytes += stored_at(load, i)->n_bytes;
 	if (meter_run_reporting(&load->meter, make_tensors, load, error) < 0)
 		return -1;
-	return publish(load, name, version, error);
+	return publish(load, version, error);
+}
+
+static int describe_source(void *context, json_t **sourcep, struct error *error)
+{
+	struct load *load = context;
+
+	if (meter_run(&load->meter, open_files, load, error) < 0)
+		return -1;
+	*sourcep = json_incref(load->source);
+	return 0;
+}
+
+static int load_once(struct load *load, uint64_t *version, bool *has_loaded, struct error *error)
+{
+	static const uint64_t absent = 0;
+	struct once once = { .client = load->fill.client,
+		             .name = load->name,
+		             .lock_options = { .timeout_ms = TCOPY_FOREVER,
+		                               .progress = load->options.progress,
+		                               .context = load->options.context },
+		             .describe = describe_source,
+		             .load = load_run,
+		             .context = load };
+
+	load->options.if_version = &absent;
+	return once_run(&once, version, has_loaded, error);
 }
 
 static void load_deinit(struct load *load)
@@ -182,15 +277,18 @@ static void load_deinit(struct load *load)
 		tcopy_delete(load->fill.client, load->fill.entries[load->fill.order[i]].tensor);
 	free(load->fill.entries);
 	free(load->fill.order);
+	json_decref(load->source);
 	checkpoint_deinit(&load->checkpoint);
 }
 
 tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
                         const tcopy_load_options *options, uint64_t *version)
 {
-	struct load load = { .path = path };
+	struct load load = { .path = path, .name = name };
+	bool has_loaded = true;
+	uint64_t published = 0;
 	struct error error;
-	int r = 0;
+	int r;
 
 	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
 	    api_require(name, &error) < 0 || api_read_struct(&load.options, options, &error) < 0)
@@ -200,9 +298,17 @@ tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name
 		                   .checkpoint = &load.checkpoint,
 		                   .meter = &load.meter };
 	meter_init(&load.meter, load.options.progress, load.options.context);
-	if (load_run(&load, name, version, &error) < 0)
-		r = error_prefix(&error, "cannot load %s", text_quote(path).chars);
+	r = check_options(&load, &error);
+	if (r == 0)
+		r = load.options.once ? load_once(&load, &published, &has_loaded, &error)
+		                      : load_run(&load, &published, &error);
 
+	if (r < 0)
+		error_format_prefix(&error, "cannot load %s", text_quote(path).chars);
+	if (r == 0 && version)
+		*version = published;
+	if (r == 0 && load.options.loaded)
+		*load.options.loaded = has_loaded;
 	load_deinit(&load);
 	return api_return(r, &error);
 }

@@ -1,9 +1,12 @@
 client_libclient_la_SOURCES += \
 	client/formats/checkpoint.c client/formats/checkpoint.h \
+	client/formats/config.c client/formats/config.h \
 	client/formats/contents.c client/formats/contents.h \
+	client/formats/digest.h \
 	client/formats/fill.c client/formats/fill.h \
 	client/formats/folder.c client/formats/folder.h \
 	client/formats/format.c client/formats/format.h \
+	client/formats/hub.c client/formats/hub.h \
 	client/formats/impostor.c client/formats/impostor.h \
 	client/formats/input.c client/formats/input.h \
 	client/formats/json_stream.c client/formats/json_stream.h \
@@ -14,6 +17,7 @@ client_libclient_la_SOURCES += \
 	client/formats/npy_dtype.c \
 	client/formats/npy_read.c \
 	client/formats/npy_write.c \
+	client/formats/once.c client/formats/once.h \
 	client/formats/pieces.c client/formats/pieces.h \
 	client/formats/replacement.c client/formats/replacement.h \
 	client/formats/safetensors.h \
@@ -22,4 +26,5 @@ client_libclient_la_SOURCES += \
 	client/formats/safetensors_write.c \
 	client/formats/save.c \
 	client/formats/shards.c client/formats/shards.h \
+	client/formats/source.c client/formats/source.h \
 	client/formats/ties.c client/formats/ties.h

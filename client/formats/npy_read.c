@@ -41,8 +41,10 @@ static int unexpected(const char *text, const char *expected, struct error *erro
 
 static int read_string(const char **text, struct text *string, struct error *error)
 {
-	const char *end = take(text, "'") || take(text, "\"") ? strchr(*text, (*text)[-1]) : NULL;
+	const char *end;
 
+	take(text, "u"); /* Python 2's unicode */
+	end = take(text, "'") || take(text, "\"") ? strchr(*text, (*text)[-1]) : NULL;
 	if (!end)
 		return unexpected(*text, "a string", error);
 
@@ -91,6 +93,8 @@ static int read_descr(const char **text, struct description *description, struct
 	code = descr.chars + (strspn(descr.chars, "<>=|") > 0);
 	description->big_endian = descr.chars[0] == '>';
 	description->dtype = npy_dtype_from_code(code);
+	if (description->dtype == DTYPE_NONE)
+		description->dtype = npy_dtype_from_name(descr.chars);
 	if (description->dtype == DTYPE_NONE)
 		return error_set(error, ERROR_UNSUPPORTED, "unsupported dtype %s: it is %s",
 		                 text_quote(descr.chars).chars, explain_kind(*code));
@@ -241,6 +245,7 @@ int npy_list(const struct input *input, struct contents *contents, struct error 
 	struct description description = { 0 };
 	struct layout layout;
 	struct span dict;
+	int64_t end;
 	char *text;
 	int r;
 
@@ -259,5 +264,8 @@ int npy_list(const struct input *input, struct contents *contents, struct error 
 		return -1;
 
 	contents->tensors->big_endian = description.big_endian;
-	return format_check_size(input, dict.end + contents->tensors->n_bytes, error);
+
+	/* Like NumPy, this reads the first array of a file, whatever follows it. */
+	end = dict.end + contents->tensors->n_bytes;
+	return end > input->n_bytes ? format_check_size(input, end, error) : 0;
 }

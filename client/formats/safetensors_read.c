@@ -146,7 +146,7 @@ static int read_metadatum(struct json_stream *stream, const char *key, void *con
 	if (json_stream_value(stream, &value, error) < 0)
 		return -1;
 	r = json_is_string(value)
-	            ? contents_add_metadatum(contents, key, json_string_value(value), error)
+	            ? contents_append_metadatum(contents, key, json_string_value(value), error)
 	            : damaged(error, "the value of its metadata key %s is not a string",
 	                      text_quote(key).chars);
 	json_decref(value);
@@ -223,6 +223,7 @@ int safetensors_list(const struct input *input, struct contents *contents, struc
 	listing.data_position = SAFETENSORS_LENGTH_BYTES + n_header_bytes;
 	if (json_stream_read(input, SAFETENSORS_LENGTH_BYTES, listing.data_position, "header",
 	                     contents, read_member, &listing, error) < 0 ||
+	    contents_settle_metadata(contents, error) < 0 ||
 	    contents_check_keys(contents, error) < 0 ||
 	    contents_file_order(contents, &order, error) < 0)
 		return -1;

@@ -19,8 +19,7 @@ struct index {
 	json_t *numbers; /* of the shards, by their names */
 };
 
-/* Only the name is judged. It may be a link to anywhere, as those of the hub's cache are. */
-static bool stays_in_folder(const char *name)
+bool shards_name_stays_in_folder(const char *name)
 {
 	for (const char *part = name; *part; part += strspn(part, "/")) {
 		size_t length = strcspn(part, "/");
@@ -38,7 +37,7 @@ static int open_shard(struct index *index, const char *name, struct error *error
 	char *path;
 	int r;
 
-	if (!stays_in_folder(name))
+	if (!shards_name_stays_in_folder(name))
 		return damaged(error, "the shard %s is not a file inside the index's folder",
 		               text_quote(name).chars);
 	if (asprintf(&path, "%.*s%s", slash ? (int)(slash + 1 - index->path) : 0, index->path,
@@ -98,7 +97,7 @@ static int read_metadatum(struct json_stream *stream, const char *key, void *con
 	if (json_stream_value(stream, &value, error) < 0)
 		return -1;
 	if (contents && json_is_string(value))
-		r = contents_add_metadatum(contents, key, json_string_value(value), error);
+		r = contents_append_metadatum(contents, key, json_string_value(value), error);
 	json_decref(value);
 	return r;
 }
@@ -142,7 +141,7 @@ static int read_index(struct index *index, const struct input *input, struct err
 	if (index->checkpoint->n_files == 0)
 		return damaged(error, "it is JSON with no \"weight_map\", or an empty one, so not "
 		                      "an index of shards");
-	return 0;
+	return contents_settle_metadata(&index->checkpoint->contents, error);
 }
 
 static int place_tensors(struct contents *contents, const struct keys *keys, size_t file,
@@ -215,5 +214,6 @@ int shards_list(struct checkpoint *checkpoint, const char *index_path, struct me
 	r = index.numbers ? read_index(&index, &input, error) : error_no_memory(error);
 	json_decref(index.numbers);
 	input_close(&input);
+	checkpoint->index = input;
 	return r < 0 ? r : read_shards(checkpoint, meter, error);
 }

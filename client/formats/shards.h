@@ -9,3 +9,6 @@
 /* Adds the shards to an empty checkpoint, and their tensors in the order of the index. */
 int shards_list(struct checkpoint *checkpoint, const char *index_path, struct meter *meter,
                 struct error *error);
+
+/* Only the name is judged. It may be a link to anywhere, as those of the hub's cache are. */
+bool shards_name_stays_in_folder(const char *name);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/safetensors.h"
 #include "proto/wire.h"
 
 #define CHUNK_BYTES (256 * KIB)
@@ -14,11 +13,15 @@ struct tie {
 	uint32_t alias, target;
 };
 
-/* Nearly every file says "format": "pt", and may well have a tensor of that name. */
-static bool can_name_a_tensor(const char *key)
+/*
+ * Metadata such as "target": "label" is a note, so only a key like a parameter's adds a tensor. A
+ * tensor that the file has is tied under any key, but "format": nearly every file has that one.
+ */
+static bool can_tie(const char *key, bool is_stored)
 {
-	return strcmp(key, "format") != 0 && strcmp(key, SAFETENSORS_METADATA_KEY) != 0 &&
-	       strlen(key) <= WIRE_MAX_TEXT_BYTES;
+	if (is_stored)
+		return strcmp(key, "format") != 0;
+	return strchr(key, '.') && strlen(key) <= WIRE_MAX_TEXT_BYTES;
 }
 
 static int look_up(struct contents *contents, struct tie *ties, struct error *error)
@@ -34,8 +37,8 @@ static int look_up(struct contents *contents, struct tie *ties, struct error *er
 		const struct stored_tensor *target = keys_find(&keys, metadatum->value);
 
 		ties[i].alias = alias ? alias->twin : NO_TENSOR;
-		ties[i].target = target && can_name_a_tensor(metadatum->key) ? target->twin
-		                                                             : NO_TENSOR;
+		ties[i].target = target && can_tie(metadatum->key, alias != NULL) ? target->twin
+		                                                                  : NO_TENSOR;
 	}
 	keys_deinit(&keys);
 	return 0;

@@ -427,9 +427,12 @@ typedef struct tcopy_put_options {
 	tcopy_sharing sharing;
 	bool pinned;
 	tcopy_dtype dtype;
-	bool floating_only; /* leave other inputs' dtypes as they are */
+	bool floating_only; /* the inputs are a model: cast them as tcopy_load() would */
 	tcopy_copying copying;
-	void *stream; /* as in tcopy_copy_options */
+	void *stream;            /* as in tcopy_copy_options */
+	const char *const *keys; /* one for each input, or NULL */
+	const char *const *keep; /* as in tcopy_load_options; patterns need keys */
+	size_t n_keep;
 } tcopy_put_options;
 
 /*
@@ -616,10 +619,25 @@ typedef struct tcopy_load_options {
 	const char *device; /* these three as in tcopy_create_options */
 	unsigned mode;
 	tcopy_sharing sharing;
-	tcopy_dtype dtype;          /* for the floating tensors only */
+	tcopy_dtype dtype;          /* for the floating tensors only, and never an integer */
 	const uint64_t *if_version; /* as in tcopy_publish_options */
 	tcopy_progress *progress;
 	void *context;
+	/*
+	 * Glob patterns of the keys that the dtype leaves alone, with those tied to them. Each must
+	 * match a key. A quantised model is cast only if this is not NULL, even with no patterns.
+	 */
+	const char *const *keep;
+	size_t n_keep;
+	const char *variant; /* of a folder's weights: "fp16" for model.fp16.safetensors */
+	/*
+	 * If not 0, load only if the name is absent: of many callers one loads, and the others
+	 * wait. A name that exists must be this user's, and its first or its current version must
+	 * have come from the same unchanged files, dtype, keep, variant and device. Otherwise it is
+	 * TCOPY_ERROR_CONFLICT. The caller may hold the name's lock. It excludes if_version.
+	 */
+	uint64_t once;
+	bool *loaded; /* if not NULL, receives whether this call was the one that loaded */
 } tcopy_load_options;
 
 /*

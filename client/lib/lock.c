@@ -13,6 +13,7 @@ struct tcopy_lock {
 	tcopy_client *client;
 	uint64_t connection, request; /* that hold it */
 	tcopy_lock *prev, *next;      /* of the client; unset in a forked child */
+	bool is_callers;              /* not the library's own */
 	char name[];
 };
 
@@ -97,34 +98,59 @@ static int acquire(tcopy_lock *lock, const tcopy_lock_options *options, struct e
 	return r;
 }
 
+static int lock_new(tcopy_client *client, const char *name, const tcopy_lock_options *options,
+                    bool is_callers, tcopy_lock **lockp, struct error *error)
+{
+	tcopy_lock *lock = calloc(1, sizeof(*lock) + strlen(name) + 1);
+
+	if (!lock)
+		return error_no_memory(error);
+	lock->client = client;
+	lock->is_callers = is_callers;
+	memcpy(lock->name, name, strlen(name));
+	if (acquire(lock, options, error) < 0) {
+		free(lock);
+		return -1;
+	}
+
+	client_ref(client);
+	pthread_mutex_lock(&client->lock);
+	DL_APPEND(client->locks, lock);
+	pthread_mutex_unlock(&client->lock);
+	*lockp = lock;
+	return 0;
+}
+
 tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
                                 const tcopy_lock_options *options, tcopy_lock **lock)
 {
 	tcopy_lock_options chosen;
 	struct error error;
-	tcopy_lock *made;
 
 	if (api_require(client, &error) < 0 || api_check_name(name, &error) < 0 ||
 	    api_require(lock, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
 	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
+	return api_return(lock_new(client, name, &chosen, true, lock, &error), &error);
+}
 
-	made = calloc(1, sizeof(*made) + strlen(name) + 1);
-	if (!made)
-		return api_return(error_no_memory(&error), &error);
-	made->client = client;
-	memcpy(made->name, name, strlen(name));
-	if (acquire(made, &chosen, &error) < 0) {
-		free(made);
-		return api_return(-1, &error);
-	}
+int lock_acquire_for_library(tcopy_client *client, const char *name,
+                             const tcopy_lock_options *options, tcopy_lock **lockp,
+                             struct error *error)
+{
+	return lock_new(client, name, options, false, lockp, error);
+}
 
-	client_ref(client);
+bool locks_caller_holds(tcopy_client *client, const char *name)
+{
+	const tcopy_lock *lock;
+	bool holds = false;
+
 	pthread_mutex_lock(&client->lock);
-	DL_APPEND(client->locks, made);
+	DL_FOREACH(client->locks, lock)
+		holds |= lock->is_callers && strcmp(lock->name, name) == 0;
 	pthread_mutex_unlock(&client->lock);
-	*lock = made;
-	return TCOPY_OK;
+	return holds;
 }
 
 void locks_after_fork(tcopy_client *client)

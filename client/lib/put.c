@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "client/lib/casts.h"
 #include "client/lib/devices.h"
 #include "client/lib/fence.h"
 #include "client/lib/mapping.h"
@@ -127,6 +128,34 @@ static int find_twins(struct put *put, struct error *error)
 	return 0;
 }
 
+static int choose_dtypes(struct put *put, struct error *error)
+{
+	const char *const *keys = put->options.keys;
+	struct cast_options options = { put->options.dtype, put->options.floating_only,
+		                        put->options.keep, put->options.n_keep };
+	struct cast *casts = calloc(MAX(put->n_inputs, 1), sizeof(*casts));
+	int r = casts ? casts_check_options(&options, error) : error_no_memory(error);
+
+	for (size_t i = 0; r == 0 && i < put->n_inputs; i++) {
+		struct layout source;
+
+		end_get_layout(&put->inputs[i].end, &source);
+		casts[i] = (struct cast){ .key = keys ? keys[i] : NULL,
+			                  .twin = layout_count(&source) > 0 ? put->inputs[i].twin
+			                                                    : i,
+			                  .from = source.dtype };
+		if (keys && !keys[i])
+			r = error_set(error, ERROR_INVALID_ARGUMENT, "the key of input %zu is NULL",
+			              i);
+	}
+	if (r == 0)
+		r = casts_decide(&options, casts, put->n_inputs, error);
+	for (size_t i = 0; r == 0 && i < put->n_inputs; i++)
+		put->inputs[i].dtype = casts[i].to;
+	free(casts);
+	return r;
+}
+
 static int decide(struct put *put, struct input *input, struct error *error)
 {
 	const tcopy_put_options *options = &put->options;
@@ -135,10 +164,6 @@ static int decide(struct put *put, struct input *input, struct error *error)
 
 	end_get_layout(&input->end, &source);
 	input->device = options->device ? put->device : *end_device_id(&input->end);
-	input->dtype = options->dtype && (!options->floating_only ||
-	                                  dtype_kind(source.dtype) == DTYPE_KIND_FLOAT)
-	                       ? (enum dtype)options->dtype
-	                       : source.dtype;
 	if (result_layout(input, &result, error) < 0)
 		return -1;
 	if (!dtype_converts(input->dtype, source.dtype))
@@ -334,7 +359,7 @@ static int put_run(struct put *put, const tcopy_operand *operands, struct error 
 		    recognise(put, &put->inputs[i].end, error) < 0)
 			return error_prefix(error, "input %zu", i);
 	}
-	if (find_twins(put, error) < 0)
+	if (find_twins(put, error) < 0 || choose_dtypes(put, error) < 0)
 		return -1;
 	for (size_t i = 0; i < put->n_inputs; i++)
 		if (decide(put, &put->inputs[i], error) < 0)

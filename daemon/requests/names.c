@@ -198,6 +198,7 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 		row->tensors = name->bundle->n_entries;
 		row->bytes = name->bundle->n_bytes;
 		row->owner = name->owner;
+		row->own = uid == name->owner;
 		/* A path may say more than its owner wants others to know. */
 		if (uid == name->owner || uid == 0) {
 			row->source = wire_from_string(name->edition->source);

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/formats/checkpoint.h"
+#include "client/formats/ties.h"
 
 void scratch_file_init(struct scratch_file *file, const char *name)
 {
@@ -96,7 +96,8 @@ void files_try(const struct scratch_file *file, const struct scratch_file *copy)
 	struct error error;
 
 	meter_init(&meter, NULL, NULL);
-	if (checkpoint_open(&checkpoint, file->path, &meter, &error) < 0) {
+	if (checkpoint_open(&checkpoint, file->path, NULL, &meter, &error) < 0 ||
+	    ties_find(&checkpoint, &meter, &error) < 0) {
 		fuzz_check_error(&error);
 	} else {
 		for (size_t i = 0; i < checkpoint.contents.n_tensors; i++)

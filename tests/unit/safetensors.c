@@ -12,7 +12,6 @@
 #define ONE(dtype, shape, offsets) "{\"w\":" ENTRY(dtype, shape, offsets) "}"
 #define TWO(key, offsets) \
 	"{\"w\":" ENTRY("U8", "4", "0,4") ",\"" key "\":" ENTRY("U8", "4", offsets) "}"
-#define LONG_KEY "encoder.layer.0.attention.weight"
 
 static struct contents contents;
 static struct error error;
@@ -69,8 +68,6 @@ TEST(damage_is_named_with_its_values)
 		{ TWO("b", "6,10"), 10, "hole from offset 4 to 6, before tensor 'b'" },
 		{ ONE("U8", "4", "1,5"), 5, "hole from offset 0 to 1" },
 		{ TWO("w", "4,8"), 8, "duplicate key 'w'" },
-		{ "{\"__metadata__\":{\"" LONG_KEY "\":\"\",\"" LONG_KEY "\":\"\"}}", 0,
-		  "duplicate metadata key '" LONG_KEY "'" },
 		{ "{\"__metadata__\":{},\"__metadata__\":{}}", 0, "duplicate key '__metadata__'" },
 		{ "{\"w\":{\"dtype\":\"U8\",\"dtype\":\"I8\"}}", 0, "duplicate object key" },
 		{ "{\"w\" 7}", 0, "at byte 13: expected ':', found '7}'" },

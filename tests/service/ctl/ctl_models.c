@@ -145,10 +145,18 @@ HOST_TEST(load_once_leaves_the_name_to_the_holder_of_its_lock)
 	ctl_assert_fails("load absent.safetensors m --once", 1, "absent.safetensors");
 	ck_assert_ok(tcopy_lock_acquire(rig.client, "m", NULL, &lock));
 	ck_assert_soon(rig_status("clients") == 1);
-	job = start_connected("load absent.safetensors m --once");
-	publish_with("a", NULL, 0);
+	write_model();
+	job = start_connected("load m.safetensors m --once");
+	kill(job->pid, SIGINT);
+	ck_assert_int_eq(job_finish(job), W_EXITCODE(0, SIGINT));
+
+	job = start_connected("load m.safetensors m --once --json >out");
+	ck_assert_ok(tcopy_load(rig.client, "m.safetensors", "m", NULL, NULL));
 	tcopy_lock_release(lock);
 	ck_assert_int_eq(job_finish(job), 0);
+	assert_json(shell_ok("cat out"), "loaded", "false");
+	ctl_assert_fails("load m.safetensors m --once --dtype bf16", 1,
+	                 "dtype none, not 'bfloat16'");
 }
 
 HOST_TEST(ls_shows_a_bundle_with_its_version_and_metadata)

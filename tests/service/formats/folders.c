@@ -21,7 +21,7 @@ static void write_model(void)
 			   "b", "F32", "1", "4,8") "," ENTRY("x", "F32", "1", "8,12") "}",
 	           counting + 3, 12);
 	file_write("m/consolidated.safetensors", PAIR, counting, 8);
-	file_write("m/model.safetensors", PAIR, counting, 8);
+	file_write("m/model.fp16.safetensors", PAIR, counting, 8);
 	text_write("m/" INDEX, GOOD_MAP);
 }
 
@@ -140,12 +140,152 @@ TEST(a_folder_without_an_index_needs_one_clear_candidate)
 	}
 }
 
+#define UNET "diffusion_pytorch_model"
+
+/* Each index has one shard of its own, and the value of each file's w is its place in @names. */
+static void write_folder(const char *names)
+{
+	char name[64], shard[64], path[80], index[128];
+	int length;
+
+	shell_ok("rm -rf m && mkdir m");
+	for (int i = 0; sscanf(names, "%63s%n", name, &length) == 1; i++, names += length) {
+		sprintf(path, "m/%s", name);
+		if (strstr(name, ".index.")) {
+			sprintf(shard, "part%d-00001-of-00002.safetensors", i);
+			sprintf(index, MAP("\"w\":\"%s\""), shard);
+			text_write(path, index);
+			sprintf(path, "m/%s", shard);
+		}
+		file_write(path, "{" ENTRY("w", "F32", "1", "0,4") "}", counting + i, 4);
+	}
+}
+
+static tcopy_status load_variant(const char *path, const char *variant)
+{
+	return load_with(path, "m", (tcopy_load_options){ .variant = variant });
+}
+
+TEST(a_folder_gives_what_transformers_or_diffusers_would_take)
+{
+	static const char *const folders[][3] = {
+		/* the files, the variant, and which of them is loaded */
+		{ INDEX " model.safetensors", NULL, "w=1" },
+		{ INDEX " pytorch_model.bin value_head.safetensors", NULL, "w=0" },
+		{ "model.safetensors.index.fp16.json model.safetensors", NULL, "w=1" },
+		{ "model.safetensors.index.fp16.json model.safetensors", "fp16", "w=0" },
+		{ "model.safetensors.index.fp16.json model.fp16.safetensors " INDEX, "fp16",
+		  "w=1" },
+		{ "model.fp16.safetensors " INDEX, NULL, "w=1" },
+		{ UNET ".safetensors " UNET ".safetensors.index.json", NULL, "w=1" },
+		{ UNET ".safetensors.index.fp16.json " UNET ".safetensors", NULL, "w=1" },
+		{ UNET ".fp16.safetensors " UNET ".safetensors", NULL, "w=1" },
+		{ UNET ".fp16.safetensors " UNET ".safetensors", "fp16", "w=0" },
+		{ UNET ".fp16.safetensors " UNET ".safetensors.index.fp16.json", "fp16", "w=1" },
+		{ UNET ".safetensors " UNET ".safetensors.fp16.index.json", "fp16", "w=1" },
+		/* Neither library takes these, but nothing else can be meant. */
+		{ "model.fp16.safetensors", NULL, "w=0" },
+		{ "vae.safetensors vae.ema.safetensors", "ema", "w=1" },
+		{ "pytorch_model.bin pytorch_model.safetensors", NULL, "w=1" },
+		{ "extra.safetensors consolidated.safetensors.index.json", NULL, "w=1" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		write_folder(folders[i][0]);
+		ck_assert_ok(load_variant("m", folders[i][1]));
+		ck_assert_msg(strcmp(summarise("m"), folders[i][2]) == 0, "%s gave %s",
+		              folders[i][0], summarise("m"));
+	}
+
+	write_folder(INDEX " model.safetensors");
+	shell_ok("rm m/part*");
+	check_loads("m", "w=1");
+}
+
+HOST_TEST(a_file_that_may_not_be_the_model_is_refused_with_both_names)
+{
+	static const char *const folders[][2] = {
+		{ "pytorch_model.bin", "value_head.safetensors" },
+		{ "pytorch_model.bin", "adapter_model.safetensors" },
+		{ "pytorch_model.bin", "model.fp16.safetensors" },
+		{ "pytorch_model-00001-of-00002.bin", "value_head.safetensors" },
+		{ UNET ".bin", "lora.safetensors" },
+		{ "tf_model.h5", "head.safetensors" },
+		{ "model_index.json", "lora.safetensors" },
+		{ SECOND, "value_head.safetensors" },
+		{ "model.safetensors.index.fp16.json", "value_head.safetensors" },
+		{ "vae.safetensors.index.fp16.json", "vae.safetensors" },
+		{ "vae.safetensors.index.json", "vae.safetensors" },
+	};
+	char names[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		sprintf(names, "%s %s", folders[i][0], folders[i][1]);
+		write_folder(names);
+		check_refused("m", folders[i][0]);
+		check_refused("m", folders[i][1]);
+	}
+
+	/* Under a name of no library's, the larger file counts, unless it is a trainer's. */
+	write_folder("adapter_model.safetensors");
+	shell_ok("cd m && truncate -s 9999 optimizer.pt training_args.bin adapter_model.bin");
+	check_loads("m", "w=0");
+	shell_ok("truncate -s 9999 m/consolidated.00.pth");
+	check_refused("m", "'consolidated.00.pth' rather than 'adapter_model.safetensors'");
+	check_loads("m/adapter_model.safetensors", "w=0");
+}
+
+HOST_TEST(a_variant_that_is_not_there_is_refused)
+{
+	write_folder("model.safetensors model.fp16.safetensors");
+	ck_assert_refused(load_variant("m", "bf16"), TCOPY_ERROR_NOT_FOUND,
+	                  "variant 'bf16' (found 'model.fp16.safetensors', 'model.safetensors')");
+	ck_assert_refused(load_variant("m/model.safetensors", "fp16"), TCOPY_ERROR_INVALID_ARGUMENT,
+	                  "it is a file");
+	ck_assert_refused(load_variant("m", "*"), TCOPY_ERROR_INVALID_ARGUMENT, "no variant");
+	ck_assert_refused(load_variant("m", ""), TCOPY_ERROR_INVALID_ARGUMENT, "no variant");
+
+	shell_ok("tcopyctl load m m --variant fp16");
+	ck_assert_str_eq(summarise("m"), "w=1");
+}
+
+HOST_TEST(a_configuration_may_choose_the_file)
+{
+	write_folder("model.safetensors " UNET ".safetensors other.safetensors");
+	check_loads("m", "w=0");
+	text_write("m/config.json", "{\"_diffusers_version\": \"0.30.0\"}");
+	check_loads("m", "w=1");
+	text_write("m/config.json", "{\"transformers_weights\": \"other.safetensors\"}");
+	check_loads("m", "w=2");
+
+	text_write("m/config.json", "{\"transformers_weights\": \"../m/other.safetensors\"}");
+	check_refused("m", "outside it");
+	text_write("m/config.json", "{\"transformers_weights\": \"other.safe");
+	check_refused("m", "'config.json': it is not valid JSON");
+}
+
+HOST_TEST(a_hub_id_is_refused_with_the_way_to_load_it)
+{
+	ck_assert_refused(load("openai-community/gpt2", "m", TCOPY_SAME_DTYPE),
+	                  TCOPY_ERROR_NOT_FOUND,
+	                  "no file yet: run `hf download openai-community/gpt2`");
+	check_refused("gpt2", "`hf download gpt2`");
+	check_refused("Qwen/Qwen2.5-0.5B", "`hf download Qwen/Qwen2.5-0.5B`");
+	check_refused("hf://google/flan-t5-small", "`hf download google/flan-t5-small`");
+
+	for (const char *const *path = ARGUMENTS("./a", "/absent/b", "a/b/c", "a/b.safetensors");
+	     *path; path++) {
+		check_refused(*path, "No such file");
+		ck_assert_ptr_null(strstr(tcopy_last_error(), "hub"));
+	}
+}
+
 TEST(an_index_may_tie_weights)
 {
 	write_model();
 	text_write("m/" INDEX,
-	           "{\"metadata\":{\"head\":\"w\"},\"weight_map\":{\"w\":\"" FIRST "\"}}");
-	check_loads("m", "w=1 head=1 head:w format:pt");
+	           "{\"metadata\":{\"lm.head\":\"w\"},\"weight_map\":{\"w\":\"" FIRST "\"}}");
+	check_loads("m", "w=1 lm.head=1 lm.head:w format:pt");
 	ck_assert_int_eq(rig_status("storages"), 1);
 }
 

@@ -43,6 +43,37 @@ TEST_LOOP(each_version_loads_under_any_file_name, 3)
 	ck_assert_floats(tensor, 0, 1, 2, 3, 4, 5);
 }
 
+HOST_TEST(a_dtype_loads_under_each_kind_of_spelling)
+{
+	static const struct {
+		const char *dict;
+		tcopy_dtype dtype;
+	} files[] = {
+		{ DICT("'<f'", "False", "2,"), TCOPY_FLOAT32 },
+		{ DICT("'B'", "False", "8,"), TCOPY_UINT8 },
+		{ DICT("'b'", "False", "8,"), TCOPY_INT8 },
+		{ DICT("'|b1'", "False", "8,"), TCOPY_BOOL },
+		{ DICT("'float32'", "False", "2,"), TCOPY_FLOAT32 },
+		{ DICT("'float'", "False", "1,"), TCOPY_FLOAT64 },
+		{ DICT("u'<i2'", "False", "4,"), TCOPY_INT16 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		npy_write("a.npy", 1, files[i].dict, counting, 8);
+		ck_assert_int_eq(
+			rig_describe(rig.client, load_lone("a.npy", TCOPY_SAME_DTYPE)).dtype,
+			files[i].dtype);
+	}
+}
+
+TEST(the_first_of_several_arrays_loads)
+{
+	npy_write("a", 1, DICT("'<f4'", "False", "2,"), counting + 1, 8);
+	npy_write("b", 1, DICT("'<f4'", "False", "3,"), counting + 3, 12);
+	shell_ok("cat a b >both.npy");
+	ck_assert_floats(load_lone("both.npy", TCOPY_SAME_DTYPE), 1, 2);
+}
+
 TEST(scalars_and_empty_arrays_load)
 {
 	tcopy_tensor tensor;
@@ -119,7 +150,7 @@ TEST(what_is_wrong_with_an_array_is_named)
 		{ DICT("'<f16'", "False", ""), "unsupported dtype '<f16'" },
 		{ DICT("'\x1b[2J'", "False", ""), "'\\x1b[2J'" },
 		{ DICT("'<f4'", "False", "3,"), "cut short: it should have 80 bytes, but has 76" },
-		{ DICT("'<f4'", "False", "1,"), "trailing bytes" },
+		{ DICT("'<float32'", "False", "2,"), "unsupported dtype '<float32'" },
 		{ DICT("'<f4'", "False", "-2,"), "expected a size" },
 		{ DICT("'<f4'", "False", "1 2"), "expected ',' or ')'" },
 		{ DICT("'<f4'", "False", "99999999999999999999,"), "overflows 64 bits" },

@@ -7,17 +7,17 @@
 
 TEST_LOOP(tied_keys_share_a_storage_through_a_round_trip, 2)
 {
-	const char *summary = "a=1 b=2 head=2 head:b";
+	const char *summary = "a=1 b=2 lm.head=2 lm.head:b";
 	const struct file *file;
 
-	file_write("in", WITH("\"head\":\"b\""), counting + 1, 8);
+	file_write("in", WITH("\"lm.head\":\"b\""), counting + 1, 8);
 	ck_assert_ok(load("in", "m", _i ? TCOPY_FLOAT16 : TCOPY_SAME_DTYPE));
 	ck_assert_str_eq(summarise("m"), summary);
 	ck_assert_int_eq(rig_status("storages"), 2);
 
 	file = save_and_read("m");
 	ck_assert_uint_eq(file->n_data_bytes, _i ? 6 : 12);
-	ck_assert(json_object_get(file->header, "head"));
+	ck_assert(json_object_get(file->header, "lm.head"));
 
 	ck_assert_ok(load("out.SafeTensors", "m", TCOPY_SAME_DTYPE));
 	ck_assert_str_eq(summarise("m"), summary);
@@ -33,10 +33,11 @@ TEST(metadata_ties_only_what_is_absent_or_equal)
 		int n_storages;
 	} files[] = {
 		{ WITH("\"a\":\"b\""), { 1, 2 }, "a=1 b=2 a:b", 2 },
+		{ WITH("\"a\":\"b\""), { 1, 1 }, "a=1 b=1 a:b", 1 },
 		{ WITH(""), { 1, 1 }, "a=1 b=1", 2 },
-		{ WITH("\"a\":\"b\",\"b\":\"a\",\"c\":\"a\""),
+		{ WITH("\"a\":\"b\",\"b\":\"a\",\"c.w\":\"a\""),
 		  { 1, 1 },
-		  "a=1 b=1 c=1 a:b b:a c:a",
+		  "a=1 b=1 c.w=1 a:b b:a c.w:a",
 		  1 },
 		{ WITH("\"a\":\"a\",\"c\":\"absent\""), { 1, 2 }, "a=1 b=2 a:a c:absent", 2 },
 		{ WITH("\"format\":\"a\""), { 1, 2 }, "a=1 b=2 format:a", 2 },
@@ -53,4 +54,25 @@ TEST(metadata_ties_only_what_is_absent_or_equal)
 		ck_assert_str_eq(summarise("m"), files[i].summary);
 		ck_assert_int_eq(rig_status("storages"), files[i].n_storages);
 	}
+}
+
+TEST(a_note_that_names_a_tensor_adds_none_through_a_round_trip)
+{
+	file_write("in", WITH("\"target\":\"b\""), counting + 1, 8);
+	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), "a=1 b=2 target:b");
+
+	ck_assert_ptr_null(json_object_get(save_and_read("m")->header, "target"));
+	ck_assert_ok(load("out.SafeTensors", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), "a=1 b=2 target:b");
+}
+
+HOST_TEST(a_repeated_metadata_key_has_its_last_value)
+{
+	file_write("in",
+	           WITH("\"c.w\":\"a\",\"x\":\"1\",\"c.w\":\"\",\"x\":\"2\",\"c.w\":\"b\",\"y\":"
+	                "\"3\""),
+	           counting + 1, 8);
+	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), "a=1 b=2 c.w=2 c.w:b x:2 y:3");
 }
