@@ -208,11 +208,13 @@ static int run_job(struct reader *reader, struct job *job, struct error *error)
 static void reader_main(void *context, int64_t index UNUSED)
 {
 	struct crew *crew = context;
+	struct patience patience = meter_patience(crew->fill->meter);
 	struct reader reader = { .crew = crew };
 	struct error error;
 	struct job job;
 	int r = 0;
 
+	patience_push(&patience);
 	while (r == 0 && take_job(crew, &job))
 		r = run_job(&reader, &job, &error);
 
@@ -227,6 +229,7 @@ static void reader_main(void *context, int64_t index UNUSED)
 	tcopy_unmap(reader.mapping);
 	if (reader.staging.id != 0)
 		tcopy_delete(crew->fill->client, reader.staging);
+	patience_pop();
 }
 
 int fill_run(const struct fill *fill, struct error *error)

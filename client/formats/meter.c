@@ -5,6 +5,7 @@
 #define INTERVAL_NS 100000000
 
 struct run {
+	struct meter *meter;
 	meter_work *work;
 	void *context;
 	struct error *error;
@@ -26,6 +27,18 @@ int meter_add(struct meter *meter, int64_t n_bytes, struct error *error)
 	return meter->cancelled ? error_set(error, ERROR_CANCELLED, "cancelled") : 0;
 }
 
+static bool is_wanted(void *meter, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
+{
+	return !((struct meter *)meter)->cancelled;
+}
+
+struct patience meter_patience(struct meter *meter)
+{
+	return (struct patience){ .deadline_ms = NO_DEADLINE,
+		                  .progress = is_wanted,
+		                  .context = meter };
+}
+
 static void report(struct meter *meter)
 {
 	if (meter->progress && !meter->cancelled &&
@@ -37,8 +50,11 @@ static void report(struct meter *meter)
 static void *run_main(void *argument)
 {
 	struct run *run = argument;
+	struct patience patience = meter_patience(run->meter);
 
+	patience_push(&patience);
 	run->result = run->work(run->context, run->error);
+	patience_pop();
 	pthread_mutex_lock(&run->lock);
 	run->has_ended = true;
 	pthread_cond_signal(&run->ended);
@@ -63,20 +79,26 @@ static bool ends_within_interval(struct run *run)
 
 int meter_run(struct meter *meter, meter_work *work, void *context, struct error *error)
 {
-	struct run run = { .work = work,
+	struct run run = { .meter = meter,
+		           .work = work,
 		           .context = context,
 		           .error = error,
 		           .lock = PTHREAD_MUTEX_INITIALIZER,
 		           .ended = PTHREAD_COND_INITIALIZER };
+	struct waiting waiting = waiting_begin(0);
+	struct error ignored;
 	pthread_t thread;
 
-	if (!meter->progress)
+	if (!meter->progress && !patience_of_thread()->progress)
 		return work(context, error);
 	if (thread_start("tcopy-file", run_main, &run, &thread, error) < 0)
 		return -1;
 
-	while (!ends_within_interval(&run))
+	while (!ends_within_interval(&run)) {
 		report(meter);
+		if (!meter->cancelled && waiting_go_on(&waiting, &ignored) < 0)
+			meter->cancelled = true;
+	}
 	pthread_join(thread, NULL);
 
 	/* This drops what the work added to the message: where it stopped is of no interest. */

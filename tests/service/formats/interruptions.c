@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/service/formats/support.h"
@@ -113,6 +114,38 @@ TEST(progress_goes_on_while_the_daemon_is_slow)
 	                  TCOPY_ERROR_CANCELLED, "cancelled");
 	ck_assert_int_eq(n_calls, 3);
 	check_unharmed();
+}
+
+static bool stop_daemon(void)
+{
+	return kill(rig.daemon, SIGSTOP) == 0 && waitpid(rig.daemon, NULL, WUNTRACED) == rig.daemon;
+}
+
+static bool has_not_started(void *watcher, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
+{
+	return ((struct watcher *)watcher)->at_start != NULL;
+}
+
+TEST_LOOP(an_interrupt_ends_a_load_or_a_save_whose_daemon_has_stopped, 2)
+{
+	struct watcher watcher = { .thread = pthread_self(), .at_start = stop_daemon };
+	tcopy_save_options options = { .size = sizeof(options),
+		                       .progress = watch,
+		                       .context = &watcher };
+	tcopy_entry entry = { "w", rig_create(rig.client, TCOPY_UINT8, SHAPE(BIG_BYTES)) };
+
+	prepare();
+	tcopy_set_interrupt((tcopy_interrupt){ has_not_started, &watcher });
+	ck_assert_refused(_i ? tcopy_save(rig.client, "w.safetensors", &entry, 1, &options)
+	                     : load_big(&watcher, (tcopy_load_options){ 0 }),
+	                  TCOPY_ERROR_CANCELLED, "cancelled");
+	tcopy_set_interrupt((tcopy_interrupt){ 0 });
+	kill(rig.daemon, SIGCONT);
+
+	ck_assert_ok(tcopy_delete(rig.client, entry.tensor));
+	ck_assert_soon(rig_status("storages") == 1);
+	check_unharmed();
+	ck_assert_int_eq(scratch_count_files(), 2);
 }
 
 static bool cut_file(void)
