@@ -61,7 +61,7 @@ static const struct command commands[] = {
 			   "or a .npy file. --dtype casts floating tensors only, and refuses a\n"
 			   "quantised model unless --keep is given; --keep '' keeps no key.",
 		.examples = { "load model.safetensors model --dtype bfloat16",
-	                      "load gpt2/ model --once" },
+	                      "load gpt2/ gpt2 --once" },
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,

@@ -197,16 +197,17 @@ HOST_TEST(a_signal_ends_a_load_even_if_the_daemon_does_not_answer)
 	ck_assert_str_eq(shell_ok("tcopyctl wait m"), "1\n");
 }
 
-HOST_TEST(load_once_takes_a_version_that_is_published_while_it_loads)
+HOST_TEST(load_once_leaves_a_version_that_is_published_while_it_loads)
 {
 	struct job *job;
 
 	prepare();
 	shell_ok("tcopyctl delete m");
-	job = job_start(80, "", "load new.safetensors m --once --json >out");
+	job = job_start(80, "", "load new.safetensors m --once");
 	ck_assert_soon(rig_status("storages") == 1);
 	shell_ok("tcopyctl create m --shape 2");
 
-	ck_assert_int_eq(job_finish(job), 0);
-	assert_json(shell_ok("cat out"), NULL, "{\"name\":\"m\",\"version\":2,\"loaded\":false}");
+	ck_assert_int_eq(job_finish(job), W_EXITCODE(1, 0));
+	ck_assert_contains(job->screen, "not loaded from a file");
+	ck_assert_str_eq(shell_ok("tcopyctl wait m"), "2\n");
 }

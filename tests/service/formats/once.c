@@ -245,3 +245,16 @@ HOST_TEST(once_does_not_replace_a_publisher_who_takes_no_lock)
 	                  TCOPY_ERROR_CONFLICT, "not loaded from a file");
 	ck_assert_str_eq(summarise("m"), "tensor=5");
 }
+
+static bool load_meanwhile(void *context UNUSED, uint64_t done_bytes, uint64_t total_bytes)
+{
+	if (total_bytes > 0 && done_bytes == total_bytes)
+		ck_assert_ok(load("a", "m", TCOPY_SAME_DTYPE));
+	return true;
+}
+
+HOST_TEST(once_takes_the_same_file_from_a_loader_who_takes_no_lock)
+{
+	file_write("a", PAIR, counting, 8);
+	ck_assert_uint_eq(take("a", (tcopy_load_options){ .progress = load_meanwhile }), 1);
+}
