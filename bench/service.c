@@ -71,9 +71,8 @@ static struct daemon daemon_start(const char *option)
 {
 	static int count;
 	struct daemon daemon;
-	const char *arguments[] = { program,    "--log-level=error", "--threads=2",
-		                    "--socket", daemon.socket,       option,
-		                    NULL };
+	const char *arguments[] = { program,       "--log-level=error", "--threads=2", "--socket",
+		                    daemon.socket, "--no-supervise",    option,        NULL };
 
 	snprintf(daemon.socket, sizeof(daemon.socket), "%s/%d", folder, count++);
 	if (posix_spawn(&daemon.pid, program, NULL, NULL, (char **)arguments, environ) != 0)

@@ -19,6 +19,7 @@ client_libclient_la_SOURCES = \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/import.c client/lib/import.h \
 	client/lib/janitor.c \
+	client/lib/launcher.c client/lib/launcher.h \
 	client/lib/link.c client/lib/link.h client/lib/link_fork.c client/lib/link_private.h \
 	client/lib/lock.c client/lib/lock.h \
 	client/lib/map.c \
@@ -33,9 +34,12 @@ client_libclient_la_SOURCES = \
 	client/lib/reserve.c client/lib/reserve.h \
 	client/lib/run.c client/lib/run.h \
 	client/lib/settle.c client/lib/settle.h \
+	client/lib/start.c client/lib/start.h \
+	client/lib/stop.c \
 	client/lib/tensor.c client/lib/tensor.h \
 	client/lib/token.c client/lib/token.h \
 	client/lib/wait.c client/lib/wait.h
+client_libclient_la_CPPFLAGS = $(AM_CPPFLAGS) -DBINDIR='"$(bindir)"'
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 
 # Its threads and fork handlers must not lose their code, so it is never unloaded.

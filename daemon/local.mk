@@ -1,4 +1,5 @@
 daemon_sources = \
+	daemon/detach.c daemon/detach.h \
 	daemon/id.c daemon/id.h \
 	daemon/options.c daemon/options.h \
 	daemon/memory/allocator.c daemon/memory/allocator.h \
@@ -37,6 +38,7 @@ daemon_sources = \
 	daemon/requests/requests.c daemon/requests/requests.h \
 	daemon/requests/shortage.c \
 	daemon/requests/status.c \
+	daemon/requests/stop.c \
 	daemon/requests/tensors.c \
 	daemon/requests/tokens.c \
 	daemon/requests/waits.c \

@@ -7,6 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "daemon/detach.h"
+#include "daemon/recovery/notify.h"
 #include "daemon/recovery/supervisor.h"
 #include "daemon/server/server.h"
 #include "daemon/trial/helper.h"
@@ -61,6 +63,28 @@ static int serve(const struct options *options, struct inheritance *inheritance,
 	return r;
 }
 
+static bool wants_supervisor(const struct options *options, const struct inheritance *inheritance)
+{
+	if (inheritance_has(inheritance, INHERITED_NOTIFY))
+		return false;
+	if (options->supervision == SUPERVISION_UNLESS_SYSTEMD)
+		return options->detach || !notify_systemd_supervises();
+	return options->supervision == SUPERVISION_ON;
+}
+
+/* Returns an exit status, or -1. */
+static int supervise(char **argv, const struct options *options, struct inheritance *inheritance,
+                     struct error *error)
+{
+	int starter = -1;
+
+	if (options->detach && detach(&starter, error) < 0)
+		return -1;
+	if (!options->detach && notify_connect(&starter, error) < 0)
+		log_warning("%s", error->message);
+	return supervisor_run(argv, options, inheritance, starter, error);
+}
+
 int main(int argc, char **argv)
 {
 	struct inheritance inheritance;
@@ -84,12 +108,12 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	occupy_standard_descriptors();
 	r = inheritance_init(&inheritance, &error);
-	if (r == 0 && options.supervise && !inheritance_has(&inheritance, INHERITED_NOTIFY))
-		r = supervisor_run(argv, &options, &inheritance, &error);
+	if (r == 0 && wants_supervisor(&options, &inheritance))
+		r = supervise(argv, &options, &inheritance, &error);
 	else if (r == 0)
 		r = serve(&options, &inheritance, &error);
 	if (r < 0)
 		log_error("%s", error.message);
 	inheritance_deinit(&inheritance);
-	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return r < 0 ? EXIT_FAILURE : r;
 }

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "src/base/log.h"
+#include "src/base/spelling.h"
 
 #define MAX_THREADS 1024
 #define MAX_TRIAL_TIMEOUT_S 3600
@@ -22,7 +23,10 @@ static const char help[] =
 	"  --socket PATH               where to listen; by default $TCOPY_SOCKET, else\n"
 	"                              $XDG_RUNTIME_DIR/tcopy.sock, else /run/tcopy/tcopy.sock\n"
 	"  --socket-mode MODE          who may connect (0600)\n"
-	"  --supervise                 keep names across crashes, and restart on SIGHUP\n"
+	"  --supervise                 keep names across crashes, and restart on SIGHUP; the\n"
+	"                              default, unless systemd does that\n"
+	"  --no-supervise              serve from this one process, whose end loses the names\n"
+	"  --detach                    return once the daemon is ready, and leave it running\n"
 	"  --threads N                 threads for a host copy (one a processor, at most 8)\n"
 	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
 	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
@@ -33,7 +37,7 @@ static const char help[] =
 	"  --help, --version\n"
 	"\n"
 	"Examples:\n"
-	"  tcopyd --supervise\n"
+	"  tcopyd --memory-limit cpu=8GiB\n"
 	"  tcopyd --socket tcopy.sock --socket-mode 0660 --memory-limit cpu=50%\n";
 
 static int parse_number(const char *argument, int base, unsigned low, unsigned high,
@@ -147,7 +151,13 @@ static int apply(int letter, const char *argument, struct options *options, stru
 		return parse_number(argument, 10, 1, MAX_THREADS, "a number from 1 to 1024",
 		                    &options->n_threads, error);
 	case 'S':
-		options->supervise = true;
+		options->supervision = SUPERVISION_ON;
+		return 0;
+	case 'N':
+		options->supervision = SUPERVISION_OFF;
+		return 0;
+	case 'd':
+		options->detach = true;
 		return 0;
 	case 'M':
 	case 'U':
@@ -168,12 +178,31 @@ static int apply(int letter, const char *argument, struct options *options, stru
 	}
 }
 
+static int refuse_unknown(const char *word, const struct option *table, struct error *error)
+{
+	const char *start = word + strspn(word, "-");
+	struct text name = { "" };
+	struct spelling spelling;
+
+	text_append(&name, "%.*s", (int)strcspn(start, "="), start);
+	spelling = spelling_begin(name.chars);
+	while (table->name && spelling_consider(&spelling, table->name))
+		table++;
+
+	error_set(error, ERROR_INVALID_ARGUMENT, "unknown option %s", text_quote(word).chars);
+	if (spelling.nearest)
+		error_append(error, "; did you mean '--%s'?", spelling.nearest);
+	return -1;
+}
+
 int options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
 	static const struct option table[] = {
 		{ "socket", required_argument, NULL, 's' },
 		{ "socket-mode", required_argument, NULL, 'm' },
 		{ "supervise", no_argument, NULL, 'S' },
+		{ "no-supervise", no_argument, NULL, 'N' },
+		{ "detach", no_argument, NULL, 'd' },
 		{ "threads", required_argument, NULL, 't' },
 		{ "memory-limit", required_argument, NULL, 'M' },
 		{ "user-limit", required_argument, NULL, 'U' },
@@ -195,11 +224,11 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	     at = optind) {
 		int r;
 
-		if (letter == '?' || letter == ':')
-			return error_set(error, ERROR_INVALID_ARGUMENT, "%s %s",
-			                 letter == ':' ? "a value is missing after"
-			                               : "unknown option",
-			                 text_quote(argv[at]).chars);
+		if (letter == '?')
+			return refuse_unknown(argv[at], table, error);
+		if (letter == ':')
+			return error_set(error, ERROR_INVALID_ARGUMENT,
+			                 "a value is missing after %s", text_quote(argv[at]).chars);
 		/* A later option could make an abbreviation ambiguous. */
 		if (argv[at][1] == '-' && strcspn(argv[at] + 2, "=") != strlen(table[index].name))
 			return error_set(error, ERROR_INVALID_ARGUMENT, "write %s in full: --%s",
@@ -211,5 +240,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	if (optind < argc)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "unexpected argument %s",
 		                 text_quote(argv[optind]).chars);
+	if (options->detach && options->supervision == SUPERVISION_OFF)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "--detach does not go with --no-supervise");
 	return 0;
 }

@@ -15,10 +15,17 @@ struct limit_option {
 	bool is_for_each_user;
 };
 
+enum supervision {
+	SUPERVISION_UNLESS_SYSTEMD,
+	SUPERVISION_ON,
+	SUPERVISION_OFF,
+};
+
 struct options {
 	const char *socket;
 	mode_t socket_mode;
-	bool supervise;
+	enum supervision supervision;
+	bool detach;
 	unsigned n_threads;
 	enum sharing cuda_sharing;
 	unsigned trial_timeout_s;

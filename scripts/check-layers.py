@@ -28,7 +28,7 @@ MAY_INCLUDE = {
     "client/lib": LIBRARY,
     "client/checks": LIBRARY,
     "client/formats": LIBRARY,
-    "client/ctl": ["tcopy.h"],
+    "client/ctl": ["tcopy.h", "src/base/spelling.h", "src/base/text.h"],
     "client/python": ["tcopy.h"],
     "examples": ["tcopy.h"],
 }

@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/ctl/clock.h"
 #include "client/ctl/commands.h"
+#include "src/base/spelling.h"
+
+#define LONGEST_TIMEOUT_S 1e12
 
 /* What getopt_long() returns for an operand, and for the first long option. */
 #define GETOPT_OPERAND 1
@@ -37,7 +41,11 @@ static const struct {
 	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
 	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
 	[OPTION_INTERVAL] = { "--interval", "SECONDS", "between two looks; by default 1" },
-	[OPTION_SUPERVISE] = { "--supervise", NULL, "keep the names if the daemon crashes" },
+	[OPTION_GONE] = { "--gone", NULL, "those whose makers have gone" },
+	[OPTION_PID] = { "--pid", "PID", "those that this process made" },
+	[OPTION_SUPERVISE] = { "--supervise", NULL,
+	                       "keep the names if the daemon crashes (the default)" },
+	[OPTION_NO_SUPERVISE] = { "--no-supervise", NULL, "run the daemon as one process" },
 	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
 	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "WAY", "auto, vmm or ipc" },
 	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
@@ -49,10 +57,10 @@ static const struct {
 	[OPTION_VERSION] = { "--version", NULL, "print the version" },
 };
 
-void arguments_print_options(unsigned set)
+void arguments_print_options(option_set set)
 {
 	for (int id = 0; id < N_OPTIONS; id++)
-		if (set & 1U << id)
+		if (set & OPTION_BIT(id))
 			printf("  %s %-*s %s\n", options[id].flag,
 			       26 - (int)strlen(options[id].flag),
 			       options[id].value ? options[id].value : "", options[id].help);
@@ -80,6 +88,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_version(value, &arguments->if_version);
 	case OPTION_NEWER_THAN:
 		return parse_version(value, &arguments->newer_than);
+	case OPTION_PID:
+		return parse_pid(value, &arguments->pid);
 	case OPTION_TIMEOUT:
 		return parse_seconds(value, &arguments->timeout_s);
 	case OPTION_INTERVAL:
@@ -99,9 +109,10 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		arguments->socket = value;
 		return *value ? NULL : "the path is empty";
 	default:
-		if (DAEMON_OPTIONS & 1U << id) {
+		if (DAEMON_OPTIONS & OPTION_BIT(id)) {
 			arguments->daemon_words[arguments->n_daemon_words++] = options[id].flag;
-			arguments->daemon_words[arguments->n_daemon_words++] = value;
+			if (options[id].value)
+				arguments->daemon_words[arguments->n_daemon_words++] = value;
 		}
 		return NULL;
 	}
@@ -114,8 +125,38 @@ static int add_option(struct arguments *arguments, int id, const char *value)
 	if (problem)
 		return fail_usage("cannot use %s '%.200s': %s", options[id].flag, value, problem);
 
-	arguments->given |= 1U << id;
+	arguments->given |= OPTION_BIT(id);
 	return 0;
+}
+
+static struct phrase advise(const char *nearest)
+{
+	struct phrase advice = { "see tcopyctl --help" };
+
+	if (nearest)
+		snprintf(advice.chars, sizeof(advice.chars), "did you mean '%s'?", nearest);
+	return advice;
+}
+
+/* Among the options of the command, once that is known. NULL if none is near. */
+static const char *find_nearest_option(const struct command *command, const char *word)
+{
+	const char *start = word + strspn(word, "-");
+	const char *nearest = NULL;
+	struct spelling spelling;
+	char name[64];
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(start, "="), start);
+	spelling = spelling_begin(name);
+	for (int id = 0; id < N_OPTIONS; id++) {
+		const char *candidate = options[id].flag + strlen("--");
+
+		if (!command || (command->options | COMMON_OPTIONS) & OPTION_BIT(id))
+			spelling_consider(&spelling, candidate);
+		if (spelling.nearest == candidate)
+			nearest = options[id].flag;
+	}
+	return nearest;
 }
 
 static int add_word(struct arguments *arguments, const char *word)
@@ -129,7 +170,8 @@ static int add_word(struct arguments *arguments, const char *word)
 
 	arguments->command = command_find(word);
 	if (!arguments->command)
-		return fail_usage("cannot do '%.200s': unknown command; see tcopyctl --help", word);
+		return fail_usage("cannot do '%.200s': unknown command; %s", word,
+		                  advise(command_find_nearest(word)).chars);
 	return 0;
 }
 
@@ -167,8 +209,8 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 		else if (optopt >= GETOPT_FIRST_OPTION)
 			r = fail_usage("cannot use %.200s: it takes no value", word);
 		else
-			r = fail_usage("cannot use %.200s: unknown option; see tcopyctl --help",
-			               word);
+			r = fail_usage("cannot use %.200s: unknown option; %s", word,
+			               advise(find_nearest_option(arguments->command, word)).chars);
 	}
 	while (r == 0 && optind < argc)
 		r = add_word(arguments, argv[optind++]);
@@ -179,12 +221,12 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 static int check_layout(const struct arguments *arguments)
 {
 	const struct command *command = arguments->command;
-	unsigned layout = arguments->given &
-	                  (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(OFFSET) | OPTION(DTYPE));
+	option_set layout = arguments->given &
+	                    (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(OFFSET) | OPTION(DTYPE));
 
 	if (arguments->given & OPTION(SLICE) && layout)
 		return command_misused(command, "--slice does not go with %s",
-		                       options[__builtin_ctz(layout)].flag);
+		                       options[__builtin_ctzll(layout)].flag);
 	if (command->options & OPTION(SLICE) &&
 	    !(arguments->given & (OPTION(SHAPE) | OPTION(SLICE))))
 		return command_misused(command, "it needs --shape or --slice");
@@ -197,14 +239,14 @@ static int check_layout(const struct arguments *arguments)
 static int check_against_command(const struct arguments *arguments)
 {
 	const struct command *command = arguments->command;
-	unsigned foreign = arguments->given & ~(command->options | COMMON_OPTIONS);
-	unsigned missing = command->required_options & ~arguments->given;
+	option_set foreign = arguments->given & ~(command->options | COMMON_OPTIONS);
+	option_set missing = command->required_options & ~arguments->given;
 	bool all = arguments->given & OPTION(ALL);
 	int max_operands = all ? 0 : command->max_operands;
 
 	if (foreign)
 		return command_misused(command, "it has no option %s",
-		                       options[__builtin_ctz(foreign)].flag);
+		                       options[__builtin_ctzll(foreign)].flag);
 	if (arguments->n_operands > max_operands)
 		return command_misused(command, "the argument '%.200s' is one too many",
 		                       arguments->operands[max_operands]);
@@ -212,9 +254,12 @@ static int check_against_command(const struct arguments *arguments)
 		return command_misused(command, "an argument is missing");
 	if (missing)
 		return command_misused(command, "it needs %s",
-		                       options[__builtin_ctz(missing)].flag);
+		                       options[__builtin_ctzll(missing)].flag);
 	if (arguments->given & OPTION(ONCE) && arguments->given & OPTION(IF_VERSION))
 		return command_misused(command, "--once does not go with --if-version");
+	if (command->options & OPTION(GONE) &&
+	    !(arguments->given & OPTION(GONE)) == !(arguments->given & OPTION(PID)))
+		return command_misused(command, "it needs either --gone or --pid");
 	return check_layout(arguments);
 }
 
@@ -226,6 +271,7 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 		.operands = allocate((argc + 1) * sizeof(char *)),
 		.keep = allocate((argc + 1) * sizeof(char *)),
 		.daemon_words = allocate((2 * argc + 1) * sizeof(char *)),
+		.start_s = now_s(),
 	};
 	r = read_words(arguments, argc, argv);
 	arguments->operands[arguments->n_operands] = NULL;
@@ -237,6 +283,17 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	return check_against_command(arguments);
+}
+
+int64_t arguments_time_left_ms(const struct arguments *arguments)
+{
+	double left_ms = (arguments->timeout_s - (now_s() - arguments->start_s)) * 1000;
+
+	if (!(arguments->given & OPTION(TIMEOUT)) || arguments->timeout_s > LONGEST_TIMEOUT_S)
+		return TCOPY_FOREVER;
+	if (arguments->timeout_s == 0)
+		return 0;
+	return left_ms > 0 ? (int64_t)left_ms + 1 : 1;
 }
 
 void arguments_deinit(struct arguments *arguments)

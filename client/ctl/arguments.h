@@ -24,7 +24,10 @@ enum option_id {
 	OPTION_NEWER_THAN,
 	OPTION_TIMEOUT,
 	OPTION_INTERVAL,
+	OPTION_GONE,
+	OPTION_PID,
 	OPTION_SUPERVISE,
+	OPTION_NO_SUPERVISE,
 	OPTION_THREADS,
 	OPTION_CUDA_SHARING,
 	OPTION_MEMORY_LIMIT,
@@ -38,11 +41,13 @@ enum option_id {
 };
 
 /* Sets of options are bit masks. */
-#define OPTION(name) (1U << OPTION_##name)
+typedef uint64_t option_set;
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
+#define OPTION(name) OPTION_BIT(OPTION_##name)
 #define COMMON_OPTIONS (OPTION(SOCKET) | OPTION(JSON) | OPTION(HELP) | OPTION(VERSION))
 #define DAEMON_OPTIONS                                                                        \
 	(OPTION(THREADS) | OPTION(CUDA_SHARING) | OPTION(MEMORY_LIMIT) | OPTION(USER_LIMIT) | \
-	 OPTION(LOG_LEVEL))
+	 OPTION(LOG_LEVEL) | OPTION(SUPERVISE) | OPTION(NO_SUPERVISE))
 
 /* An option that was not given leaves its field zero, which the library takes for the default. */
 struct arguments {
@@ -52,7 +57,7 @@ struct arguments {
 	const char **daemon_words; /* the DAEMON_OPTIONS, for tcopyd's command line */
 	int n_daemon_words;
 
-	unsigned given;
+	option_set given;
 	struct dims shape;
 	struct slices slices;
 	struct dims strides;
@@ -66,7 +71,9 @@ struct arguments {
 	size_t n_keep;
 	const char *variant;
 	uint64_t newer_than;
+	int64_t pid;
 	double timeout_s;
+	double start_s; /* when --timeout began to run */
 	double interval_s;
 	const char *socket;
 };
@@ -75,5 +82,8 @@ struct arguments {
 int arguments_init(struct arguments *arguments, int argc, char **argv);
 void arguments_deinit(struct arguments *arguments);
 
+/* What is left of --timeout, or TCOPY_FOREVER. It is 0 only for --timeout 0. */
+int64_t arguments_time_left_ms(const struct arguments *arguments);
+
 /* Prints a line of help for each option in @set. */
-void arguments_print_options(unsigned set);
+void arguments_print_options(option_set set);

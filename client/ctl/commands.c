@@ -3,6 +3,9 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <strings.h>
+
+#include "src/base/spelling.h"
 
 #define LAYOUT_OPTIONS (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(DTYPE))
 #define MEMORY_OPTIONS (OPTION(DEVICE) | OPTION(MODE) | OPTION(SHARING))
@@ -12,6 +15,7 @@
 static const struct command commands[] = {
 	{
 		.name = "create",
+		.other_names = { "new", "make" },
 		.synopsis = "create NAME --shape SIZES",
 		.summary = "Publish a tensor of zeros, by default float32",
 		.examples = { "create a --shape 2,3", "create b --shape 3,2 --dtype bfloat16" },
@@ -23,6 +27,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "reinterpret",
+		.other_names = { "view" },
 		.synopsis = "reinterpret REF NAME --shape SIZES",
 		.summary = "Publish another view of the same memory",
 		.examples = { "reinterpret a turned --shape 3,2 --strides 1,3",
@@ -35,6 +40,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "copy",
+		.other_names = { "cp" },
 		.synopsis = "copy SRC_REF DST_REF",
 		.summary = "Copy values, broadcasting and converting",
 		.examples = { "copy turned b", "copy a b --reshape" },
@@ -45,6 +51,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "delete",
+		.other_names = { "rm", "remove", "del", "unpublish" },
 		.synopsis = "delete NAME... | --all",
 		.summary = "Drop names; readers keep what they hold",
 		.examples = { "delete turned corner" },
@@ -55,6 +62,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "load",
+		.other_names = { "import", "publish" },
 		.synopsis = "load FILE|FOLDER NAME",
 		.summary = "Publish a model, whole or not at all",
 		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
@@ -70,6 +78,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "save",
+		.other_names = { "export", "dump" },
 		.synopsis = "save NAME|REF FILE",
 		.summary = "Write a .safetensors or .npy file",
 		.details =
@@ -82,6 +91,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "show",
+		.other_names = { "cat", "get", "inspect", "describe" },
 		.synopsis = "show REF",
 		.summary = "Describe a tensor and print its values",
 		.examples = { "show a", "show model:mlp.weight --json" },
@@ -91,6 +101,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "ls",
+		.other_names = { "list", "names", "dir" },
 		.synopsis = "ls [NAME]",
 		.summary = "List the names, or one bundle's tensors",
 		.examples = { "ls", "ls model" },
@@ -101,7 +112,8 @@ static const struct command commands[] = {
 		.name = "wait",
 		.synopsis = "wait NAME",
 		.summary = "Wait for a name, or a newer version",
-		.details = "It prints the version. Without --timeout it waits for ever.",
+		.details = "It prints the version. Without --timeout it waits for ever.\n"
+			   "With --timeout it also waits for a daemon to appear.",
 		.examples = { "wait model --timeout 600" },
 		.function = command_wait,
 		.min_operands = 1,
@@ -110,6 +122,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "status",
+		.other_names = { "info" },
 		.synopsis = "status",
 		.summary = "Say what the daemon holds",
 		.examples = { "status --json" },
@@ -124,6 +137,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "clients",
+		.other_names = { "ps" },
 		.synopsis = "clients",
 		.summary = "List who holds how much, and which versions",
 		.details = "EXCLUSIVE is what the client's exit would free.",
@@ -147,6 +161,15 @@ static const struct command commands[] = {
 		.function = command_metrics,
 	},
 	{
+		.name = "revoke",
+		.synopsis = "revoke --gone | --pid PID",
+		.summary = "Free what was sent and never received",
+		.details = "It ends your tokens and queue items that nobody has attached.",
+		.examples = { "revoke --gone" },
+		.function = command_revoke,
+		.options = OPTION(GONE) | OPTION(PID),
+	},
+	{
 		.name = "doctor",
 		.synopsis = "doctor",
 		.summary = "Try everything out, and say what to fix",
@@ -158,15 +181,25 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "run",
+		.other_names = { "start", "exec" },
 		.synopsis = "run -- COMMAND...",
 		.summary = "Run a command with a private daemon",
 		.examples = { "run -- bash", "run --memory-limit cpu=1G -- tcopyctl devices" },
 		.function = command_run,
 		.min_operands = 1,
 		.max_operands = INT_MAX,
-		.options = DAEMON_OPTIONS | OPTION(SUPERVISE),
+		.options = DAEMON_OPTIONS,
 		.runs_program = true,
 		.needs_no_client = true,
+	},
+	{
+		.name = "stop",
+		.other_names = { "kill", "shutdown", "quit" },
+		.synopsis = "stop",
+		.summary = "End your daemon, and with it every name",
+		.details = "It returns once the socket is free.",
+		.examples = { "stop" },
+		.function = command_stop,
 	},
 };
 
@@ -176,6 +209,19 @@ const struct command *command_find(const char *name)
 		if (strcmp(name, commands[i].name) == 0)
 			return &commands[i];
 	return NULL;
+}
+
+const char *command_find_nearest(const char *word)
+{
+	struct spelling spelling = spelling_begin(word);
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		for (size_t j = 0; j < MAX_OTHER_NAMES && commands[i].other_names[j]; j++)
+			if (strcasecmp(word, commands[i].other_names[j]) == 0)
+				return commands[i].name;
+		spelling_consider(&spelling, commands[i].name);
+	}
+	return spelling.nearest;
 }
 
 int command_misused(const struct command *command, const char *format, ...)
@@ -205,7 +251,7 @@ void command_print_help(const struct command *command)
 {
 	static const char *const general[MAX_EXAMPLES] = { "run -- bash", "load --help" };
 	const char *const *examples = command ? command->examples : general;
-	unsigned options = COMMON_OPTIONS | (command ? command->options : 0);
+	option_set options = COMMON_OPTIONS | (command ? command->options : 0);
 
 	if (command && command->runs_program)
 		options &= ~OPTION(SOCKET);

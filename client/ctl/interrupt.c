@@ -5,7 +5,7 @@
 
 #include "client/ctl/output.h"
 
-/* For a daemon that does not answer. A second signal is no sign of that: timeout(1) sends two. */
+/* For a file that does not answer. A second signal is no sign of that: timeout(1) sends two. */
 #define GRACE_SECONDS 3
 
 static volatile sig_atomic_t pending;

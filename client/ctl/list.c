@@ -92,7 +92,7 @@ static void print_status(const json_t *status)
 	printf("%-9s %s\n\n", "restart",
 	       json_is_true(json_object_get(status, "survives_restart"))
 	               ? "keeps the names"
-	               : "loses the names: use systemd's unit, or tcopyd --supervise");
+	               : "loses the names: use systemd's unit, or leave out --no-supervise");
 	print_devices(json_object_get(status, "devices"));
 }
 

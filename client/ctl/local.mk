@@ -7,6 +7,7 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/commands.c client/ctl/commands.h \
 	client/ctl/doctor.c \
 	client/ctl/element.c client/ctl/element.h \
+	client/ctl/end.c \
 	client/ctl/files.c \
 	client/ctl/interrupt.c client/ctl/interrupt.h \
 	client/ctl/isolation.c client/ctl/isolation.h \

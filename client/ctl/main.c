@@ -1,8 +1,32 @@
-/* tcopyctl: tcopy from the command line. It uses the library through its public header alone. */
+/* tcopyctl: tcopy from the command line. It reaches the daemon by the public header alone. */
 #include <signal.h>
 
+#include "client/ctl/clock.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/interrupt.h"
+
+/* For the last answer of a daemon that may be stopped, in a command with a time-out. */
+#define FAREWELL_S 0.2
+
+/* @context is a deadline by now_s(), or NULL. */
+static bool goes_on(void *context, uint64_t done_bytes __attribute__((unused)),
+                    uint64_t total_bytes __attribute__((unused)))
+{
+	const double *deadline_s = context;
+
+	return !interrupt_is_pending() && (!deadline_s || now_s() < *deadline_s);
+}
+
+/* This waits for the daemon, so the next command never counts this one's handles. */
+static void disconnect(tcopy_client *client, bool is_hurried)
+{
+	double deadline_s = now_s() + FAREWELL_S;
+
+	tcopy_set_interrupt((tcopy_interrupt){ goes_on, is_hurried ? &deadline_s : NULL });
+	tcopy_delete_all(client);
+	tcopy_disconnect(client);
+	tcopy_set_interrupt((tcopy_interrupt){ 0 });
+}
 
 static int connect_and_run(const struct arguments *arguments)
 {
@@ -13,16 +37,17 @@ static int connect_and_run(const struct arguments *arguments)
 	tcopy_client *client;
 	int status;
 
+	if (arguments->given & OPTION(TIMEOUT))
+		options.timeout_ms = arguments_time_left_ms(arguments);
+
 	/* A write past `ulimit -f` is then an error with a message. */
 	signal(SIGXFSZ, SIG_IGN);
+	tcopy_set_interrupt((tcopy_interrupt){ goes_on, NULL });
 	if (tcopy_connect(&options, &client) != TCOPY_OK)
 		return fail_to("connect");
 
 	status = arguments->command->function(client, arguments);
-
-	/* This waits for the daemon, so the next command never counts this one's handles. */
-	tcopy_delete_all(client);
-	tcopy_disconnect(client);
+	disconnect(client, arguments->given & OPTION(TIMEOUT));
 	return status;
 }
 

@@ -175,6 +175,17 @@ const char *parse_version(const char *text, uint64_t *version)
 	return NULL;
 }
 
+const char *parse_pid(const char *text, int64_t *pid)
+{
+	uint64_t value;
+
+	if (parse_version(text, &value) || value == 0 || value > INT32_MAX)
+		return "expected a process's id, as clients prints it";
+
+	*pid = (int64_t)value;
+	return NULL;
+}
+
 const char *parse_seconds(const char *text, double *seconds)
 {
 	char *end;

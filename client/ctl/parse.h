@@ -25,6 +25,7 @@ const char *parse_slices(const char *text, struct slices *slices);
 const char *parse_dims(const char *text, struct dims *dims);
 const char *parse_offset(const char *text, int64_t *offset);
 const char *parse_version(const char *text, uint64_t *version);
+const char *parse_pid(const char *text, int64_t *pid);
 const char *parse_seconds(const char *text, double *seconds);
 const char *parse_interval(const char *text, double *seconds);
 const char *parse_mode(const char *text, unsigned *mode);

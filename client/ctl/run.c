@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -32,8 +33,8 @@ struct run {
 	char socket[SOCKET_PATH_SIZE];
 	sigset_t signals;       /* those that are blocked and waited for */
 	sigset_t original_mask; /* what the children get */
-	bool supervises;
-	pid_t daemon; /* 0 unless it has yet to be reaped */
+	pid_t daemon;           /* 0 unless it has yet to be reaped; it leads a process group */
+	int signal;             /* that came while the daemon was starting */
 };
 
 static int exit_status_of(int wait_status)
@@ -98,13 +99,12 @@ static _Noreturn void become_daemon(const struct run *run, const struct argument
 	const char *ours[] = { find_daemon(path), "--socket", run->socket, "--log-level",
 		               "warning" };
 	size_t n_words = ARRAY_SIZE(ours) + arguments->n_daemon_words;
-	const char **words = allocate((n_words + 2) * sizeof(*words));
+	const char **words = allocate((n_words + 1) * sizeof(*words));
 
 	memcpy(words, ours, sizeof(ours));
 	memcpy(words + ARRAY_SIZE(ours), arguments->daemon_words,
 	       arguments->n_daemon_words * sizeof(*words));
-	words[n_words] = run->supervises ? "--supervise" : NULL;
-	words[n_words + 1] = NULL;
+	words[n_words] = NULL;
 
 	/* Out of reach of the terminal's Ctrl-C, but gone when its parent is, even by SIGKILL. */
 	setsid();
@@ -113,6 +113,8 @@ static _Noreturn void become_daemon(const struct run *run, const struct argument
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 
+	/* Whatever service this runs in, the daemon is not that service. */
+	unsetenv("NOTIFY_SOCKET");
 	sigprocmask(SIG_SETMASK, &run->original_mask, NULL);
 	execvp(words[0], (char **)words);
 	complain("cannot run tcopyd, from beside tcopyctl or from PATH: %s", strerror(errno));
@@ -131,25 +133,43 @@ static int reap_daemon(struct run *run)
 	return exit_status_of(wait_status);
 }
 
+/* Gives a signal that would have ended this process, or 0. */
+static int take_signal(const struct run *run, long wait_ns)
+{
+	sigset_t signals = run->signals;
+
+	sigdelset(&signals, SIGCHLD);
+	return MAX(sigtimedwait(&signals, NULL, &(struct timespec){ .tv_nsec = wait_ns }), 0);
+}
+
+static bool has_no_signal(void *context, uint64_t done_bytes __attribute__((unused)),
+                          uint64_t total_bytes __attribute__((unused)))
+{
+	struct run *run = context;
+
+	run->signal = take_signal(run, 0);
+	return run->signal == 0;
+}
+
 static int wait_for_daemon(struct run *run)
 {
 	tcopy_connect_options options = { .size = sizeof(options), .socket = run->socket };
-	const struct timespec interval = { .tv_nsec = CONNECT_INTERVAL_NS };
 	tcopy_client *client;
 	tcopy_status status;
 
-	while ((status = tcopy_connect(&options, &client)) == TCOPY_ERROR_DISCONNECTED) {
-		int number = sigtimedwait(&run->signals, NULL, &interval);
+	tcopy_set_interrupt((tcopy_interrupt){ has_no_signal, run });
+	while ((status = tcopy_connect(&options, &client)) == TCOPY_ERROR_DISCONNECTED &&
+	       (run->signal = take_signal(run, CONNECT_INTERVAL_NS)) == 0) {
 		int exit_status = reap_daemon(run);
 
-		if (number > 0 && number != SIGCHLD)
-			return EXIT_SIGNAL_BASE + number;
 		if (exit_status >= 0) {
 			complain("cannot start a daemon: tcopyd exited with status %d",
 			         exit_status);
 			return exit_status == EXIT_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 		}
 	}
+	if (run->signal != 0)
+		return EXIT_SIGNAL_BASE + run->signal;
 	if (status != TCOPY_OK)
 		return fail_to("connect to the new daemon");
 
@@ -175,11 +195,13 @@ static void stop_daemon(struct run *run)
 {
 	const struct timespec timeout = { .tv_sec = STOP_TIMEOUT_SECONDS };
 
-	if (run->daemon != 0)
+	if (run->daemon != 0) {
 		kill(run->daemon, SIGTERM);
+		kill(run->daemon, SIGCONT);
+	}
 	while (run->daemon != 0 && reap_daemon(run) < 0)
 		if (sigtimedwait(&run->signals, NULL, &timeout) < 0 && errno == EAGAIN)
-			kill(run->daemon, SIGKILL);
+			kill(-run->daemon, SIGKILL);
 }
 
 /* The terminal sends these to the command as well, and a second Ctrl-C means more than a first. */
@@ -242,13 +264,7 @@ int command_run(tcopy_client *client __attribute__((unused)), const struct argum
 	if (make_folder(&run) != 0)
 		return EXIT_FAILURE;
 
-	/* A supervisor would try for ever, so a plain daemon first shows that one can start. */
 	status = start_daemon(&run, arguments);
-	if (status == 0 && arguments->given & OPTION(SUPERVISE)) {
-		stop_daemon(&run);
-		run.supervises = true;
-		status = start_daemon(&run, arguments);
-	}
 	if (status == 0)
 		status = run_command(&run, arguments->operands);
 

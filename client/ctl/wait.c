@@ -7,20 +7,11 @@
 #include "client/ctl/commands.h"
 #include "client/ctl/ref.h"
 
-#define LONGEST_TIMEOUT_S 1e12
-
-static int64_t timeout_ms(const struct arguments *arguments)
-{
-	if (!(arguments->given & OPTION(TIMEOUT)) || arguments->timeout_s > LONGEST_TIMEOUT_S)
-		return TCOPY_FOREVER;
-	return (int64_t)(arguments->timeout_s * 1000 + 0.999);
-}
-
 int command_wait(tcopy_client *client, const struct arguments *arguments)
 {
 	tcopy_open_options options = { .size = sizeof(options),
 		                       .newer_than = arguments->newer_than,
-		                       .timeout_ms = timeout_ms(arguments) };
+		                       .timeout_ms = arguments_time_left_ms(arguments) };
 	const char *name = arguments->operands[0];
 	tcopy_bundle *bundle;
 	tcopy_status status = tcopy_open(client, name, &options, &bundle);

@@ -146,9 +146,29 @@ typedef struct tcopy_connect_options {
 	unsigned n_threads;
 	/* Number the GPUs as the daemon does, which takes no driver. */
 	bool daemon_ordinals;
+	/*
+	 * How long to wait for a daemon to appear and answer, before TCOPY_ERROR_TIMEOUT. 0 is one
+	 * try, in which a daemon that is there or is being started gets a minute to answer.
+	 */
+	int64_t timeout_ms;
+	/*
+	 * If not 0, start a daemon when there is none: one, however many callers race. It outlives
+	 * the caller, serves every GPU whatever $CUDA_VISIBLE_DEVICES says, and logs to SOCKET.log.
+	 */
+	uint64_t start;
+	/* The tcopyd to start. By default the one on $PATH, else the one installed with libtcopy.
+	 */
+	const char *program;
 } tcopy_connect_options;
 
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client);
+
+/*
+ * Ends the daemon and its supervisor, and with them every name, and returns once the socket is
+ * free. It is for the daemon's own user, and root. Under systemd it fails, and says what to run.
+ * The client must still be disconnected.
+ */
+tcopy_status tcopy_stop(tcopy_client *client);
 
 /* Waits for all the client's asynchronous copies. Their results are their fences' to give. */
 tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms);

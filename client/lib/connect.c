@@ -1,12 +1,71 @@
-/* Getting a client. */
-#include "client/lib/client.h"
+/* Getting a client: waiting for a daemon, or starting one. */
+#include "client/lib/start.h"
+#include "client/lib/wait.h"
+
+#define FIRST_PAUSE_US 2000
+#define LAST_PAUSE_US 50000
+/* With no time-out, for a daemon that is there or is being started, but takes no connection. */
+#define BUSY_TIMEOUT_MS 60000
+
+struct attempt {
+	const tcopy_connect_options *options;
+	struct start start;
+	int64_t busy_deadline_ms;
+};
+
+/* Returns 1 after a failure that time may mend, which is then in @error. */
+static int try_once(struct attempt *attempt, tcopy_client **client, struct error *error)
+{
+	const tcopy_connect_options *options = attempt->options;
+
+	if (client_new(options, client, error) == 0)
+		return 0;
+	if (error->code != ERROR_DISCONNECTED && error->code != ERROR_TIMEOUT)
+		return -1;
+	if (options->timeout_ms == 0 && now_ms() >= attempt->busy_deadline_ms)
+		return -1;
+	if (error->code == ERROR_TIMEOUT)
+		return 1;
+	if (options->start)
+		return start_advance(&attempt->start, options, error) < 0 ? -1 : 1;
+	return options->timeout_ms == 0 ? -1 : 1;
+}
+
+static int connect_patiently(const tcopy_connect_options *options, tcopy_client **client,
+                             struct error *error)
+{
+	struct attempt attempt = { options, START_INIT, now_ms() + BUSY_TIMEOUT_MS };
+	struct waiting waiting = waiting_begin(0);
+	int64_t pause_us = FIRST_PAUSE_US;
+	struct error ending;
+	int r;
+
+	while ((r = try_once(&attempt, client, error)) > 0) {
+		if (waiting_pause(&waiting, pause_us, &ending) < 0) {
+			if (ending.code == ERROR_CANCELLED)
+				*error = ending;
+			error->code = ending.code;
+			break;
+		}
+		pause_us = MIN(2 * pause_us, LAST_PAUSE_US);
+	}
+	start_deinit(&attempt.start);
+	return r == 0 ? 0 : -1;
+}
 
 tcopy_status tcopy_connect(const tcopy_connect_options *options, tcopy_client **client)
 {
 	tcopy_connect_options chosen;
+	struct long_wait wait;
 	struct error error;
+	int r;
 
-	if (api_require(client, &error) < 0 || api_read_struct(&chosen, options, &error) < 0)
+	if (api_require(client, &error) < 0 || api_read_struct(&chosen, options, &error) < 0 ||
+	    timeout_check(chosen.timeout_ms, &error) < 0)
 		return api_return(-1, &error);
-	return api_return(client_new(&chosen, client, &error), &error);
+
+	long_wait_begin(&wait, chosen.timeout_ms, NULL, NULL);
+	r = connect_patiently(&chosen, client, &error);
+	patience_pop();
+	return api_return(r, &error);
 }

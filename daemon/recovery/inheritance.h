@@ -9,6 +9,8 @@
 #define INHERITED_CATALOGUE "catalogue"
 /* In place of $NOTIFY_SOCKET, which other users could reach. */
 #define INHERITED_NOTIFY "supervisor"
+/* The socket, if the supervisor has made it. Under any other name, a service manager has. */
+#define INHERITED_LISTENER "listener"
 
 struct inherited {
 	int fd; /* -1 once taken */

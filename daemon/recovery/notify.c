@@ -7,10 +7,22 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/recovery/inheritance.h"
+
 union control {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(sizeof(int))];
 };
+
+bool notify_systemd_supervises(void)
+{
+	const char *path = getenv("NOTIFY_SOCKET");
+	uint64_t watched = environment_number("WATCHDOG_PID");
+	bool is_watched = environment_number("WATCHDOG_USEC") > 0 &&
+	                  (watched == 0 || watched == (uint64_t)getpid());
+
+	return path && *path && (is_watched || environment_number("FDSTORE") > 0);
+}
 
 int notify_connect(int *socketp, struct error *error)
 {

@@ -1,7 +1,12 @@
 /* The socket to the keeper, which speaks systemd's notification protocol. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "src/base/error.h"
+
+/* Whether systemd keeps this process's descriptors, or watches it, as tcopyd.service has it do. */
+bool notify_systemd_supervises(void);
 
 /* Connects to $NOTIFY_SOCKET. Gives -1 if that is not set. */
 int notify_connect(int *socketp, struct error *error);

@@ -29,13 +29,15 @@
 /* For the daemon to finish its copies, after which it is killed. */
 #define STOP_MS 30000
 #define OWN_DESCRIPTORS 32
+#define EXIT_SIGNAL_BASE 128
 #define NEVER INT64_MAX
 
 struct supervisor {
 	char **arguments;
 	sigset_t original_mask;
 	int signals;
-	int manager; /* the supervisor's own, if it has one and has yet to say that it is ready */
+	int starter; /* whoever waits to hear that the first daemon is ready, or -1 */
+	bool has_served;
 	struct store store;
 	size_t capacity;
 	bool is_stopping;
@@ -46,7 +48,14 @@ struct supervisor {
 	int messages;
 	bool is_ready, was_told_to_stop;
 	bool has_failed_to_stop;
+	int exit_status;
 };
+
+int exit_status_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status)
+	                                : WEXITSTATUS(wait_status);
+}
 
 /* By the path that started the supervisor, which after an upgrade leads to another program. */
 static _Noreturn void become_daemon(const struct supervisor *supervisor, pid_t parent)
@@ -113,6 +122,7 @@ static void stop_daemon(struct supervisor *supervisor)
 		supervisor->due_ms = 0;
 	} else if (!supervisor->was_told_to_stop) {
 		kill(supervisor->daemon, SIGTERM);
+		kill(supervisor->daemon, SIGCONT);
 		supervisor->was_told_to_stop = true;
 		supervisor->due_ms = now_ms() + STOP_MS;
 	}
@@ -120,12 +130,12 @@ static void stop_daemon(struct supervisor *supervisor)
 
 static void on_ready(struct supervisor *supervisor)
 {
-	supervisor->is_ready = true;
+	supervisor->is_ready = supervisor->has_served = true;
 	supervisor->back_off_ms = 0;
-	if (supervisor->manager >= 0) {
-		notify_send(supervisor->manager, "READY=1", -1);
-		close(supervisor->manager);
-		supervisor->manager = -1;
+	if (supervisor->starter >= 0) {
+		notify_send(supervisor->starter, "READY=1", -1);
+		close(supervisor->starter);
+		supervisor->starter = -1;
 	}
 }
 
@@ -192,9 +202,15 @@ static void on_daemon_gone(struct supervisor *supervisor, int wait_status)
 		log_write(wait_status ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "%s", what.chars);
 	} else if (supervisor->is_ready) {
 		log_warning("%s; restarting it", what.chars);
-	} else {
+	} else if (supervisor->has_served) {
 		text_append(&what, " before it was ready");
 		back_off(supervisor, what.chars);
+	} else {
+		/* There are no names to keep, and a daemon that exits has said why. */
+		log_write(WIFSIGNALED(wait_status) ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG,
+		          "%s before it was ready", what.chars);
+		supervisor->exit_status = exit_status_of(wait_status);
+		supervisor->is_stopping = true;
 	}
 }
 
@@ -219,10 +235,8 @@ static void take_signals(struct supervisor *supervisor)
 			on_daemon_gone(supervisor, wait_status);
 }
 
-static void supervise(struct supervisor *supervisor)
+static int supervise(struct supervisor *supervisor, struct error *error)
 {
-	struct error error;
-
 	while (supervisor->daemon != 0 || !supervisor->is_stopping) {
 		struct pollfd sources[] = { { supervisor->signals, POLLIN, 0 },
 			                    { supervisor->messages, POLLIN, 0 } };
@@ -236,13 +250,19 @@ static void supervise(struct supervisor *supervisor)
 		} else if (supervisor->daemon != 0) {
 			kill(supervisor->daemon, SIGKILL);
 			supervisor->due_ms = NEVER;
-		} else if (start_daemon(supervisor, &error) < 0) {
-			back_off(supervisor, error.message);
+		} else if (start_daemon(supervisor, error) < 0) {
+			if (!supervisor->has_served)
+				return -1;
+			back_off(supervisor, error->message);
 		}
 	}
+	if (supervisor->has_failed_to_stop)
+		return error_set(error, ERROR_SYSTEM, "the daemon did not stop cleanly");
+	return supervisor->exit_status;
 }
 
-static int supervisor_init(struct supervisor *supervisor, int listener, struct error *error)
+static int supervisor_init(struct supervisor *supervisor, const struct endpoint *endpoint,
+                           struct error *error)
 {
 	struct rlimit limit = { 0 };
 	sigset_t signals;
@@ -256,8 +276,6 @@ static int supervisor_init(struct supervisor *supervisor, int listener, struct e
 	getrlimit(RLIMIT_NOFILE, &limit);
 	supervisor->capacity = MIN(MAX(limit.rlim_cur, OWN_DESCRIPTORS + 1) - OWN_DESCRIPTORS,
 	                           STORE_CAPACITY);
-	if (notify_connect(&supervisor->manager, error) < 0)
-		log_warning("%s", error->message);
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
@@ -267,25 +285,27 @@ static int supervisor_init(struct supervisor *supervisor, int listener, struct e
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, &supervisor->original_mask);
 	supervisor->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (supervisor->signals < 0 || (copy = fcntl(listener, F_DUPFD_CLOEXEC, 0)) < 0)
+	if (supervisor->signals < 0 || (copy = fcntl(endpoint->fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		return error_errno(error, errno, "cannot start the supervisor");
-	return store_add(&supervisor->store, "listener", copy, error);
+	return store_add(&supervisor->store, endpoint->bound ? INHERITED_LISTENER : "activated",
+	                 copy, error);
 }
 
 int supervisor_run(char **arguments, const struct options *options, struct inheritance *inheritance,
-                   struct error *error)
+                   int starter, struct error *error)
 {
-	struct supervisor supervisor = { .arguments = arguments, .messages = -1 };
+	struct supervisor supervisor = { .arguments = arguments,
+		                         .starter = starter,
+		                         .messages = -1 };
 	struct endpoint endpoint;
 	int r = endpoint_init(&endpoint, options, inheritance, error);
 
 	if (r == 0)
-		r = supervisor_init(&supervisor, endpoint.fd, error);
+		r = supervisor_init(&supervisor, &endpoint, error);
 	if (r == 0)
-		supervise(&supervisor);
-	if (supervisor.has_failed_to_stop)
-		r = error_set(error, ERROR_SYSTEM, "the daemon did not stop cleanly");
-	store_deinit(&supervisor.store);
+		r = supervise(&supervisor, error);
+	/* In this order: the end of a pipe in the store tells a client that the socket is free. */
 	endpoint_deinit(&endpoint);
+	store_deinit(&supervisor.store);
 	return r;
 }

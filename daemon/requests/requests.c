@@ -42,6 +42,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_GET_STATUS] = { request_get_status, false },
 	[TCOPY__REQUEST__KIND_GET_METRICS] = { request_get_metrics, false },
 	[TCOPY__REQUEST__KIND_DIAGNOSE] = { request_diagnose, false },
+	[TCOPY__REQUEST__KIND_STOP] = { request_stop, false },
 };
 
 _Static_assert(ARRAY_SIZE(request_types) <= METRICS_KINDS, "each kind is counted");

@@ -77,3 +77,4 @@ request_handler request_list_clients;                                        /* 
 request_handler request_hello, request_get_status;                           /* status.c */
 request_handler request_get_metrics;                                         /* metrics.c */
 request_handler request_diagnose;                                            /* diagnosis.c */
+request_handler request_stop;                                                /* stop.c */

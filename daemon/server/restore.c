@@ -327,8 +327,8 @@ int restore_names(struct server *server, struct inheritance *inheritance, struct
 	int r;
 
 	if (recovery->keeper.capacity == 0) {
-		log_info("names will not survive a restart: that takes systemd's unit, or "
-		         "--supervise");
+		log_info("names will not survive a restart: neither a supervisor nor systemd keeps "
+		         "them");
 		return 0;
 	}
 	if (keeper_inherit(&recovery->keeper, inheritance, error) < 0 ||

@@ -2,8 +2,10 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/recovery/notify.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/restore.h"
@@ -53,6 +55,11 @@ static int server_start(struct server *server, const struct options *options,
 	                 error) < 0)
 		return -1;
 
+	server->is_supervised = inheritance_has(inheritance, INHERITED_NOTIFY);
+	server->is_managed = server->is_supervised
+	                             ? !inheritance_has(inheritance, INHERITED_LISTENER)
+	                             : !server->endpoint.bound || notify_systemd_supervises();
+
 	/* Only now, so that a lower limit drops no name. */
 	memcpy(server->accounts.limits, options->allowances, sizeof(options->allowances));
 	log_info("version %s is listening on %s", PACKAGE_VERSION,
@@ -69,6 +76,7 @@ int server_new(const struct options *options, struct inheritance *inheritance,
 		return error_no_memory(error);
 
 	server->endpoint.fd = server->endpoint.lock_fd = server->recovery.keeper.socket = -1;
+	server->stop_pipe = -1;
 	accounts_init(&server->accounts);
 	if (server_start(server, options, inheritance, error) < 0) {
 		server_free(server);
@@ -119,6 +127,8 @@ bool server_free(struct server *server)
 	for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)
 		if (server->stop_signals[i])
 			event_free(server->stop_signals[i]);
+	if (server->stop_pipe >= 0)
+		close(server->stop_pipe);
 	vigil_deinit(&server->vigil);
 	if (server->base)
 		event_base_free(server->base);

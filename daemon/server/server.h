@@ -13,6 +13,9 @@ struct server {
 	struct event *stop_signals[2];
 	struct vigil vigil;
 	struct endpoint endpoint;
+	bool is_supervised;
+	bool is_managed; /* by systemd, which would start another daemon after a Stop */
+	int stop_pipe;   /* the reading end, once a client has asked to stop; else -1 */
 	struct listener *listener;
 	struct connection *connections;
 	size_t n_open_connections;

@@ -56,6 +56,20 @@ HOST_TEST(the_watchdog_is_fed_for_as_long_as_the_daemon_serves)
 		ck_assert_str_eq(next_message(0), "WATCHDOG=1");
 }
 
+TEST_LOOP(a_daemon_that_systemd_keeps_or_watches_is_one_process_and_is_not_stopped,
+          rig_has_gpu() ? 0 : 2)
+{
+	become_manager();
+	setenv(_i ? "WATCHDOG_USEC" : "FDSTORE", "30000000", 1);
+	setenv("MANAGERPID", "1", 1);
+	shell_ok("cat >plain <<E && chmod +x plain\n#!/bin/sh\n"
+	         "exec tcopyd --log-level error --memory-limit cpu=64M\nE");
+	rig.program = "./plain";
+	rig_restart(NULL);
+	ck_assert_int_eq(rig_status("pid"), rig.daemon);
+	ctl_assert_fails("stop", 1, "run `systemctl --user stop tcopyd.socket");
+}
+
 static void publish_one(tcopy_client *client)
 {
 	rig_publish(client, "a", rig_count_on("cpu", 2));
@@ -101,7 +115,8 @@ TEST_LOOP(the_first_client_starts_a_daemon_on_the_managers_socket,
 		execlp("systemd-socket-activate", "systemd-socket-activate", "--listen", path,
 		       "--fdname=tcopyd.socket",
 		       "--setenv=CUDA_VISIBLE_DEVICES=", "--setenv=TCOPY_SOCKET", "tcopyd",
-		       "--log-level=warning", _i ? "--supervise" : NULL, NULL);
+		       "--log-level=warning", "--memory-limit=cpu=64M",
+		       _i ? "--no-supervise" : NULL, NULL);
 		_exit(EXIT_FAILURE);
 	}
 	ck_assert_soon(access(path, F_OK) == 0);
@@ -111,6 +126,7 @@ TEST_LOOP(the_first_client_starts_a_daemon_on_the_managers_socket,
 	ck_assert_str_eq(shell_ok("cat /proc/%d/comm", activator), "tcopyd\n");
 	rig_check_mapped(client, rig_create(client, TCOPY_UINT8, SHAPE(1)), "", 1);
 	ck_assert_int_eq(rig_status("storages"), 0);
+	ck_assert_refused(tcopy_stop(client), TCOPY_ERROR_UNSUPPORTED, "systemctl stop");
 	tcopy_disconnect(client);
 
 	/* The socket is the manager's, and stays for the next daemon. */

@@ -97,6 +97,8 @@ HOST_TEST(wrong_usage_names_the_option_and_the_value)
 	assert_daemon_fails("--cuda-sharing both", 2, "'both' is not auto, vmm or ipc");
 	assert_daemon_fails("--log-level loud", 2, "'loud'");
 	assert_daemon_fails("--fast", 2, "unknown option '--fast'");
+	assert_daemon_fails("--no-supervize", 2, "did you mean '--no-supervise'?");
+	assert_daemon_fails("--detach --no-supervise", 2, "does not go with");
 	assert_daemon_fails("--socket", 2, "missing after '--socket'");
 	assert_daemon_fails("--socket s --memory-limit cuda=1G", 1, "the daemon has no GPU");
 	assert_daemon_fails("--socket $(printf %0200d 0)", 1, "200 bytes, but the limit is 107");

@@ -44,6 +44,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/sharing.c \
 	tests/service/shortages.c \
 	tests/service/slices.c \
+	tests/service/starting.c \
 	tests/service/streams.c \
 	tests/service/supervisor.c \
 	tests/service/swapping.c \

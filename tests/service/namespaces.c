@@ -75,6 +75,7 @@ static int64_t default_limit_under(int64_t n_bytes)
 	shell_ok("cd /sys/fs/cgroup && mkdir -p memory && echo %lld | tee memory.max "
 	         ">memory/memory.limit_in_bytes",
 	         (long long)n_bytes);
+	rig.has_default_limit = true;
 	rig_restart(NULL);
 	return rig_device_status("cpu", "bytes_limit");
 }

@@ -139,9 +139,12 @@ static bool admits_all_users;
 
 static void exec_daemon(const char *const *extra)
 {
-	const char *arguments[32] = { rig.program, "--log-level", "warning", "--threads", "2" };
-	size_t count = 5;
+	const char *arguments[32] = { rig.program, "--log-level", "warning",
+		                      "--threads", "2",           "--no-supervise" };
+	size_t count = 6;
 
+	if (!rig.has_default_limit)
+		arguments[count++] = "--memory-limit=cpu=6G";
 	if (rig.on_gpu) {
 		arguments[count++] = "--cuda-sharing";
 		arguments[count++] = configuration();

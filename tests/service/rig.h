@@ -16,9 +16,10 @@
 #include "tests/support/runner.h"
 
 struct rig {
-	char folder[64];     /* holds the socket, and the test's empty working folder */
-	char socket[96];     /* also in $TCOPY_SOCKET */
-	const char *program; /* that the next restart runs: "tcopyd" */
+	char folder[64];        /* holds the socket, and the test's empty working folder */
+	char socket[96];        /* also in $TCOPY_SOCKET */
+	const char *program;    /* that the next restart runs: "tcopyd" */
+	bool has_default_limit; /* the next daemon; else its host memory is limited to 6 GiB */
 	pid_t daemon;
 	tcopy_client *client;
 	bool on_gpu;
@@ -76,7 +77,8 @@ void rig_pause(int64_t start_ms, const char *condition, const char *file, int li
 
 /* The daemon */
 
-/* Replaces the daemon and the client. @arguments, which may be NULL, are added to tcopyd's. */
+/* Replaces the daemon and the client. @arguments, which may be NULL, are added to tcopyd's, and
+ * win: --supervise does, over the rig's --no-supervise. */
 void rig_restart(const char *const *arguments);
 /* Sends SIGKILL. Restart the daemon before the test ends. */
 void rig_kill_daemon(void);

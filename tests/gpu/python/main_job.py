@@ -1,4 +1,4 @@
-"""tcopyctl run --supervise -- python3 main_job.py: what tcopy is for, from end to end.
+"""tcopyctl run -- python3 main_job.py: what tcopy is for, from end to end.
 
 A checkpoint is loaded, a second process runs PyTorch on it, and a weight is transposed and
 converted. Then that process and the daemon are killed, and a third process opens the name again.

@@ -1,5 +1,6 @@
 tests_service_service_test_SOURCES += \
 	tests/service/ctl/ctl.c \
+	tests/service/ctl/ctl_daemon.c \
 	tests/service/ctl/ctl_metrics.c \
 	tests/service/ctl/ctl_models.c \
 	tests/service/ctl/ctl_progress.c \
