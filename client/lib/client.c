@@ -116,6 +116,12 @@ static void leave(tcopy_client *client)
 	patience_pop();
 }
 
+void tcopy_leave(tcopy_client *client)
+{
+	if (client && atomic_exchange(&client->has_presence, false))
+		leave(client);
+}
+
 void tcopy_disconnect(tcopy_client *client)
 {
 	struct error they_stay_parked;
@@ -127,7 +133,6 @@ void tcopy_disconnect(tcopy_client *client)
 	parking_release(&they_stay_parked);
 	imports_stop_caching(client);
 	handles_delete_all(client);
-	if (client->has_presence)
-		leave(client);
+	tcopy_leave(client);
 	client_unref(client);
 }

@@ -14,6 +14,7 @@ python_sources = \
 	client/python/tcopy/_export.py \
 	client/python/tcopy/_fence.py \
 	client/python/tcopy/_indexing.py \
+	client/python/tcopy/_keeper.py \
 	client/python/tcopy/_parking.py \
 	client/python/tcopy/_programs.py \
 	client/python/tcopy/_tensor.py \
@@ -27,14 +28,18 @@ noinst_LTLIBRARIES += client/python/libbinding.la
 client_python_libbinding_la_SOURCES = \
 	client/python/core/arrays.c \
 	client/python/core/bundle.c \
+	client/python/core/call.c \
+	client/python/core/call.h \
 	client/python/core/client.c \
 	client/python/core/convert.c \
 	client/python/core/copy.c \
 	client/python/core/core.h \
 	client/python/core/dlpack.c \
+	client/python/core/handle.c \
 	client/python/core/memory.c \
 	client/python/core/memory.h \
 	client/python/core/module.c \
+	client/python/core/python.h \
 	client/python/core/tensor.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)
 

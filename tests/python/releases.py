@@ -24,7 +24,7 @@ SYMBOLS = {"handle", "storage", "text"}
 VOLATILE = {"edition", "first_handle", "gpus", "group", "message", "no_gpu_reason", "owner"}
 VOLATILE |= {"segment", "segment_offset"}
 # Special methods that users do not call.
-OWN = {"__del__", "__init__"}
+OWN = {"__init__"}
 
 
 def compile_schema():

@@ -58,12 +58,13 @@ def values(tensor: Any) -> Any:
 
 
 @contextlib.contextmanager
-def interrupt_soon() -> Iterator[None]:
+def interrupt_soon(after_s: float = 0) -> Iterator[None]:
     """Ctrl-C, from a thread that can run only if the main one lets go of the GIL."""
     may_go = threading.Event()
 
     def interrupt() -> None:
         may_go.wait()
+        time.sleep(after_s)
         os.kill(os.getpid(), signal.SIGINT)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -204,6 +204,29 @@ def test_a_pending_fence_keeps_its_source_and_answers_ctrl_c(run):
         """)
 
 
+def test_ctrl_c_ends_a_wait_for_a_stream(run):
+    run("""
+        import standin
+        stream, t = standin.Stream(), client.zeros(2, "uint8", "cuda")
+        source = standin.Array([1, 2], stream=stream.ptr)
+        calls = [
+            lambda: t.copy_(source),
+            lambda: t.copy_to(source),
+            lambda: t.copy_(t, stream=stream),
+            lambda: client.put(source),
+            lambda: client.publish("m", source),
+            lambda: client.adopt(source),
+            lambda: t.__dlpack__() and None or tcopy.unpark(),
+        ]
+        for call in calls:
+            with stream.held():
+                stream.fill(source.address, 7, 2)
+                with interrupt_soon(after_s=0.2):
+                    call()
+        assert (values(t), client.names()) == ([0, 0], [])
+        """)
+
+
 def test_an_adopted_array_lives_until_every_process_lets_go(run):
     run("""
         import standin
@@ -238,8 +261,25 @@ def test_close_warns_once_of_arrays_that_are_still_in_use(run):
             client.close(timeout=0.05)
         assert ["still in use" in str(warning.message) for warning in seen] == [True]
         assert [values(t) for t in borrowed] == [[7], [7]]
-        other.close()
+        borrowed.clear()
         wait_until(lambda: not any(watch() for watch in watches))
+        """)
+
+
+def test_ctrl_c_ends_gpu_calls_that_wait_for_a_stopped_daemon(run):
+    run("""
+        import os, signal, standin
+        array, t = standin.Array([1]), client.zeros(1, device="cuda", sharing="ipc")
+        pid = client.status()["pid"]
+        for call in t.ipc_handle, lambda: client.adopt(array):
+            os.kill(pid, signal.SIGSTOP)
+            try:
+                wait_until(lambda: ") T" in open(f"/proc/{pid}/stat").read())
+                with interrupt_soon(after_s=0.2):
+                    call()
+            finally:
+                os.kill(pid, signal.SIGCONT)
+        wait_until(lambda: client.status()["storages"] == 1)
         """)
 
 

@@ -59,3 +59,21 @@ def test_deliveries_resume_and_those_on_their_way_are_lost(client):
     with pytest.raises(tcopy.NotFound, match="token"):
         pickle.loads(lost)
     assert pickle.loads(pickle.dumps(client.put(np.arange(2)))).numpy().tolist() == [0, 1]
+
+
+def test_the_end_of_a_lock_that_was_lost_is_a_conflict(client):
+    with pytest.raises(tcopy.Conflict, match="lock on 'm' ended"), client.lock("m"):
+        crash(client)
+        with tcopy.connect() as other, other.lock("m", timeout=0):
+            other.publish("m", np.ones(1))
+        with pytest.raises(tcopy.Conflict, match="lock"):
+            client.publish("m", np.zeros(1))
+    assert client.open("m").tensor.numpy().tolist() == [1]
+
+
+def test_a_lost_lock_hides_no_other_exception(client):
+    with pytest.raises(ZeroDivisionError), client.lock("m"):
+        crash(client)
+        raise ZeroDivisionError
+    with client.lock("m", timeout=0):
+        client.publish("m", {})

@@ -125,7 +125,8 @@ static bool make_arrays(struct conversion *conversion)
 	return true;
 }
 
-static bool convert(struct conversion *conversion, PyObject *handles, PyObject *result)
+static bool convert(struct call *call, struct conversion *conversion, PyObject *handles,
+                    PyObject *result)
 {
 	size_t *indices = conversion->index_by_key;
 	Py_ssize_t position = 0;
@@ -188,7 +189,7 @@ FUNCTION(export_all)
 		return NULL;
 
 	is_done = conversion_init(&conversion, (size_t)PyDict_Size(handles)) &&
-	          convert(&conversion, handles, result);
+	          convert(call, &conversion, handles, result);
 	conversion_deinit(&conversion);
 	return is_done ? Py_NewRef(Py_None) : NULL;
 }

@@ -73,14 +73,16 @@ FUNCTION(unpublish)
 
 FUNCTION(open)
 {
-	tcopy_open_options options = { .size = sizeof(options), .progress = report_progress };
+	tcopy_open_options options = { .size = sizeof(options),
+		                       .progress = call_report,
+		                       .context = call };
 	tcopy_client *client;
 	tcopy_bundle *bundle;
 	const char *name;
 	int writable;
 
 	if (!PyArg_ParseTuple(args, "O&spKLO", to_client, &client, &name, &writable,
-	                      &options.newer_than, &options.timeout_ms, &options.context))
+	                      &options.newer_than, &options.timeout_ms, &call->progress))
 		return NULL;
 
 	options.writable = writable;
@@ -159,15 +161,18 @@ FUNCTION(bundle_share)
 {
 	tcopy_share_options options = { .size = sizeof(options) };
 	char token[TCOPY_TOKEN_SIZE];
+	tcopy_client *client;
 	tcopy_bundle *bundle;
 	int read_only;
 
-	if (!PyArg_ParseTuple(args, "O&Lp", to_bundle, &bundle, &options.ttl_ms, &read_only))
+	if (!PyArg_ParseTuple(args, "O&O&Lp", to_client, &client, to_bundle, &bundle,
+	                      &options.ttl_ms, &read_only))
 		return NULL;
 
 	options.read_only = read_only;
-	return CALL(tcopy_bundle_share(bundle, &options, token)) ? PyUnicode_FromString(token)
-	                                                         : NULL;
+	return CALL(tcopy_bundle_share(bundle, &options, token))
+	               ? from_new_token(call, client, token)
+	               : NULL;
 }
 
 FUNCTION(bundle_attach)
@@ -184,7 +189,9 @@ FUNCTION(bundle_attach)
 
 FUNCTION(load)
 {
-	tcopy_load_options options = { .size = sizeof(options), .progress = report_progress };
+	tcopy_load_options options = { .size = sizeof(options),
+		                       .progress = call_report,
+		                       .context = call };
 	struct condition condition;
 	const char *path, *name;
 	tcopy_client *client;
@@ -192,7 +199,7 @@ FUNCTION(load)
 
 	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&O&O", to_client, &client, &path, &name,
 	                      &options.device, &options.mode, &options.sharing, to_dtype,
-	                      &options.dtype, to_condition, &condition, &options.context))
+	                      &options.dtype, to_condition, &condition, &call->progress))
 		return NULL;
 
 	options.if_version = condition.version;
@@ -203,18 +210,18 @@ FUNCTION(load)
 
 FUNCTION(save)
 {
-	PyObject *entries, *metadata, *progress, *result = NULL;
+	PyObject *entries, *metadata, *result = NULL;
 	struct contents contents;
 	tcopy_client *client;
 	const char *path;
 
 	if (!PyArg_ParseTuple(args, "O&yOOO", to_client, &client, &path, &entries, &metadata,
-	                      &progress))
+	                      &call->progress))
 		return NULL;
 
 	if (contents_init(&contents, entries, metadata)) {
 		tcopy_save_options options = { sizeof(options), contents.metadata,
-			                       contents.n_metadata, report_progress, progress };
+			                       contents.n_metadata, call_report, call };
 
 		if (CALL(tcopy_save(client, path, contents.entries, contents.n_entries, &options)))
 			result = Py_NewRef(Py_None);

@@ -13,6 +13,31 @@ FUNCTION(connect)
 	return from_client(client);
 }
 
+FUNCTION(drain)
+{
+	long long timeout_ms;
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&L", to_client, &client, &timeout_ms))
+		return NULL;
+
+	stop_waiting_for_copies(PyTuple_GetItem(args, 0));
+	return CALL(tcopy_drain(client, timeout_ms)) ? Py_NewRef(Py_None) : NULL;
+}
+
+FUNCTION(leave)
+{
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&", to_client, &client))
+		return NULL;
+
+	call_enter(call);
+	tcopy_leave(client);
+	call_leave(call);
+	Py_RETURN_NONE;
+}
+
 FUNCTION(socket)
 {
 	tcopy_client *client;
@@ -53,7 +78,8 @@ static PyObject *take_text(char *chars)
 	return text;
 }
 
-static PyObject *report(PyObject *args, tcopy_status (*function)(tcopy_client *, char **))
+static PyObject *report(struct call *call, PyObject *args,
+                        tcopy_status (*function)(tcopy_client *, char **))
 {
 	tcopy_client *client;
 	char *json;
@@ -65,27 +91,27 @@ static PyObject *report(PyObject *args, tcopy_status (*function)(tcopy_client *,
 
 FUNCTION(report_status)
 {
-	return report(args, tcopy_report_status);
+	return report(call, args, tcopy_report_status);
 }
 
 FUNCTION(report_names)
 {
-	return report(args, tcopy_report_names);
+	return report(call, args, tcopy_report_names);
 }
 
 FUNCTION(report_clients)
 {
-	return report(args, tcopy_report_clients);
+	return report(call, args, tcopy_report_clients);
 }
 
 FUNCTION(report_devices)
 {
-	return report(args, tcopy_report_devices);
+	return report(call, args, tcopy_report_devices);
 }
 
 FUNCTION(report_metrics)
 {
-	return report(args, tcopy_report_metrics);
+	return report(call, args, tcopy_report_metrics);
 }
 
 FUNCTION(report_check)
@@ -103,16 +129,29 @@ FUNCTION(report_check)
 
 FUNCTION(lock)
 {
-	tcopy_lock_options options = { .size = sizeof(options), .progress = report_progress };
+	tcopy_lock_options options = { .size = sizeof(options),
+		                       .progress = call_report,
+		                       .context = call };
 	tcopy_client *client;
 	tcopy_lock *lock;
 	const char *name;
 
 	if (!PyArg_ParseTuple(args, "O&sLO", to_client, &client, &name, &options.timeout_ms,
-	                      &options.context) ||
+	                      &call->progress) ||
 	    !CALL(tcopy_lock_acquire(client, name, &options, &lock)))
 		return NULL;
 	return from_lock(lock);
+}
+
+FUNCTION(unlock)
+{
+	PyObject *capsule;
+	tcopy_lock *lock;
+
+	if (!PyArg_ParseTuple(args, "O", &capsule) || !(lock = take_lock(capsule)) ||
+	    !CALL(tcopy_unlock(lock)))
+		return NULL;
+	Py_RETURN_NONE;
 }
 
 FUNCTION(revoke)
@@ -127,17 +166,8 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),
-	ROW(socket),
-	ROW(device_name),
-	ROW(locate),
-	ROW(report_status),
-	ROW(report_names),
-	ROW(report_clients),
-	ROW(report_devices),
-	ROW(report_metrics),
-	ROW(report_check),
-	ROW(lock),
-	ROW(revoke),
-	{ 0 },
+	ROW(connect),        ROW(drain),          ROW(leave),          ROW(socket),
+	ROW(device_name),    ROW(locate),         ROW(report_status),  ROW(report_names),
+	ROW(report_clients), ROW(report_devices), ROW(report_metrics), ROW(report_check),
+	ROW(lock),           ROW(unlock),         ROW(revoke),         { 0 },
 };

@@ -1,23 +1,24 @@
 /* Between Python's objects and the C API's. */
 #include "client/python/core/core.h"
 
-/* Freeing can wait, for the daemon or for a copy, so it lets other threads run. */
-#define CAPSULE(kind, free_function)                                                    \
-	static void drop_##kind(PyObject *capsule)                                      \
-	{                                                                               \
-		void *object = PyCapsule_GetPointer(capsule, "tcopy." #kind);           \
-		PyThreadState *saved = PyEval_SaveThread();                             \
-                                                                                        \
-		free_function(object);                                                  \
-		PyEval_RestoreThread(saved);                                            \
-	}                                                                               \
-	PyObject *from_##kind(tcopy_##kind *object)                                     \
-	{                                                                               \
-		PyObject *capsule = PyCapsule_New(object, "tcopy." #kind, drop_##kind); \
-                                                                                        \
-		if (!capsule)                                                           \
-			free_function(object);                                          \
-		return capsule;                                                         \
+/* A capsule's context is set once its object has had all the time that it gets. */
+#define CAPSULE(kind, free_function)                                                        \
+	static void free_##kind(void *object)                                               \
+	{                                                                                   \
+		free_function(object);                                                      \
+	}                                                                                   \
+	static void drop_##kind(PyObject *capsule)                                          \
+	{                                                                                   \
+		call_destructor(free_##kind, PyCapsule_GetPointer(capsule, "tcopy." #kind), \
+		                PyCapsule_GetContext(capsule) ? 0 : CALL_FAREWELL_MS);      \
+	}                                                                                   \
+	PyObject *from_##kind(tcopy_##kind *object)                                         \
+	{                                                                                   \
+		PyObject *capsule = PyCapsule_New(object, "tcopy." #kind, drop_##kind);     \
+                                                                                            \
+		if (!capsule)                                                               \
+			call_destructor(free_##kind, object, CALL_FAREWELL_MS);             \
+		return capsule;                                                             \
 	}
 
 /* The garbage collector may run this in the middle of a graph's capture. */
@@ -33,6 +34,22 @@ CAPSULE(client, disconnect_without_gpu_wait)
 CAPSULE(bundle, tcopy_bundle_close)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)
+
+tcopy_lock *take_lock(PyObject *capsule)
+{
+	tcopy_lock *lock = PyCapsule_GetPointer(capsule, "tcopy.lock");
+
+	if (lock) {
+		PyCapsule_SetDestructor(capsule, NULL);
+		PyCapsule_SetName(capsule, "tcopy.released_lock");
+	}
+	return lock;
+}
+
+void stop_waiting_for_copies(PyObject *capsule)
+{
+	PyCapsule_SetContext(capsule, capsule);
+}
 
 int to_client(PyObject *object, void *client)
 {
@@ -54,9 +71,10 @@ PyObject *from_tensor(tcopy_tensor tensor)
 	return PyLong_FromUnsignedLongLong(tensor.id);
 }
 
-bool survive_signals(tcopy_client *client, const tcopy_tensor *tensors, size_t count)
+bool keep_new_tensors(struct call *call, tcopy_client *client, const tcopy_tensor *tensors,
+                      size_t count)
 {
-	if (PyErr_CheckSignals() == 0)
+	if (!call_is_interrupted(call))
 		return true;
 
 	for (size_t i = 0; i < count; i++)
@@ -64,9 +82,18 @@ bool survive_signals(tcopy_client *client, const tcopy_tensor *tensors, size_t c
 	return false;
 }
 
-PyObject *from_new_tensor(tcopy_client *client, tcopy_tensor tensor)
+PyObject *from_new_tensor(struct call *call, tcopy_client *client, tcopy_tensor tensor)
 {
-	return survive_signals(client, &tensor, 1) ? from_tensor(tensor) : NULL;
+	return keep_new_tensors(call, client, &tensor, 1) ? from_tensor(tensor) : NULL;
+}
+
+PyObject *from_new_token(struct call *call, tcopy_client *client, const char *token)
+{
+	if (!call_is_interrupted(call))
+		return PyUnicode_FromString(token);
+
+	RUN(tcopy_revoke(client, token));
+	return NULL;
 }
 
 int to_tensor(PyObject *object, void *tensor)

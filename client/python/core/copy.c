@@ -67,32 +67,57 @@ static bool operands_init(struct operands *operands, PyObject *list)
 	return !PyErr_Occurred();
 }
 
-static tcopy_status copy(tcopy_client *client, const struct operands *operands,
-                         const tcopy_copy_options *options, tcopy_fence **fence)
-{
-	const tcopy_pair *pairs = (const tcopy_pair *)operands->list;
-
-	return fence ? tcopy_copy_async(client, pairs, operands->count / 2, options, fence)
-	             : tcopy_copy_many(client, pairs, operands->count / 2, options);
-}
-
 FUNCTION(copy)
 {
 	tcopy_copy_options options = { .size = sizeof(options) };
 	PyObject *list, *result = NULL;
 	struct operands operands;
-	int reshape, is_async;
 	tcopy_client *client;
-	tcopy_fence *fence;
+	int reshape;
 
-	if (!PyArg_ParseTuple(args, "O&OpO&p", to_client, &client, &list, &reshape, to_address,
-	                      &options.stream, &is_async))
+	if (!PyArg_ParseTuple(args, "O&OpO&", to_client, &client, &list, &reshape, to_address,
+	                      &options.stream))
 		return NULL;
 
 	options.reshape = reshape;
 	if (operands_init(&operands, list) &&
-	    CALL(copy(client, &operands, &options, is_async ? &fence : NULL)))
-		result = is_async ? from_fence(fence) : Py_NewRef(Py_None);
+	    CALL(tcopy_copy_many(client, (tcopy_pair *)operands.list, operands.count / 2,
+	                         &options)))
+		result = Py_NewRef(Py_None);
+	operands_deinit(&operands);
+	return result;
+}
+
+/* Enters @held in @kept under the fence, unless it is None. Failing that, it is never freed. */
+static PyObject *from_keeping_fence(tcopy_fence *fence, PyObject *kept, PyObject *held)
+{
+	PyObject *capsule = from_fence(fence);
+
+	if (held != Py_None && (!capsule || PyDict_SetItem(kept, capsule, held) < 0)) {
+		Py_INCREF(held);
+		Py_CLEAR(capsule);
+	}
+	return capsule;
+}
+
+FUNCTION(copy_async)
+{
+	tcopy_copy_options options = { .size = sizeof(options) };
+	PyObject *list, *kept, *held, *result = NULL;
+	struct operands operands;
+	tcopy_client *client;
+	tcopy_fence *fence;
+	int reshape;
+
+	if (!PyArg_ParseTuple(args, "O&OpO&O!O", to_client, &client, &list, &reshape, to_address,
+	                      &options.stream, &PyDict_Type, &kept, &held))
+		return NULL;
+
+	options.reshape = reshape;
+	if (operands_init(&operands, list) &&
+	    CALL(tcopy_copy_async(client, (tcopy_pair *)operands.list, operands.count / 2, &options,
+	                          &fence)))
+		result = from_keeping_fence(fence, kept, held);
 	operands_deinit(&operands);
 	return result;
 }
@@ -130,7 +155,7 @@ FUNCTION(put)
 	if (operands_init(&operands, list) &&
 	    (tensors = allocate_for(list, sizeof(*tensors), &count)) &&
 	    CALL(tcopy_put(client, operands.list, count, &options, tensors)) &&
-	    survive_signals(client, tensors, count))
+	    keep_new_tensors(call, client, tensors, count))
 		result = from_tensors(tensors, count);
 	PyMem_Free(tensors);
 	operands_deinit(&operands);
@@ -140,21 +165,28 @@ FUNCTION(put)
 FUNCTION(adopt)
 {
 	tcopy_adopt_options options = { .size = sizeof(options) };
-	PyObject *object, *result = NULL;
+	PyObject *object, *kept, *held, *result = NULL;
 	const tcopy_array *array;
 	tcopy_client *client;
 	tcopy_tensor tensor;
 	tcopy_fence *fence;
 
-	if (!PyArg_ParseTuple(args, "O&OIO&", to_client, &client, &object, &options.mode,
-	                      to_address, &options.stream))
+	if (!PyArg_ParseTuple(args, "O&OIO&O!O", to_client, &client, &object, &options.mode,
+	                      to_address, &options.stream, &PyDict_Type, &kept, &held))
 		return NULL;
 
 	array = array_new(object);
 	if (array && CALL(tcopy_adopt(client, array, &options, &tensor, &fence))) {
-		PyObject *returned = from_fence(fence);
+		PyObject *returned = from_keeping_fence(fence, kept, held);
 
-		result = Py_BuildValue("NN", from_new_tensor(client, tensor), returned);
+		if (returned)
+			result = from_new_tensor(call, client, tensor);
+		else
+			tcopy_delete(client, tensor);
+		Py_XDECREF(returned);
+	} else if (call->type) {
+		/* The daemon may yet open the memory, and no fence says when it has let go. */
+		Py_INCREF(held);
 	}
 	PyMem_Free((void *)array);
 	return result;
@@ -172,26 +204,30 @@ FUNCTION(stream_wait)
 	Py_RETURN_NONE;
 }
 
-static tcopy_status wait_for(tcopy_fence *fence, int64_t timeout_ms, bool *is_done)
-{
-	tcopy_status status = tcopy_fence_wait(fence, timeout_ms);
-
-	*is_done = status != TCOPY_ERROR_TIMEOUT;
-	return *is_done ? status : TCOPY_OK;
-}
-
-FUNCTION(fence_wait)
+/* Work that has failed has ended too. */
+FUNCTION(fence_ends_within)
 {
 	long long timeout_ms;
+	tcopy_status status;
 	tcopy_fence *fence;
-	bool is_done;
 
-	if (!PyArg_ParseTuple(args, "O&L", to_fence, &fence, &timeout_ms) ||
-	    !CALL(wait_for(fence, timeout_ms, &is_done)))
+	if (!PyArg_ParseTuple(args, "O&L", to_fence, &fence, &timeout_ms))
 		return NULL;
-	return PyBool_FromLong(is_done);
+
+	status = RUN(tcopy_fence_wait(fence, timeout_ms));
+	return PyBool_FromLong(status != TCOPY_ERROR_TIMEOUT);
+}
+
+FUNCTION(fence_check)
+{
+	tcopy_fence *fence;
+
+	if (!PyArg_ParseTuple(args, "O&", to_fence, &fence) || !CALL(tcopy_fence_wait(fence, 0)))
+		return NULL;
+	Py_RETURN_NONE;
 }
 
 PyMethodDef copy_functions[] = {
-	ROW(copy), ROW(put), ROW(adopt), ROW(stream_wait), ROW(fence_wait), { 0 },
+	ROW(copy),        ROW(copy_async),        ROW(put),         ROW(adopt),
+	ROW(stream_wait), ROW(fence_ends_within), ROW(fence_check), { 0 },
 };

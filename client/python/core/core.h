@@ -5,17 +5,8 @@
  */
 #pragma once
 
-#define Py_LIMITED_API 0x030b0000
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <tcopy.h>
+#include "client/python/core/call.h"
 
-#define FUNCTION(name) \
-	static PyObject *core_##name(PyObject *module __attribute__((unused)), PyObject *args)
 #define ROW(name)                                      \
 	{                                              \
 #name, core_##name, METH_VARARGS, NULL \
@@ -24,23 +15,13 @@
 /* Each ends with a zeroed row. */
 extern PyMethodDef array_functions[], client_functions[], tensor_functions[], copy_functions[],
 	bundle_functions[], dlpack_functions[], memory_functions[];
-int memory_add_types(PyObject *module);
+int memory_add_type(PyObject *module);
+int handle_add_type(PyObject *module);
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 
 /* Raises this thread's last error, unless @status is a success. */
 bool succeeded(tcopy_status status);
 PyObject *error_type(tcopy_status status); /* borrowed */
-
-/* Makes a call without the GIL, and says whether it succeeded. */
-#define CALL(call)                                           \
-	__extension__({                                      \
-		PyThreadState *saved_ = PyEval_SaveThread(); \
-		tcopy_status status_ = (call);               \
-		PyEval_RestoreThread(saved_);                \
-		succeeded(status_);                          \
-	})
-
-/* A tcopy_progress for a Python function. That, or a signal handler, cancels by raising. */
-bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes);
 
 /* These take the object, even if they fail. */
 PyObject *from_client(tcopy_client *object);
@@ -48,12 +29,16 @@ PyObject *from_bundle(tcopy_bundle *object);
 PyObject *from_fence(tcopy_fence *object);
 PyObject *from_lock(tcopy_lock *object);
 
-/*
- * A signal that came during a call would be raised as it returns, and its new tensors be lost. So
- * this runs the handlers, and deletes the tensors if one raises.
- */
-bool survive_signals(tcopy_client *client, const tcopy_tensor *tensors, size_t count);
-PyObject *from_new_tensor(tcopy_client *client, tcopy_tensor tensor);
+/* Takes the lock out of its capsule, which then frees nothing. */
+tcopy_lock *take_lock(PyObject *capsule);
+/* From now on, freeing the capsule does not wait for the client's copies. */
+void stop_waiting_for_copies(PyObject *capsule);
+
+/* These give back what they are given if the call is interrupted. */
+bool keep_new_tensors(struct call *call, tcopy_client *client, const tcopy_tensor *tensors,
+                      size_t count);
+PyObject *from_new_tensor(struct call *call, tcopy_client *client, tcopy_tensor tensor);
+PyObject *from_new_token(struct call *call, tcopy_client *client, const char *token);
 
 PyObject *from_tensor(tcopy_tensor tensor);
 PyObject *from_dims(const int64_t *values, int count);

@@ -1,4 +1,4 @@
-/* The buffer protocol: Memory, which is a mapped tensor, and Exporter, which hands one out. */
+/* The buffer protocol: Memory, which is a mapped tensor. */
 #include "client/python/core/memory.h"
 
 static PyTypeObject *memory_type;
@@ -129,9 +129,13 @@ FUNCTION(map)
 
 FUNCTION(unpark)
 {
-	if (!PyArg_ParseTuple(args, "") || !CALL(tcopy_unpark()))
+	long long timeout_ms;
+
+	if (!PyArg_ParseTuple(args, "L", &timeout_ms))
 		return NULL;
-	Py_RETURN_NONE;
+
+	call_limit(call, timeout_ms);
+	return CALL(tcopy_unpark()) ? Py_NewRef(Py_None) : NULL;
 }
 
 FUNCTION(keep_parked)
@@ -155,39 +159,29 @@ FUNCTION(address)
 	return address;
 }
 
-/* Before 3.12, a class that is written in Python cannot have a buffer of its own. */
-static int exporter_get_buffer(PyObject *self, Py_buffer *view, int flags)
+/* For memory that work which was given up on may yet touch. */
+FUNCTION(keep_for_ever)
 {
-	PyObject *memory = PyObject_CallMethod(self, "_buffer", NULL);
-	int r = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
+	PyObject *object;
 
-	if (r < 0)
-		view->obj = NULL;
-	Py_XDECREF(memory);
-	return r;
+	if (!PyArg_ParseTuple(args, "O", &object))
+		return NULL;
+	Py_INCREF(object);
+	Py_RETURN_NONE;
 }
 
-static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+int memory_add_type(PyObject *module)
 {
-	PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+	static PyType_Slot slots[] = { { Py_tp_dealloc, memory_dealloc },
+		                       { Py_bf_getbuffer, memory_get_buffer },
+		                       { 0 } };
+	static PyType_Spec spec = { "tcopy._core.Memory", sizeof(struct memory), 0,
+		                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots };
 
-	return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+	memory_type = add_type(module, &spec);
+	return memory_type ? 0 : -1;
 }
 
-int memory_add_types(PyObject *module)
-{
-	static PyType_Slot memory_slots[] = { { Py_tp_dealloc, memory_dealloc },
-		                              { Py_bf_getbuffer, memory_get_buffer },
-		                              { 0 } };
-	static PyType_Slot exporter_slots[] = { { Py_bf_getbuffer, exporter_get_buffer }, { 0 } };
-	static PyType_Spec memory = { "tcopy._core.Memory", sizeof(struct memory), 0,
-		                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-		                      memory_slots };
-	static PyType_Spec exporter = { "tcopy._core.Exporter", sizeof(PyObject), 0,
-		                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, exporter_slots };
-
-	memory_type = add_type(module, &memory);
-	return memory_type && add_type(module, &exporter) ? 0 : -1;
-}
-
-PyMethodDef memory_functions[] = { ROW(map), ROW(unpark), ROW(keep_parked), ROW(address), { 0 } };
+PyMethodDef memory_functions[] = {
+	ROW(map), ROW(unpark), ROW(keep_parked), ROW(address), ROW(keep_for_ever), { 0 },
+};

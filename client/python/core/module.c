@@ -17,29 +17,22 @@ PyObject *error_type(tcopy_status status)
 
 bool succeeded(tcopy_status status)
 {
-	/* A cancelled call already has its cause. */
-	if (status != TCOPY_OK && !PyErr_Occurred())
+	if (status != TCOPY_OK)
 		PyErr_SetString(error_type(status), tcopy_last_error());
 	return status == TCOPY_OK;
 }
 
-bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes)
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 {
-	PyObject *result = NULL;
-	PyGILState_STATE state;
-	bool goes_on;
+	PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
 
-	/* At exit, taking the GIL would end this thread in the middle of the library's call. */
-	if (!Py_IsInitialized())
-		return false;
+	return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
 
-	state = PyGILState_Ensure();
-	if (!PyErr_Occurred() && PyErr_CheckSignals() == 0)
-		result = PyObject_CallFunction(function, "KK", done_bytes, total_bytes);
-	goes_on = result != NULL;
-	Py_XDECREF(result);
-	PyGILState_Release(state);
-	return goes_on;
+static bool has_tries_left(void *n_tries, uint64_t done_bytes __attribute__((unused)),
+                           uint64_t total_bytes __attribute__((unused)))
+{
+	return --*(int *)n_tries > 0;
 }
 
 /*
@@ -48,7 +41,11 @@ bool report_progress(void *function, uint64_t done_bytes, uint64_t total_bytes)
  */
 static void unpark_at_exit(void)
 {
+	int n_tries = CALL_FAREWELL_MS / 100;
+	tcopy_interrupt outer = tcopy_set_interrupt((tcopy_interrupt){ has_tries_left, &n_tries });
+
 	tcopy_unpark();
+	tcopy_set_interrupt(outer);
 }
 
 static int populate(PyObject *module)
@@ -66,10 +63,11 @@ static int populate(PyObject *module)
 	for (size_t i = 0; i < sizeof(tables) / sizeof(tables[0]); i++)
 		if (PyModule_AddFunctions(module, tables[i]) < 0)
 			return -1;
-	if (PyModule_AddStringConstant(module, "VERSION", tcopy_version()) < 0)
+	if (PyModule_AddStringConstant(module, "VERSION", tcopy_version()) < 0 ||
+	    PyModule_AddIntConstant(module, "FAREWELL_MS", CALL_FAREWELL_MS) < 0)
 		return -1;
 	Py_AtExit(unpark_at_exit);
-	return memory_add_types(module);
+	return memory_add_type(module) < 0 ? -1 : handle_add_type(module);
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -19,7 +19,7 @@ FUNCTION(create)
 	options.pinned = pinned;
 	options.uninitialised = uninitialised;
 	return CALL(tcopy_create(client, dtype, shape.count, shape.values, &options, &tensor))
-	               ? from_new_tensor(client, tensor)
+	               ? from_new_tensor(call, client, tensor)
 	               : NULL;
 }
 
@@ -40,38 +40,20 @@ FUNCTION(reinterpret)
 	options.conjugate = conjugate;
 	options.negate = negate;
 	return CALL(tcopy_reinterpret(client, base, shape.count, shape.values, &options, &view))
-	               ? from_new_tensor(client, view)
+	               ? from_new_tensor(call, client, view)
 	               : NULL;
 }
 
-/* After tcopy_delete_all(), Tensors are left that have nothing to delete. */
-static tcopy_status delete_if_there(tcopy_client *client, tcopy_tensor tensor)
-{
-	tcopy_status status = tcopy_delete(client, tensor);
-
-	return status == TCOPY_ERROR_NOT_FOUND ? TCOPY_OK : status;
-}
-
-/* For the calls that never wait, and so keep the GIL. */
-static PyObject *apply(PyObject *args, tcopy_status (*function)(tcopy_client *, tcopy_tensor))
+/* It never waits, and so keeps the GIL. */
+FUNCTION(retain)
 {
 	tcopy_client *client;
 	tcopy_tensor tensor;
 
 	if (!PyArg_ParseTuple(args, "O&O&", to_client, &client, to_tensor, &tensor) ||
-	    !succeeded(function(client, tensor)))
+	    !succeeded(tcopy_retain(client, tensor)))
 		return NULL;
 	Py_RETURN_NONE;
-}
-
-FUNCTION(retain)
-{
-	return apply(args, tcopy_retain);
-}
-
-FUNCTION(delete)
-{
-	return apply(args, delete_if_there);
 }
 
 FUNCTION(delete_all)
@@ -127,8 +109,9 @@ FUNCTION(share)
 		return NULL;
 
 	options.read_only = read_only;
-	return CALL(tcopy_share(client, tensor, &options, token)) ? PyUnicode_FromString(token)
-	                                                          : NULL;
+	return CALL(tcopy_share(client, tensor, &options, token))
+	               ? from_new_token(call, client, token)
+	               : NULL;
 }
 
 FUNCTION(attach)
@@ -140,7 +123,7 @@ FUNCTION(attach)
 	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &token) ||
 	    !CALL(tcopy_attach(client, token, &tensor)))
 		return NULL;
-	return from_new_tensor(client, tensor);
+	return from_new_tensor(call, client, tensor);
 }
 
 FUNCTION(refcount)
@@ -156,7 +139,6 @@ FUNCTION(refcount)
 }
 
 PyMethodDef tensor_functions[] = {
-	ROW(create),     ROW(reinterpret), ROW(retain),     ROW(delete),
-	ROW(delete_all), ROW(describe),    ROW(ipc_handle), ROW(share),
-	ROW(attach),     ROW(refcount),    { 0 },
+	ROW(create),     ROW(reinterpret), ROW(retain), ROW(delete_all), ROW(describe),
+	ROW(ipc_handle), ROW(share),       ROW(attach), ROW(refcount),   { 0 },
 };

@@ -6,6 +6,7 @@ import operator
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
@@ -28,6 +29,18 @@ class Place(NamedTuple):
     device: str | None
     mode: int
     sharing: int
+
+
+class Deadline:
+    """One time-out for several waits."""
+
+    def __init__(self, timeout_ms: int) -> None:
+        self._timeout_ms, self._start = timeout_ms, time.monotonic()
+
+    @property
+    def left_ms(self) -> int:
+        passed_ms = int((time.monotonic() - self._start) * 1000)
+        return FOREVER if self._timeout_ms == FOREVER else max(self._timeout_ms - passed_ms, 0)
 
 
 def wrong_type(what: str, wanted: str, value: object) -> WrongType:

@@ -26,9 +26,12 @@ class Bundle(Mapping[str, Tensor]):
 
     def __init__(self, client: Client, bundle: _core.Bundle) -> None:
         self._client = client
+        self._connection: _core.Connection | None = client._core
         self._bundle: _core.Bundle | None = bundle
         self._generation = client._generation
         self._name, self._version, self._ids, self._metadata = _core.bundle_describe(bundle)
+        if client._made_while_lending is not None:
+            client._made_while_lending.add(self)
 
     @property
     def name(self) -> str | None:
@@ -101,11 +104,12 @@ class Bundle(Mapping[str, Tensor]):
         """Make a token for `Client.attach`, as `Tensor.share` does."""
         if writable and not all(tensor.writable for tensor in self.values()):
             raise PermissionDenied("a bundle with read-only tensors cannot be shared as writable")
-        return _core.bundle_share(self._core, to_ttl(ttl), writable is not None and not writable)
+        is_read_only = writable is not None and not writable
+        return _core.bundle_share(self._client._core, self._core, to_ttl(ttl), is_read_only)
 
     def close(self) -> None:
         """Let go of it, as garbage collection does. Tensors and arrays from it stay valid."""
-        self._bundle = None
+        self._bundle = self._connection = None
 
     def __enter__(self) -> Self:
         return self
@@ -145,6 +149,13 @@ class Bundle(Mapping[str, Tensor]):
 
     def _check(self) -> None:
         _ = self._core
+
+    def _drop_if_borrowed(self) -> None:
+        connection = self._connection
+        if connection and any(
+            Info._make(_core.describe(connection, handle)).borrowed for handle in self._ids.values()
+        ):
+            self.close()
 
     def _convert(self, prepare: Callable[[Client, Info], _export.Export]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import time
 import warnings
 import weakref
 from collections import OrderedDict
@@ -14,7 +13,7 @@ from typing import Any, Self, TypeVar, overload
 
 from . import _arrays, _copies, _core
 from ._arguments import (
-    FOREVER,
+    Deadline,
     Dims,
     Path,
     Place,
@@ -34,8 +33,9 @@ from ._arguments import (
     wrong_type,
 )
 from ._bundle import Bundle
-from ._errors import Disconnected, Error, InvalidArgument, WrongType
-from ._fence import Fence, keeper
+from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, WrongType
+from ._fence import Fence
+from ._keeper import keeper
 from ._tensor import Tensor
 
 _Key = TypeVar("_Key")
@@ -87,12 +87,12 @@ class Client:
     def __init__(self, connection: _core.Connection | None = None) -> None:
         if connection is None or type(connection).__name__ != "PyCapsule":
             raise WrongType("a Client comes from tcopy.connect()")
-        # This is its only lasting reference, so dropping it disconnects.
+        # Its Tensors and Bundles hold this too, and dropping the last reference disconnects.
         self._connection: _core.Connection | None = connection
         self._socket = os.path.abspath(_core.socket(connection))
         self._generation = 0  # Tensors and Bundles of an earlier one were deleted
         self._device_names = {"cpu": "cpu"}
-        self._loans: weakref.WeakSet[Fence] = weakref.WeakSet()
+        self._made_while_lending: weakref.WeakSet[Tensor | Bundle] | None = None
 
     @property
     def socket(self) -> str:
@@ -187,11 +187,13 @@ class Client:
         described = _arrays.describe(array, to_stream(stream))
         if not described.writable:
             raise InvalidArgument("a read-only array cannot be adopted: copy it with put")
-        handle, returned = _core.adopt(self._core, described, to_mode(mode), described.stream)
-        fence = Fence(returned)
-        self._loans.add(fence)
-        keeper.keep(fence, described, is_lent=True)
-        return Tensor(self, handle)
+        if self._made_while_lending is None:
+            self._made_while_lending = weakref.WeakSet()
+        options = to_mode(mode), described.stream, keeper.lent, (weakref.ref(self), described)
+        try:
+            return Tensor(self, _core.adopt(self._core, described, *options))
+        finally:
+            keeper.watch()
 
     def copy_many(
         self, pairs: Iterable[tuple[Any, Any]], *, reshape: bool = False, stream: Any = None
@@ -274,22 +276,32 @@ class Client:
         """
         name, version = to_text(name, "name"), to_version(newer_than, "newer_than") or 0
         timeout_ms = to_milliseconds(timeout, "timeout")
-        return Bundle(
-            self, _core.open(self._core, name, writable, version, timeout_ms, self._watch(None))
-        )
+        try:
+            opened = _core.open(self._core, name, writable, version, timeout_ms, self._watch(None))
+        except Error:
+            self._check()  # closing calls the wait off
+            raise
+        return Bundle(self, opened)
 
     @contextlib.contextmanager
     def lock(self, name: str, timeout: float | None = None) -> Iterator[None]:
         """Hold the advisory lock on a name, in a `with`, so that one of many workers loads.
 
-        It is not reentrant, and its holder's death releases it.
+        It is not reentrant, and its holder's death releases it. It also ends with the daemon:
+        changing the name is then a Conflict, and so is the end of the `with`.
         """
         name, timeout_ms = to_text(name, "name"), to_milliseconds(timeout, "timeout")
-        held = _core.lock(self._core, name, timeout_ms, self._watch(None))
+        try:
+            held = _core.lock(self._core, name, timeout_ms, self._watch(None))
+        except Error:
+            self._check()  # closing calls the wait off
+            raise
         try:
             yield
-        finally:
-            del held
+        except BaseException:
+            del held  # releases it, and no failure of that hides this one
+            raise
+        _core.unlock(held)
 
     def load(
         self,
@@ -338,29 +350,40 @@ class Client:
         return _core.report_metrics(self._core)
 
     def close(self, timeout: float | None = 10) -> None:
-        """Finish this client's copies, and end its Tensors, Bundles, locks and ephemeral names.
+        """Finish this client's copies, and end its locks, ephemeral names, Tensors and Bundles.
 
-        Exported arrays stay valid. It waits `timeout` seconds for all processes to let go of
-        adopted arrays, and then warns; those arrays are still kept alive.
+        Exported arrays stay valid. A Tensor or Bundle keeps its memory until it is dropped, and
+        can still be sent to another process, as a queue may not have got to it yet.
+
+        If the copies take over `timeout` seconds, it is closed all the same, and raises Timeout.
+        It waits the rest of that time for all processes to let go of adopted arrays, and then
+        warns; those arrays are still kept alive.
         """
-        timeout_ms = to_milliseconds(timeout, "timeout")
-        self._connection = None
+        deadline = Deadline(to_milliseconds(timeout, "timeout"))
+        try:
+            self._leave(deadline.left_ms)
+        except Timeout as error:
+            raise Timeout(f"{error}: the client is closed, and they may be lost") from None
+        finally:
+            for made in list(self._made_while_lending or ()):
+                with contextlib.suppress(NotFound):
+                    made._drop_if_borrowed()
+
         with contextlib.suppress(Error):  # what stays parked goes with a later call
-            _core.unpark()
-        start = time.monotonic()
-        for loan in list(self._loans):
-            left_ms = max(timeout_ms - int((time.monotonic() - start) * 1000), 0)
-            if not loan._ends_within(FOREVER if timeout_ms == FOREVER else left_ms):
-                message = f"an adopted array is still in use after {timeout} s"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-                break
-        self._loans.clear()
+            _core.unpark(deadline.left_ms)
+        if not all(keeper.ends_within(loan, deadline.left_ms) for loan in keeper.list_loans(self)):
+            message = f"an adopted array is still in use after {timeout} s"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        if exception and exception[0] is KeyboardInterrupt:
+            with contextlib.suppress(Timeout):
+                self.close(timeout=0)
+        else:
+            self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._check()
@@ -377,6 +400,15 @@ class Client:
 
     def _check(self) -> None:
         _ = self._core
+
+    def _leave(self, timeout_ms: int) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            try:
+                _core.drain(connection, timeout_ms)
+            finally:
+                _core.leave(connection)
+                del connection  # which a traceback would keep
 
     def _watch(self, progress: Callable[[int, int], object] | None) -> Callable[[int, int], None]:
         """What a long call calls now and then. Closing the client cancels it."""

@@ -9,7 +9,8 @@ from . import _arrays, _core, _tensor
 from ._arguments import Place, to_stream
 from ._arrays import Array
 from ._errors import Error, NotFound, PermissionDenied
-from ._fence import Fence, keeper
+from ._fence import Fence
+from ._keeper import keeper
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -84,7 +85,7 @@ def _gather(client: "Client", pairs: Sequence[tuple[Any, Any]], stream: Any) -> 
 def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
     operands = _gather(client, pairs, stream)
     operands.wait_for_streams()
-    _core.copy(client._core, operands.items, reshape, operands.stream, False)
+    _core.copy(client._core, operands.items, reshape, operands.stream)
 
 
 def copy_async(
@@ -96,10 +97,14 @@ def copy_async(
     if len(streams) > 1:
         operands.wait_for_streams()
     after = operands.stream or (streams.pop() if len(streams) == 1 else 0)
-    fence = Fence(_core.copy(client._core, operands.items, reshape, after, True))
-    if arrays:
-        keeper.keep(fence, arrays)
-    return fence
+    connection = client._core
+    held = (connection, arrays) if arrays else None  # disconnecting could cancel the copy
+    try:
+        return Fence(
+            _core.copy_async(connection, operands.items, reshape, after, keeper.copied, held)
+        )
+    finally:
+        keeper.watch()
 
 
 def put(

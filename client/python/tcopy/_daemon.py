@@ -49,7 +49,6 @@ class Daemon:
             return
         _running.remove(self)
         atexit.unregister(self.stop)
-        self._end_process()
         for inner in _running:
             if inner._outer_socket == self._socket:
                 inner._outer_socket = self._outer_socket
@@ -57,6 +56,7 @@ class Daemon:
             del os.environ[_VARIABLE]
             if self._outer_socket is not None:
                 os.environ[_VARIABLE] = self._outer_socket
+        self._end_process()
 
     def __enter__(self) -> Self:
         return self

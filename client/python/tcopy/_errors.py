@@ -26,7 +26,7 @@ class Timeout(Error, TimeoutError):
 
 
 class Conflict(Error):
-    """A name is not at the version that `if_version` asked for."""
+    """A name is not at the version that `if_version` asked for, or its lock was lost."""
 
 
 class Unsupported(Error):

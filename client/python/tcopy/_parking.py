@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 
 from . import _core
+from ._arguments import FOREVER
 
 
 def unpark() -> None:
     """Wait for the GPUs, and give back the memory of dropped arrays now, not at the next call."""
-    _core.unpark()
+    _core.unpark(FOREVER)
 
 
 @contextlib.contextmanager

@@ -42,21 +42,23 @@ def _refuse_as_number() -> WrongType:
     return WrongType("a Tensor is a handle, not a value: use its numpy() or torch()")
 
 
-class Tensor(_core.Exporter):
+class Tensor(_core.Handle):
     """A handle on a tensor that the daemon owns. A Client makes them.
 
     NumPy, PyTorch, CuPy and JAX take one with no copy, and what they make of it keeps the memory.
     Pickling one sends it to another process: see `share`.
     """
 
-    __slots__ = ("__weakref__", "_client", "_described", "_generation", "_handle", "_interface")
+    __slots__ = ("__weakref__", "_client", "_described", "_generation", "_interface")
 
     def __init__(self, client: Client, handle: int) -> None:
+        super().__init__(client._core, handle)
         self._client = client
-        self._handle = handle
         self._generation = client._generation
         self._described: Info | None = None
         self._interface: tuple[_core.Memory, dict[str, Any]] | None = None
+        if client._made_while_lending is not None:
+            client._made_while_lending.add(self)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -272,19 +274,8 @@ class Tensor(_core.Exporter):
 
     def delete(self) -> None:
         """Drop this handle, as garbage collection does. Views and exported arrays stay valid."""
-        if not self._handle:
+        if not self._drop():
             raise NotFound("the tensor was deleted already")
-        self.__del__()
-
-    def __del__(self, _delete: Any = _core.delete) -> None:
-        """It uses no global, as those may be gone at exit."""
-        try:
-            # No other thread runs within this line, so only one gets the handle.
-            handle, self._handle = self._handle, 0
-        except AttributeError:
-            return
-        if handle and (connection := self._client._connection):
-            _delete(connection, handle)
 
     def __copy__(self) -> Tensor:
         _core.retain(self._client._core, handle := self._id)
@@ -345,10 +336,11 @@ class Tensor(_core.Exporter):
 
     @property
     def _id(self) -> int:
-        if not self._handle or self._generation != self._client._generation:
+        handle = self._handle
+        if not handle or self._generation != self._client._generation:
             raise NotFound("the tensor was deleted")
         self._client._check()
-        return self._handle
+        return handle
 
     @property
     def _info(self) -> Info:
@@ -370,6 +362,11 @@ class Tensor(_core.Exporter):
             self._client._core, self._id, shape, strides, offset, dtype, conjugate, negate
         )
         return Tensor(self._client, view)
+
+    def _drop_if_borrowed(self) -> None:
+        connection = self._connection
+        if connection and Info._make(_core.describe(connection, self._handle)).borrowed:
+            self._drop()
 
     def _buffer(self) -> _core.Memory:
         return _export.to_buffer(self)
