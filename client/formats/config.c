@@ -30,7 +30,7 @@ static bool has_file(const char *folder, const char *name)
 
 	if (asprintf(&path, "%s/%s", folder, name) < 0)
 		return false;
-	found = lstat(path, &status) == 0 && status.st_size > 0;
+	found = lstat(path, &status) == 0;
 	free(path);
 	return found;
 }

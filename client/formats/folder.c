@@ -258,9 +258,13 @@ static int choose(const struct folder *folder, const struct config *config, cons
 
 	if (is_guess)
 		matches = variant ? match_variant(folder, variant) : match_candidates(folder);
-	if (matches.count == 0)
-		return variant ? refuse_variant(folder, variant, error)
-		               : refuse_as_empty(folder, error);
+	if (matches.count == 0) {
+		if (variant)
+			refuse_variant(folder, variant, error);
+		else
+			refuse_as_empty(folder, error);
+		return -1;
+	}
 	if (matches.count > 1)
 		return damaged(error, "it has %d files that could be the model (%s): name one%s",
 		               matches.count, matches.names.chars, variant ? "" : ", or a variant");

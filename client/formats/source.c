@@ -88,11 +88,11 @@ static void totals_add(struct totals *totals, const struct input *input)
 	/* Unsigned, since a file may claim any year. */
 	int64_t modified_ns = (int64_t)((uint64_t)input->modified.tv_sec * 1000000000 +
 	                                (uint64_t)input->modified.tv_nsec);
-	int64_t facts[] = { input->n_bytes, modified_ns };
 
 	totals->n_bytes += input->n_bytes;
 	totals->modified_ns = MAX(totals->modified_ns, modified_ns);
-	totals->digest = digest_add(totals->digest, facts, sizeof(facts));
+	totals->digest = digest_add(totals->digest, &input->n_bytes, sizeof(input->n_bytes));
+	totals->digest = digest_add(totals->digest, &modified_ns, sizeof(modified_ns));
 }
 
 static json_t *describe(const char *path, const char *file, const struct checkpoint *checkpoint,

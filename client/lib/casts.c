@@ -68,6 +68,8 @@ static int refuse_pattern(const char *pattern, const struct cast *casts, size_t 
 	struct spelling spelling = spelling_begin(pattern);
 	struct text hint = { "" };
 
+	if (strchr(pattern, ','))
+		text_append(&hint, "; give each pattern by itself, with no commas");
 	for (size_t i = 0; i < n_casts && *pattern && !*hint.chars; i++) {
 		struct text wider = { "" };
 

@@ -222,6 +222,7 @@ TEST_LOOP(a_pattern_that_matches_nothing_is_refused, 2)
 {
 	static const char *const patterns[][2] = {
 		{ "*norm*", "the keep pattern '*norm*' matches no key" },
+		{ "wte*,*ln*", "with no commas" },
 		{ "ln", "as '*ln*' does" },
 		{ "wte.wieght", "did you mean 'wte.weight'?" },
 		{ NULL, "keep[i] is NULL" },
@@ -273,6 +274,9 @@ HOST_TEST(a_folder_that_says_it_is_quantised_is_cast_only_with_keep)
 
 	text_write("m/config.json", "{\"quantization_config\": null}");
 	ck_assert_ok(load("m", "m", TCOPY_BFLOAT16));
+	text_write("m/config.json", "");
+	ck_assert_refused(load("m", "m", TCOPY_BFLOAT16), TCOPY_ERROR_INVALID_ARGUMENT,
+	                  "'config.json': the file is empty");
 	text_write("m/config.json", "{\"n_layer\": 12, \"quantiz");
 	ck_assert_refused(load("m", "m", TCOPY_BFLOAT16), TCOPY_ERROR_INVALID_ARGUMENT,
 	                  "'config.json': it is not valid JSON");
