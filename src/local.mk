@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += src/libcore.la
 src_libcore_la_SOURCES = \
 	src/base/error.c src/base/error.h \
+	src/base/hash.c src/base/hash.h \
 	src/base/log.c src/base/log.h \
 	src/base/patience.c src/base/patience.h \
 	src/base/spelling.c src/base/spelling.h \

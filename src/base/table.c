@@ -1,20 +1,25 @@
 #include "src/base/table.h"
 
-#include "src/base/util.h"
+#include "src/base/hash.h"
 
-/* Most keys are ids, for which one multiplication mixes well enough. */
+/* Clients choose names and keys, and could otherwise put them all in one bucket. */
+static struct hash_key secret;
+
+/* Before any other constructor, which may fill a table. */
+__attribute__((constructor(101))) static void choose_secret(void)
+{
+	secret = hash_key_random();
+}
+
+/* Most keys are ids. */
 static unsigned hash_of(const void *key, size_t key_bytes)
 {
-	unsigned hash;
 	uint64_t id;
 
-	if (key_bytes != sizeof(id)) {
-		HASH_VALUE(key, key_bytes, hash);
-		return hash;
-	}
+	if (key_bytes != sizeof(id))
+		return (unsigned)hash_bytes(&secret, key, key_bytes);
 	memcpy(&id, key, sizeof(id));
-	id = (id ^ id >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-	return __builtin_bswap32((uint32_t)(id >> 32));
+	return (unsigned)hash_word(&secret, id);
 }
 
 /* uthash would wait for a chain of ten, and each link of a chain is a cache miss. */
