@@ -7,6 +7,7 @@
 #include "src/base/thread.h"
 #include "src/device/host/copy.h"
 #include "src/device/host/memfd.h"
+#include "src/device/host/promises.h"
 
 /* Memory bandwidth gives out before the cores of a large machine do. */
 #define DEFAULT_MAX_THREADS 8
@@ -86,6 +87,7 @@ static int host_commit(struct stream *stream, uintptr_t address, uint64_t n_byte
 	                commit_granule, &sweep);
 	if (sweep.failure)
 		return error_errno(error, sweep.failure, "cannot get pages of host memory");
+	promise_settle(address, n_bytes);
 	return 0;
 }
 

@@ -16,6 +16,7 @@ src_libcore_la_SOURCES += \
 	src/device/host/plane.c src/device/host/plane.h \
 	src/device/host/private_pages.c src/device/host/private_pages.h \
 	src/device/host/processor.h \
+	src/device/host/promises.c src/device/host/promises.h \
 	src/device/host/transpose.c src/device/host/transpose.h
 
 if X86_64

@@ -7,11 +7,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "src/device/host/promises.h"
 
 /* Newer than some C libraries' headers. Kernels before 5.14 and 6.1 answer EINVAL. */
 #ifndef MADV_POPULATE_WRITE
@@ -20,22 +20,6 @@
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25
 #endif
-
-static uint64_t available_bytes(void)
-{
-	static const char label[] = "MemAvailable:";
-	FILE *file = fopen("/proc/meminfo", "re");
-	uint64_t n_bytes = UINT64_MAX;
-	char line[128];
-
-	if (!file)
-		return n_bytes;
-	while (n_bytes == UINT64_MAX && fgets(line, sizeof(line), file))
-		if (strncmp(line, label, strlen(label)) == 0)
-			n_bytes = strtoull(line + strlen(label), NULL, 10) * KIB;
-	fclose(file);
-	return n_bytes;
-}
 
 static int map_aligned(int fd, uint64_t n_bytes, bool writable, uintptr_t *address,
                        struct error *error)
@@ -65,16 +49,9 @@ static int map_aligned(int fd, uint64_t n_bytes, bool writable, uintptr_t *addre
 int memfd_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing,
                    struct memory *memory, struct error *error)
 {
-	uint64_t n_available = available_bytes();
 	uintptr_t address;
 	int fd;
 	int r;
-
-	/* The kernel would agree to any size, and kill a process when the pages are touched. */
-	if (n_bytes > n_available)
-		return error_set(error, ERROR_OUT_OF_MEMORY,
-		                 "needs %s, but only %s of host memory is available",
-		                 text_size(n_bytes).chars, text_size(n_available).chars);
 
 	fd = memfd_create("tcopy", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
@@ -87,6 +64,8 @@ int memfd_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing
 		                text_size(n_bytes).chars);
 	else
 		r = map_aligned(fd, n_bytes, true, &address, error);
+	if (r == 0 && (r = promise_make(address, n_bytes, error)) < 0)
+		munmap((void *)address, n_bytes);
 	if (r < 0) {
 		close(fd);
 		return r;
@@ -132,6 +111,8 @@ int memfd_import(struct device *device, const struct memory_export *export, bool
 
 void memfd_release(struct memory *memory)
 {
+	if (!memory->imported)
+		promise_settle(memory->address, memory->shared.n_bytes);
 	munmap((void *)memory->address, memory->shared.n_bytes);
 	if (memory->shared.fd >= 0)
 		close(memory->shared.fd);
