@@ -87,9 +87,13 @@ static struct daemon daemon_start(const char *option)
 
 static void daemon_stop(struct daemon *daemon)
 {
+	char path[sizeof(daemon->socket) + sizeof(".version")];
+
 	tcopy_disconnect(daemon->client);
 	kill(daemon->pid, SIGTERM);
 	waitpid(daemon->pid, NULL, 0);
+	snprintf(path, sizeof(path), "%s.version", daemon->socket);
+	unlink(path);
 }
 
 static double quantile_ms(struct samples *samples, double fraction)

@@ -16,6 +16,7 @@ daemon_sources = \
 	daemon/recovery/record.c daemon/recovery/record.h \
 	daemon/recovery/store.c daemon/recovery/store.h \
 	daemon/recovery/supervisor.c daemon/recovery/supervisor.h \
+	daemon/recovery/version_file.c daemon/recovery/version_file.h \
 	daemon/registry/account.c daemon/registry/account.h \
 	daemon/registry/bundle.c daemon/registry/bundle.h \
 	daemon/registry/edition.c daemon/registry/edition.h \

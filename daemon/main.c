@@ -108,6 +108,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	occupy_standard_descriptors();
 	r = inheritance_init(&inheritance, &error);
+	log_init();
 	if (r == 0 && wants_supervisor(&options, &inheritance))
 		r = supervise(argv, &options, &inheritance, &error);
 	else if (r == 0)

@@ -11,6 +11,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "src/base/text.h"
+
 void *allocate(size_t n_bytes)
 {
 	void *memory = malloc(n_bytes);
@@ -36,13 +38,6 @@ int output_finish(int status)
 	return status;
 }
 
-/* The C library calls these printable, but they make a terminal reorder the rest of the line. */
-static bool sets_direction(wchar_t character)
-{
-	return (character >= 0x202a && character <= 0x202e) ||
-	       (character >= 0x2066 && character <= 0x2069);
-}
-
 struct phrase printable(const char *string)
 {
 	return printable_start(string, SIZE_MAX);
@@ -59,7 +54,7 @@ struct phrase printable_start(const char *string, size_t max_bytes)
 		wchar_t character;
 		ssize_t n_bytes = (ssize_t)mbrtowc(&character, string, end - string, &state);
 
-		if (n_bytes > 0 && iswprint(character) && !sets_direction(character)) {
+		if (n_bytes > 0 && iswprint(character) && !text_must_escape(character)) {
 			memcpy(phrase.chars + length, string, n_bytes);
 			length += n_bytes;
 			string += n_bytes;
@@ -100,17 +95,19 @@ static void dump(json_t *value, size_t flags)
 {
 	char *text = json_dumps(value, flags);
 
-	/* JSON lets DEL and the C1 controls stand raw in a string, and so does Jansson. */
+	/* Jansson escapes only the C0 controls. The others are all in two or three bytes, or DEL.
+	 */
 	for (const uint8_t *c = (const uint8_t *)text; c && *c; c++) {
-		wchar_t wide = c[0] == 0xe2 ? 0x2000 | (c[1] & 0x3f) << 6 | (c[2] & 0x3f) : 0;
+		uint32_t point = *c;
+		int n_more = (*c & 0xe0) == 0xc0 ? 1 : (*c & 0xf0) == 0xe0 ? 2 : 0;
 
-		if (*c == 0x7f) {
-			fputs("\\u007f", stdout);
-		} else if (c[0] == 0xc2 && c[1] < 0xa0) {
-			printf("\\u%04x", *++c);
-		} else if (sets_direction(wide)) {
-			printf("\\u%04x", (unsigned)wide);
-			c += 2;
+		if (n_more > 0)
+			point &= 0x3fU >> n_more;
+		for (int i = 1; i <= n_more; i++)
+			point = point << 6 | (c[i] & 0x3f);
+		if ((n_more > 0 || *c == 0x7f) && text_must_escape(point)) {
+			printf("\\u%04" PRIx32, point);
+			c += n_more;
 		} else {
 			putchar_unlocked(*c);
 		}

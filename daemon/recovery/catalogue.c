@@ -55,11 +55,12 @@ static void write_header(const struct catalogue *catalogue)
 		          header->superseded + offsetof(struct record_header, is_live));
 }
 
-static int create(struct catalogue *catalogue, struct error *error)
+static int create(struct catalogue *catalogue, uint64_t highest_version, struct error *error)
 {
 	catalogue->header = (struct catalogue_header){ .format = CATALOGUE_FORMAT,
 		                                       .start = HEADER_BYTES,
-		                                       .end = HEADER_BYTES };
+		                                       .end = HEADER_BYTES,
+		                                       .highest_deleted_version = highest_version };
 	memcpy(catalogue->header.magic, MAGIC, sizeof(catalogue->header.magic));
 	catalogue->fd = memfd_create("tcopy-catalogue", MFD_CLOEXEC);
 	if (catalogue->fd < 0 || ftruncate(catalogue->fd, HEADER_BYTES) < 0)
@@ -97,12 +98,13 @@ static int read_header(struct catalogue *catalogue, struct error *error)
 	return 0;
 }
 
-int catalogue_init(struct catalogue *catalogue, int fd, struct error *error)
+int catalogue_init(struct catalogue *catalogue, int fd, uint64_t highest_version,
+                   struct error *error)
 {
 	*catalogue = (struct catalogue){ .fd = fd, .buffer = malloc(BUFFER_BYTES) };
 	if (!catalogue->buffer)
 		return error_no_memory(error);
-	return fd < 0 ? create(catalogue, error) : read_header(catalogue, error);
+	return fd < 0 ? create(catalogue, highest_version, error) : read_header(catalogue, error);
 }
 
 void catalogue_deinit(struct catalogue *catalogue)

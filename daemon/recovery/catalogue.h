@@ -39,10 +39,11 @@ struct catalogue {
 };
 
 /*
- * Takes @fd, or with -1 makes an empty catalogue. It needs catalogue_deinit() even if this
- * fails.
+ * Takes @fd, or with -1 makes an empty catalogue whose names start above @highest_version. It needs
+ * catalogue_deinit() even if this fails.
  */
-int catalogue_init(struct catalogue *catalogue, int fd, struct error *error);
+int catalogue_init(struct catalogue *catalogue, int fd, uint64_t highest_version,
+                   struct error *error);
 void catalogue_deinit(struct catalogue *catalogue);
 
 /* A record takes effect with its commit, and then replaces @old, which may be NULL. */

@@ -7,11 +7,13 @@
 
 #include "daemon/recovery/catalogue.h"
 #include "daemon/recovery/keeper.h"
+#include "daemon/recovery/version_file.h"
 #include "daemon/registry/names.h"
 
 struct recovery {
 	struct keeper keeper;
 	struct catalogue catalogue;
+	struct version_file version_file; /* with or without a keeper */
 	bool is_on;
 };
 

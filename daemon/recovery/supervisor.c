@@ -67,6 +67,8 @@ static _Noreturn void become_daemon(const struct supervisor *supervisor, pid_t p
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 
+	/* The descriptors that are handed over may take the place of the log's. */
+	log_deinit();
 	unsetenv("NOTIFY_SOCKET");
 	unsetenv("WATCHDOG_USEC");
 	if (environment_set_number("FDSTORE", supervisor->capacity) < 0) {

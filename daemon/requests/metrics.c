@@ -6,6 +6,7 @@
 
 #include "daemon/requests/requests.h"
 #include "daemon/server/server.h"
+#include "src/base/log.h"
 
 static void print_family(FILE *out, const char *name, const char *type, const char *help)
 {
@@ -125,6 +126,9 @@ static void print_kinds(FILE *out, const struct metrics *metrics,
 static void print_all(FILE *out, const struct server *server)
 {
 	print_holdings(out, server);
+	print_family(out, "log_lines_dropped_total", "counter",
+	             "Lines that standard error did not take.");
+	fprintf(out, "tcopy_log_lines_dropped_total %" PRIu64 "\n", log_count_dropped());
 	print_family(out, "requests_total", "counter", "Requests since the daemon started.");
 	print_kinds(out, &server->metrics, print_requests);
 	print_family(out, "errors_total", "counter", "Requests that failed.");

@@ -38,7 +38,9 @@ static int take_effect(struct publishing *publishing, struct error *error)
 		return error_set(error, ERROR_DISCONNECTED, "the client is gone");
 	if (names_prepare(&server->names, publication, error) < 0)
 		return -1;
-	if (record_write(&server->recovery, publishing->record, publication, error) < 0) {
+	if (version_file_raise(&server->recovery.version_file, publication->edition->version,
+	                       error) < 0 ||
+	    record_write(&server->recovery, publishing->record, publication, error) < 0) {
 		names_abandon(&server->names, publication);
 		return -1;
 	}

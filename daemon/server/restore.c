@@ -315,9 +315,19 @@ static int open_catalogue(struct recovery *recovery, struct error *error)
 	recovery->is_on = true;
 	if (slot)
 		slot->fd = -1;
-	if (catalogue_init(&recovery->catalogue, fd, error) < 0)
+	if (catalogue_init(&recovery->catalogue, fd, recovery->version_file.highest, error) < 0)
 		return -1;
 	return slot ? 0 : keeper_store(&recovery->keeper, recovery->catalogue.fd, &slot, error);
+}
+
+static uint64_t highest_version(const struct names *names)
+{
+	uint64_t highest = names->highest_deleted_version;
+
+	for (const struct name *name = table_first(&names->table); name;
+	     name = table_next(&name->link))
+		highest = MAX(highest, name->edition->version);
+	return highest;
 }
 
 int restore_names(struct server *server, struct inheritance *inheritance, struct error *error)
@@ -326,9 +336,11 @@ int restore_names(struct server *server, struct inheritance *inheritance, struct
 	struct recovery *recovery = &server->recovery;
 	int r;
 
+	version_file_init(&recovery->version_file, &server->endpoint.address);
 	if (recovery->keeper.capacity == 0) {
 		log_info("names will not survive a restart: neither a supervisor nor systemd keeps "
 		         "them");
+		server->names.highest_deleted_version = recovery->version_file.highest;
 		return 0;
 	}
 	if (keeper_inherit(&recovery->keeper, inheritance, error) < 0 ||
@@ -345,5 +357,5 @@ int restore_names(struct server *server, struct inheritance *inheritance, struct
 	if (table_count(&server->names.table) > 0)
 		log_info("restored %zu names, with %zu tensors", table_count(&server->names.table),
 		         server->census.n_tensors);
-	return 0;
+	return version_file_raise(&recovery->version_file, highest_version(&server->names), error);
 }

@@ -26,11 +26,17 @@ static void on_stop_signal(evutil_socket_t number UNUSED, short events UNUSED, v
 	event_base_loopexit(base, NULL);
 }
 
+static void on_libevent_message(int severity UNUSED, const char *message)
+{
+	log_warning("libevent: %s", message);
+}
+
 static int server_start(struct server *server, const struct options *options,
                         struct inheritance *inheritance, struct error *error)
 {
 	static const int stop_signals[] = { SIGTERM, SIGINT };
 
+	event_set_log_callback(on_libevent_message);
 	server->base = event_base_new();
 	if (!server->base)
 		return error_set(error, ERROR_SYSTEM, "cannot make an event loop");
@@ -76,7 +82,7 @@ int server_new(const struct options *options, struct inheritance *inheritance,
 		return error_no_memory(error);
 
 	server->endpoint.fd = server->endpoint.lock_fd = server->recovery.keeper.socket = -1;
-	server->stop_pipe = -1;
+	server->stop_pipe = server->recovery.version_file.fd = -1;
 	accounts_init(&server->accounts);
 	if (server_start(server, options, inheritance, error) < 0) {
 		server_free(server);
@@ -105,6 +111,7 @@ bool server_free(struct server *server)
 		return true;
 
 	listener_free(server->listener);
+	version_file_deinit(&server->recovery.version_file);
 	endpoint_deinit(&server->endpoint);
 	keeper_stop(&server->recovery.keeper);
 	DL_FOREACH_SAFE(server->connections, connection, next)

@@ -8,11 +8,14 @@
 
 #include "src/base/text.h"
 
-/* Sets the message to "<format>" or "<format>: <cause>", never ending in half a character. */
+/* A character that formatting cuts in half then lies past the end of the message. */
+#define SPARE_BYTES 4
+
+/* Sets the message to "<format>" or "<format>: <cause>", escaped. */
 __attribute__((format(printf, 3, 0))) static void compose(struct error *error, const char *cause,
                                                           const char *format, va_list arguments)
 {
-	char message[sizeof(error->message)];
+	char message[sizeof(error->message) + SPARE_BYTES];
 	size_t length;
 
 	vsnprintf(message, sizeof(message), format, arguments);
@@ -20,9 +23,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *error, c
 	if (*cause)
 		snprintf(message + length, sizeof(message) - length, ": %s", cause);
 
-	length = text_valid_length(message, strlen(message));
-	memcpy(error->message, message, length);
-	error->message[length] = '\0';
+	text_escape(error->message, sizeof(error->message), message);
 }
 
 static enum error_code code_of_errno(int number)
@@ -85,10 +86,11 @@ void error_format_prefix(struct error *error, const char *format, ...)
 void error_append(struct error *error, const char *format, ...)
 {
 	size_t length = strlen(error->message);
+	char more[sizeof(error->message) + SPARE_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(error->message + length, sizeof(error->message) - length, format, arguments);
+	vsnprintf(more, sizeof(more), format, arguments);
 	va_end(arguments);
-	error->message[text_valid_length(error->message, strlen(error->message))] = '\0';
+	text_escape(error->message + length, sizeof(error->message) - length, more);
 }

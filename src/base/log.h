@@ -1,4 +1,7 @@
-/* The daemon's log, on standard error. The library never logs. */
+/*
+ * The daemon's log, on standard error. It never waits for a reader: a line that does not fit is
+ * dropped and counted, and the count goes out with the next line that does. The library never logs.
+ */
 #pragma once
 
 #include "src/base/error.h"
@@ -12,6 +15,13 @@ enum log_level {
 
 /* Call before any thread starts. */
 int log_set_level(const char *name, struct error *error);
+
+/* Call before any thread starts. It may take a descriptor, which log_deinit() closes. */
+void log_init(void);
+void log_deinit(void);
+
+/* By this process, since it started. */
+uint64_t log_count_dropped(void);
 
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 

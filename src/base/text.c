@@ -39,6 +39,57 @@ static bool is_control(const char *character)
 	return lead < 0x20 || lead == 0x7f || (lead == 0xc2 && (uint8_t)character[1] < 0xa0);
 }
 
+bool text_must_escape(uint32_t code_point)
+{
+	static const uint32_t ranges[][2] = {
+		{ 0x00, 0x1f },     /* C0 controls */
+		{ 0x7f, 0x9f },     /* DEL, and C1 controls */
+		{ 0x061c, 0x061c }, /* the Arabic letter mark */
+		{ 0x200e, 0x200f }, /* marks of direction */
+		{ 0x2028,
+		  0x202e }, /* separators of lines and paragraphs, embeddings and overrides */
+		{ 0x2066, 0x206f }, /* isolates, and controls of mirroring and shaping */
+		{ 0xfff9, 0xfffb }, /* annotations, which may be hidden */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ranges) && code_point >= ranges[i][0]; i++)
+		if (code_point <= ranges[i][1])
+			return true;
+	return false;
+}
+
+/* The length of the character at @bytes if it may be shown as it is, or else 0. */
+static size_t plain_length(const char *bytes, size_t n_bytes)
+{
+	size_t length = character_length(bytes, n_bytes);
+	uint32_t point = (uint8_t)bytes[0] & (length > 1 ? 0x7fU >> length : 0x7fU);
+
+	for (size_t i = 1; i < length; i++)
+		point = point << 6 | ((uint8_t)bytes[i] & 0x3f);
+	return text_must_escape(point) ? 0 : length;
+}
+
+void text_escape(char *escaped, size_t size, const char *string)
+{
+	const char *end = string + strlen(string);
+
+	while (string < end) {
+		size_t length = plain_length(string, (size_t)(end - string));
+		size_t n_out = length ? length : strlen("\\xff");
+
+		if (n_out >= size)
+			break;
+		if (length)
+			memcpy(escaped, string, length);
+		else
+			snprintf(escaped, size, "\\x%02x", (uint8_t)*string);
+		string += MAX(length, 1);
+		escaped += n_out;
+		size -= n_out;
+	}
+	*escaped = '\0';
+}
+
 size_t text_valid_length(const char *bytes, size_t n_bytes)
 {
 	size_t valid = 0;
@@ -84,9 +135,9 @@ struct text text_quote_bytes(const char *bytes, size_t n_bytes)
 	size_t i = 0;
 
 	while (i < n_bytes && strlen(text.chars) < sizeof(text.chars) - sizeof("\\xff...'")) {
-		size_t length = character_length(bytes + i, n_bytes - i);
+		size_t length = plain_length(bytes + i, n_bytes - i);
 
-		if (length == 0 || is_control(bytes + i)) {
+		if (length == 0) {
 			text_append(&text, "\\x%02x", (uint8_t)bytes[i++]);
 		} else {
 			text_append(&text, "%.*s", (int)length, bytes + i);

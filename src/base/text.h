@@ -13,7 +13,13 @@ struct text {
 /* Appends, and ends in "..." once there is no more room. */
 void text_append(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* 'In quotes', abridged, with control characters and invalid UTF-8 escaped. */
+/* Whether the character could drive a terminal, end a line, or reorder the text around it. */
+bool text_must_escape(uint32_t code_point);
+
+/* Copies as much as fits in @size, with those characters and invalid UTF-8 as \xNN. */
+void text_escape(char *escaped, size_t size, const char *string);
+
+/* 'In quotes', abridged, and escaped likewise. */
 struct text text_quote(const char *string);
 struct text text_quote_bytes(const char *bytes, size_t n_bytes);
 

@@ -13,6 +13,7 @@
 
 static struct options options;
 static int listener;
+static const char *version_path;
 
 void service_prepare(void)
 {
@@ -34,6 +35,7 @@ void service_prepare(void)
 	signal(SIGPIPE, SIG_IGN);
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", fuzz_path("socket"));
+	version_path = fuzz_path("socket.version");
 	listener = socket(AF_UNIX, SOCK_STREAM, 0);
 	REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0);
 	REQUIRE(listen(listener, 1) == 0);
@@ -93,6 +95,8 @@ int service_start(struct service *service, struct error *error)
 	int r;
 
 	REQUIRE(inheritance.list && socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+	/* No input may depend on the ones before it. */
+	unlink(version_path);
 	service->keeper = ends[0];
 	inheritance.list[inheritance.count++] = (struct inherited){ dup(listener), "socket" };
 	inheritance.list[inheritance.count++] = (struct inherited){ ends[1], INHERITED_NOTIFY };

@@ -26,6 +26,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/interrupts.c \
 	tests/service/lifetime.c \
 	tests/service/limits.c \
+	tests/service/logging.c \
 	tests/service/names.c \
 	tests/service/namespaces.c \
 	tests/service/overlap.c \
@@ -50,6 +51,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/swapping.c \
 	tests/service/tokens.c \
 	tests/service/users.c \
+	tests/service/versions.c \
 	tests/service/waits.c
 tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/libproto.la \
 	src/libcore.la $(JANSSON_LIBS)

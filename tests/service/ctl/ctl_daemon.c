@@ -52,7 +52,7 @@ HOST_TEST(ctrl_c_ends_a_load_whose_daemon_is_stopped)
 	sigprocmask(SIG_BLOCK, &alarm_only, NULL);
 	job = job_start(80, "", "load a.npy b");
 	sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-	ck_assert_soon(job_catches(job, SIGINT));
+	ck_assert_soon(job_catches(job, SIGTERM));
 	kill(rig.daemon, SIGSTOP);
 	kill(job->pid, SIGINT);
 	ck_assert_int_eq(job_finish(job), SIGINT);
