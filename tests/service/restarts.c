@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "tests/service/ctl/ctl_support.h"
 #include "tests/service/rig.h"
 
 /* Memory that is shared by IPC handle does not survive. */
@@ -380,6 +381,7 @@ HOST_TEST(without_a_keeper_an_equal_version_is_not_taken_for_the_old_one)
 
 	publish_empty("a", false);
 	bundle = open_bundle("a");
+	shell_ok("rm \"$TCOPY_SOCKET.version\"");
 	restart(false);
 	ck_assert_uint_eq(publish_empty("a", false), tcopy_bundle_version(bundle));
 	ck_assert_ok(tcopy_bundle_is_current(bundle, &current));
