@@ -5,6 +5,7 @@ python_sources = \
 	client/python/tcopy/_arrays.py \
 	client/python/tcopy/_bundle.py \
 	client/python/tcopy/_client.py \
+	client/python/tcopy/_connecting.py \
 	client/python/tcopy/_copies.py \
 	client/python/tcopy/_core.pyi \
 	client/python/tcopy/_daemon.py \
@@ -17,6 +18,8 @@ python_sources = \
 	client/python/tcopy/_keeper.py \
 	client/python/tcopy/_parking.py \
 	client/python/tcopy/_programs.py \
+	client/python/tcopy/_puts.py \
+	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_tensor.py \
 	client/python/tcopy/py.typed
 EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core.map $(python_sources)

@@ -12,7 +12,7 @@ import tcopy
 
 @pytest.fixture(scope="session")
 def shared_daemon() -> Iterator[tcopy.Daemon]:
-    with tcopy.start_daemon() as daemon:
+    with tcopy.start_daemon("--memory-limit", "cpu=4G") as daemon:
         yield daemon
     gc.unfreeze()
 

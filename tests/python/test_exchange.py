@@ -125,6 +125,8 @@ def test_numpy_torch_and_jax_read_one_tensor(client):
         assert float(array.sum()) == 66
         assert client.put(array).storage_id == t.storage_id
         assert client.put(jnp.ones(2, jnp.bfloat16)).numpy().tolist() == [1, 1]
+        for view in t, t[:, ::2], t.neg():
+            assert jnp.asarray(view).tolist() == client.put(view, copy=True).numpy().tolist()
         assert client.empty(1, jnp.bfloat16).dtype == "bfloat16"
         with pytest.raises(tcopy.PermissionDenied, match="JAX"):
             t.copy_to(jnp.zeros((3, 4)))
@@ -168,6 +170,52 @@ def test_dlpack_copies_on_request(client):
     for options in {"dl_device": (2, 0), "copy": False}, {"dl_device": (10, 0)}:
         with pytest.raises(BufferError, match="on cpu"):
             t.__dlpack__(**options)
+
+
+def test_dlpack_refuses_what_the_array_api_says(client):
+    t = client.put(GRID)
+    for device in (2, 99), (2, -1):
+        with pytest.raises(BufferError, match=str(device[1])):
+            t.__dlpack__(dl_device=device)
+    for stream in -1, 1, 2:
+        with pytest.raises(ValueError, match="must be None"):
+            t.__dlpack__(stream=stream)
+
+
+def test_jaxs_float4_is_taken_in_pairs(daemon):
+    run_python(
+        """
+        import jax.numpy as jnp, pytest
+        client = tcopy.connect()
+        array = jnp.array([[0.5, 1, 1.5, 6], [2, 3, 4, -1]], jnp.float4_e2m1fn)
+        t = client.put(array)
+        assert (t.dtype, t.shape) == ("float4_e2m1fn_x2", (2, 2))
+        assert bytes(t.reinterpret(4, dtype="uint8")).hex() == "217354a6"
+        for odd in array[:, :3], array[0, 0]:
+            with pytest.raises(tcopy.Unsupported, match="pairs"):
+                client.put(odd)
+        """,
+        JAX_PLATFORMS="cpu",
+    )
+
+
+def test_padded_float4_is_refused(client):
+    capsule = np.zeros(4, "uint8").__dlpack__(max_version=(1, 0))
+    header = header_of(capsule)
+    header.code, header.bits, header.flags = 17, 4, 4
+    with pytest.raises(tcopy.Unsupported, match="packed"):
+        client.put(capsule)
+
+
+@pytest.mark.parametrize("dtype", [None, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("convert", [torch.asarray, torch.as_tensor, torch.tensor])
+def test_pytorch_gets_the_values_or_an_error(client, convert, dtype):
+    t = client.put(GRID)
+    if convert is torch.asarray:
+        with pytest.raises(RuntimeError, match="buffer"):
+            convert(t, dtype=dtype)
+    else:
+        assert convert(t, dtype=dtype).tolist() == GRID.tolist()
 
 
 def test_a_destination_is_never_a_producers_copy(client):
@@ -222,12 +270,12 @@ def test_a_buffer_is_what_its_consumer_asked_for(client):
     view = memoryview(t[:, ::2])
     assert (view.format, view.shape, view.strides) == ("f", (3, 2), (16, 8))
     assert view.tolist() == GRID[:, ::2].tolist()
-    assert zlib.crc32(t) == zlib.crc32(GRID)
-    with pytest.raises(BufferError, match="not contiguous"):
-        zlib.crc32(t[:, ::2])
+    assert zlib.crc32(memoryview(t)) == zlib.crc32(GRID)
+    with pytest.raises(BufferError, match=r"pass memoryview\(tensor\)"):
+        zlib.crc32(t)
     with pytest.raises(BufferError, match="bfloat16"):
         memoryview(client.zeros(1, "bfloat16"))
-    assert io.BytesIO(bytes(48)).readinto(t) == 48
+    assert io.BytesIO(bytes(48)).readinto(memoryview(t)) == 48
     assert not t.numpy().any()
     assert not hasattr(t, "__cuda_array_interface__")
 
@@ -246,7 +294,7 @@ def test_a_read_only_handle_stays_so(client):
     assert not (t.writable or t[1:].writable)
     assert not (t.numpy().flags.writeable or np.from_dlpack(t).flags.writeable)
     with pytest.raises(TypeError, match="read-write"):
-        io.BytesIO(bytes(48)).readinto(t)
+        io.BytesIO(bytes(48)).readinto(memoryview(t))
     for destination in t, t.numpy(), memoryview(t), Modern(t):
         with pytest.raises(tcopy.PermissionDenied, match="read-only"):
             zeros.copy_to(destination)
@@ -263,10 +311,12 @@ def test_a_destination_that_cannot_be_written_in_place_is_refused(client):
 @pytest.mark.parametrize(("flag", "logical"), [("conj", 2 - 5j), ("neg", -2 - 5j)])
 def test_a_lazy_flag_is_carried_applied_or_refused(client, tmp_path, flag, logical):
     t = getattr(client.put(np.array([2 + 5j])), flag)()
-    for export in np.from_dlpack, torch.from_dlpack, np.asarray, memoryview, tcopy.Tensor.numpy:
+    for export in lambda t: t.__dlpack__(copy=False), np.asarray, memoryview, tcopy.Tensor.numpy:
         with pytest.raises(BufferError, match="lazily"):
             export(t)
-    assert t.torch().item() == np.from_dlpack(t, copy=True).item() == logical
+    assert t.torch().item() == np.from_dlpack(t).item() == torch.from_dlpack(t).item() == logical
+    capsule = t.__dlpack__(max_version=(1, 0))
+    assert header_of(capsule).flags == 2
     client.bundle(t).save(tmp_path / "t.npy")
     assert np.load(tmp_path / "t.npy").item() == logical
 

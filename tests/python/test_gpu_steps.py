@@ -18,7 +18,7 @@ STEPS = Path(__file__).parents[1] / "gpu/python"
 def run_on_host(command):
     """Gives the lines that the step prints."""
     script, *arguments = command.split()
-    with tcopy.start_daemon("--supervise"):
+    with tcopy.start_daemon():
         return subprocess.check_output(
             [sys.executable, STEPS / script, *arguments, "--device=cpu"], text=True, timeout=300
         ).splitlines()

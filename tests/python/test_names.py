@@ -37,6 +37,36 @@ def test_a_bundle_is_an_ordered_mapping(client):
         _ = bundle.tensor
 
 
+def test_a_mistyped_key_or_name_gets_the_nearest(client):
+    client.publish("model", {"mlp.weight": np.ones(1), "mlp.bias": np.ones(1)})
+    with pytest.raises(KeyError, match=r"did you mean 'mlp\.weight'"):
+        client.open("model")["mlp.wieght"]
+    with pytest.raises(tcopy.NotFound, match="'model'"):
+        client.open("modle")
+
+
+def test_a_name_that_is_opened_writable_has_no_read_only_tensor(client):
+    client.publish("m", {"a": np.ones(1)})
+    client.publish("m", {**client.open("m"), "b": np.ones(1)})
+    with pytest.raises(tcopy.PermissionDenied, match="'a'"):
+        client.open("m", writable=True)
+
+
+def test_a_load_takes_keep_variant_and_once(client, tmp_path):
+    for name, value in ("model", 1.0), ("model.fp16", 2.0):
+        state = {"w": np.full(1, value), "norm": np.ones(1)}
+        client.bundle(state).save(tmp_path / f"{name}.safetensors")
+    options = {"dtype": "float16", "keep": ["n*"], "variant": "fp16", "once": True}
+    version = client.load(tmp_path, "m", **options)
+    assert client.load(tmp_path, "m", **options) == version
+    assert {key: (t.dtype, values(t)) for key, t in client.open("m").items()} == {
+        "w": ("float16", [2]),
+        "norm": ("float64", [1]),
+    }
+    with pytest.raises(tcopy.Conflict, match="dtype"):
+        client.load(tmp_path, "m", **options | {"dtype": "bfloat16"})
+
+
 def test_a_lone_tensor_and_nothing_are_bundles(client):
     client.publish("one", np.ones(1))
     client.publish("none", {})

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from support import in_child, run_python, start_python, wait_until
+from support import PATIENCE_S, in_child, run_python, start_python, wait_until
 
 import tcopy
 
@@ -109,3 +109,31 @@ def test_a_private_daemon_goes_with_its_program(is_killed):
     assert parent.returncode == (-signal.SIGKILL if is_killed else 0)
     wait_until(lambda: not os.path.exists(f"/proc/{pid}"))
     wait_until(lambda: not os.path.exists(os.path.dirname(socket)))
+
+
+def test_a_private_daemon_starts_under_gevent():
+    pytest.importorskip("gevent")
+    source = """
+        from gevent import monkey
+        monkey.patch_all()
+        with tcopy.start_daemon(), tcopy.connect() as client:
+            print(bytes(client.zeros(2, "uint8").copy_(b"ab")))
+        """
+    assert run_python(source) == "b'ab'"
+
+
+def test_connect_waits_for_a_daemon_or_starts_one_that_outlives_it(tmp_path):
+    path = str(tmp_path / "socket")
+    with pytest.raises(tcopy.Timeout, match="socket"):
+        tcopy.connect(path, timeout=0.05)
+
+    source = "import sys; print(tcopy.connect(sys.argv[1], start=True).status()['pid'])"
+    starters = [start_python(source, path, PATH="/nowhere") for _ in range(3)]
+    with tcopy.connect(path, timeout=PATIENCE_S) as client:
+        try:
+            pids = {starter.communicate(timeout=PATIENCE_S)[0] for starter in starters}
+            assert pids == {f"{client.status()['pid']}\n"}
+        finally:
+            client.stop_daemon()
+    with pytest.raises(tcopy.Disconnected):
+        tcopy.connect(path)

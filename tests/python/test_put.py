@@ -76,6 +76,7 @@ def shrunk(n_bytes):
         (lambda: torch.eye(2).to_sparse_csr(), "sparse_csr"),
         (lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]), "nested"),
         (lambda: torch.ones(2, device="meta"), "meta"),
+        (lambda: torch.quantize_per_tensor(torch.ones(2), 0.5, 3, torch.qint8), "int_repr"),
         (lambda: shrunk(0), "no memory"),
         (lambda: shrunk(64), "no memory"),
         (lambda: np.ma.array([1], mask=[True]), "mask"),
@@ -112,9 +113,9 @@ def test_what_is_tcopys_already_is_shared(client):
         sources = [t, t.numpy(), t.torch(), np.from_dlpack(t), memoryview(t), other.put(t)]
         for source in sources:
             assert client.put(source, copy=False).storage_id == t.storage_id
-            assert other.bundle({"w": source})["w"].storage_id == t.storage_id
+            assert other.bundle({"w": source}, copy=False)["w"].storage_id == t.storage_id
             assert client.put(source, copy=True).storage_id != t.storage_id
-    client.publish("view", t.torch().T[1:])
+    client.publish("view", t.torch().T[1:], copy=False)
     view = client.open("view").tensor
     assert (view.storage_id, values(view)) == (t.storage_id, GRID.T[1:].tolist())
 
@@ -156,3 +157,28 @@ def test_a_model_keeps_its_ties_and_its_results(client):
         assert torch.equal(model(words), original(words))
         assert model[0].weight.data_ptr() == model[1].weight.data_ptr()
     assert model[0].weight is model[1].weight
+
+
+@pytest.mark.parametrize("call", ["put_many", "bundle", "publish"])
+def test_a_cast_leaves_what_is_kept_and_refuses_a_quantised_model(client, call):
+    def cast(state, **options):
+        if call == "publish":
+            client.publish("m", state, dtype="bfloat16", **options)
+            return {key: t.dtype for key, t in client.open("m").items()}
+        made = getattr(client, call)(state, dtype="bfloat16", **options)
+        return {key: t.dtype for key, t in made.items()}
+
+    plain = {"a.weight": torch.ones(2), "norm.weight": client.zeros(2)}
+    assert cast(plain, keep=["norm.*"]) == {"a.weight": "bfloat16", "norm.weight": "float32"}
+    assert cast(plain, keep="a.*") == {"a.weight": "float32", "norm.weight": "bfloat16"}
+    with pytest.raises(tcopy.InvalidArgument, match="matches no key"):
+        cast(plain, keep=["nrom.*"])
+
+    small = {"a.weight": torch.ones(2).to(torch.float8_e4m3fn), "a.weight_scale": torch.ones(())}
+    with pytest.raises(tcopy.InvalidArgument, match="quantised"):
+        cast(small)
+    assert cast(small | {"b": torch.ones(1)}, keep=["a.*"]) == {
+        "a.weight": "float8_e4m3fn",
+        "a.weight_scale": "float32",
+        "b": "bfloat16",
+    }

@@ -14,7 +14,7 @@ import tcopy
 
 @pytest.fixture
 def client():
-    with tcopy.start_daemon("--supervise", "--log-level", "error"), tcopy.connect() as connected:
+    with tcopy.start_daemon("--log-level", "error"), tcopy.connect() as connected:
         yield connected
 
 

@@ -97,6 +97,7 @@ WAITING = {
 }
 
 TIMED = {
+    "connect": lambda s: tcopy.connect(timeout=WAIT_S),
     "Client.close": lambda s: close_while_copying(s, timeout=WAIT_S),
     "Client.lock": lambda s: hold_lock(s.client, timeout=WAIT_S),
     "Client.open": lambda s: s.client.open("m", timeout=WAIT_S),
@@ -115,6 +116,7 @@ PROMPT = {
     "Bundle.__len__": lambda s: len(s.bundle),
     "Bundle.__repr__": lambda s: repr(s.bundle),
     "Bundle.close": lambda s: s.bundle.close(),
+    "Bundle.get": lambda s: s.bundle.get("tensor"),
     "Client.__enter__": lambda s: s.client.__enter__(),
     "Client.__reduce__": lambda s: pickle.dumps(s.client),
     "Client.__repr__": lambda s: repr(s.client),
@@ -135,9 +137,11 @@ PROMPT = {
     "Tensor.delete": lambda s: s.t.delete(),
 }
 
-# These need a GPU or a daemon of their own: see test_gpu.py, and below.
+# These need a GPU, JAX or a daemon of their own: see test_gpu.py, and below.
 TESTED_APART = {
     "Client.adopt",
+    "Client.stop_daemon",
+    "Tensor.__jax_array__",
     "Tensor.ipc_handle",
     "Daemon.stop",
     "Daemon.__exit__",
@@ -309,11 +313,38 @@ def test_a_program_ends_though_its_copies_never_do(client):
         os.kill(pid, signal.SIGCONT)
 
 
+def test_ctrl_c_ends_the_stopping_of_a_daemon():
+    with tcopy.start_daemon(), tcopy.connect() as client:
+        pid = client.status()["pid"]
+        with stopped(pid), rescued(pid):
+            assert seconds_to_answer_ctrl_c(client.stop_daemon) < ANSWER_S
+
+
+def test_ctrl_c_ends_an_export_to_jax(client):
+    source = """
+        import jax.numpy, os, signal
+        from support import interrupt_soon, wait_until
+        client = tcopy.connect()
+        t, pid = client.zeros(1), client.status()["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: ") T" in open(f"/proc/{pid}/stat").read())
+        with interrupt_soon(after_s=0.2):
+            t.__jax_array__()
+        """
+    pid = client.status()["pid"]
+    try:
+        run_python(source, JAX_PLATFORMS="cpu")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 @pytest.mark.parametrize("end", [tcopy.Daemon.stop, tcopy.Daemon.__exit__])
-def test_ctrl_c_ends_the_wait_for_a_private_daemon_which_goes_all_the_same(end):
+def test_a_private_daemon_that_is_stopped_ends_all_the_same(end):
     with tcopy.start_daemon() as daemon, tcopy.connect() as client:
         pid = client.status()["pid"]
         with stopped(pid), rescued(pid):
-            assert seconds_to_answer_ctrl_c(lambda: end(daemon)) < ANSWER_S
+            start = time.monotonic()
+            end(daemon)
+            assert time.monotonic() - start < ANSWER_S
         assert os.environ.get("TCOPY_SOCKET") != daemon.socket
     wait_until(lambda: not os.path.exists(f"/proc/{pid}"))

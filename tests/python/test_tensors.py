@@ -3,6 +3,7 @@
 import copy
 import os
 import weakref
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -160,6 +161,7 @@ def test_a_batch_runs_behind_a_fence_and_keeps_its_arrays(client):
         (lambda client: client.put([1, 2]), r"numpy.asarray\(\)"),
         (lambda client: client.put({"a": b"x"}), "put_many"),
         (lambda client: client.publish("m", b"x", metdata={}), "unknown option 'metdata'"),
+        (lambda client: client.publish("m", b"x", dtpye="f16"), "did you mean 'dtype'"),
         (lambda client: client.open("m", 5), "positional"),
         (lambda client: client.zeros(1).share(False), "positional"),
         (lambda client: int(client.put(b"7")[0]), "not a value"),
@@ -171,3 +173,42 @@ def test_a_batch_runs_behind_a_fence_and_keeps_its_arrays(client):
 def test_a_first_mistake_is_told_its_remedy(client, mistake, remedy):
     with pytest.raises(TypeError, match=remedy):
         mistake(client)
+
+
+@pytest.mark.parametrize("road", ["another client", "a delivery", "read-only"])
+def test_a_source_that_is_its_destination_by_another_road_is_read_first(client, road):
+    grid = np.arange(300 * 300, dtype="float32").reshape(300, 300)
+    t = client.put(grid)
+    with tcopy.connect() as other:
+        if road == "a delivery":
+            same = ForkingPickler.loads(ForkingPickler.dumps(t))
+        else:
+            same = other.attach(t.share(writable=road != "read-only"))
+        t.copy_(same.numpy().T)
+    np.testing.assert_array_equal(t.numpy(), grid.T)
+
+
+@pytest.mark.parametrize("use", ["publish", "share", "bundle", "send", "save"])
+def test_a_reader_sees_the_copy_that_was_started_before(client, tmp_path, use):
+    t, path = client.zeros(1 << 24, "uint8"), tmp_path / "t.npy"
+    with tcopy.connect() as reader:
+        early, bundle = reader.attach(t.share()).numpy(), client.bundle(t)
+        t.copy_async(np.ones(1 << 24))
+        {
+            "publish": lambda: client.publish("m", t),
+            "share": lambda: t.share(ttl=0),
+            "bundle": lambda: bundle.share(ttl=0),
+            "send": lambda: ForkingPickler.loads(ForkingPickler.dumps(t)),
+            "save": lambda: bundle.save(path),
+        }[use]()
+        assert early[-1] == 1 and early.all()
+    assert use != "save" or np.load(path).all()
+
+
+def test_a_batch_that_runs_out_of_memory_writes_nothing():
+    with tcopy.start_daemon("--memory-limit", "cpu=24M"), tcopy.connect() as client:
+        small, large = client.zeros(2), client.zeros((2048, 2048))
+        turned = large.reinterpret(large.shape, large.strides[::-1])
+        with pytest.raises(tcopy.OutOfMemory, match="pair 1"):
+            client.copy_many([(small, client.put(np.ones(2))), (large, turned)])
+        assert values(small) == [0, 0]

@@ -192,20 +192,30 @@ FUNCTION(load)
 	tcopy_load_options options = { .size = sizeof(options),
 		                       .progress = call_report,
 		                       .context = call };
+	PyObject *patterns, *result = NULL;
 	struct condition condition;
 	const char *path, *name;
 	tcopy_client *client;
+	struct texts keep;
 	uint64_t version;
+	int once;
 
-	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&O&O", to_client, &client, &path, &name,
+	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&OzpO&O", to_client, &client, &path, &name,
 	                      &options.device, &options.mode, &options.sharing, to_dtype,
-	                      &options.dtype, to_condition, &condition, &call->progress))
+	                      &options.dtype, &patterns, &options.variant, &once, to_condition,
+	                      &condition, &call->progress))
 		return NULL;
 
 	options.if_version = condition.version;
-	return CALL(tcopy_load(client, path, name, &options, &version))
-	               ? PyLong_FromUnsignedLongLong(version)
-	               : NULL;
+	options.once = once;
+	if (texts_init(&keep, patterns)) {
+		options.keep = keep.items;
+		options.n_keep = keep.count;
+		if (CALL(tcopy_load(client, path, name, &options, &version)))
+			result = PyLong_FromUnsignedLongLong(version);
+	}
+	PyMem_Free((void *)keep.items);
+	return result;
 }
 
 FUNCTION(save)

@@ -1,16 +1,28 @@
 /* Connections, devices, reports and locks. */
 #include "client/python/core/core.h"
 
+/* Given a program, it starts that if there is no daemon. */
 FUNCTION(connect)
 {
 	tcopy_connect_options options = { .size = sizeof(options) };
 	tcopy_client *client;
 	Py_ssize_t length;
 
-	if (!PyArg_ParseTuple(args, "z#I", &options.socket, &length, &options.n_threads) ||
-	    !CALL(tcopy_connect(&options, &client)))
+	if (!PyArg_ParseTuple(args, "z#ILz#", &options.socket, &length, &options.n_threads,
+	                      &options.timeout_ms, &options.program, &length))
 		return NULL;
-	return from_client(client);
+
+	options.start = options.program != NULL;
+	return CALL(tcopy_connect(&options, &client)) ? from_client(client) : NULL;
+}
+
+FUNCTION(stop)
+{
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&", to_client, &client) || !CALL(tcopy_stop(client)))
+		return NULL;
+	Py_RETURN_NONE;
 }
 
 FUNCTION(drain)
@@ -166,8 +178,21 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),        ROW(drain),          ROW(leave),          ROW(socket),
-	ROW(device_name),    ROW(locate),         ROW(report_status),  ROW(report_names),
-	ROW(report_clients), ROW(report_devices), ROW(report_metrics), ROW(report_check),
-	ROW(lock),           ROW(unlock),         ROW(revoke),         { 0 },
+	ROW(connect),
+	ROW(stop),
+	ROW(drain),
+	ROW(leave),
+	ROW(socket),
+	ROW(device_name),
+	ROW(locate),
+	ROW(report_status),
+	ROW(report_names),
+	ROW(report_clients),
+	ROW(report_devices),
+	ROW(report_metrics),
+	ROW(report_check),
+	ROW(lock),
+	ROW(unlock),
+	ROW(revoke),
+	{ 0 },
 };

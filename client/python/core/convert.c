@@ -161,3 +161,16 @@ void *allocate_for(PyObject *list, size_t item_bytes, size_t *count)
 	*count = items ? (size_t)length : 0;
 	return items;
 }
+
+bool texts_init(struct texts *texts, PyObject *list)
+{
+	*texts = (struct texts){ 0 };
+	if (list == Py_None)
+		return true;
+
+	texts->items = allocate_for(list, sizeof(*texts->items), &texts->count);
+	for (size_t i = 0; i < texts->count; i++)
+		if (!PyArg_Parse(PyList_GetItem(list, (Py_ssize_t)i), "s", &texts->items[i]))
+			return false;
+	return texts->items != NULL;
+}

@@ -135,30 +135,49 @@ static PyObject *from_tensors(const tcopy_tensor *tensors, size_t count)
 	return list;
 }
 
-FUNCTION(put)
+static PyObject *put(struct call *call, tcopy_client *client, PyObject *list,
+                     const tcopy_put_options *options)
 {
-	tcopy_put_options options = { .size = sizeof(options) };
-	PyObject *list, *result = NULL;
 	tcopy_tensor *tensors = NULL;
-	int pinned, floating_only;
 	struct operands operands;
-	tcopy_client *client;
+	PyObject *result = NULL;
 	size_t count;
 
-	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&", to_client, &client, &list, &options.device,
-	                      &options.mode, &options.sharing, &pinned, to_dtype, &options.dtype,
-	                      &floating_only, &options.copying, to_address, &options.stream))
-		return NULL;
-
-	options.pinned = pinned;
-	options.floating_only = floating_only;
 	if (operands_init(&operands, list) &&
 	    (tensors = allocate_for(list, sizeof(*tensors), &count)) &&
-	    CALL(tcopy_put(client, operands.list, count, &options, tensors)) &&
+	    CALL(tcopy_put(client, operands.list, count, options, tensors)) &&
 	    keep_new_tensors(call, client, tensors, count))
 		result = from_tensors(tensors, count);
 	PyMem_Free(tensors);
 	operands_deinit(&operands);
+	return result;
+}
+
+/* The keys are None, or one for each input. */
+FUNCTION(put)
+{
+	tcopy_put_options options = { .size = sizeof(options) };
+	PyObject *list, *key_list, *patterns, *result = NULL;
+	struct texts keys = { 0 }, keep = { 0 };
+	int pinned, floating_only;
+	tcopy_client *client;
+
+	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&OO", to_client, &client, &list, &options.device,
+	                      &options.mode, &options.sharing, &pinned, to_dtype, &options.dtype,
+	                      &floating_only, &options.copying, to_address, &options.stream,
+	                      &key_list, &patterns))
+		return NULL;
+
+	options.pinned = pinned;
+	options.floating_only = floating_only;
+	if (texts_init(&keys, key_list) && texts_init(&keep, patterns)) {
+		options.keys = keys.items;
+		options.keep = keep.items;
+		options.n_keep = keep.count;
+		result = put(call, client, list, &options);
+	}
+	PyMem_Free((void *)keep.items);
+	PyMem_Free((void *)keys.items);
 	return result;
 }
 

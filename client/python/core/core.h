@@ -54,6 +54,14 @@ struct condition {
 	uint64_t room;
 };
 
+/* It borrows its text from a list. Give @items to PyMem_Free(). */
+struct texts {
+	const char **items; /* NULL for None */
+	size_t count;
+};
+
+bool texts_init(struct texts *texts, PyObject *list);
+
 /* Converters for "O&". */
 int to_client(PyObject *object, void *client);
 int to_bundle(PyObject *object, void *bundle);

@@ -182,11 +182,11 @@ FUNCTION(dlpack_import)
 		return NULL;
 	PyCapsule_SetName(capsule, used_names[is_versioned]);
 	return Py_BuildValue(
-		"NK(ii)(BBH)NNN", owner, (uint64_t)(uintptr_t)tensor->data + tensor->byte_offset,
+		"NK(ii)(BBH)NNK", owner, (uint64_t)(uintptr_t)tensor->data + tensor->byte_offset,
 		tensor->device_type, tensor->device_id, tensor->code, tensor->bits, tensor->lanes,
 		from_dims(tensor->shape, tensor->rank),
 		tensor->strides ? from_dims(tensor->strides, tensor->rank) : Py_NewRef(Py_None),
-		PyBool_FromLong(!is_versioned || !(versioned->flags & DL_READ_ONLY)));
+		is_versioned ? versioned->flags : UINT64_C(0));
 }
 
 PyMethodDef dlpack_functions[] = { ROW(dlpack_exporter), ROW(dlpack_import), { 0 } };

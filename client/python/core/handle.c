@@ -62,7 +62,8 @@ static PyObject *handle_get_connection(PyObject *self, void *nothing __attribute
 
 static int handle_get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
-	PyObject *memory = PyObject_CallMethod(self, "_buffer", NULL);
+	PyObject *memory = PyObject_CallMethod(self, "_buffer", "i",
+	                                       (flags & PyBUF_ND) == PyBUF_ND);
 	int r = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
 
 	if (r < 0)

@@ -7,7 +7,8 @@
 
 from . import _core
 from ._bundle import Bundle
-from ._client import Client, check, connect
+from ._client import Client
+from ._connecting import check, connect
 from ._daemon import Daemon, start_daemon
 from ._errors import (
     Conflict,

@@ -1,6 +1,7 @@
 """Users' arguments, checked and put in the form that `_core` takes."""
 
 import contextlib
+import difflib
 import math
 import operator
 import os
@@ -45,6 +46,12 @@ class Deadline:
 
 def wrong_type(what: str, wanted: str, value: object) -> WrongType:
     return WrongType(f"{what} must be {wanted}, not {type(value).__qualname__}")
+
+
+def suggest(mistyped: object, known: Iterable[str]) -> str:
+    """The end of a message: the nearest match, if there is one."""
+    nearest = difflib.get_close_matches(mistyped, known, 1) if isinstance(mistyped, str) else []
+    return f": did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def to_int(value: Any, what: str, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
@@ -100,6 +107,15 @@ def to_metadata(metadata: Mapping[str, str] | None) -> list[tuple[str, str]]:
         (to_text(key, "a metadata key"), to_text(value, f"the metadata {key!r}"))
         for key, value in (metadata or {}).items()
     ]
+
+
+def to_patterns(keep: str | Iterable[str] | None) -> list[str] | None:
+    if keep is None:
+        return None
+    if not isinstance(keep, Iterable):
+        raise wrong_type("keep", "a list of glob patterns", keep)
+    patterns = [keep] if isinstance(keep, str) else keep
+    return [to_text(pattern, "each pattern in keep") for pattern in patterns]
 
 
 def to_version(value: int | None, what: str) -> int | None:

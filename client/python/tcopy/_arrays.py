@@ -114,6 +114,11 @@ def _from_torch(torch: Any, value: Any, stream: int) -> Array:
     """DLPack would refuse a parameter, and silently drop a lazy negation."""
     if value.is_nested:
         raise Unsupported("a nested tensor has no one shape: pass its parts")
+    if value.is_quantized:
+        raise Unsupported(
+            "a quantised tensor would lose its scale and zero point: store int_repr(), q_scale() "
+            "and q_zero_point(), or their per-channel forms, under keys of their own"
+        )
     if value.layout != torch.strided:
         raise Unsupported(f"a tensor with the layout {value.layout} is not dense: use to_dense()")
     if not value.is_cpu and not value.is_cuda:
@@ -159,7 +164,9 @@ def _ask_for_capsule(value: Any, stream: int, is_written: bool) -> object:
 
 
 def _from_capsule(capsule: object, stream: int) -> Array:
-    owner, address, place, data_type, shape, strides, writable = _core.dlpack_import(capsule)
+    owner, address, place, data_type, shape, strides, flags = _core.dlpack_import(capsule)
+    if data_type == _dtypes.DL_FLOAT4:
+        data_type, shape, strides = _dtypes.DL_FLOAT4_PAIR, *_pair_up(shape, strides, flags)
     name = _check_dtype(_dtypes.BY_DLPACK.get(data_type), f"DLPack's type {data_type}")
     if place[0] in (_dtypes.DL_CPU, _dtypes.DL_CUDA_HOST):
         device, stream = "cpu", 0
@@ -167,7 +174,28 @@ def _from_capsule(capsule: object, stream: int) -> Array:
         device, stream = f"cuda:{place[1]}", stream or LEGACY_STREAM
     else:
         raise Unsupported(f"DLPack's device type {place[0]} is neither the host nor CUDA")
+    writable = not flags & _dtypes.DL_READ_ONLY
     return Array(owner, address, name, shape, strides, device, writable, stream)
+
+
+def _pair_up(
+    shape: tuple[int, ...], strides: tuple[int, ...] | None, flags: int
+) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+    """DLPack packs float4 two to a byte. As in PyTorch, that byte is an element here."""
+    rows = [] if strides is None else list(zip(shape[:-1], strides[:-1], strict=True))
+    if (
+        flags & _dtypes.DL_PADDED
+        or not shape
+        or shape[-1] % 2
+        or (strides is not None and strides[-1] != 1)
+        or any(count > 1 and stride % 2 for count, stride in rows)
+    ):
+        raise Unsupported(
+            f"float4 is held in packed pairs along the last dimension, and this array of shape "
+            f"{shape} is not: give it whole pairs, or convert it to a float8"
+        )
+    halved = None if strides is None else (*[stride // 2 for _, stride in rows], 1)
+    return (*shape[:-1], shape[-1] // 2), halved
 
 
 def _from_interface(value: Any, stream: int) -> Array:
@@ -199,6 +227,8 @@ def _from_buffer(value: Any) -> Array:
         error = wrong_type("an array", wanted, value)
         if isinstance(value, Mapping):
             error.args = (f"{error}: put_many and publish take a flat one",)
+        elif hasattr(value, "state_dict"):
+            error.args = (f"{error}: pass its state_dict() to publish or put_many",)
         elif isinstance(value, list | tuple | int | float | complex):
             error.args = (f"{error}: wrap it in numpy.asarray()",)
         raise error from None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _core, _delivery, _export
-from ._arguments import Path, to_metadata, to_path, to_ttl
+from . import _core, _delivery, _export, _state_dicts
+from ._arguments import Path, suggest, to_metadata, to_path, to_ttl
 from ._errors import InvalidArgument, NoSuchKey, NotExportable, NotFound, PermissionDenied
 from ._parking import keep_parked
 from ._tensor import Info, Tensor
@@ -29,7 +29,7 @@ class Bundle(Mapping[str, Tensor]):
         self._connection: _core.Connection | None = client._core
         self._bundle: _core.Bundle | None = bundle
         self._generation = client._generation
-        self._name, self._version, self._ids, self._metadata = _core.bundle_describe(bundle)
+        self._name, self._version, self._ids, self._texts = _core.bundle_describe(bundle)
         if client._made_while_lending is not None:
             client._made_while_lending.add(self)
 
@@ -46,7 +46,7 @@ class Bundle(Mapping[str, Tensor]):
     @property
     def metadata(self) -> dict[str, str]:
         """A copy of the text that was published with it."""
-        return dict(self._metadata)
+        return {key: text for key, text in self._texts.items() if key != _state_dicts.KEY}
 
     @property
     def tensor(self) -> Tensor:
@@ -59,9 +59,14 @@ class Bundle(Mapping[str, Tensor]):
         """A new Tensor, which stays valid when the bundle is closed."""
         self._check()
         if key not in self._ids:
-            raise NoSuchKey(f"{self._title} has no key {key!r}")
+            raise NoSuchKey(f"{self._title} has no key {key!r}{suggest(key, self._ids)}")
         _core.retain(self._client._core, self._ids[key])
         return Tensor(self._client, self._ids[key])
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """A new Tensor, or `default` if there is no such key."""
+        self._check()
+        return self[key] if key in self._ids else default
 
     def __contains__(self, key: object) -> bool:
         return key in self._ids
@@ -95,7 +100,7 @@ class Bundle(Mapping[str, Tensor]):
         `progress` gets the bytes done and the total now and then, and cancels by raising.
         """
         _held = self._core
-        entries, metadata = list(self._ids.items()), to_metadata(self._metadata)
+        entries, metadata = list(self._ids.items()), to_metadata(self._texts)
         _core.save(
             self._client._core, to_path(path), entries, metadata, self._client._watch(progress)
         )
@@ -133,6 +138,12 @@ class Bundle(Mapping[str, Tensor]):
         return f"<tcopy.Bundle{named} {count}{'' if self._if_open else ', closed'}>"
 
     @property
+    def _metadata(self) -> Any:
+        """As a state dict's. Loading changes it, so each caller gets its own."""
+        text = self._texts.get(_state_dicts.KEY)
+        return None if text is None else _state_dicts.decode(text)
+
+    @property
     def _title(self) -> str:
         return repr(self.name) if self.name else "the bundle"
 
@@ -168,6 +179,6 @@ class Bundle(Mapping[str, Tensor]):
                 key = next(key for key, own in self._ids.items() if own == handle)
                 raise NotExportable(f"the key {key!r}: {error}") from None
 
-        arrays: dict[str, Any] = {}
+        arrays = _state_dicts.new_dict(self._metadata)
         _core.export_all(connection, self._ids, prepare_for, arrays)
         return arrays

@@ -7,11 +7,10 @@ import json
 import os
 import warnings
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, overload
 
-from . import _arrays, _copies, _core
+from . import _arrays, _copies, _core, _puts
 from ._arguments import (
     Deadline,
     Dims,
@@ -19,12 +18,11 @@ from ._arguments import (
     Place,
     to_dims,
     to_dtype,
-    to_int,
-    to_metadata,
     to_milliseconds,
     to_mode,
     to_optional_dtype,
     to_path,
+    to_patterns,
     to_place,
     to_stream,
     to_strides,
@@ -39,32 +37,6 @@ from ._keeper import keeper
 from ._tensor import Tensor
 
 _Key = TypeVar("_Key")
-_LONE_KEY = "tensor"
-
-
-def connect(path: Path | None = None, *, threads: int | None = None) -> Client:
-    """Connect to the daemon.
-
-    Its socket is `path`, else $TCOPY_SOCKET, else $XDG_RUNTIME_DIR/tcopy.sock if a daemon listens
-    there, else /run/tcopy/tcopy.sock. `threads` is the most for one copy of the caller's memory.
-    """
-    n_threads = 0 if threads is None else to_int(threads, "threads", 1, 1024)
-    try:
-        return Client(_core.connect(None if path is None else to_path(path), n_threads))
-    except Disconnected as error:
-        error.add_note("For a private daemon, call tcopy.start_daemon() first.")
-        raise
-
-
-def check(name: str, path: Path | None = None) -> dict[str, Any]:
-    """Run one check, by the name that `tcopyctl doctor` prints, on the daemon that `connect` finds.
-
-    Its "result" is "pass", "fail" or "skip", and "detail" says why. "daemon-cuda-driver" lists the
-    GPUs' round trips, such as "cuda:0-vmm", under "further". Those and "cuda-driver" start CUDA in
-    this process, which a broken driver can hang or crash.
-    """
-    socket = None if path is None else to_path(path)
-    return dict(json.loads(_core.report_check(socket, to_text(name, "name"))))
 
 
 def _list_pairs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
@@ -147,10 +119,9 @@ class Client:
         A Tensor, or an array exported from one, is shared if it already is as asked. copy=True
         copies it anyway, and with copy=False needing a copy is an error.
         """
-        dtype, place = to_optional_dtype(dtype), to_place(device, mode, sharing)
-        return _copies.put(
-            self, [array], None, dtype=dtype, place=place, pinned=pinned, copy=copy, stream=stream
-        )[0]
+        given = {"dtype": dtype, "device": device, "copy": copy, "mode": mode}
+        given |= {"pinned": pinned, "sharing": sharing, "stream": stream}
+        return _puts.put_one(self, array, _puts.read_options(given))
 
     @overload
     def put_many(
@@ -163,18 +134,12 @@ class Client:
     def put_many(self, arrays: Any, dtype: Any = None, device: Any = None, **options: Any) -> Any:
         """As `put`, with its options, for a mapping, a list or a tuple: the same kind comes back.
 
-        All are allocated together, `dtype` casts only the floating ones, and arrays that are the
-        very same elements stay tied.
+        All are allocated together, and arrays that are the very same elements stay tied. `dtype`
+        casts only the floating ones whose keys match no glob pattern in `keep`. A quantised model
+        is cast only if `keep` is given.
         """
-        if isinstance(arrays, Mapping):
-            keys = list(arrays)
-            tensors = self._put_all([arrays[key] for key in keys], keys, dtype, device, **options)
-            kind = OrderedDict if isinstance(arrays, OrderedDict) else dict
-            return kind(zip(keys, tensors, strict=True))
-        if not isinstance(arrays, Sequence) or isinstance(arrays, str | bytes):
-            raise wrong_type("put_many's input", "a mapping or a sequence of arrays", arrays)
-        tensors = self._put_all(arrays, range(len(arrays)), dtype, device, **options)
-        return tuple(tensors) if isinstance(arrays, tuple) else tensors
+        given = options | {"dtype": dtype, "device": device}
+        return _puts.put_many(self, arrays, _puts.read_options(given))
 
     def adopt(self, array: Any, *, mode: int = 0o600, stream: Any = None) -> Tensor:
         """Share the caller's own cudaMalloc memory, in place.
@@ -234,7 +199,7 @@ class Client:
     def bundle(
         self, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any
     ) -> Bundle:
-        """Make a Bundle without a name, to send to another process. Options are `put_many`'s."""
+        """Make a Bundle without a name, to send to another process, as `publish` would."""
         _held, entries, texts = self._collect(tensors, metadata, options)
         return Bundle(self, _core.bundle_create(self._core, entries, texts))
 
@@ -250,9 +215,9 @@ class Client:
     ) -> int:
         """Point `name` at an array or a mapping of arrays, in one step, and give its new version.
 
-        They are shared or copied as by `put_many`, with its options: `dtype` casts only the
-        floating ones. It is a Conflict unless the name is at `if_version`, where 0 means absent.
-        An ephemeral name goes with this client.
+        It takes a snapshot of each array, unless copy=False, and shares only Tensors. The options
+        are `put_many`'s, such as `dtype` and `keep`. It is a Conflict unless the name is at
+        `if_version`, where 0 means absent. An ephemeral name goes with this client.
         """
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
         _held, entries, texts = self._collect(tensors, metadata, options)
@@ -310,6 +275,9 @@ class Client:
         device: Any = "cpu",
         dtype: Any = None,
         *,
+        keep: Iterable[str] | None = None,
+        variant: str | None = None,
+        once: bool = False,
         if_version: int | None = None,
         mode: int = 0o600,
         sharing: str | None = None,
@@ -317,7 +285,11 @@ class Client:
     ) -> int:
         """Publish a safetensors file, a Hugging Face folder or a .npy file, and give the version.
 
-        `dtype` casts only the floating tensors. `progress` is as in `Bundle.save`.
+        `dtype` and `keep` are as in `put_many`. `variant` picks a folder's other weights: "fp16"
+        for model.fp16.safetensors. `progress` is as in `Bundle.save`.
+
+        With `once`, one of many callers loads, and the others wait for it. A name that came from
+        other files or options, or from another user, is then a Conflict.
         """
         return _core.load(
             self._core,
@@ -325,6 +297,9 @@ class Client:
             to_text(name, "name"),
             to_place(device, mode, sharing),
             to_optional_dtype(dtype),
+            to_patterns(keep),
+            None if variant is None else to_text(variant, "variant"),
+            once,
             to_version(if_version, "if_version"),
             self._watch(progress),
         )
@@ -348,6 +323,10 @@ class Client:
     def metrics(self) -> str:
         """The daemon's counters and gauges, in Prometheus's text format."""
         return _core.report_metrics(self._core)
+
+    def stop_daemon(self) -> None:
+        """End this user's daemon, and with it every name, as `tcopyctl stop` does."""
+        _core.stop(self._core)
 
     def close(self, timeout: float | None = 10) -> None:
         """Finish this client's copies, and end its locks, ephemeral names, Tensors and Bundles.
@@ -386,6 +365,8 @@ class Client:
             self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from ._connecting import connect
+
         self._check()
         return connect, (self.socket,)
 
@@ -442,36 +423,9 @@ class Client:
             self, _core.create(self._core, to_dtype(dtype), dims, steps, place, pinned, is_empty)
         )
 
-    def _put_all(
-        self,
-        arrays: Sequence[Any],
-        labels: Sequence[object],
-        dtype: Any = None,
-        device: Any = None,
-        *,
-        copy: bool | None = None,
-        mode: int | None = None,
-        pinned: bool = False,
-        sharing: str | None = None,
-        stream: Any = None,
-        **unknown: Any,
-    ) -> list[Tensor]:
-        if unknown:
-            known = "dtype, device, copy, mode, pinned, sharing and stream"
-            raise WrongType(f"unknown option {min(unknown)!r}: those of a put are {known}")
-        dtype, place = to_optional_dtype(dtype), to_place(device, mode, sharing)
-        return _copies.put(
-            self, arrays, labels, dtype=dtype, place=place, pinned=pinned, copy=copy, stream=stream
-        )
-
     def _collect(
-        self, tensors: Any, metadata: Mapping[str, str] | None, options: dict[str, Any]
-    ) -> tuple[list[Tensor], list[tuple[str, int]], list[tuple[str, str]]]:
-        """The entries are good for as long as the Tensors are held."""
+        self, tensors: Any, metadata: Mapping[str, str] | None, options: Mapping[str, Any]
+    ) -> _puts.Contents:
         if metadata is None and isinstance(tensors, Bundle):
             metadata = tensors.metadata
-        texts = to_metadata(metadata)
-        arrays = tensors if isinstance(tensors, Mapping) else {_LONE_KEY: tensors}
-        keys = [to_text(key, "a key") for key in arrays]
-        held = self._put_all([arrays[key] for key in keys], keys, **options)
-        return held, [(key, tensor._id) for key, tensor in zip(keys, held, strict=True)], texts
+        return _puts.collect(self, tensors, metadata, options)

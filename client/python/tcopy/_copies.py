@@ -1,14 +1,14 @@
-"""Copies and puts: turning their operands, of any library or client, into a call."""
+"""Copies: turning their operands, of any library or client, into a call."""
 
 import contextlib
-import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _core, _tensor
-from ._arguments import Place, to_stream
+from ._arguments import to_stream
 from ._arrays import Array
-from ._errors import Error, NotFound, PermissionDenied
+from ._errors import Error, InvalidArgument, NotFound, OutOfMemory, PermissionDenied, Unsupported
 from ._fence import Fence
 from ._keeper import keeper
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from ._client import Client
     from ._tensor import Tensor
 
-_ANYWHERE = Place(None, 0, 0)
-_COPYING = {None: 0, True: 1, False: 2}
+# A copy that fails in one of these ways has written nothing.
+_REFUSALS = InvalidArgument, NotFound, OutOfMemory, PermissionDenied, Unsupported
 
 
 class Operands:
@@ -82,10 +82,25 @@ def _gather(client: "Client", pairs: Sequence[tuple[Any, Any]], stream: Any) -> 
     return operands
 
 
+def _write(pairs: Sequence[tuple[Any, Any]], call: Callable[..., Any], *arguments: Any) -> Any:
+    """Autograd must learn that a tensor which it has saved is changed, as after PyTorch's copy_."""
+    is_refused = False
+    try:
+        return call(*arguments)
+    except _REFUSALS:
+        is_refused = True
+        raise
+    finally:
+        if (torch := sys.modules.get("torch")) and not is_refused:
+            for destination, _ in pairs:
+                if isinstance(destination, torch.Tensor):
+                    torch.autograd.graph.increment_version(destination)
+
+
 def copy(client: "Client", pairs: Sequence[tuple[Any, Any]], reshape: bool, stream: Any) -> None:
     operands = _gather(client, pairs, stream)
     operands.wait_for_streams()
-    _core.copy(client._core, operands.items, reshape, operands.stream)
+    _write(pairs, _core.copy, client._core, operands.items, reshape, operands.stream)
 
 
 def copy_async(
@@ -99,65 +114,8 @@ def copy_async(
     after = operands.stream or (streams.pop() if len(streams) == 1 else 0)
     connection = client._core
     held = (connection, arrays) if arrays else None  # disconnecting could cancel the copy
+    arguments = connection, operands.items, reshape, after, keeper.copied, held
     try:
-        return Fence(
-            _core.copy_async(connection, operands.items, reshape, after, keeper.copied, held)
-        )
+        return Fence(_write(pairs, _core.copy_async, *arguments))
     finally:
         keeper.watch()
-
-
-def put(
-    client: "Client",
-    values: Sequence[Any],
-    labels: Sequence[object] | None,
-    *,
-    dtype: str | None = None,
-    place: Place = _ANYWHERE,
-    pinned: bool = False,
-    copy: bool | None = None,
-    stream: Any = None,
-) -> list["Tensor"]:
-    """With `labels`, only floating values are cast, and an error says whose it is."""
-    changes_nothing = dtype is None and place == _ANYWHERE and not pinned and not copy
-    operands = Operands(client, stream)
-    results: dict[int, Tensor] = {}
-    sent: list[int] = []
-    at = None
-    try:
-        for at, value in enumerate(values):
-            if changes_nothing and isinstance(value, _tensor.Tensor) and value._client is client:
-                results[at] = value.__copy__()
-            else:
-                operands.add(value)
-                sent.append(at)
-        at = sent[0] if len(sent) == 1 else None
-
-        operands.wait_for_streams()
-        if operands.stream:
-            _wait_for_tensors(client, values, operands.stream)
-        copying = _COPYING[copy if copy is None else bool(copy)]
-        options = place, pinned, dtype, labels is not None, copying, operands.stream
-        ids = _core.put(client._core, operands.items, *options)
-    except Error as error:
-        _label(error, labels, sent, at)
-        raise
-
-    results.update((at, _tensor.Tensor(client, id_)) for at, id_ in zip(sent, ids, strict=True))
-    return [results[at] for at in range(len(values))]
-
-
-def _wait_for_tensors(client: "Client", values: Sequence[Any], stream: int) -> None:
-    """The caller's stream may be writing a tensor that is shared, which no copy waits for."""
-    devices = {value._info.device for value in values if isinstance(value, _tensor.Tensor)}
-    for device in devices - {"cpu"}:
-        _core.stream_wait(client._core, device, stream)
-
-
-def _label(error: Error, labels: Sequence[object] | None, sent: list[int], at: int | None) -> None:
-    message = str(error)
-    if match := re.match(r"input (\d+): ", message):
-        at, message = sent[int(match[1])], message[match.end() :]
-    if labels is not None and at is not None:
-        message = f"input {labels[at]!r}: {message}"
-    error.args = (message,)

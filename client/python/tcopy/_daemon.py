@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import selectors
 import subprocess
 from typing import Self
 
@@ -69,6 +70,10 @@ class Daemon:
 
     def _read_socket(self, options: list[str]) -> str:
         assert self._process.stdout
+        # Under gevent the pipe does not block, and this wait lets other greenlets run.
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._process.stdout, selectors.EVENT_READ)
+            selector.select()
         output = os.read(self._process.stdout.fileno(), 4096)
         if output.endswith(b"\0"):
             return os.fsdecode(output[:-1])

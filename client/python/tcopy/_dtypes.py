@@ -47,3 +47,7 @@ BY_INTERFACE = {spelling.interface: name for name, spelling in SPELLINGS.items()
 
 # DLPack's device types.
 DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED = 1, 2, 3, 13
+# Its flags.
+DL_READ_ONLY, DL_PADDED = 1, 4
+# JAX counts single float4 values, and PyTorch pairs of them.
+DL_FLOAT4, DL_FLOAT4_PAIR = (17, 4, 1), (17, 4, 2)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _core
 from ._arguments import to_int
 from ._dtypes import DL_CPU, DL_CUDA, SPELLINGS
-from ._errors import InvalidArgument, NotExportable
+from ._errors import InvalidArgument, NotExportable, NotFound, Unsupported
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -62,7 +62,10 @@ def _check_on_host(info: "Info", way: str) -> None:
         )
 
 
-def to_buffer(tensor: "Tensor") -> _core.Memory:
+def to_buffer(tensor: "Tensor", has_shape: bool) -> _core.Memory:
+    """torch.asarray asks for plain bytes, and would give those for the tensor's values."""
+    if not has_shape:
+        raise NotExportable("a Tensor is not plain bytes: for those, pass memoryview(tensor)")
     element_format = SPELLINGS[tensor.dtype].buffer
     if not element_format:
         raise _refuse_dtype(tensor.dtype, "the buffer protocol")
@@ -97,6 +100,18 @@ def dlpack_device(client: "Client", device: str) -> tuple[int, int]:
     return DL_CUDA, int(client._name_device(device).removeprefix("cuda:"))
 
 
+def _check_reachable(client: "Client", device: str) -> None:
+    try:
+        client._name_device(device)
+    except (NotFound, Unsupported) as error:
+        raise NotExportable(str(error)) from None
+
+
+def _locate(tensor: "Tensor") -> tuple[int, int]:
+    _check_reachable(tensor._client, tensor._info.device)
+    return tensor.__dlpack_device__()
+
+
 def to_capsule(
     tensor: "Tensor",
     stream: int | None,
@@ -105,24 +120,36 @@ def to_capsule(
     copy: bool | None,
 ) -> object:
     """The consumer's stream has nothing to wait for: a copy that is done is done for all."""
+    info, data_type = tensor._info, SPELLINGS[tensor.dtype].dlpack
     if stream is not None and to_int(stream, "stream", -1, 2**64 - 1) == 0:
         raise InvalidArgument("the stream 0 is ambiguous in DLPack: use 1 or 2")
-    data_type = SPELLINGS[tensor.dtype].dlpack
+    if stream is not None and info.device == "cpu" and (device is None or device[0] == DL_CPU):
+        raise InvalidArgument(f"the host has no streams, so stream must be None, not {stream}")
     if not data_type:
         raise _refuse_dtype(tensor.dtype, "DLPack")
 
     target = None
-    if device is not None and tuple(device) != tensor.__dlpack_device__():
-        if device[0] not in (DL_CPU, DL_CUDA) or copy is False:
+    if device is not None and tuple(device) != _locate(tensor):
+        if device[0] not in (DL_CPU, DL_CUDA) or device[1] < 0 or copy is False:
             raise NotExportable(f"the tensor is on {tensor.device}, not on DLPack's {device}")
         target, copy = "cpu" if device[0] == DL_CPU else f"cuda:{device[1]}", True
+        _check_reachable(tensor._client, target)
+    if copy is None and (info.conjugate or info.negate):
+        copy = True
     if copy:
         tensor = tensor._client.put(tensor, device=target, copy=True)
     _refuse_lazy(tensor._info, "DLPack")
     is_versioned = max_version is not None and max_version[0] >= 1
-    place = tensor.__dlpack_device__()
+    place = _locate(tensor)
     capsule_of = _core.dlpack_exporter(place, data_type, is_versioned, bool(copy))
     return Export("B", capsule_of).apply(tensor)
+
+
+def to_jax(tensor: "Tensor") -> Any:
+    """JAX takes fewer layouts by DLPack than from NumPy."""
+    jnp = importlib.import_module("jax.numpy")
+    is_plain = tensor.device == "cpu" and not tensor.conjugated and not tensor.negated
+    return jnp.asarray(tensor.numpy()) if is_plain else jnp.from_dlpack(tensor)
 
 
 @functools.cache

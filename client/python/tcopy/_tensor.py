@@ -311,6 +311,9 @@ class Tensor(_core.Handle):
             raise InvalidArgument(f"{self.dtype} cannot become {dtype} without a copy")
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
+    def __jax_array__(self) -> Any:
+        return _export.to_jax(self)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Its consumers hold this object alone, so that keeps the mapping, even past `delete`."""
@@ -368,5 +371,5 @@ class Tensor(_core.Handle):
         if connection and Info._make(_core.describe(connection, self._handle)).borrowed:
             self._drop()
 
-    def _buffer(self) -> _core.Memory:
-        return _export.to_buffer(self)
+    def _buffer(self, has_shape: bool) -> _core.Memory:
+        return _export.to_buffer(self, has_shape)
