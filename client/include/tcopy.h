@@ -156,8 +156,7 @@ typedef struct tcopy_connect_options {
 	 * the caller, serves every GPU whatever $CUDA_VISIBLE_DEVICES says, and logs to SOCKET.log.
 	 */
 	uint64_t start;
-	/* The tcopyd to start. By default the one on $PATH, else the one installed with libtcopy.
-	 */
+	/* The tcopyd to start: by default the one on $PATH, else the one installed with this. */
 	const char *program;
 } tcopy_connect_options;
 
