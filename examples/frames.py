@@ -20,10 +20,6 @@ def produce(queue: multiprocessing.Queue[tcopy.Tensor]) -> None:
             frame.numpy()[:] = number  # where a decoder would write
             queue.put(frame)
 
-        # A queue pickles in a thread of its own, which needs the client until it is done.
-        queue.close()
-        queue.join_thread()
-
 
 def main() -> None:
     with tcopy.start_daemon():

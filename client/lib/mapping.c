@@ -222,7 +222,7 @@ static int share_through(const tcopy_mapping *mapping, const tcopy_array *array,
 		return -1;
 	if (!view_through(mapping, client, &end, &view)) {
 		end_deinit(&end, client);
-		return error_set(error, ERROR_NOT_FOUND, "the array may differ from its tensor");
+		return error_set(error, ERROR_CONFLICT, "the array may differ from its tensor");
 	}
 
 	r = api_check(tcopy_share(client, view, options, token), error);

@@ -16,7 +16,9 @@ python_sources = \
 	client/python/tcopy/_fence.py \
 	client/python/tcopy/_indexing.py \
 	client/python/tcopy/_keeper.py \
+	client/python/tcopy/_lost.py \
 	client/python/tcopy/_parking.py \
+	client/python/tcopy/_pickles.py \
 	client/python/tcopy/_programs.py \
 	client/python/tcopy/_puts.py \
 	client/python/tcopy/_state_dicts.py \

@@ -28,11 +28,13 @@ def wait_until(condition: Callable[[], object], explain: Callable[[], object] = 
         time.sleep(0.002)
 
 
-def start_python(source: str, *arguments: str, **environment: str) -> subprocess.Popen[str]:
+def start_python(
+    source: str, *arguments: str, imports: str = "tcopy", **environment: str
+) -> subprocess.Popen[str]:
     """The program has `tcopy` imported, can import this file, and has pipes for all its streams."""
     path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
     return subprocess.Popen(
-        [sys.executable, "-c", "import tcopy\n" + textwrap.dedent(source), *arguments],
+        [sys.executable, "-c", f"import {imports}\n" + textwrap.dedent(source), *arguments],
         env=os.environ | {"PYTHONPATH": path} | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

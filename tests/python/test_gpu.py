@@ -11,6 +11,7 @@ import tcopy
 DRIVER = {"LD_LIBRARY_PATH": os.environ.get("STANDIN_DIR", "")}
 PRELUDE = """
 import copy, pickle, sys, warnings, weakref
+from multiprocessing.reduction import ForkingPickler
 from unittest import TestCase
 from support import in_child, interrupt_soon, wait_until
 raises = TestCase().assertRaisesRegex
@@ -57,11 +58,13 @@ def test_devices_are_numbered_as_the_process_sees_them(run):
         assert tensors[1].__dlpack_device__() == (2, 1)
         assert client.put(tensors[1], copy=True).device == "cuda:1"
         assert copy.deepcopy(tensors[1]).device == "cuda:1"
+        loaded = pickle.loads(pickle.dumps(client.put(b"ab", device="cuda:1")))
+        assert (loaded.device, values(loaded)) == ("cuda:1", [97, 98])
         """).split()
     source = """
         hidden, seen = map(client.attach, sys.argv[1:])
         assert seen.device == "cuda:0" and hidden.device.startswith("GPU-")
-        with raises(tcopy.Error, hidden.device):
+        with raises(BufferError, hidden.device):
             hidden.__dlpack__()
         assert values(hidden) == [0]
         """
@@ -71,7 +74,7 @@ def test_devices_are_numbered_as_the_process_sees_them(run):
 def test_a_client_that_names_gpus_by_uuid_loads_no_driver(run, tmp_path):
     source = """
         t = client.put(b"abc", device=client.status()["devices"][1]["uuid"])
-        u = pickle.loads(pickle.dumps(copy.deepcopy(t)[1:]))
+        u = pickle.loads(ForkingPickler.dumps(copy.deepcopy(t)[1:]))
         assert values(u.copy_(t[:2])) == [97, 98] and "GPU-" in repr(u)
         client.bundle(u).save(sys.argv[1])
         assert "libcuda" not in open("/proc/self/maps").read()
@@ -324,7 +327,7 @@ def test_dropping_arrays_tensors_and_clients_leaves_a_capture_alone(run):
         exports = [tensors[0].__dlpack__(), address(tensors[1]), address(lent)]
         standin.call("cuStreamBeginCapture_v2", standin.Pointer(stream.ptr), 0)
         del exports, tensors, other, lent
-        sent = pickle.dumps(kept[1:])
+        sent = ForkingPickler.dumps(kept[1:])
         with tcopy.keep_parked():
             pickle.loads(sent)
         standin.call("cuStreamEndCapture", standin.Pointer(stream.ptr), ctypes.byref(graph))

@@ -1,78 +1,13 @@
-"""Tensors and bundles in other processes: by pickle, and by fork."""
+"""Clients, tensors and bundles in a forked child."""
 
-import multiprocessing
 import os
-import pickle
 import signal
 
 import numpy as np
 import pytest
-import workers
-from support import PATIENCE_S, in_child, n_storages, run_python, values, wait_until
+from support import PATIENCE_S, in_child, values, wait_until
 
 import tcopy
-
-
-@pytest.fixture(params=["fork", "forkserver", "spawn"])
-def context(request, daemon):
-    return multiprocessing.get_context(request.param)
-
-
-def test_a_pool_takes_and_returns_tensors_bundles_and_clients(client, context):
-    tensors = client.put_many([np.array([i]) for i in range(20)])
-    version = client.publish("m", {"b": b"1", "a": b"2"}, {"k": "v"})
-    with context.Pool(2) as pool:
-        returned = pool.map_async(workers.double, tensors).get(PATIENCE_S)
-        described = pool.apply_async(workers.describe, [client.open("m")]).get(PATIENCE_S)
-        made = pool.apply_async(workers.make, [client, b"new"]).get(PATIENCE_S)
-    assert [values(t) for t in tensors] == [[2 * i] for i in range(20)]
-    assert [t.storage_id for t in returned] == [t.storage_id for t in tensors]
-    assert described == (version, {"k": "v"}, [("b", b"1"), ("a", b"2")])
-    assert bytes(made) == b"new"
-
-
-@pytest.mark.parametrize("way", ["queue", "pipe"])
-def test_the_sender_may_exit_before_the_receiver_reads(context, way):
-    if way == "queue":
-        queue = context.Queue()
-        sender, receive = context.Process(target=workers.put_and_exit, args=[queue]), queue.get
-    else:
-        ours, theirs = context.Pipe()
-        sender, receive = context.Process(target=workers.write_and_exit, args=[theirs]), ours.recv
-    sender.start()
-    sender.join()
-    assert sender.exitcode == 0
-    tensor, bundle = receive()
-    assert (bytes(tensor), bytes(bundle["k"])) == (b"one", b"two")
-
-
-def test_a_data_loader_reads_and_yields_tensors(client, context):
-    from torch.utils import data
-
-    table = client.put(np.arange(8).reshape(4, 2))
-    loader = data.DataLoader(
-        workers.Rows(client, table),
-        batch_size=2,
-        collate_fn=list,
-        num_workers=1,
-        multiprocessing_context=context,
-    )
-    rows, negated = zip(*[item for batch in loader for item in batch], strict=True)
-    assert {row.storage_id for row in rows} == {table.storage_id}
-    assert [values(row) for row in negated] == (-table.numpy()).tolist()
-
-
-def test_a_pickle_is_a_small_delivery_that_names_its_daemon(client):
-    t = client.attach(client.zeros(1 << 20).share(writable=False))
-    message = pickle.dumps(t)
-    assert len(message) < 300
-    source = "import pickle, sys; print(pickle.loads(bytes.fromhex(sys.argv[1])))"
-    shown = run_python(source, message.hex(), TCOPY_SOCKET="/nowhere")
-    assert shown == "<tcopy.Tensor float32[1048576] on cpu, read-only>"
-    t.delete()
-    wait_until(lambda: n_storages(client) == 0)
-    with pytest.raises(tcopy.NotFound, match="token"):
-        pickle.loads(message)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

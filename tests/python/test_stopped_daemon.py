@@ -64,6 +64,7 @@ WAITING = {
     "Client.put": lambda s: s.client.put(ONES),
     "Client.put_many": lambda s: s.client.put_many([ONES, ONES]),
     "Client.revoke": lambda s: s.client.revoke(s.token),
+    "Client.revoke_all": lambda s: s.client.revoke_all(gone=True),
     "Client.status": lambda s: s.client.status(),
     "Client.unpublish": lambda s: s.client.unpublish("m"),
     "Client.zeros": lambda s: s.client.zeros(1),

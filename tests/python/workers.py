@@ -30,6 +30,32 @@ def write_and_exit(pipe):
     send_and_exit(pipe.send)
 
 
+def put_many_and_close(queue):
+    with tcopy.connect() as client:
+        for i in range(50):
+            queue.put([client.put(bytes([i])), client.bundle(bytes([i]))])
+
+
+def make_and_close(text):
+    with tcopy.connect() as client:
+        return client.put(text)
+
+
+def add_one(array):
+    array += 1
+    return array
+
+
+class Blocks:
+    """A dataset whose items are new tensors."""
+
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, i):
+        return tcopy.connect().zeros(1 << 16)
+
+
 class Rows:
     """A dataset whose items are a resident tensor's rows, and new tensors."""
 

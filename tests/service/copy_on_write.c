@@ -95,7 +95,7 @@ HOST_TEST(an_array_is_its_tensor_only_where_it_has_not_been_written)
 
 	data[COUNT - 1] = -1;
 	ck_assert_uint_ne(storage_of_put(data, COUNT), storage);
-	ck_assert_refused(tcopy_share_array(&array, NULL, token, socket), TCOPY_ERROR_NOT_FOUND,
+	ck_assert_refused(tcopy_share_array(&array, NULL, token, socket), TCOPY_ERROR_CONFLICT,
 	                  "differ");
 	array.data = &(float){ 0 };
 	ck_assert_refused(tcopy_share_array(&array, NULL, token, socket), TCOPY_ERROR_NOT_FOUND,

@@ -166,6 +166,18 @@ FUNCTION(unlock)
 	Py_RETURN_NONE;
 }
 
+FUNCTION(revoke_all)
+{
+	tcopy_client *client;
+	uint64_t n_tokens;
+	long long pid;
+
+	if (!PyArg_ParseTuple(args, "O&L", to_client, &client, &pid) ||
+	    !CALL(tcopy_revoke_all(client, pid, &n_tokens)))
+		return NULL;
+	return PyLong_FromUnsignedLongLong(n_tokens);
+}
+
 FUNCTION(revoke)
 {
 	tcopy_client *client;
@@ -178,21 +190,10 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),
-	ROW(stop),
-	ROW(drain),
-	ROW(leave),
-	ROW(socket),
-	ROW(device_name),
-	ROW(locate),
-	ROW(report_status),
-	ROW(report_names),
-	ROW(report_clients),
-	ROW(report_devices),
-	ROW(report_metrics),
-	ROW(report_check),
-	ROW(lock),
-	ROW(unlock),
-	ROW(revoke),
-	{ 0 },
+	ROW(connect),        ROW(stop),           ROW(drain),
+	ROW(leave),          ROW(socket),         ROW(device_name),
+	ROW(locate),         ROW(report_status),  ROW(report_names),
+	ROW(report_clients), ROW(report_devices), ROW(report_metrics),
+	ROW(report_check),   ROW(lock),           ROW(unlock),
+	ROW(revoke),         ROW(revoke_all),     { 0 },
 };

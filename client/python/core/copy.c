@@ -211,6 +211,24 @@ FUNCTION(adopt)
 	return result;
 }
 
+/* For a delivery, whose time starts when this process has ended. */
+FUNCTION(share_array)
+{
+	tcopy_share_options options = { .size = sizeof(options), .ttl_from_exit = true };
+	char token[TCOPY_TOKEN_SIZE], socket[TCOPY_SOCKET_SIZE];
+	PyObject *object, *result = NULL;
+	const tcopy_array *array;
+
+	if (!PyArg_ParseTuple(args, "OL", &object, &options.ttl_ms))
+		return NULL;
+
+	array = array_new(object);
+	if (array && CALL(tcopy_share_array(array, &options, token, socket)))
+		result = Py_BuildValue("Ns", PyUnicode_DecodeFSDefault(socket), token);
+	PyMem_Free((void *)array);
+	return result;
+}
+
 FUNCTION(stream_wait)
 {
 	tcopy_client *client;
@@ -247,6 +265,6 @@ FUNCTION(fence_check)
 }
 
 PyMethodDef copy_functions[] = {
-	ROW(copy),        ROW(copy_async),        ROW(put),         ROW(adopt),
+	ROW(copy),        ROW(copy_async),        ROW(put),         ROW(adopt), ROW(share_array),
 	ROW(stream_wait), ROW(fence_ends_within), ROW(fence_check), { 0 },
 };

@@ -102,12 +102,13 @@ FUNCTION(share)
 	char token[TCOPY_TOKEN_SIZE];
 	tcopy_client *client;
 	tcopy_tensor tensor;
-	int read_only;
+	int from_exit, read_only;
 
-	if (!PyArg_ParseTuple(args, "O&O&Lp", to_client, &client, to_tensor, &tensor,
-	                      &options.ttl_ms, &read_only))
+	if (!PyArg_ParseTuple(args, "O&O&Lpp", to_client, &client, to_tensor, &tensor,
+	                      &options.ttl_ms, &from_exit, &read_only))
 		return NULL;
 
+	options.ttl_from_exit = from_exit;
 	options.read_only = read_only;
 	return CALL(tcopy_share(client, tensor, &options, token))
 	               ? from_new_token(call, client, token)

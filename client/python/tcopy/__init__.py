@@ -5,7 +5,7 @@
 ...     client.open("model")["w"].numpy()
 """
 
-from . import _core
+from . import _core, _delivery
 from ._bundle import Bundle
 from ._client import Client
 from ._connecting import check, connect
@@ -54,6 +54,8 @@ __all__ = [
     "start_daemon",
     "unpark",
 ]
+
+_delivery.install()
 
 # Tracebacks and help() show the names that users write.
 for _name in __all__:

@@ -47,6 +47,8 @@ def describe(
     torch, numpy, jax = map(sys.modules.get, ("torch", "numpy", "jax"))
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
         array = _from_numpy(numpy, value, None if is_written else repacked)
+    elif isinstance(value, Array):
+        array = value
     elif torch and isinstance(value, torch.Tensor):
         array = _from_torch(torch, value, stream)
     elif is_written and jax and isinstance(value, jax.Array):

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _core, _delivery, _export, _state_dicts
+from . import _core, _export, _pickles, _state_dicts
 from ._arguments import Path, suggest, to_metadata, to_path, to_ttl
 from ._errors import InvalidArgument, NoSuchKey, NotExportable, NotFound, PermissionDenied
-from ._parking import keep_parked
 from ._tensor import Info, Tensor
 
 if TYPE_CHECKING:
@@ -18,7 +17,8 @@ if TYPE_CHECKING:
 class Bundle(Mapping[str, Tensor]):
     """A fixed, ordered mapping from keys to Tensors, such as a state dict. A Client makes them.
 
-    It stays whole whatever is published later. Pickling one sends it to another process.
+    It stays whole whatever is published later. Through multiprocessing it stays the same memory.
+    Any other pickle carries its values.
     """
 
     __eq__ = object.__eq__
@@ -110,7 +110,7 @@ class Bundle(Mapping[str, Tensor]):
         if writable and not all(tensor.writable for tensor in self.values()):
             raise PermissionDenied("a bundle with read-only tensors cannot be shared as writable")
         is_read_only = writable is not None and not writable
-        return _core.bundle_share(self._client._core, self._core, to_ttl(ttl), is_read_only)
+        return _core.bundle_share(self._client._core, self._core, to_ttl(ttl), False, is_read_only)
 
     def close(self) -> None:
         """Let go of it, as garbage collection does. Tensors and arrays from it stay valid."""
@@ -129,8 +129,7 @@ class Bundle(Mapping[str, Tensor]):
         return self._client.bundle(self, copy=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with keep_parked():  # a queue pickles on a thread of its own, at any moment
-            return _delivery.receive, (self._client.socket, self.share())
+        return _pickles.reduce_bundle(self)
 
     def __repr__(self) -> str:
         named = f" {self.name!r} version {self.version}," if self.name else ""
@@ -160,6 +159,13 @@ class Bundle(Mapping[str, Tensor]):
 
     def _check(self) -> None:
         _ = self._core
+
+    def _deliver(self, ttl_ms: int) -> str:
+        """It works after the client is closed, too."""
+        connection, bundle = self._connection, self._if_open
+        if connection is None or bundle is None:
+            raise NotFound(f"{self._title} was closed before it was sent")
+        return _core.bundle_share(connection, bundle, ttl_ms, True, False)
 
     def _drop_if_borrowed(self) -> None:
         connection = self._connection

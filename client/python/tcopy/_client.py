@@ -18,6 +18,7 @@ from ._arguments import (
     Place,
     to_dims,
     to_dtype,
+    to_int,
     to_milliseconds,
     to_mode,
     to_optional_dtype,
@@ -195,6 +196,15 @@ class Client:
     def revoke(self, token: str) -> None:
         """End a token. Those who have attached keep what they have."""
         _core.revoke(self._core, to_text(token, "token"))
+
+    def revoke_all(self, *, gone: bool = False, pid: int | None = None) -> int:
+        """End this user's tokens and queue items that nobody has taken, and give their number.
+
+        It ends those whose makers have `gone`, or those of one `pid`, as `tcopyctl revoke` does.
+        """
+        if bool(gone) == (pid is not None):
+            raise InvalidArgument("say whose tokens to end: give either gone=True or a pid")
+        return _core.revoke_all(self._core, 0 if gone else to_int(pid, "pid", 1, 2**31 - 1))
 
     def bundle(
         self, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any

@@ -1,12 +1,15 @@
 """Finding a daemon."""
 
 import json
+import os
 from typing import Any
 
 from . import _core, _programs
 from ._arguments import Path, to_int, to_milliseconds, to_path, to_text
 from ._client import Client
 from ._errors import Disconnected
+
+_shared: dict[tuple[str | None, ...], Client] = {}
 
 
 def connect(
@@ -35,6 +38,14 @@ def connect(
         if not start:
             error.add_note("Pass start=True, or for a private daemon call tcopy.start_daemon().")
         raise
+
+
+def shared_client(socket: str | None) -> Client:
+    """The package's own, for what it unpickles: no user's close() ends that."""
+    key = (socket,) if socket else (*map(os.environ.get, ("TCOPY_SOCKET", "XDG_RUNTIME_DIR")),)
+    if key not in _shared:
+        _shared[key] = connect(socket)
+    return _shared[key]
 
 
 def check(name: str, path: Path | None = None) -> dict[str, Any]:

@@ -1,14 +1,137 @@
-"""The other end of a pickle: the clients with which this process receives tensors."""
+"""Deliveries: what multiprocessing pickles is a token, so the receiver gets the same memory.
 
-from typing import Any
+Neither end ever raises tcopy's errors. A queue would drop the item, and a pool whose thread or
+worker fails to unpickle waits for ever. What could not be delivered raises when it is used.
 
-# By socket. They are the package's own, so that closing a user's client takes no delivery with it.
-_receivers: dict[str, Any] = {}
+Queues pickle on threads of their own, at any moment, so sending leaves GPU mappings parked.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, TypeAlias
+
+from . import _arrays, _core
+from ._arguments import LEGACY_STREAM
+from ._bundle import Bundle
+from ._client import Client
+from ._connecting import connect, shared_client
+from ._errors import Error, NotFound
+from ._lost import Lost, LostBundle, LostClient, LostTensor
+from ._parking import keep_parked
+from ._tensor import Tensor
+
+_Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+
+_TORCH_TYPES = frozenset(["Tensor", "Parameter", "UntypedStorage"])
 
 
-def receive(socket: str, token: str) -> Any:
-    if socket not in _receivers:
-        from . import connect
+def install() -> None:
+    """PyTorch registers its own reducers whenever it is imported, and an override comes first."""
+    ForkingPickler.register(Tensor, _send)
+    ForkingPickler.register(Bundle, _send)
+    ForkingPickler.register(Client, _send_client)
+    for kind in LostTensor, LostBundle, LostClient:
+        ForkingPickler.register(kind, _send_lost)
 
-        _receivers[socket] = connect(socket)
-    return _receivers[socket].attach(token)
+    earlier = getattr(ForkingPickler, "reducer_override", None)
+
+    def reducer_override(pickler: ForkingPickler, value: Any) -> Any:
+        if type(value).__name__ in _TORCH_TYPES and (reduced := _send_torch(value)):
+            return reduced
+        return earlier(pickler, value) if earlier else NotImplemented
+
+    setattr(ForkingPickler, reducer_override.__name__, reducer_override)
+
+
+def _lifetime_ms() -> int:
+    """From the sender's exit. Nobody reads a DataLoader's queue once its workers are gone."""
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return 1 if get_worker_info and get_worker_info() is not None else 600_000
+
+
+def _send(value: Tensor | Bundle) -> _Reduced:
+    before = _core.keep_parked(True)
+    try:
+        return receive, (value._client._socket, value._deliver(_lifetime_ms()))
+    except Error as error:
+        return LostBundle if isinstance(value, Bundle) else LostTensor, (type(error), str(error))
+    finally:
+        _core.keep_parked(before)
+
+
+def receive(socket: str, token: str) -> Tensor | Bundle:
+    try:
+        return shared_client(socket).attach(token)
+    except Error as error:
+        lost = LostBundle if token.startswith("bundle-") else LostTensor
+        return lost(type(error), str(error))
+
+
+def _send_client(client: Client) -> _Reduced:
+    return receive_client, (client.socket,)
+
+
+def receive_client(socket: str) -> Client:
+    try:
+        return connect(socket)
+    except Error as error:
+        return LostClient(type(error), str(error))
+
+
+def _send_lost(lost: Lost) -> _Reduced:
+    return type(lost), lost._failure
+
+
+def _send_torch(value: Any) -> _Reduced | None:
+    """Gives None unless it lies in tcopy's memory, out of which PyTorch would move it.
+
+    Subclasses, and sparse and nested tensors, come here as their storages.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return None
+    if type(value) is torch.UntypedStorage and value.device.type == "cpu":
+        array, form = torch.empty(0, dtype=torch.uint8, device="cpu").set_(value), "storage"
+    elif type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_leaf:
+        array, form = value, type(value).__name__
+    else:
+        return None
+
+    try:
+        described = _arrays.describe(array)
+    except Error:
+        return None
+    try:
+        with keep_parked():
+            socket, token = _core.share_array(described, _lifetime_ms())
+    except NotFound:
+        return None
+    except Error:  # it may differ from its tensor, or the daemon is gone
+        values = pickle.dumps(array.detach().clone(), pickle.HIGHEST_PROTOCOL)
+        return receive_torch_values, (values, form, array.requires_grad)
+
+    if described.stream not in (0, LEGACY_STREAM):
+        torch.cuda.current_stream(array.device).synchronize()
+    return receive_torch, (socket, token, form, array.requires_grad)
+
+
+def receive_torch(socket: str, token: str, form: str, requires_grad: bool) -> Any:
+    try:
+        array = shared_client(socket).attach(token).torch()
+    except Error as error:
+        return LostTensor(type(error), str(error))
+    return _give_form(array, form, requires_grad)
+
+
+def receive_torch_values(values: bytes, form: str, requires_grad: bool) -> Any:
+    return _give_form(pickle.loads(values), form, requires_grad)
+
+
+def _give_form(array: Any, form: str, requires_grad: bool) -> Any:
+    if form == "storage":
+        return array.untyped_storage()
+    if form == "Parameter":
+        return sys.modules["torch"].nn.Parameter(array, requires_grad)
+    return array.requires_grad_(requires_grad)

@@ -6,11 +6,10 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _copies, _core, _delivery, _export, _indexing
+from . import _copies, _core, _export, _indexing, _pickles
 from ._arguments import SHARINGS, Dims, to_dims, to_int, to_optional_dtype, to_strides, to_ttl
 from ._errors import Error, InvalidArgument, NotFound, PermissionDenied, WrongType
 from ._fence import Fence
-from ._parking import keep_parked
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -46,7 +45,7 @@ class Tensor(_core.Handle):
     """A handle on a tensor that the daemon owns. A Client makes them.
 
     NumPy, PyTorch, CuPy and JAX take one with no copy, and what they make of it keeps the memory.
-    Pickling one sends it to another process: see `share`.
+    Through multiprocessing it stays the same memory. Any other pickle carries its values.
     """
 
     __slots__ = ("__weakref__", "_client", "_described", "_generation", "_interface")
@@ -269,7 +268,7 @@ class Tensor(_core.Handle):
         if writable and not self.writable:
             raise PermissionDenied("a read-only tensor cannot be shared as writable")
         return _core.share(
-            self._client._core, self._id, to_ttl(ttl), writable is not None and not writable
+            self._client._core, self._id, to_ttl(ttl), False, writable is not None and not writable
         )
 
     def delete(self) -> None:
@@ -289,8 +288,7 @@ class Tensor(_core.Handle):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with keep_parked():  # a queue pickles on a thread of its own, at any moment
-            return _delivery.receive, (self._client.socket, self.share())
+        return _pickles.reduce_tensor(self)
 
     def __dlpack__(
         self,
@@ -365,6 +363,13 @@ class Tensor(_core.Handle):
             self._client._core, self._id, shape, strides, offset, dtype, conjugate, negate
         )
         return Tensor(self._client, view)
+
+    def _deliver(self, ttl_ms: int) -> str:
+        """It works after the client is closed, too."""
+        connection, handle = self._connection, self._handle
+        if connection is None or not handle or self._generation != self._client._generation:
+            raise NotFound("the tensor was deleted before it was sent")
+        return _core.share(connection, handle, ttl_ms, True, False)
 
     def _drop_if_borrowed(self) -> None:
         connection = self._connection
