@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -42,6 +43,9 @@ int detach(int *parentp, struct error *error)
 	if (child > 0)
 		exit_when_ready(child, ends[0]);
 	setsid();
+	/* Whoever reads the command's output would wait for the daemon to end. */
+	if (!freopen("/dev/null", "r", stdin) || !freopen("/dev/null", "w", stdout))
+		return error_errno(error, errno, "cannot detach");
 	*parentp = ends[1];
 	return 0;
 }

@@ -294,6 +294,11 @@ int folder_choose(const char *path, const struct config *config, const char *var
 
 	if (variant && check_variant(variant, error) < 0)
 		return -1;
+	if (name && variant)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "its config.json names the weights %s, so it has no variant %s: "
+		                 "name that file itself",
+		                 text_quote(name).chars, text_quote(variant).chars);
 	if (name && !shards_name_stays_in_folder(name))
 		return damaged(error, "its config.json names the weights %s, which are outside it",
 		               text_quote(name).chars);

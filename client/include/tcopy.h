@@ -81,9 +81,9 @@ typedef struct tcopy_interrupt {
 
 /*
  * From now on, any call of this thread that waits, for a daemon or for a stream, can be cancelled
- * by that function: on Ctrl-C, say. Returns the one before. A cancelled call leaks nothing. But a
- * copy or a publish that has been sent may still take effect, whole or, if it is a batch with
- * arrays, in part.
+ * by that function: on Ctrl-C, say. Returns the one before. A cancelled call leaks nothing, and an
+ * attach can be tried again. But any other request that has been sent may still take effect: whole
+ * or, if it is a batch with arrays, in part.
  */
 tcopy_interrupt tcopy_set_interrupt(tcopy_interrupt interrupt);
 
@@ -588,8 +588,9 @@ tcopy_status tcopy_lock_acquire(tcopy_client *client, const char *name,
                                 const tcopy_lock_options *options, tcopy_lock **lock);
 
 /*
- * Releases and frees it, whatever the result. A lock ends with its daemon. This then fails with
- * TCOPY_ERROR_CONFLICT, and until then so does the client's every change to that name.
+ * Waits for the copies that the client has started under the lock, and then releases and frees it,
+ * whatever the result. A lock ends with its daemon. This then fails with TCOPY_ERROR_CONFLICT, and
+ * until then so does the client's every change to that name.
  */
 tcopy_status tcopy_unlock(tcopy_lock *lock);
 
@@ -602,7 +603,7 @@ typedef struct tcopy_share_options {
 	size_t size;
 	int64_t ttl_ms;         /* by default 10 minutes */
 	bool read_only;         /* even if the handle is writable */
-	uint64_t ttl_from_exit; /* if not 0, the time starts only when this process has ended */
+	uint64_t ttl_from_exit; /* if not 0, it starts at this process's end or the first attach */
 } tcopy_share_options;
 
 /*
@@ -633,7 +634,8 @@ tcopy_status tcopy_revoke(tcopy_client *client, const char *token);
 
 /*
  * Ends this user's tokens that nobody has attached yet: those that the process @pid made, or with
- * 0, those whose makers have gone. Root ends every user's. @n_tokens may be NULL.
+ * 0, those whose makers have disconnected, or with ttl_from_exit, have exited. Root ends every
+ * user's. @n_tokens may be NULL.
  */
 tcopy_status tcopy_revoke_all(tcopy_client *client, int64_t pid, uint64_t *n_tokens);
 

@@ -40,25 +40,34 @@ static void forget_sent_locked(tcopy_client *client, tcopy_fence *fence)
 	unref_locked(fence);
 }
 
-/* Every fence conflicts with a NULL @batch. */
-static tcopy_fence *last_conflicting(tcopy_fence *list, const struct batch *batch, uint64_t before)
+/* The fences between two serials that conflict with a batch. All conflict with a NULL one. */
+struct selection {
+	const struct batch *batch;
+	uint64_t after, before;
+};
+
+static tcopy_fence *last_selected(tcopy_fence *list, struct selection wanted)
 {
 	tcopy_fence *fence = list ? list->prev : NULL;
 
-	while (fence &&
-	       (fence->serial >= before || (batch && !batches_conflict(&fence->batch, batch))))
+	while (fence && (fence->serial <= wanted.after || fence->serial >= wanted.before ||
+	                 (wanted.batch && !batches_conflict(&fence->batch, wanted.batch))))
 		fence = fence == list ? NULL : fence->prev;
 	return fence;
 }
 
+static struct selection selection_before(const tcopy_fence *fence)
+{
+	return (struct selection){ &fence->batch, 0, fence->serial };
+}
+
 /* Fails only if the caller gives up. A copy's own failure is its fence's to report. */
-static int wait_for_sent_locked(tcopy_client *client, const struct batch *batch, uint64_t before,
-                                struct error *error)
+static int wait_for_sent_locked(tcopy_client *client, struct selection wanted, struct error *error)
 {
 	tcopy_fence *fence;
 	int r = 0;
 
-	while (r == 0 && (fence = last_conflicting(client->sent_fences, batch, before))) {
+	while (r == 0 && (fence = last_selected(client->sent_fences, wanted))) {
 		fence->n_refs++;
 		pthread_mutex_unlock(&client->lock);
 		r = link_await_end(&client->link, &fence->exchange, 0, error);
@@ -87,28 +96,28 @@ static int wait_for_change_locked(tcopy_client *client, struct waiting *waiting,
 }
 
 /* The daemon orders what it has been sent, but only among copies between tensors. */
-static int wait_for_earlier(tcopy_client *client, const struct batch *batch, bool sent_ones_too,
+static int wait_for_earlier(tcopy_client *client, struct selection wanted, bool sent_ones_too,
                             struct error *error)
 {
 	struct waiting waiting = { 0 };
-	uint64_t before;
 	int r = 0;
 
 	pthread_mutex_lock(&client->lock);
-	before = client->n_fences + 1;
+	wanted.before = client->n_fences + 1;
 	if (client->deferred_fences)
 		waiting = waiting_begin(0);
-	while (r == 0 && last_conflicting(client->deferred_fences, batch, before))
+	while (r == 0 && last_selected(client->deferred_fences, wanted))
 		r = wait_for_change_locked(client, &waiting, error);
 	if (r == 0 && sent_ones_too)
-		r = wait_for_sent_locked(client, batch, before, error);
+		r = wait_for_sent_locked(client, wanted, error);
 	pthread_mutex_unlock(&client->lock);
 	return r;
 }
 
 int fence_run_in_order(const struct batch *batch, struct error *error)
 {
-	if (wait_for_earlier(batch->client, batch, batch->has_arrays, error) < 0)
+	if (wait_for_earlier(batch->client, (struct selection){ .batch = batch }, batch->has_arrays,
+	                     error) < 0)
 		return -1;
 	return batch_run(batch, error);
 }
@@ -129,7 +138,12 @@ int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count
 	struct batch batch = { .storages = storages, .n_storages = count };
 
 	batch_sort_storages(&batch);
-	return wait_for_earlier(client, &batch, true, error);
+	return wait_for_earlier(client, (struct selection){ .batch = &batch }, true, error);
+}
+
+int fences_await_since(tcopy_client *client, uint64_t n_fences, struct error *error)
+{
+	return wait_for_earlier(client, (struct selection){ .after = n_fences }, true, error);
 }
 
 static bool is_ready(const tcopy_fence *fence)
@@ -159,7 +173,7 @@ static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 	if (client->runners_are_stopping)
 		r = error_set(&error, ERROR_CANCELLED, "the client was disconnected");
 	else if (fence->batch.has_arrays)
-		r = wait_for_sent_locked(client, &fence->batch, fence->serial, &error);
+		r = wait_for_sent_locked(client, selection_before(fence), &error);
 	pthread_mutex_unlock(&client->lock);
 	if (r == 0)
 		r = batch_run(&fence->batch, &error);
@@ -230,8 +244,7 @@ static int defer_if_needed(tcopy_fence *fence, struct error *error)
 
 	pthread_mutex_lock(&client->lock);
 	fence->serial = ++client->n_fences;
-	is_blocked = last_conflicting(client->deferred_fences, &fence->batch, fence->serial) !=
-	             NULL;
+	is_blocked = last_selected(client->deferred_fences, selection_before(fence)) != NULL;
 	if (is_blocked)
 		r = 1;
 	else if (!batch_is_one_request(&fence->batch))
@@ -335,12 +348,6 @@ int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struc
 	return 0;
 }
 
-/* The daemon drops the requests that it has not read when the connection closes. */
-static int drain(tcopy_client *client, struct error *error)
-{
-	return wait_for_earlier(client, NULL, true, error);
-}
-
 tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms)
 {
 	struct patience patience = { .deadline_ms = deadline_after(timeout_ms) };
@@ -351,7 +358,7 @@ tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms)
 		return api_return(-1, &error);
 
 	patience_push(&patience);
-	r = drain(client, &error);
+	r = fences_await_since(client, 0, &error);
 	patience_pop();
 	if (r < 0 && error.code == ERROR_TIMEOUT)
 		error_set(&error, ERROR_TIMEOUT, "the copies are not done after %" PRId64 " ms",
@@ -363,7 +370,8 @@ void fences_end(tcopy_client *client)
 {
 	struct error then_they_are_cancelled;
 
-	drain(client, &then_they_are_cancelled);
+	/* The daemon drops the requests that it has not read when the connection closes. */
+	fences_await_since(client, 0, &then_they_are_cancelled);
 	pthread_mutex_lock(&client->lock);
 	client->runners_are_stopping = true;
 	pthread_cond_broadcast(&client->fences_changed);

@@ -21,6 +21,8 @@ bool fences_are_pending(tcopy_client *client);
 /* Waits for those on these storages, which it sorts. */
 int fences_await_storages(tcopy_client *client, uint64_t *storages, size_t count,
                           struct error *error);
+/* Waits for those that were started after the client's count of fences was @n_fences. */
+int fences_await_since(tcopy_client *client, uint64_t n_fences, struct error *error);
 
 /* Waits for all copies in flight, or if the caller gives up, cancels them. Ends the runners. */
 void fences_end(tcopy_client *client);

@@ -473,6 +473,21 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 	return gave_up ? -1 : r;
 }
 
+void link_post(struct link *link, const Tcopy__Request *request)
+{
+	struct error ignored;
+	bool is_unsent;
+
+	pthread_mutex_lock(&link->lock);
+	if (!link->is_broken &&
+	    frame_writer_add(&link->writer, &request->base, FRAME_NO_FD, &ignored) == 0)
+		send_queued(link);
+	is_unsent = link->writer.n_bytes > 0;
+	pthread_mutex_unlock(&link->lock);
+	if (is_unsent && link->on_abandoned)
+		link->on_abandoned(link);
+}
+
 void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection)
 {
 	struct exchange exchange = { .connection = connection };

@@ -116,6 +116,8 @@ int link_await_end(struct link *link, const struct exchange *exchange, int64_t m
  * abandoned. */
 int link_collect(struct link *link, struct exchange *exchange, Tcopy__Reply__KindCase expected,
                  struct error *error);
+/* Sends a one-way request, if the connection is still there. */
+void link_post(struct link *link, const Tcopy__Request *request);
 /* Sends a request that nobody will wait for. */
 void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection);
 /* Waits until the abandoned requests have run, so that nothing overtakes them. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "client/lib/fence.h"
 #include "client/lib/parking.h"
 #include "client/lib/wait.h"
 
@@ -12,6 +13,7 @@
 struct tcopy_lock {
 	tcopy_client *client;
 	uint64_t connection, request; /* that hold it */
+	uint64_t n_fences;            /* that the client had started before */
 	tcopy_lock *prev, *next;      /* of the client; unset in a forked child */
 	bool is_callers;              /* not the library's own */
 	char name[];
@@ -115,6 +117,7 @@ static int lock_new(tcopy_client *client, const char *name, const tcopy_lock_opt
 
 	client_ref(client);
 	pthread_mutex_lock(&client->lock);
+	lock->n_fences = client->n_fences;
 	DL_APPEND(client->locks, lock);
 	pthread_mutex_unlock(&client->lock);
 	*lockp = lock;
@@ -160,8 +163,7 @@ void locks_after_fork(tcopy_client *client)
 	client->locks = NULL;
 }
 
-/* Work that the holder has queued on a GPU comes first. The lock goes even if that is given up on.
- */
+/* The next holder must find this one's work done. The lock goes even if that is given up on. */
 static int release(const tcopy_lock *lock, struct error *error)
 {
 	struct patience patience = { .deadline_ms = now_ms() + RELEASE_MS };
@@ -169,7 +171,9 @@ static int release(const tcopy_lock *lock, struct error *error)
 	Tcopy__Release message = TCOPY__RELEASE__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	struct link *link = &lock->client->link;
-	int unparked = parking_release(error);
+	int settled = fences_await_since(lock->client, lock->n_fences, error) < 0
+	                      ? -1
+	                      : parking_release(error);
 	bool before = tcopy_keep_parked(true);
 	struct error cause;
 	int r;
@@ -177,17 +181,24 @@ static int release(const tcopy_lock *lock, struct error *error)
 	message.request = lock->request;
 	WIRE_SET_REQUEST(&request, RELEASE, release, &message);
 	patience_push(&patience);
-	r = link_finish(link, &exchange, link_start(link, &request, &exchange, &cause), &cause);
+	r = settled < 0 ? -1 : link_await_abandoned(link, &cause);
+	if (r < 0)
+		link_tell(link, &request, lock->connection);
+	else
+		r = link_finish(link, &exchange, link_start(link, &request, &exchange, &cause),
+		                &cause);
 	patience_pop();
 	tcopy_keep_parked(before);
 
+	if (settled < 0)
+		return -1;
 	if (r < 0 && cause.code == ERROR_DISCONNECTED)
 		return refuse_as_lost(lock, error);
 	if (r < 0 && cause.code != ERROR_TIMEOUT) {
 		*error = cause;
 		return -1;
 	}
-	return unparked;
+	return 0;
 }
 
 tcopy_status tcopy_unlock(tcopy_lock *lock)

@@ -17,6 +17,7 @@
 #include "client/lib/launcher.h"
 #include "src/base/text.h"
 
+#define MAX_RELAUNCHES 8
 #define ERROR_LABEL "tcopyd: error: "
 
 static struct text log_path(const struct start *start)
@@ -121,6 +122,18 @@ static bool has_daemon(const struct start *start)
 	return is_held;
 }
 
+/* A daemon that was ready, and has gone again, was stopped by someone who was quicker to connect.
+ */
+static int launch_again(struct start *start, const char *program, struct error *error)
+{
+	if (start->wait_status != 0 || ++start->n_relaunches > MAX_RELAUNCHES)
+		return explain_failure(start, error);
+
+	start->has_ended = false;
+	start->launcher = 0;
+	return launch(start, program, error);
+}
+
 static int take_step(struct start *start, const char *program, struct error *error)
 {
 	if (start->log_fd < 0 && begin(start, error) < 0)
@@ -131,7 +144,7 @@ static int take_step(struct start *start, const char *program, struct error *err
 		start->has_turn = flock(start->log_fd, LOCK_EX | LOCK_NB) == 0 ||
 		                  errno != EWOULDBLOCK;
 	else if (start->has_ended)
-		return has_daemon(start) ? 0 : explain_failure(start, error);
+		return has_daemon(start) ? 0 : launch_again(start, program, error);
 	else if (start->launcher > 0)
 		start->has_ended = waitpid(start->launcher, &start->wait_status, WNOHANG) != 0;
 	else if (!has_daemon(start))

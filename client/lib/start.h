@@ -12,8 +12,9 @@ struct start {
 	bool has_turn;
 	off_t log_offset; /* where the new daemon's lines begin */
 	pid_t launcher;   /* tcopyd --detach; 0 until it is run */
-	int wait_status;  /* the launcher's */
-	bool has_ended;   /* the launcher has */
+	unsigned n_relaunches;
+	int wait_status; /* the launcher's */
+	bool has_ended;  /* the launcher has */
 };
 
 #define START_INIT ((struct start){ .log_fd = -1 })

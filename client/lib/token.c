@@ -73,6 +73,28 @@ static int read_token(tcopy_client *client, const char *token, const char *prefi
 	return 0;
 }
 
+/* Only a caller that can give up needs the second step. */
+static void begin_attach(Tcopy__Request *request, Tcopy__Attach *message,
+                         const struct wire_text *token)
+{
+	message->token = wire_from_string(token->chars);
+	message->tentative = waiting_begin(0).wake_ms != NO_DEADLINE;
+	WIRE_SET_REQUEST(request, ATTACH, attach, message);
+}
+
+static tcopy_status end_attach(tcopy_client *client, const Tcopy__Attach *attach, int r,
+                               const struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	Tcopy__Confirm message = TCOPY__CONFIRM__INIT;
+
+	message.token = attach->token;
+	WIRE_SET_REQUEST(&request, CONFIRM, confirm, &message);
+	if (r == 0 && attach->tentative)
+		link_post(&client->link, &request);
+	return api_return(r, error);
+}
+
 tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor *tensor)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
@@ -84,9 +106,9 @@ tcopy_status tcopy_attach(tcopy_client *client, const char *token, tcopy_tensor 
 	    api_require(tensor, &error) < 0)
 		return api_return(-1, &error);
 
-	message.token = wire_from_string(text.chars);
-	WIRE_SET_REQUEST(&request, ATTACH, attach, &message);
-	return api_return(tensor_request(client, &request, tensor, &error), &error);
+	begin_attach(&request, &message, &text);
+	return end_attach(client, &message, tensor_request(client, &request, tensor, &error),
+	                  &error);
 }
 
 tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_bundle **bundle)
@@ -100,9 +122,9 @@ tcopy_status tcopy_bundle_attach(tcopy_client *client, const char *token, tcopy_
 	    api_require(bundle, &error) < 0)
 		return api_return(-1, &error);
 
-	message.token = wire_from_string(text.chars);
-	WIRE_SET_REQUEST(&request, ATTACH, attach, &message);
-	return api_return(bundle_fetch(client, 0, &request, bundle, &error), &error);
+	begin_attach(&request, &message, &text);
+	return end_attach(client, &message, bundle_fetch(client, 0, &request, bundle, &error),
+	                  &error);
 }
 
 tcopy_status tcopy_revoke(tcopy_client *client, const char *token)

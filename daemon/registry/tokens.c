@@ -64,12 +64,12 @@ static int start_clock(struct token *token, uint64_t ttl_ms)
 
 static int make_clock(struct token *token, struct token_life life, struct error *error)
 {
+	token->awaits_exit = life.starts_at_exit;
+	token->sender->n_awaiting_exit += token->awaits_exit;
 	if (life.ttl_ms == 0 || life.ttl_ms > MAX_TTL_MS)
 		return 0;
 
 	token->ttl_ms = life.ttl_ms;
-	token->awaits_exit = life.starts_at_exit;
-	token->sender->n_awaiting_exit += token->awaits_exit;
 	token->expiry = evtimer_new(token->tokens->base, on_expiry, token);
 	if (!token->expiry || (!token->awaits_exit && start_clock(token, life.ttl_ms) < 0))
 		return error_no_memory(error);
@@ -156,12 +156,18 @@ void token_mark_attached(struct token *token)
 	if (!token->sender)
 		return;
 
+	if (token->awaits_exit)
+		start_clock(token, token->ttl_ms);
 	leave_sender(token);
 	token->weak.on_gone = on_object_gone;
 	DL_APPEND(*weak_refs_of(&token->grant), &token->weak);
 	DL_APPEND(token->maker->attached_tokens, token);
-	tensor_unref(token->grant.tensor);
-	bundle_unref(token->grant.bundle);
+
+	/* If this was the last reference, the token goes with its object. */
+	if (token->grant.tensor)
+		tensor_unref(token->grant.tensor);
+	else
+		bundle_unref(token->grant.bundle);
 }
 
 int tokens_find(const struct tokens *tokens, const char *text, struct token **tokenp,

@@ -25,8 +25,7 @@ struct token {
 	struct grant grant;
 	struct event *expiry; /* NULL for no limit */
 	uint64_t ttl_ms;
-	bool awaits_exit; /* of its sender, to start its clock; if it is attached first, that never
-	                     starts */
+	bool awaits_exit;          /* of its sender, or its first attach, to start its clock */
 	struct sender *sender;     /* NULL once attached */
 	struct weak_ref weak;      /* once attached */
 	struct token *prev, *next; /* among the sender's, or the maker's attached ones */
@@ -56,7 +55,7 @@ void sender_note_exit(struct sender *sender, uint64_t min_ttl_ms);
 /* What the token gives @user: no more than the memory's mode allows. It borrows from the token. */
 int token_grant(const struct token *token, const struct credentials *user, struct grant *grant,
                 struct error *error);
-/* Call it once a handle holds the object. */
+/* Ends its hold on the object. If nothing else holds that, both are freed. */
 void token_mark_attached(struct token *token);
 
 int tokens_find(const struct tokens *tokens, const char *text, struct token **tokenp,

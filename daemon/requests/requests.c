@@ -35,6 +35,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_LEAVE] = { request_leave, false },
 	[TCOPY__REQUEST__KIND_SHARE] = { request_share, false },
 	[TCOPY__REQUEST__KIND_ATTACH] = { request_attach, false },
+	[TCOPY__REQUEST__KIND_CONFIRM] = { request_confirm, true },
 	[TCOPY__REQUEST__KIND_REVOKE] = { request_revoke, false },
 	[TCOPY__REQUEST__KIND_REVOKE_ALL] = { request_revoke_all, false },
 	[TCOPY__REQUEST__KIND_LIST_NAMES] = { request_list_names, false },

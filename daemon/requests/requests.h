@@ -70,7 +70,7 @@ request_handler request_map, request_unmap, request_park;                    /* 
 request_handler request_collect, request_open, request_read_bundle;          /* bundles.c */
 request_handler request_publish, request_unpublish, request_list_names;      /* names.c */
 request_handler request_watch, request_lock, request_release, request_leave; /* waits.c */
-request_handler request_share, request_attach;                               /* tokens.c */
+request_handler request_share, request_attach, request_confirm;              /* tokens.c */
 request_handler request_revoke, request_revoke_all;                          /* tokens.c */
 request_handler request_clone, request_claim;                                /* fork.c */
 request_handler request_list_clients;                                        /* clients.c */

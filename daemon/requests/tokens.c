@@ -62,7 +62,20 @@ int request_attach(const struct call *call, const Tcopy__Request *request, struc
 	            0)
 		return -1;
 
-	token_mark_attached(token);
+	if (!request->attach->tentative)
+		token_mark_attached(token);
+	return 0;
+}
+
+int request_confirm(const struct call *call, const Tcopy__Request *request, struct error *error)
+{
+	struct token *token;
+	struct grant grant;
+
+	if (find_token(call, request->confirm->token, &token, error) == 0 &&
+	    token_grant(token, &call->connection->peer, &grant, error) == 0)
+		token_mark_attached(token);
+	call_succeed(call);
 	return 0;
 }
 

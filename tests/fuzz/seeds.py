@@ -60,6 +60,7 @@ def conversations() -> list[bytes]:
         [pair, "map { handle: 1 }", "inspect { handle: 1 }", "unmap { segments: 1 }"],
         [pair, "reserve { destination: 1 source: 2 }", "reserve { source: 1 }", "unreserve { count: 2 }"],
         [pair, "share { handle: 1 ttl_from_exit: true }", "revoke_all { pid: 1 }"],
+        ["confirm {}"],
         [pair, "park { handles: 1 }", "list_clients {}"],
         [pair, "map { handle: 1 }", (WITH_SOCKET, "clone {}"), (1 | WITH_SOCKET, "claim {}")],
         [*model, (2, hello), (2, open_name), (2, "read_bundle { bundle: 4 }"), *reports],

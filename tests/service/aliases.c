@@ -47,6 +47,7 @@ enum use {
 	PUBLISH,
 	SHARE,
 	SHARE_BUNDLE,
+	UNLOCK,
 	READ_ITS_MAPPING,
 	N_USES
 };
@@ -65,7 +66,10 @@ TEST_LOOP(what_lets_others_see_a_tensor_waits_for_its_copies, 2 * N_USES)
 	tcopy_mapping *mapping;
 	tcopy_bundle *bundle;
 	tcopy_fence *fence;
+	tcopy_lock *lock = NULL;
 
+	if (_i / 2 == UNLOCK)
+		ck_assert_ok(tcopy_lock_acquire(rig.client, "a", NULL, &lock));
 	ck_assert_ok(
 		tcopy_bundle_create(rig.client, &(tcopy_entry){ "w", last }, 1, NULL, &bundle));
 	ck_assert_ok(tcopy_map(rig.client, last, &mapping));
@@ -84,6 +88,8 @@ TEST_LOOP(what_lets_others_see_a_tensor_waits_for_its_copies, 2 * N_USES)
 		ck_assert_ok(tcopy_share(rig.client, last, NULL, token));
 	else if (_i / 2 == SHARE_BUNDLE)
 		ck_assert_ok(tcopy_bundle_share(bundle, NULL, token));
+	else if (_i / 2 == UNLOCK)
+		ck_assert_ok(tcopy_unlock(lock));
 	else
 		ck_assert_ok(tcopy_write(rig.client, other, &array, NULL));
 	ck_assert_ok(tcopy_fence_wait(fence, 0));

@@ -72,11 +72,12 @@ HOST_TEST(a_stopped_daemon_ends_every_wait_that_has_a_time)
 	tcopy_open_options open = { .size = sizeof(open), .timeout_ms = 1 };
 	tcopy_lock_options options = { .size = sizeof(options), .timeout_ms = 1 };
 	tcopy_tensor tensor = rig_count_on("cpu", 2);
+	tcopy_client *other = rig_connect();
 	tcopy_lock *held, *lock;
 	tcopy_bundle *bundle;
 	tcopy_fence *fence;
 
-	ck_assert_ok(tcopy_lock_acquire(rig.client, "held", NULL, &held));
+	ck_assert_ok(tcopy_lock_acquire(other, "held", NULL, &held));
 	stop_daemon();
 	fence = rig_copy_async(
 		(tcopy_pair){ .destination.tensor = tensor, .source.tensor = tensor }, NULL);
@@ -89,8 +90,35 @@ HOST_TEST(a_stopped_daemon_ends_every_wait_that_has_a_time)
 	resume_daemon();
 
 	rig_finish(fence);
-	ck_assert_ok(tcopy_lock_acquire(rig.client, "held", NULL, &held));
+	ck_assert_ok(tcopy_lock_acquire(other, "held", NULL, &held));
 	ck_assert_ok(tcopy_unlock(held));
+	tcopy_disconnect(other);
+}
+
+static bool go_on(void *context UNUSED, uint64_t done UNUSED, uint64_t total UNUSED)
+{
+	return true;
+}
+
+HOST_TEST(a_cancelled_attach_can_be_tried_again)
+{
+	tcopy_tensor tensor = rig_count_on("cpu", 2);
+	char token[TCOPY_TOKEN_SIZE];
+
+	ck_assert_ok(tcopy_share(rig.client, tensor, NULL, token));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	stop_daemon();
+	set_impatient(true);
+	ck_assert_cancelled(tcopy_attach(rig.client, token, &tensor));
+	resume_daemon();
+	ck_assert_soon(json_integer_value(json_object_get(rig_client_row(getpid()), "handles")) ==
+	               0);
+
+	tcopy_set_interrupt((tcopy_interrupt){ go_on, NULL });
+	ck_assert_ok(tcopy_attach(rig.client, token, &tensor));
+	ck_assert_floats(tensor, 0, 1);
+	ck_assert_ok(tcopy_delete(rig.client, tensor));
+	ck_assert_int_eq(rig_status("storages"), 0);
 }
 
 HOST_TEST(nothing_overtakes_a_cancelled_copy)

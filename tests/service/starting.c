@@ -183,7 +183,7 @@ HOST_TEST(a_start_that_hangs_obeys_the_time_out_and_the_interrupt)
 static bool start_late(void *has_started, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
 {
 	if (!*(bool *)has_started)
-		shell_ok(PLAIN_DAEMON " --socket s --detach");
+		shell_ok("output=$(" PLAIN_DAEMON " --socket s --detach)");
 	*(bool *)has_started = true;
 	return true;
 }

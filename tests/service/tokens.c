@@ -305,3 +305,15 @@ TEST(a_token_can_last_as_long_as_its_senders_process)
 	rig_kill(sender);
 	ck_assert_soon(rig_bytes_used() == 0);
 }
+
+HOST_TEST(such_a_token_expires_once_it_has_been_attached)
+{
+	tcopy_share_options options = { .size = sizeof(options),
+		                        .ttl_ms = 1,
+		                        .ttl_from_exit = true };
+	tcopy_tensor attached;
+
+	ck_assert_ok(tcopy_share(rig.client, rig_count_on("cpu", 1), &options, token));
+	ck_assert_ok(tcopy_attach(rig.client, token, &attached));
+	ck_assert_soon(tcopy_attach(rig.client, token, &attached) == TCOPY_ERROR_NOT_FOUND);
+}

@@ -257,6 +257,7 @@ HOST_TEST(a_configuration_may_choose_the_file)
 	check_loads("m", "w=1");
 	text_write("m/config.json", "{\"transformers_weights\": \"other.safetensors\"}");
 	check_loads("m", "w=2");
+	ctl_assert_fails("load m h --variant fp16", 1, "no variant 'fp16'");
 
 	text_write("m/config.json", "{\"transformers_weights\": \"../m/other.safetensors\"}");
 	check_refused("m", "outside it");
