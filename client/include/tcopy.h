@@ -180,8 +180,8 @@ tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms);
 void tcopy_disconnect(tcopy_client *client);
 
 /*
- * Only ends its locks and ephemeral names, for a binding whose tensors outlast its close. The locks
- * must still be freed, and guard nothing from now on. Accepts NULL.
+ * Only ends its locks, its ephemeral names and its cache of mappings, for a binding whose tensors
+ * outlast its close. The locks must still be freed, and guard nothing from now on. Accepts NULL.
  */
 void tcopy_leave(tcopy_client *client);
 

@@ -118,7 +118,11 @@ static void leave(tcopy_client *client)
 
 void tcopy_leave(tcopy_client *client)
 {
-	if (client && atomic_exchange(&client->has_presence, false))
+	if (!client)
+		return;
+
+	imports_stop_caching(client);
+	if (atomic_exchange(&client->has_presence, false))
 		leave(client);
 }
 
@@ -131,7 +135,6 @@ void tcopy_disconnect(tcopy_client *client)
 
 	fences_end(client);
 	parking_release(&they_stay_parked);
-	imports_stop_caching(client);
 	handles_delete_all(client);
 	tcopy_leave(client);
 	client_unref(client);
