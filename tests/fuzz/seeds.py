@@ -58,7 +58,12 @@ def conversations() -> list[bytes]:
         [pair, pair, copy(1, 2, "destinations: 3 sources: 4"), copy(1, 2, "sources: 4")],
         [create("0"), create("2200000"), "delete { handles: 2 }", create("2000000")],
         [pair, "map { handle: 1 }", "inspect { handle: 1 }", "unmap { segments: 1 }"],
-        [pair, "reserve { destination: 1 source: 2 }", "reserve { source: 1 }", "unreserve { count: 2 }"],
+        [
+            pair,
+            "reserve { destination: 1 source: 2 }",
+            "reserve { source: 1 }",
+            "unreserve { count: 2 }",
+        ],
         [pair, "share { handle: 1 ttl_from_exit: true }", "revoke_all { pid: 1 }"],
         ["confirm {}"],
         [pair, "park { handles: 1 }", "list_clients {}"],
