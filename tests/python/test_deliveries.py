@@ -158,6 +158,18 @@ def test_a_read_only_view_is_shared_until_it_is_written(client):
     assert [each[0].item() for each in (shared, written, copied, array)] == [7, 5, 1, 2]
 
 
+@pytest.mark.parametrize("written", [0, 1])
+def test_read_only_arrays_that_are_tied_arrive_tied(client, written):
+    t = client.zeros(2)
+    array, apart = (client.attach(t.share(writable=False)).torch() for _ in range(2))
+    if written:
+        array += written
+    first, second, third = deliver([array, torch.nn.Parameter(array), apart])
+    first += 5
+    assert [each[0].item() for each in (first, second, third)] == [written + 5, written + 5, 0]
+    assert second.requires_grad and not first.requires_grad
+
+
 @pytest.mark.filterwarnings("ignore:Sparse invariant checks")
 def test_other_arrays_travel_as_their_libraries_send_them(client):
     t, own = client.zeros(2), torch.zeros(2)

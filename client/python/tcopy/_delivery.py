@@ -38,7 +38,7 @@ def install() -> None:
     earlier = getattr(ForkingPickler, "reducer_override", None)
 
     def reducer_override(pickler: ForkingPickler, value: Any) -> Any:
-        if type(value).__name__ in _TORCH_TYPES and (reduced := _send_torch(value)):
+        if type(value).__name__ in _TORCH_TYPES and (reduced := _send_torch(pickler, value)):
             return reduced
         return earlier(pickler, value) if earlier else NotImplemented
 
@@ -84,7 +84,17 @@ def _send_lost(lost: Lost) -> _Reduced:
     return type(lost), lost._failure
 
 
-def _send_torch(value: Any) -> _Reduced | None:
+class _Elements:
+    """A message holds each of these once, so that arrays that are tied arrive so."""
+
+    def __init__(self, reduced: _Reduced) -> None:
+        self._reduced = reduced
+
+    def __reduce__(self) -> _Reduced:
+        return self._reduced
+
+
+def _send_torch(pickler: ForkingPickler, value: Any) -> _Reduced | None:
     """Gives None unless it lies in tcopy's memory, out of which PyTorch would move it.
 
     Subclasses, and sparse and nested tensors, come here as their storages.
@@ -103,35 +113,50 @@ def _send_torch(value: Any) -> _Reduced | None:
         described = _arrays.describe(array)
     except Error:
         return None
+
+    sent = vars(pickler).setdefault("_tcopy_elements", {})
+    key = (
+        array.data_ptr(),
+        array.dtype,
+        array.shape,
+        array.stride(),
+        array.is_conj(),
+        array.is_neg(),
+    )
+    if key not in sent:
+        reduced = _send_elements(array, described)
+        if not reduced:
+            return None
+        sent[key] = _Elements(reduced)
+    return give_form, (sent[key], form, array.requires_grad)
+
+
+def _send_elements(array: Any, described: _arrays.Array) -> _Reduced | None:
     try:
         with keep_parked():
             socket, token = _core.share_array(described, _lifetime_ms())
     except NotFound:
         return None
     except Error:  # it may differ from its tensor, or the daemon is gone
-        values = pickle.dumps(array.detach().clone(), pickle.HIGHEST_PROTOCOL)
-        return receive_torch_values, (values, form, array.requires_grad)
+        return pickle.loads, (pickle.dumps(array.detach().clone(), pickle.HIGHEST_PROTOCOL),)
 
     if described.stream not in (0, LEGACY_STREAM):
-        torch.cuda.current_stream(array.device).synchronize()
-    return receive_torch, (socket, token, form, array.requires_grad)
+        sys.modules["torch"].cuda.current_stream(array.device).synchronize()
+    return receive_torch, (socket, token)
 
 
-def receive_torch(socket: str, token: str, form: str, requires_grad: bool) -> Any:
+def receive_torch(socket: str, token: str) -> Any:
     try:
-        array = shared_client(socket).attach(token).torch()
+        return shared_client(socket).attach(token).torch()
     except Error as error:
         return LostTensor(type(error), str(error))
-    return _give_form(array, form, requires_grad)
 
 
-def receive_torch_values(values: bytes, form: str, requires_grad: bool) -> Any:
-    return _give_form(pickle.loads(values), form, requires_grad)
-
-
-def _give_form(array: Any, form: str, requires_grad: bool) -> Any:
+def give_form(array: Any, form: str, requires_grad: bool) -> Any:
+    if isinstance(array, Lost):
+        return array
     if form == "storage":
         return array.untyped_storage()
     if form == "Parameter":
         return sys.modules["torch"].nn.Parameter(array, requires_grad)
-    return array.requires_grad_(requires_grad)
+    return array.detach().requires_grad_(requires_grad)
