@@ -26,6 +26,8 @@ struct thread {
 	struct mapped_matrix mappings[N_MAPPINGS];
 };
 
+static struct thread threads[N_THREADS];
+
 struct label {
 	char chars[24];
 };
@@ -197,6 +199,17 @@ static void check_a_mapping(struct thread *thread)
 	mapped_matrix_verify(&thread->actor, &thread->mappings[pick(thread, N_MAPPINGS)]);
 }
 
+static void begin_step(struct actor *actor)
+{
+	actor->oldest_era = actor->era = actor->ledger->era;
+	for (size_t i = 0; i < N_THREADS; i++) {
+		uint64_t era = threads[i].actor.era;
+
+		if (era < actor->oldest_era)
+			actor->oldest_era = era;
+	}
+}
+
 static void *thread_main(void *argument)
 {
 	static void (*const steps[])(struct thread *) = {
@@ -206,12 +219,12 @@ static void *thread_main(void *argument)
 	struct ledger *ledger = thread->actor.ledger;
 
 	while (!ledger->is_over) {
-		thread->actor.era = ledger->era;
+		begin_step(&thread->actor);
 		steps[pick(thread, ARRAY_SIZE(steps))](thread);
 		ledger->n_steps++;
 	}
 
-	thread->actor.era = ledger->era;
+	begin_step(&thread->actor);
 	for (uint32_t name = 0; name < N_NAMES; name++)
 		check_name(thread, name, false);
 	for (size_t i = 0; i < N_MAPPINGS; i++) {
@@ -225,7 +238,6 @@ int main(int argc, char **argv)
 {
 	tcopy_connect_options options = { .size = sizeof(options), .n_threads = 2 };
 	struct actor actor = { .ledger = ledger_map() };
-	struct thread threads[N_THREADS];
 
 	if (argc != 3 || !actor.ledger)
 		fail("this program is for chaos.test to run");
@@ -239,9 +251,10 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < N_THREADS; i++) {
 		threads[i] = (struct thread){ .actor = actor };
 		threads[i].actor.random.state = random_next(&actor.random);
+	}
+	for (size_t i = 0; i < N_THREADS; i++)
 		if (pthread_create(&threads[i].id, NULL, thread_main, &threads[i]) != 0)
 			fail("cannot start a thread");
-	}
 	for (size_t i = 0; i < N_THREADS; i++)
 		pthread_join(threads[i].id, NULL);
 	tcopy_disconnect(actor.client);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "src/base/util.h"
 #include "tests/chaos/peek.h"
@@ -27,10 +28,14 @@ void fail(const char *format, ...)
 
 bool actor_accept(struct actor *actor, tcopy_status status, const char *call)
 {
+	bool is_lost_lock = status == TCOPY_ERROR_CONFLICT &&
+	                    strstr(tcopy_last_error(), "ended with the daemon");
+	uint64_t since = is_lost_lock ? actor->oldest_era : actor->era;
+
 	if (status == TCOPY_OK)
 		return true;
-	if (status != TCOPY_ERROR_DISCONNECTED ||
-	    (actor->era % 2 == 0 && actor->era == actor->ledger->era))
+	if ((status != TCOPY_ERROR_DISCONNECTED && !is_lost_lock) ||
+	    (since % 2 == 0 && since == actor->ledger->era))
 		fail("%s gave %d: %s", call, status, tcopy_last_error());
 	actor->ledger->n_interrupted++;
 	return false;

@@ -15,7 +15,8 @@ struct actor {
 	tcopy_client *client;
 	const char *device; /* under test */
 	struct random random;
-	uint64_t era; /* when its step began */
+	_Atomic uint64_t era; /* when its step began */
+	uint64_t oldest_era;  /* of the steps that the client's threads were in then */
 };
 
 struct matrix {
@@ -32,7 +33,10 @@ struct mapped_matrix {
 
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Ends the process at any error but the loss of a daemon that was ended during this step. */
+/*
+ * Ends the process at any error but the loss of a daemon that was ended during this step, or of a
+ * lock that ended with it during any thread's.
+ */
 #define TRY(actor, call) actor_accept(actor, call, #call)
 bool actor_accept(struct actor *actor, tcopy_status status, const char *call);
 bool actor_chance(struct actor *actor, int one_in);
