@@ -212,6 +212,9 @@ GPU_TEST(a_process_that_holds_memory_so_is_named)
 
 	rig_resume();
 	rig_await_checkpoint();
+	/* An unmap has no answer, and comes on another connection. */
+	ck_assert_soon(json_integer_value(json_object_get(rig_client_row(child), "bytes_parked")) ==
+	               0);
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(40 * MIB));
 	rig_resume();
 	rig_join(child);
