@@ -201,7 +201,8 @@ static void check_a_mapping(struct thread *thread)
 
 static void begin_step(struct actor *actor)
 {
-	actor->oldest_era = actor->era = actor->ledger->era;
+	actor->oldest_era = actor->ledger->era;
+	actor->era = actor->oldest_era;
 	for (size_t i = 0; i < N_THREADS; i++) {
 		uint64_t era = threads[i].actor.era;
 
