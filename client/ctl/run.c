@@ -196,8 +196,8 @@ static void stop_daemon(struct run *run)
 	const struct timespec timeout = { .tv_sec = STOP_TIMEOUT_SECONDS };
 
 	if (run->daemon != 0) {
-		kill(run->daemon, SIGTERM);
 		kill(run->daemon, SIGCONT);
+		kill(run->daemon, SIGTERM);
 	}
 	while (run->daemon != 0 && reap_daemon(run) < 0)
 		if (sigtimedwait(&run->signals, NULL, &timeout) < 0 && errno == EAGAIN)

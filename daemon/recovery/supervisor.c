@@ -123,8 +123,9 @@ static void stop_daemon(struct supervisor *supervisor)
 	if (supervisor->daemon == 0) {
 		supervisor->due_ms = 0;
 	} else if (!supervisor->was_told_to_stop) {
-		kill(supervisor->daemon, SIGTERM);
+		/* Sent second, SIGCONT could hang LeakSanitizer, which stops a process at exit. */
 		kill(supervisor->daemon, SIGCONT);
+		kill(supervisor->daemon, SIGTERM);
 		supervisor->was_told_to_stop = true;
 		supervisor->due_ms = now_ms() + STOP_MS;
 	}

@@ -89,7 +89,7 @@ int request_stop(const struct call *call, const Tcopy__Request *request UNUSED, 
 	log_info("pid %d (uid %u) stops the daemon", connection->peer.pid, connection->peer.uid);
 	call_reply_with_fd(call, &reply, fd);
 	/* The event loop sends the reply before it looks at signals again. */
-	kill(pid, SIGTERM);
 	kill(pid, SIGCONT);
+	kill(pid, SIGTERM);
 	return 0;
 }
