@@ -101,7 +101,7 @@ static int compare_text(const void *left, const void *right)
 	return strcmp(left, right);
 }
 
-static bool has_metadatum(const struct contents *contents, const char *key)
+bool contents_has_metadatum(const struct contents *contents, const char *key)
 {
 	return tfind(key, &contents->metadata_keys, compare_text) != NULL;
 }
@@ -144,7 +144,7 @@ int contents_append_metadatum(struct contents *contents, const char *key, const 
 int contents_add_metadatum(struct contents *contents, const char *key, const char *value,
                            struct error *error)
 {
-	if (key && has_metadatum(contents, key))
+	if (key && contents_has_metadatum(contents, key))
 		return damaged(error, "it has the duplicate metadata key %s",
 		               text_quote(key).chars);
 	return contents_append_metadatum(contents, key, value, error);
@@ -185,7 +185,7 @@ int contents_merge_metadata(struct contents *contents, struct contents *from, st
 	for (size_t i = 0; i < from->n_metadata; i++) {
 		tcopy_metadatum metadatum = from->metadata[i];
 
-		if (has_metadatum(contents, metadatum.key))
+		if (contents_has_metadatum(contents, metadatum.key))
 			continue;
 		if (reserve_metadatum(contents, metadatum, error) < 0)
 			return -1;

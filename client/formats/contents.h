@@ -61,6 +61,7 @@ int contents_append_metadatum(struct contents *contents, const char *key, const 
 int contents_set_layout(struct contents *contents, struct stored_tensor *tensor,
                         const struct layout *layout, struct error *error);
 
+bool contents_has_metadatum(const struct contents *contents, const char *key);
 /* Leaves each repeated key in its first place, with its last value, as Python's dicts do. */
 int contents_settle_metadata(struct contents *contents, struct error *error);
 

@@ -27,4 +27,5 @@ client_libclient_la_SOURCES += \
 	client/formats/save.c \
 	client/formats/shards.c client/formats/shards.h \
 	client/formats/source.c client/formats/source.h \
+	client/formats/tie_notes.c client/formats/tie_notes.h \
 	client/formats/ties.c client/formats/ties.h

@@ -5,6 +5,7 @@
 #include "client/formats/meter.h"
 #include "client/formats/pieces.h"
 #include "client/formats/replacement.h"
+#include "client/formats/tie_notes.h"
 #include "client/lib/api.h"
 
 struct save {
@@ -41,7 +42,7 @@ static int list_contents(struct save *save, size_t n_entries, const tcopy_save_o
 		if (contents_add_metadatum(&save->contents, options->metadata[i].key,
 		                           options->metadata[i].value, error) < 0)
 			return -1;
-	return 0;
+	return tie_notes_add(save->client, save->entries, &save->contents, error);
 }
 
 static int start_file(struct save *save, const char *path, struct error *error)

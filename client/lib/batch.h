@@ -32,6 +32,8 @@ int end_init(struct end *end, tcopy_client *client, const tcopy_operand *operand
 void end_deinit(struct end *end, tcopy_client *client);
 void end_get_layout(const struct end *end, struct layout *layout);
 const struct device_id *end_device_id(const struct end *end);
+/* An order in which only the very same elements are equal. */
+int end_compare(const struct end *a, const struct end *b);
 
 struct pair {
 	struct end dst, src;

@@ -78,35 +78,11 @@ static bool take_inline_room(struct put *put, const struct input *input,
 	return true;
 }
 
-/* Equal only for the very same elements. */
-static int compare_ends(const struct end *a, const struct end *b)
-{
-	const struct end *ends[] = { a, b };
-	const int64_t *dims[2];
-	uint64_t keys[2][6];
-	int order;
-
-	for (size_t i = 0; i < 2; i++) {
-		const struct handle *handle = ends[i]->handle;
-		const struct packed_layout *layout = handle ? &handle->layout : &ends[i]->layout;
-
-		keys[i][0] = layout->rank;
-		keys[i][1] = layout->dtype;
-		keys[i][2] = layout->flags;
-		keys[i][3] = (uint64_t)layout->offset;
-		keys[i][4] = handle ? handle->storage : ends[i]->address;
-		keys[i][5] = (uintptr_t)ends[i]->device;
-		dims[i] = handle ? handle->dims : ends[i]->dims;
-	}
-	order = memcmp(keys[0], keys[1], sizeof(keys[0]));
-	return order ? order : memcmp(dims[0], dims[1], 2 * keys[0][0] * sizeof(int64_t));
-}
-
 static int compare_elements(const void *left, const void *right)
 {
 	const struct input *a = *(const struct input *const *)left;
 	const struct input *b = *(const struct input *const *)right;
-	int order = compare_ends(&a->end, &b->end);
+	int order = end_compare(&a->end, &b->end);
 
 	return order ? order : a->index < b->index ? -1 : 1;
 }
@@ -122,7 +98,7 @@ static int find_twins(struct put *put, struct error *error)
 		sorted[i] = &put->inputs[i];
 	qsort(sorted, put->n_inputs, sizeof(struct input *), compare_elements);
 	for (size_t i = 1; i < put->n_inputs; i++)
-		if (compare_ends(&sorted[i]->end, &sorted[i - 1]->end) == 0)
+		if (end_compare(&sorted[i]->end, &sorted[i - 1]->end) == 0)
 			sorted[i]->twin = sorted[i - 1]->twin;
 	free(sorted);
 	return 0;

@@ -76,3 +76,17 @@ HOST_TEST(a_repeated_metadata_key_has_its_last_value)
 	ck_assert_ok(load("in", "m", TCOPY_SAME_DTYPE));
 	ck_assert_str_eq(summarise("m"), "a=1 b=2 c.w=2 c.w:b x:2 y:3");
 }
+
+TEST(a_tie_that_was_published_survives_a_save)
+{
+	tcopy_tensor base = rig_count_on(rig.device, 2);
+	tcopy_entry entries[] = { { "a", rig_view(rig.client, base, SHAPE(1), NULL, 1) },
+		                  { "b", rig_view(rig.client, base, SHAPE(1), NULL, 0) },
+		                  { "c", rig_view(rig.client, base, SHAPE(1), NULL, 1) } };
+
+	ck_assert_ok(tcopy_save(rig.client, "out.safetensors", entries, 3, NULL));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	ck_assert_ok(load("out.safetensors", "m", TCOPY_SAME_DTYPE));
+	ck_assert_str_eq(summarise("m"), "a=1 b=0 c=1 format:pt c:a");
+	ck_assert_int_eq(rig_status("storages"), 2);
+}
