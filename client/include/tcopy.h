@@ -480,7 +480,7 @@ typedef struct tcopy_adopt_options {
  * tcopy never frees that memory, and the caller must not until @returned is done: that is, once
  * every process, this one too, has let go of the tensor and its views. Whoever may open it can
  * reach the whole allocation. If this client's connection closes first, requests on it fail from
- * then on.
+ * then on. TCOPY_ERROR_CANCELLED sets @returned too, to NULL if the daemon was not asked yet.
  */
 tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
                          const tcopy_adopt_options *options, tcopy_tensor *tensor,

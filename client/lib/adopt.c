@@ -1,8 +1,8 @@
 /* Lends the caller's own GPU memory to the daemon. */
+#include "client/lib/batch.h"
 #include "client/lib/devices.h"
 #include "client/lib/fence.h"
 #include "client/lib/import.h"
-#include "client/lib/tensor.h"
 
 static int check_array(const struct end *array, const struct layout *layout, struct error *error)
 {
@@ -25,10 +25,12 @@ static int adopt(tcopy_client *client, const struct end *array, const struct lay
 	Tcopy__Layout wire_layout = wire_from_layout(layout);
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Adopt message = TCOPY__ADOPT__INIT;
+	struct exchange exchange = { 0 };
 	struct memory_export export;
 	Tcopy__Export allocation;
 	tcopy_fence *fence;
 	uintptr_t base;
+	int r;
 
 	/* Others may read the memory as soon as the tensor exists, so its stream comes first. */
 	if (check_array(array, layout, error) < 0 ||
@@ -46,10 +48,18 @@ static int adopt(tcopy_client *client, const struct end *array, const struct lay
 	message.process = import_process_mark();
 	message.address = base;
 	WIRE_SET_REQUEST(&request, ADOPT, adopt, &message);
-	if (tensor_request(client, &request, tensor, error) < 0) {
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TENSOR, &exchange, error);
+	if (r == 0)
+		r = handle_add_tensor(client, exchange.reply->tensor, tensor, error);
+	/* A request that was given up on still runs, so the daemon may yet open the memory. */
+	if (r < 0 && error->code == ERROR_CANCELLED && exchange.id != 0)
+		*returned = fence;
+	else if (r < 0)
 		tcopy_fence_free(fence);
-		return -1;
-	}
+	exchange_deinit(&client->link, &exchange);
+	if (r < 0)
+		return r;
+
 	/* The request has found the daemon restarted, and the fence was the last one's. */
 	if (tcopy_fence_wait(fence, 0) != TCOPY_ERROR_TIMEOUT) {
 		tcopy_fence_free(fence);
@@ -77,6 +87,7 @@ tcopy_status tcopy_adopt(tcopy_client *client, const tcopy_array *array,
 	    end_init(&end, client, &(tcopy_operand){ .array = array }, &error) < 0)
 		return api_return(-1, &error);
 
+	*returned = NULL;
 	end_get_layout(&end, &layout);
 	r = adopt(client, &end, &layout, &chosen, tensor, returned, &error);
 	if (r < 0)

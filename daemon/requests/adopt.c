@@ -21,6 +21,12 @@ struct adoption {
 	struct adoption *prev, *next; /* of the lender */
 };
 
+static void say_returned(const struct adoption *adoption)
+{
+	call_succeed(&(struct call){ .connection = adoption->call.connection,
+	                             .id = adoption->return_id });
+}
+
 static void on_returned(struct loan *loan)
 {
 	struct adoption *adoption = CONTAINER_OF(loan, struct adoption, loan);
@@ -28,7 +34,7 @@ static void on_returned(struct loan *loan)
 
 	if (!loan->lender_is_gone) {
 		DL_DELETE(lender->adoptions, adoption);
-		call_succeed(&(struct call){ .connection = lender, .id = adoption->return_id });
+		say_returned(adoption);
 	}
 	free(adoption);
 }
@@ -79,6 +85,7 @@ static void on_imported(struct job *job, struct error *failure)
 	if (failure) {
 		error_prefix(failure, "the daemon cannot open the memory to adopt");
 		call_fail(&call, failure);
+		say_returned(adoption);
 		segment_free(adoption->segment);
 		free(adoption);
 	} else if (make_tensor(adoption, &error) < 0) {
@@ -153,8 +160,10 @@ int request_adopt(const struct call *call, const Tcopy__Request *request, struct
 		.on_returned = on_returned,
 	};
 	if (prepare(adoption, adopt, error) < 0) {
+		call_fail(call, error);
+		say_returned(adoption);
 		free(adoption);
-		return -1;
+		return 0;
 	}
 
 	adoption->job.step = import;

@@ -186,3 +186,23 @@ GPU_TEST(waits_for_a_stream_can_be_cancelled_and_keep_their_time)
 	rig_check_mapped(rig.client, tensor, "\7", 1);
 	rig_stream_free(options.stream);
 }
+
+GPU_TEST(a_cancelled_adoption_says_when_its_memory_may_be_freed)
+{
+	float *memory = rig_gpu_memory_new((float[4]){ 0 }, sizeof(float[4]));
+	tcopy_array array = rig_array(memory, TCOPY_FLOAT32, SHAPE(4));
+	tcopy_adopt_options refused = { .size = sizeof(refused), .mode = 07777 };
+	tcopy_fence *returned[2];
+	tcopy_tensor tensor;
+
+	array.device = rig.device;
+	stop_daemon();
+	set_impatient(true);
+	ck_assert_cancelled(tcopy_adopt(rig.client, &array, NULL, &tensor, &returned[0]));
+	ck_assert_cancelled(tcopy_adopt(rig.client, &array, &refused, &tensor, &returned[1]));
+	ck_assert_int_eq(tcopy_fence_wait(returned[0], 0), TCOPY_ERROR_TIMEOUT);
+	resume_daemon();
+	rig_finish(returned[0]);
+	rig_finish(returned[1]);
+	rig_gpu_memory_free(memory);
+}

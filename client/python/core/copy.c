@@ -188,7 +188,7 @@ FUNCTION(adopt)
 	const tcopy_array *array;
 	tcopy_client *client;
 	tcopy_tensor tensor;
-	tcopy_fence *fence;
+	tcopy_fence *fence = NULL;
 
 	if (!PyArg_ParseTuple(args, "O&OIO&O!O", to_client, &client, &object, &options.mode,
 	                      to_address, &options.stream, &PyDict_Type, &kept, &held))
@@ -203,9 +203,12 @@ FUNCTION(adopt)
 		else
 			tcopy_delete(client, tensor);
 		Py_XDECREF(returned);
-	} else if (call->type) {
-		/* The daemon may yet open the memory, and no fence says when it has let go. */
-		Py_INCREF(held);
+	} else if (fence) {
+		PyObject *type, *value, *traceback;
+
+		PyErr_Fetch(&type, &value, &traceback);
+		Py_XDECREF(from_keeping_fence(fence, kept, held));
+		PyErr_Restore(type, value, traceback);
 	}
 	PyMem_Free((void *)array);
 	return result;
