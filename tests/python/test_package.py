@@ -55,7 +55,9 @@ def test_reprs_say_what_an_object_is(daemon):
         assert repr(bundle.tensor.conj()).endswith("on cpu, read-only, conjugated>")
         t.delete()
         bundle.close()
+        left = client.zeros(1)
     assert repr(t) == "<tcopy.Tensor, deleted>"
+    assert repr(left) == "<tcopy.Tensor of a closed client>"
     assert repr(bundle).endswith(", closed>")
     assert repr(client) == f"<tcopy.Client {daemon.socket!r}, closed>"
 

@@ -324,8 +324,10 @@ class Tensor(_core.Handle):
     def __repr__(self) -> str:
         try:
             info = self._info
-        except Error:
+        except NotFound:
             return "<tcopy.Tensor, deleted>"
+        except Error:
+            return "<tcopy.Tensor of a closed client>"
         device = self._client._device_names.get(info.device, info.device)
         notes = {
             "read-only": not info.writable,
