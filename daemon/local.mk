@@ -1,35 +1,37 @@
 daemon_sources = \
-	daemon/detach.c daemon/detach.h \
-	daemon/id.c daemon/id.h \
-	daemon/options.c daemon/options.h \
+	daemon/connection/backlog.c daemon/connection/backlog.h \
+	daemon/connection/busy_poll.c daemon/connection/busy_poll.h \
+	daemon/connection/connection.c daemon/connection/connection.h \
+	daemon/connection/peer.c daemon/connection/peer.h \
+	daemon/copy/buffers.c daemon/copy/buffers.h \
+	daemon/copy/copy_job.c daemon/copy/copy_job.h \
+	daemon/copy/moves.c daemon/copy/moves.h \
+	daemon/devices/devices.c daemon/devices/devices.h \
+	daemon/devices/gpu_search.c daemon/devices/gpu_search.h \
+	daemon/devices/missing_gpu.c daemon/devices/missing_gpu.h \
+	daemon/devices/sharing_test.c daemon/devices/sharing_test.h \
+	daemon/devices/starter.c daemon/devices/starter.h \
+	daemon/devices/test_helper.c daemon/devices/test_helper.h \
+	daemon/devices/test_pipe.c daemon/devices/test_pipe.h \
 	daemon/memory/allocator.c daemon/memory/allocator.h \
 	daemon/memory/cgroup.c daemon/memory/cgroup.h \
 	daemon/memory/heap.c daemon/memory/heap.h \
 	daemon/memory/lease.c daemon/memory/lease.h \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
 	daemon/memory/segments.c daemon/memory/segments.h \
-	daemon/recovery/catalogue.c daemon/recovery/catalogue.h \
-	daemon/recovery/endpoint.c daemon/recovery/endpoint.h \
-	daemon/recovery/inheritance.c daemon/recovery/inheritance.h \
-	daemon/recovery/keeper.c daemon/recovery/keeper.h \
-	daemon/recovery/notify.c daemon/recovery/notify.h \
-	daemon/recovery/record.c daemon/recovery/record.h \
-	daemon/recovery/store.c daemon/recovery/store.h \
-	daemon/recovery/supervisor.c daemon/recovery/supervisor.h \
-	daemon/recovery/version_file.c daemon/recovery/version_file.h \
-	daemon/registry/account.c daemon/registry/account.h \
-	daemon/registry/bundle.c daemon/registry/bundle.h \
-	daemon/registry/edition.c daemon/registry/edition.h \
-	daemon/registry/handles.c daemon/registry/handles.h \
-	daemon/registry/holdings.c daemon/registry/holdings.h \
-	daemon/registry/names.c daemon/registry/names.h \
-	daemon/registry/tensor.c daemon/registry/tensor.h \
-	daemon/registry/tokens.c daemon/registry/tokens.h \
+	daemon/persist/catalogue.c daemon/persist/catalogue.h \
+	daemon/persist/inheritance.c daemon/persist/inheritance.h \
+	daemon/persist/keeper.c daemon/persist/keeper.h \
+	daemon/persist/notify.c daemon/persist/notify.h \
+	daemon/persist/record.c daemon/persist/record.h \
+	daemon/persist/restore.c daemon/persist/restore.h \
+	daemon/persist/version_file.c daemon/persist/version_file.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
 	daemon/requests/call.c \
 	daemon/requests/clients.c \
 	daemon/requests/copy.c \
+	daemon/requests/counters.c daemon/requests/counters.h \
 	daemon/requests/create.c \
 	daemon/requests/diagnosis.c \
 	daemon/requests/fork.c \
@@ -43,27 +45,24 @@ daemon_sources = \
 	daemon/requests/tensors.c \
 	daemon/requests/tokens.c \
 	daemon/requests/waits.c \
-	daemon/server/backlog.c daemon/server/backlog.h \
-	daemon/server/connection.c daemon/server/connection.h \
-	daemon/server/devices.c daemon/server/devices.h \
-	daemon/server/gpu_search.c daemon/server/gpu_search.h \
-	daemon/server/listener.c daemon/server/listener.h \
-	daemon/server/metrics.c daemon/server/metrics.h \
-	daemon/server/missing_gpu.c daemon/server/missing_gpu.h \
-	daemon/server/peer.c daemon/server/peer.h \
-	daemon/server/restore.c daemon/server/restore.h \
-	daemon/server/server.c daemon/server/server.h \
-	daemon/server/starter.c daemon/server/starter.h \
-	daemon/server/vigil.c daemon/server/vigil.h \
-	daemon/trial/channel.c daemon/trial/channel.h \
-	daemon/trial/helper.c daemon/trial/helper.h \
-	daemon/trial/trial.c daemon/trial/trial.h \
-	daemon/work/batch.c daemon/work/batch.h \
-	daemon/work/buffers.c daemon/work/buffers.h \
-	daemon/work/moves.c daemon/work/moves.h \
-	daemon/work/order.c daemon/work/order.h \
+	daemon/service/descriptor_store.c daemon/service/descriptor_store.h \
+	daemon/service/detach.c daemon/service/detach.h \
+	daemon/service/endpoint.c daemon/service/endpoint.h \
+	daemon/service/listener.c daemon/service/listener.h \
+	daemon/service/options.c daemon/service/options.h \
+	daemon/service/server.c daemon/service/server.h \
+	daemon/service/supervisor.c daemon/service/supervisor.h \
+	daemon/store/account.c daemon/store/account.h \
+	daemon/store/bundle.c daemon/store/bundle.h \
+	daemon/store/handles.c daemon/store/handles.h \
+	daemon/store/holdings.c daemon/store/holdings.h \
+	daemon/store/names.c daemon/store/names.h \
+	daemon/store/tensor.c daemon/store/tensor.h \
+	daemon/store/tokens.c daemon/store/tokens.h \
+	daemon/store/version.c daemon/store/version.h \
+	daemon/work/id.c daemon/work/id.h \
 	daemon/work/worker.c daemon/work/worker.h
 
 bin_PROGRAMS += bin/tcopyd
-bin_tcopyd_SOURCES = daemon/main.c $(daemon_sources)
+bin_tcopyd_SOURCES = daemon/service/main.c $(daemon_sources)
 bin_tcopyd_LDADD = proto/libproto.la src/libcore.la $(EVENT_LIBS)

@@ -12,10 +12,11 @@ src_libcore_la_SOURCES = \
 	src/base/thread.c src/base/thread.h \
 	src/base/thread_pool.c src/base/thread_pool.h \
 	src/base/util.h \
-	src/copy/chunks.c src/copy/chunks.h \
+	src/plan/chunks.c src/plan/chunks.h \
 	src/copy/execute.c src/copy/execute.h \
-	src/copy/plan.c src/copy/plan.h \
-	src/copy/schedule.c src/copy/schedule.h \
+	src/plan/plan.c src/plan/plan.h \
+	src/plan/schedule.c src/plan/schedule.h \
+	src/copy/order.c src/copy/order.h \
 	src/device/device.c src/device/device.h \
 	src/device/move.h \
 	src/device/pattern.c src/device/pattern.h \

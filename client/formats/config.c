@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "client/formats/contents.h"
-#include "client/formats/impostor.h"
+#include "client/formats/wrong_format.h"
 #include "client/formats/input.h"
 
 #define CONFIG_NAME "config.json"

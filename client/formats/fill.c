@@ -106,8 +106,7 @@ static void forget_pages(const char *bytes, int64_t n_bytes)
 	uintptr_t end = align_up((uintptr_t)bytes + n_bytes, PART_ALIGNMENT);
 
 	if (end - begin >= MEMORY_MIN_GRANULARITY)
-		madvise((void *)begin, align_up(end, MEMORY_MIN_GRANULARITY) - begin,
-		        MADV_DONTNEED);
+		madvise((void *)begin, end - begin, MADV_DONTNEED);
 }
 
 static int read_in_place(const struct fill *fill, const struct part *part, struct error *error)

@@ -7,7 +7,7 @@ client_libclient_la_SOURCES += \
 	client/formats/folder.c client/formats/folder.h \
 	client/formats/format.c client/formats/format.h \
 	client/formats/hub.c client/formats/hub.h \
-	client/formats/impostor.c client/formats/impostor.h \
+	client/formats/wrong_format.c client/formats/wrong_format.h \
 	client/formats/input.c client/formats/input.h \
 	client/formats/json_stream.c client/formats/json_stream.h \
 	client/formats/keys.c client/formats/keys.h \

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/impostor.h"
+#include "client/formats/wrong_format.h"
 #include "client/formats/npy.h"
 
 #define MAX_HEADER_BYTES MIB
@@ -197,7 +197,7 @@ static int find_dict(const struct input *input, struct span *dict, struct error 
 	if (input_read_start(input, &start, error) < 0)
 		return -1;
 	if (!npy_has_magic(&start)) {
-		impostor = impostor_identify(start.bytes, start.n_bytes);
+		impostor = wrong_format_identify(start.bytes, start.n_bytes);
 		if (impostor)
 			return damaged(error, "it is not a .npy file but %s", impostor);
 		return damaged(error, "it is not a .npy file: it starts with %s",

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/impostor.h"
+#include "client/formats/wrong_format.h"
 #include "client/formats/json_stream.h"
 #include "client/formats/safetensors.h"
 
@@ -36,7 +36,7 @@ static int read_length(const struct input *input, int64_t *n_header_bytes, struc
 	opens_object = safetensors_has_header(&start);
 
 	if (!opens_object || length > SAFETENSORS_MAX_HEADER_BYTES)
-		impostor = impostor_identify(start.bytes, start.n_bytes);
+		impostor = wrong_format_identify(start.bytes, start.n_bytes);
 	if (impostor)
 		return damaged(error, "it is not a safetensors file but %s", impostor);
 	if (input->n_bytes <= SAFETENSORS_LENGTH_BYTES)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/impostor.h"
+#include "client/formats/wrong_format.h"
 #include "client/formats/json_stream.h"
 #include "client/formats/safetensors.h"
 
@@ -128,7 +128,7 @@ static int read_index(struct index *index, const struct input *input, struct err
 	                ? strlen(BYTE_ORDER_MARK)
 	                : 0;
 	if (start.bytes[begin + strspn(start.bytes + begin, " \t\r\n")] != '{' &&
-	    (impostor = impostor_identify(start.bytes, start.n_bytes)))
+	    (impostor = wrong_format_identify(start.bytes, start.n_bytes)))
 		return damaged(error, "it is not an index but %s", impostor);
 	if (input->n_bytes > MAX_INDEX_BYTES)
 		return error_set(error, ERROR_LIMIT,

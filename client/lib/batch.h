@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/lib/handle.h"
-#include "src/copy/schedule.h"
+#include "src/plan/schedule.h"
 #include "src/device/cuda/private.h"
 
 /* Where an array lies in this process's mappings. All zero if it is in none. */

@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "src/copy/chunks.h"
+#include "src/plan/chunks.h"
 #include "src/device/host/host.h"
 
 #define SLOT_BYTES (8 * MIB)

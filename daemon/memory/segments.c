@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/id.h"
+#include "daemon/work/id.h"
 #include "daemon/memory/lease.h"
 
 /* Longer than a client keeps an idle mapping, so that few leases need recalling. */

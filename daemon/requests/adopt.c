@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 struct adoption {
 	struct call call;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "proto/arena.h"
 
 _Static_assert(WIRE_MAX_BUNDLE_ENTRIES == BUNDLE_MAX_ENTRIES, "the library refuses it first");

@@ -1,6 +1,6 @@
 /* What handlers share: the replies to a call, and where its new memory goes. */
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 #define DEFAULT_MODE 0600

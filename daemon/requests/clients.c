@@ -1,9 +1,9 @@
 /* Who holds what. A part ends after a few milliseconds of counting. */
 #include <utlist.h>
 
-#include "daemon/registry/holdings.h"
+#include "daemon/store/holdings.h"
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "proto/arena.h"
 
 #define CLIENTS_PER_PART 256

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
-#include "daemon/work/batch.h"
+#include "daemon/service/server.h"
+#include "daemon/copy/copy_job.h"
 
 /* No storage has this id. Batches that need a buffer queue on it, so that few exist at once. */
 #define BUFFER_LINE 0
@@ -14,7 +14,7 @@ struct copy {
 	struct ticket ticket;
 	struct gpu_wait awakening; /* of a dormant segment */
 	uint64_t first_number;
-	struct batch batch;
+	struct copy_job batch;
 };
 
 /* @message is NULL for the tensor's own elements. */
@@ -44,7 +44,7 @@ static int add_pair(struct copy *copy, const Tcopy__Copy *message, size_t i, str
 	if (read_side(connection, message->destinations[i], to, &dst, &dst_view, error) < 0 ||
 	    read_side(connection, message->sources[i], from, &src, &src_view, error) < 0)
 		return -1;
-	return batch_add(&copy->batch, dst->grant.tensor, to ? &dst_view : NULL, src->grant.tensor,
+	return copy_job_add(&copy->batch, dst->grant.tensor, to ? &dst_view : NULL, src->grant.tensor,
 	                 from ? &src_view : NULL, dst->grant.writable, error);
 }
 
@@ -80,12 +80,12 @@ static int check_counts(const Tcopy__Copy *message, struct error *error)
 
 static void copy_free(struct copy *copy)
 {
-	batch_deinit(&copy->batch);
+	copy_job_deinit(&copy->batch);
 	connection_release(copy->call.connection);
 	free(copy);
 }
 
-static void on_done(struct batch *batch, struct error *failure)
+static void on_done(struct copy_job *batch, struct error *failure)
 {
 	struct copy *copy = CONTAINER_OF(batch, struct copy, batch);
 
@@ -106,17 +106,17 @@ static void on_done(struct batch *batch, struct error *failure)
 static void on_awakened(struct gpu_wait *wait, struct error *failure)
 {
 	struct copy *copy = CONTAINER_OF(wait, struct copy, awakening);
-	struct segment *dormant = failure ? NULL : batch_find_dormant(&copy->batch);
+	struct segment *dormant = failure ? NULL : copy_job_find_dormant(&copy->batch);
 
 	if (failure) {
-		batch_refuse(&copy->batch, failure, on_done);
+		copy_job_refuse(&copy->batch, failure, on_done);
 	} else if (dormant) {
 		*wait = (struct gpu_wait){ .segment = dormant, .done = on_awakened };
 		copy->batch.starved = dormant->heap->device;
 		devices_await(&copy->call.connection->server->devices, dormant->heap->device, wait);
 	} else {
 		buffers_take(copy->batch.buffers, &copy->call.connection->buffers);
-		batch_start(&copy->batch, on_done);
+		copy_job_start(&copy->batch, on_done);
 	}
 }
 
@@ -129,7 +129,7 @@ static void on_turn(struct ticket *ticket)
 	if (connection_is_open(copy->call.connection) && !copy->call.connection->is_deaf)
 		on_awakened(&copy->awakening, NULL);
 	else
-		batch_refuse(&copy->batch, &gone, on_done);
+		copy_job_refuse(&copy->batch, &gone, on_done);
 }
 
 static bool must_wait(struct order *order, const uint64_t *storages, size_t count)
@@ -145,7 +145,7 @@ static int run_or_queue(struct copy *copy, struct error *error)
 {
 	uint64_t storages[2 * WIRE_BATCH_ENTRIES + 1];
 	struct order *order = &copy->call.connection->order;
-	struct batch *batch = &copy->batch;
+	struct copy_job *batch = &copy->batch;
 	size_t count = 0;
 
 	for (size_t i = 0; i < batch->n_pairs; i++) {
@@ -154,8 +154,8 @@ static int run_or_queue(struct copy *copy, struct error *error)
 	}
 	if (order_prepare(order, error) < 0)
 		return -1;
-	if (!batch->only_reserves && batch_is_small(batch) && !must_wait(order, storages, count)) {
-		batch_run_small(batch);
+	if (!batch->only_reserves && copy_job_is_small(batch) && !must_wait(order, storages, count)) {
+		copy_job_run_small(batch);
 		call_succeed(&copy->call);
 		return 0;
 	}
@@ -177,7 +177,7 @@ static int copy_new(const struct call *call, size_t n_pairs, bool reshape, struc
 	copy->call = *call;
 	copy->first_number = 0;
 	connection_hold(call->connection);
-	if (batch_init(&copy->batch, n_pairs, reshape, error) < 0) {
+	if (copy_job_init(&copy->batch, n_pairs, reshape, error) < 0) {
 		copy_free(copy);
 		return -1;
 	}
@@ -225,10 +225,10 @@ int request_reserve(const struct call *call, const Tcopy__Request *request, stru
 
 	copy->batch.only_reserves = true;
 	if (dst)
-		r = batch_add(&copy->batch, dst->grant.tensor, NULL, src->grant.tensor, NULL,
+		r = copy_job_add(&copy->batch, dst->grant.tensor, NULL, src->grant.tensor, NULL,
 		              dst->grant.writable, error);
 	else
-		batch_add_need(&copy->batch, src->grant.tensor);
+		copy_job_add_need(&copy->batch, src->grant.tensor);
 	return submit(copy, r, error);
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 struct item {
 	struct layout layout;

@@ -5,7 +5,7 @@
 
 #include "daemon/memory/cgroup.h"
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 static int count_descriptors(Tcopy__Diagnosis *diagnosis, struct error *error)
 {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/peer.h"
+#include "daemon/connection/peer.h"
 #include "src/base/log.h"
 
 static bool has_option(int fd, int name, int wanted)

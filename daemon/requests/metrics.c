@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 static void print_family(FILE *out, const char *name, const char *type, const char *help)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 /* As many of the longest names as fit a part, with so many bytes of sources and one more. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "proto/arena.h"
 
 static const struct request_type {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/server/connection.h"
+#include "daemon/connection/connection.h"
 
 struct call {
 	struct connection *connection;

@@ -1,7 +1,7 @@
 /* Says who holds the memory that a request lacks: the largest names, and the largest clients. */
-#include "daemon/registry/holdings.h"
+#include "daemon/store/holdings.h"
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 #define N_NAMED 3
 /* A few milliseconds of counting. Whoever is left by then goes unnamed. */

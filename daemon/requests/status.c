@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/id.h"
+#include "daemon/work/id.h"
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 int request_hello(const struct call *call, const Tcopy__Request *request, struct error *error)
 {

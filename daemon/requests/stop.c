@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/recovery/notify.h"
+#include "daemon/persist/notify.h"
 #include "daemon/requests/requests.h"
-#include "daemon/server/peer.h"
-#include "daemon/server/server.h"
+#include "daemon/connection/peer.h"
+#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 /* Only a user's instance of systemd sets that variable. */

@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 
 _Static_assert(WIRE_TOKEN_DIGITS == 2 * TOKEN_SECRET_BYTES, "a token's text");
 

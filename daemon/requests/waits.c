@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "daemon/requests/requests.h"
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 #define WAITS_PER_CONNECTION 4096

@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-#include "src/copy/chunks.h"
+#include "src/plan/chunks.h"
 #include "src/device/host/host.h"
 
 /* A chunk's way: @fill runs on the source's device, and @drain on the destination's. */

@@ -6,11 +6,11 @@
 
 #include <stdatomic.h>
 
-#include "src/copy/plan.h"
+#include "src/plan/plan.h"
 #include "src/device/move.h"
 
 #define IPC_HANDLE_BYTES 64
-/* Every segment is a multiple of this: a huge page, and the smallest block CUDA shares alone. */
+/* The usual unit of segments: a huge page, and the smallest block CUDA shares alone. */
 #define MEMORY_MIN_GRANULARITY (2 * MIB)
 #define SMALL_WRITE_MAX_BYTES 1024
 #define STAGING_COUNT 2
@@ -36,6 +36,7 @@ struct device {
 	char model[128];      /* "NVIDIA H100 80GB HBM3", "host memory" */
 	uint64_t n_bytes;     /* all the memory it has */
 	uint64_t granularity; /* of allocations; a power of two */
+	uint64_t page_bytes;  /* if it can also allocate and discard single pages; else 0 */
 	unsigned sharings;    /* 1 << sharing, for each way that it claims to support */
 	atomic_bool lost;     /* an error has left it unusable until this process ends */
 };
@@ -81,7 +82,7 @@ struct small_write {
 struct device_ops {
 	void (*free)(struct device *device);
 
-	/* @n_bytes is a multiple of the granularity. The memory must be committed before use. */
+	/* @n_bytes is a multiple of the granularity, or of a page. The memory must be committed before use. */
 	int (*allocate)(struct device *device, uint64_t n_bytes, enum sharing sharing,
 	                struct memory *memory, struct error *error);
 	/* Never blocks. The caller owns the new descriptor, which is close-on-exec. */
@@ -92,6 +93,8 @@ struct device_ops {
 	              struct memory *memory, struct error *error);
 	/* Undoes allocate or import. No queued work may still use the memory. */
 	void (*release)(struct memory *memory);
+	/* Only with page_bytes. Gives whole pages back to the system. They then read as zeros. */
+	void (*discard)(const struct memory *memory, uint64_t offset, uint64_t n_bytes);
 	/* Waits for all the work that this process has queued on the device, on any stream. */
 	int (*quiesce)(struct device *device, struct error *error);
 
@@ -102,7 +105,7 @@ struct device_ops {
 
 	/* The rest queue work, which is done only after synchronise. */
 
-	/* Makes whole granules of a new allocation real and zero. */
+	/* Makes part of a new allocation real and zero. It starts at a granule. */
 	int (*commit)(struct stream *stream, uintptr_t address, uint64_t n_bytes,
 	              struct error *error);
 	int (*zero)(struct stream *stream, uintptr_t address, uint64_t n_bytes,

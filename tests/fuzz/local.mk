@@ -10,7 +10,7 @@ fuzz_files = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/files.c tests/fuzz/f
 # Only the objects of the library that know headers, so that the rest need not be compiled.
 fuzz_formats = client/formats/checkpoint.lo client/formats/config.lo client/formats/contents.lo \
 	client/formats/folder.lo client/formats/format.lo client/formats/hub.lo \
-	client/formats/impostor.lo client/formats/input.lo \
+	client/formats/wrong_format.lo client/formats/input.lo \
 	client/formats/json_stream.lo client/formats/keys.lo client/formats/meter.lo \
 	client/formats/npy_dtype.lo client/formats/npy_read.lo client/formats/npy_write.lo \
 	client/formats/safetensors_dtype.lo client/formats/safetensors_read.lo \

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/server/connection.h"
+#include "daemon/connection/connection.h"
 #include "proto/arena.h"
 #include "tests/fuzz/service.h"
 #include "tests/fuzz/steps.h"

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/recovery/notify.h"
+#include "daemon/persist/notify.h"
 
 static struct options options;
 static int listener;

@@ -1,7 +1,7 @@
 /* The daemon inside this process, with a mock keeper. The caller's thread runs its loop. */
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/service/server.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SERVICE_STORE_SLOTS 6

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "src/copy/chunks.h"
+#include "src/plan/chunks.h"
 #include "src/device/host/host.h"
 #include "tests/support/reference.h"
 #include "tests/support/runner.h"

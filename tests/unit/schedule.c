@@ -1,5 +1,5 @@
 /* Overlaps and reshapes, through windows small enough that each copy takes many. */
-#include "src/copy/schedule.h"
+#include "src/plan/schedule.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Chooses the kernels for a plan and works out their arguments, without calling the driver. */
 #pragma once
 
-#include "src/copy/plan.h"
+#include "src/plan/plan.h"
 #include "src/device/cuda/kernels.h"
 
 /* Keeps every index within 31 bits, and is still so much work that a launch costs nothing. */

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/copy/chunks.h"
+#include "src/plan/chunks.h"
 #include "src/device/cuda/launch.h"
 #include "src/device/cuda/module.h"
 #include "src/device/cuda/small.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "src/copy/plan.h"
+#include "src/plan/plan.h"
 #include "src/device/host/kernels.h"
 
 #define CONVERSION_MAX_STEPS 5

@@ -1,7 +1,7 @@
 /* A plan is cut into chunks for the threads, and a chunk into planes for the kernels. */
 #include "src/device/host/copy.h"
 
-#include "src/copy/chunks.h"
+#include "src/plan/chunks.h"
 #include "src/device/host/processor.h"
 #include "src/device/host/transpose.h"
 

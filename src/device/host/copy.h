@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/base/thread_pool.h"
-#include "src/copy/plan.h"
+#include "src/plan/plan.h"
 #include "src/device/host/kernels.h"
 
 /* A smaller copy is over before a sleeping thread can join in. */

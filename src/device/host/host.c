@@ -72,7 +72,9 @@ static int host_synchronise(struct stream *stream UNUSED, struct error *error UN
 static void commit_granule(void *context, int64_t index)
 {
 	struct sweep *sweep = context;
-	int failure = memfd_commit_granule(sweep->start + index * MEMORY_MIN_GRANULARITY);
+	int64_t start = index * MEMORY_MIN_GRANULARITY;
+	int failure = memfd_commit_granule(sweep->start + start,
+ MIN((int64_t)sweep->n_bytes - start, MEMORY_MIN_GRANULARITY));
 
 	if (failure)
 		sweep->failure = failure;
@@ -81,9 +83,9 @@ static void commit_granule(void *context, int64_t index)
 static int host_commit(struct stream *stream, uintptr_t address, uint64_t n_bytes,
                        struct error *error)
 {
-	struct sweep sweep = { .start = (char *)address };
+	struct sweep sweep = { .start = (char *)address, .n_bytes = n_bytes };
 
-	thread_pool_run(pool_of(stream->device), (int64_t)n_bytes / MEMORY_MIN_GRANULARITY,
+	thread_pool_run(pool_of(stream->device), divide_up((int64_t)n_bytes, MEMORY_MIN_GRANULARITY),
 	                commit_granule, &sweep);
 	if (sweep.failure)
 		return error_errno(error, sweep.failure, "cannot get pages of host memory");
@@ -163,6 +165,7 @@ static const struct device_ops host_ops = {
 	.export = memfd_export,
 	.import = memfd_import,
 	.release = memfd_release,
+	.discard = memfd_discard,
 	.quiesce = host_quiesce,
 	.stream_new = host_stream_new,
 	.stream_free = host_stream_free,
@@ -186,6 +189,7 @@ int host_device_new(unsigned n_threads, struct device **devicep, struct error *e
 		.model = "host memory",
 		.n_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
 		.granularity = MEMORY_MIN_GRANULARITY,
+		.page_bytes = (uint64_t)sysconf(_SC_PAGESIZE),
 		.sharings = 1U << SHARING_MEMFD,
 	};
 	if (n_threads == 0)

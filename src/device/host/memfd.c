@@ -57,8 +57,7 @@ int memfd_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing
 	if (fd < 0)
 		return error_errno(error, errno, "the daemon cannot make a segment");
 
-	/* The mode keeps other users from reopening a read-only descriptor through /proc. */
-	if (ftruncate(fd, (off_t)n_bytes) < 0 || fchmod(fd, S_IRUSR) < 0 ||
+	if (ftruncate(fd, (off_t)n_bytes) < 0 || fchmod(fd, MEMFD_MODE) < 0 ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
 		r = error_errno(error, errno, "the daemon cannot make a segment of %s",
 		                text_size(n_bytes).chars);
@@ -79,6 +78,7 @@ int memfd_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing
 	return 0;
 }
 
+/* Each export is an open file of its own, so that a lock on it lasts as long as its mappings. */
 int memfd_export(const struct memory *memory, bool writable, struct memory_export *export,
                  struct error *error)
 {
@@ -86,8 +86,7 @@ int memfd_export(const struct memory *memory, bool writable, struct memory_expor
 	int fd;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", memory->shared.fd);
-	fd = writable ? fcntl(memory->shared.fd, F_DUPFD_CLOEXEC, 0)
-	              : open(path, O_RDONLY | O_CLOEXEC);
+	fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
 	if (fd < 0)
 		return error_errno(error, errno, "the daemon cannot export a segment");
 
@@ -118,13 +117,19 @@ void memfd_release(struct memory *memory)
 		close(memory->shared.fd);
 }
 
-int memfd_commit_granule(char *granule)
+void memfd_discard(const struct memory *memory, uint64_t offset, uint64_t n_bytes)
+{
+	fallocate(memory->shared.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+	          (off_t)n_bytes);
+}
+
+int memfd_commit_granule(char *granule, size_t n_bytes)
 {
 	/* Collapsing works even where shared memory gets no huge pages, but it needs one page. */
-	if (madvise(granule, 1, MADV_POPULATE_WRITE) == 0 &&
-	    madvise(granule, MEMORY_MIN_GRANULARITY, MADV_COLLAPSE) == 0)
+	if (n_bytes == MEMORY_MIN_GRANULARITY && madvise(granule, 1, MADV_POPULATE_WRITE) == 0 &&
+	    madvise(granule, n_bytes, MADV_COLLAPSE) == 0)
 		return 0;
-	if (madvise(granule, MEMORY_MIN_GRANULARITY, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
+	if (madvise(granule, n_bytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
 		return 0;
 	return ENOMEM;
 }

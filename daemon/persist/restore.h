@@ -1,0 +1,12 @@
+/* Brings back the names that the last daemon left with the keeper. */
+#pragma once
+
+#include "daemon/persist/inheritance.h"
+
+struct server;
+
+/*
+ * Starts the catalogue, if there is a keeper. A name that cannot come back is dropped, and logged.
+ * What may be better next time, a lack of memory for one, is a failure that leaves the store whole.
+ */
+int restore_names(struct server *server, struct inheritance *inheritance, struct error *error);
