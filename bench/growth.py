@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-from measure import Row, daemon
+from measure import Row, daemon, take_turns
 
 import tcopy
 
@@ -97,3 +97,15 @@ def tenfold() -> Iterator[Row]:
             )
             yield Row(f"{title}: time", large_time, usual_time, LEAST_RATIO)
             yield Row(f"{title}: memory", large_size, usual_size, LEAST_RATIO, is_size=True)
+
+
+def one_of_many() -> Iterator[Row]:
+    def open_and_map(name: str) -> None:
+        if client.open(name)["299"].numpy()[0] != 299:
+            raise ValueError(f"{name}: the result is wrong")
+
+    with daemon() as client:
+        for count in 300, 200_000:
+            client.publish(str(count), {str(i): numpy.full(16, i) for i in range(count)})
+        large, small = take_turns(lambda: open_and_map("200000"), lambda: open_and_map("300"))
+    yield Row("Open, and map one tensor", large, small, 0.5)

@@ -22,7 +22,9 @@ bin_gpu_model_SOURCES = bench/gpu_model.c bench/gpu_support.c bench/gpu_support.
 bin_gpu_model_LDADD = client/libclient.la $(JANSSON_LIBS)
 endif
 
-check_PROGRAMS += $(bench_programs) bin/model-bench bin/service-bench
+check_PROGRAMS += $(bench_programs) bin/bundle-bench bin/model-bench bin/service-bench
+bin_bundle_bench_SOURCES = bench/bundles.c $(bench_support)
+bin_bundle_bench_LDADD = client/libclient.la
 bin_model_bench_SOURCES = bench/models.c $(bench_support)
 bin_model_bench_LDADD = client/libclient.la
 bin_service_bench_SOURCES = bench/service.c $(bench_support)
@@ -45,3 +47,8 @@ bench-models: all
 bench-service: all
 	$(MAKE) $(AM_MAKEFLAGS) bin/service-bench
 	bin/service-bench bin/tcopyd
+
+.PHONY: bench-bundles
+bench-bundles: all
+	$(MAKE) $(AM_MAKEFLAGS) bin/bundle-bench
+	bin/bundle-bench bin/tcopyd

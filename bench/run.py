@@ -24,6 +24,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "handover": ("Handing to another process", "torch.multiprocessing", handover.handovers),
     "requests": ("Requests from C", "A bare round trip", bare.requests),
     "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
+    "open": ("A bundle of 200,000", "One of 300", growth.one_of_many),
     "gpu": ("On a GPU", "Peer", gpu.targets),
 }
 CHARTED = "copies", "handover"

@@ -42,15 +42,6 @@ enum request {
 static const char *const request_names[] = { "create", "reinterpret", "copy of 4 KiB" };
 static char folder[] = "/tmp/tcopy-bench-XXXXXX";
 static const char *program;
-static bool has_missed;
-
-static void report(const char *what, double value, const char *unit, double target)
-{
-	printf("%-58s %9.3f %-4s %s %g\n", what, value, unit, value <= target ? "within" : "MISSES",
-	       target);
-	fflush(stdout);
-	has_missed |= value > target;
-}
 
 static tcopy_status connect_to(const struct daemon *daemon, tcopy_client **client)
 {

@@ -42,3 +42,13 @@ void samples_print(struct samples *samples, const char *name, int64_t n_bytes)
 	printf("figure %s %.1f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
 	       n_bytes ? "GB/s" : "us");
 }
+
+bool has_missed;
+
+void report(const char *what, double value, const char *unit, double target)
+{
+	printf("%-58s %9.3f %-4s %s %g\n", what, value, unit, value <= target ? "within" : "MISSES",
+	       target);
+	fflush(stdout);
+	has_missed |= value > target;
+}

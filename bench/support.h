@@ -43,3 +43,7 @@ int64_t samples_quantile_ns(struct samples *samples, double fraction);
  * @n_bytes.
  */
 void samples_print(struct samples *samples, const char *name, int64_t n_bytes);
+
+/* Prints a figure beside the most that it may be, and notes a miss. */
+void report(const char *what, double value, const char *unit, double target);
+extern bool has_missed;

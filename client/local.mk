@@ -3,42 +3,59 @@ include_HEADERS = client/include/tcopy.h
 # The library's code, which tcopyctl links statically so that it runs from anywhere.
 noinst_LTLIBRARIES += client/libclient.la
 client_libclient_la_SOURCES = \
-	client/lib/adopt.c \
-	client/lib/api.c client/lib/api.h \
-	client/lib/batch.c client/lib/batch.h \
-	client/lib/bundle.c client/lib/bundle.h \
-	client/lib/casts.c client/lib/casts.h \
-	client/lib/client.c client/lib/client.h \
-	client/lib/connect.c \
-	client/lib/copy.c \
-	client/lib/copy_request.c client/lib/copy_request.h \
-	client/lib/devices.c client/lib/devices.h \
-	client/lib/dial.c client/lib/dial.h \
-	client/lib/fence.c client/lib/fence.h \
-	client/lib/fork.c client/lib/fork.h \
-	client/lib/handle.c client/lib/handle.h \
-	client/lib/import.c client/lib/import.h \
-	client/lib/janitor.c \
-	client/lib/launcher.c client/lib/launcher.h \
-	client/lib/link.c client/lib/link.h client/lib/link_fork.c client/lib/link_private.h \
-	client/lib/lock.c client/lib/lock.h \
-	client/lib/map.c \
-	client/lib/mapping.c client/lib/mapping.h \
-	client/lib/parking.c client/lib/parking.h \
-	client/lib/private_mapping.c client/lib/private_mapping.h \
-	client/lib/publish.c \
-	client/lib/put.c \
-	client/lib/quantised.c client/lib/quantised.h \
-	client/lib/relay.c client/lib/relay.h \
-	client/lib/report.c \
-	client/lib/reserve.c client/lib/reserve.h \
-	client/lib/run.c client/lib/run.h \
-	client/lib/settle.c client/lib/settle.h \
-	client/lib/start.c client/lib/start.h \
-	client/lib/stop.c \
-	client/lib/tensor.c client/lib/tensor.h \
-	client/lib/token.c client/lib/token.h \
-	client/lib/wait.c client/lib/wait.h
+	client/api/adopt.c \
+	client/api/api.c client/api/api.h \
+	client/api/bundle.c \
+	client/api/casts.c client/api/casts.h \
+	client/api/connect.c \
+	client/api/copy.c \
+	client/api/devices.c \
+	client/api/fence.c \
+	client/api/fork.c client/api/fork.h \
+	client/api/lock.c client/api/lock.h \
+	client/api/map.c \
+	client/api/mapped_array.c client/api/mapped_array.h \
+	client/api/operand.c client/api/operand.h \
+	client/api/own_entries.c client/api/own_entries.h \
+	client/api/publish.c client/api/publish.h \
+	client/api/put.c \
+	client/api/quantised.c client/api/quantised.h \
+	client/api/report.c \
+	client/api/stop.c \
+	client/api/tensor.c \
+	client/api/tensor_cast.h \
+	client/api/token.c \
+	client/copy/copy_list.c client/copy/copy_list.h \
+	client/copy/copy_request.c client/copy/copy_request.h \
+	client/copy/fence.c client/copy/fence.h \
+	client/copy/pair.c client/copy/pair.h \
+	client/copy/reserve.c client/copy/reserve.h \
+	client/copy/run.c client/copy/run.h \
+	client/copy/settle.c client/copy/settle.h \
+	client/copy/staged_copy.c client/copy/staged_copy.h \
+	client/copy/staging.c client/copy/staging.h \
+	client/link/client.c client/link/client.h \
+	client/link/clone.c client/link/clone.h \
+	client/link/dial.c client/link/dial.h \
+	client/link/id_list.c client/link/id_list.h \
+	client/link/janitor.c client/link/janitor.h \
+	client/link/launcher.c client/link/launcher.h \
+	client/link/link.c client/link/link.h \
+	client/link/releases.c client/link/releases.h \
+	client/link/request.c client/link/request.h \
+	client/link/start.c client/link/start.h \
+	client/link/traffic.c client/link/traffic.h \
+	client/link/wait.c client/link/wait.h \
+	client/link/welcome.c client/link/welcome.h \
+	client/memory/devices.c client/memory/devices.h \
+	client/memory/import.c client/memory/import.h \
+	client/memory/mapping.c client/memory/mapping.h \
+	client/memory/parking.c client/memory/parking.h \
+	client/memory/private_mapping.c client/memory/private_mapping.h \
+	client/objects/bundle.c client/objects/bundle.h \
+	client/objects/handle.c client/objects/handle.h \
+	client/objects/name.c client/objects/name.h \
+	client/objects/tensor.c client/objects/tensor.h
 client_libclient_la_CPPFLAGS = $(AM_CPPFLAGS) -DBINDIR='"$(bindir)"'
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)
 
@@ -47,18 +64,18 @@ lib_LTLIBRARIES = client/libtcopy.la
 client_libtcopy_la_SOURCES =
 client_libtcopy_la_LIBADD = client/libclient.la
 client_libtcopy_la_LDFLAGS = -version-info 1:0:1 -no-undefined -Wl,-z,nodelete \
-	-Wl,--version-script=$(top_srcdir)/client/lib/libtcopy.map
-EXTRA_client_libtcopy_la_DEPENDENCIES = client/lib/libtcopy.map
+	-Wl,--version-script=$(top_srcdir)/client/api/libtcopy.map
+EXTRA_client_libtcopy_la_DEPENDENCIES = client/api/libtcopy.map
 
 pkgconfig_DATA = client/tcopy.pc
-EXTRA_DIST += client/lib/libtcopy.map client/tcopy.pc.in
+EXTRA_DIST += client/api/libtcopy.map client/tcopy.pc.in
 CLEANFILES += client/tcopy.pc
 client/tcopy.pc: client/tcopy.pc.in Makefile
 	$(FILL_TEMPLATE) $(top_srcdir)/client/tcopy.pc.in >$@
 
 # These need libabigail, and a build with debugging information. New functions pass the check.
-abi_file = $(top_srcdir)/client/lib/libtcopy.abi
-EXTRA_DIST += client/lib/libtcopy.abi
+abi_file = $(top_srcdir)/client/api/libtcopy.abi
+EXTRA_DIST += client/api/libtcopy.abi
 CLEANFILES += client/built.abi
 .PHONY: check-abi update-abi
 
@@ -78,6 +95,6 @@ update-abi: all
 	cp client/built.abi $(abi_file)
 
 include client/checks/local.mk
-include client/formats/local.mk
+include client/files/local.mk
 include client/ctl/local.mk
 include client/python/local.mk

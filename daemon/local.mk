@@ -1,11 +1,6 @@
-daemon_sources = \
-	daemon/connection/backlog.c daemon/connection/backlog.h \
-	daemon/connection/busy_poll.c daemon/connection/busy_poll.h \
-	daemon/connection/connection.c daemon/connection/connection.h \
-	daemon/connection/peer.c daemon/connection/peer.h \
-	daemon/copy/buffers.c daemon/copy/buffers.h \
-	daemon/copy/copy_job.c daemon/copy/copy_job.h \
-	daemon/copy/moves.c daemon/copy/moves.h \
+# The store, and what it is built on.
+store_sources = \
+	daemon/devices/device_options.h \
 	daemon/devices/devices.c daemon/devices/devices.h \
 	daemon/devices/gpu_search.c daemon/devices/gpu_search.h \
 	daemon/devices/missing_gpu.c daemon/devices/missing_gpu.h \
@@ -17,31 +12,73 @@ daemon_sources = \
 	daemon/memory/cgroup.c daemon/memory/cgroup.h \
 	daemon/memory/heap.c daemon/memory/heap.h \
 	daemon/memory/lease.c daemon/memory/lease.h \
+	daemon/memory/leaseholder.c daemon/memory/leaseholder.h \
 	daemon/memory/ownership.c daemon/memory/ownership.h \
 	daemon/memory/segments.c daemon/memory/segments.h \
+	daemon/memory/trimmer.c daemon/memory/trimmer.h \
+	daemon/store/account.c daemon/store/account.h \
+	daemon/store/adoption.c daemon/store/adoption.h \
+	daemon/store/bundle.c daemon/store/bundle.h \
+	daemon/store/creation.c daemon/store/creation.h \
+	daemon/store/follower.c daemon/store/follower.h \
+	daemon/store/handles.c daemon/store/handles.h \
+	daemon/store/names.c daemon/store/names.h \
+	daemon/store/object.h \
+	daemon/store/placement.c daemon/store/placement.h \
+	daemon/store/publishing.c daemon/store/publishing.h \
+	daemon/store/session.c daemon/store/session.h \
+	daemon/store/session_chores.c daemon/store/session_chores.h \
+	daemon/store/shortage.c daemon/store/shortage.h \
+	daemon/store/storage.c daemon/store/storage.h \
+	daemon/store/store.c daemon/store/store.h \
+	daemon/store/survey.c daemon/store/survey.h \
+	daemon/store/tensor.c daemon/store/tensor.h \
+	daemon/store/tokens.c daemon/store/tokens.h \
+	daemon/store/version.c daemon/store/version.h \
+	daemon/store/waits.c daemon/store/waits.h \
+	daemon/work/chores.c daemon/work/chores.h \
+	daemon/work/id.c daemon/work/id.h \
+	daemon/work/pool.c daemon/work/pool.h \
+	daemon/work/waiter.h \
+	daemon/work/worker.c daemon/work/worker.h
+
+daemon_sources = \
+	$(store_sources) \
+	daemon/connection/backlog.c daemon/connection/backlog.h \
+	daemon/connection/busy_poll.c daemon/connection/busy_poll.h \
+	daemon/connection/connection.c daemon/connection/connection.h \
+	daemon/connection/exit_watch.c daemon/connection/exit_watch.h \
+	daemon/connection/peer.c daemon/connection/peer.h \
+	daemon/copy/buffers.c daemon/copy/buffers.h \
+	daemon/copy/copy_job.c daemon/copy/copy_job.h \
+	daemon/copy/copy_queue.c daemon/copy/copy_queue.h \
+	daemon/copy/moves.c daemon/copy/moves.h \
 	daemon/persist/catalogue.c daemon/persist/catalogue.h \
+	daemon/persist/format_1.c daemon/persist/format_1.h \
 	daemon/persist/inheritance.c daemon/persist/inheritance.h \
 	daemon/persist/keeper.c daemon/persist/keeper.h \
 	daemon/persist/notify.c daemon/persist/notify.h \
 	daemon/persist/record.c daemon/persist/record.h \
 	daemon/persist/restore.c daemon/persist/restore.h \
+	daemon/persist/restore_bundle.c daemon/persist/restore_bundle.h \
+	daemon/persist/salvage.c daemon/persist/salvage.h \
 	daemon/persist/version_file.c daemon/persist/version_file.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
-	daemon/requests/call.c \
+	daemon/requests/call.c daemon/requests/call.h \
 	daemon/requests/clients.c \
 	daemon/requests/copy.c \
 	daemon/requests/counters.c daemon/requests/counters.h \
 	daemon/requests/create.c \
 	daemon/requests/diagnosis.c \
 	daemon/requests/fork.c \
+	daemon/requests/handlers.h \
 	daemon/requests/mappings.c \
 	daemon/requests/metrics.c \
 	daemon/requests/names.c \
+	daemon/requests/replies.c daemon/requests/replies.h \
 	daemon/requests/requests.c daemon/requests/requests.h \
-	daemon/requests/shortage.c \
 	daemon/requests/status.c \
-	daemon/requests/stop.c \
 	daemon/requests/tensors.c \
 	daemon/requests/tokens.c \
 	daemon/requests/waits.c \
@@ -51,17 +88,8 @@ daemon_sources = \
 	daemon/service/listener.c daemon/service/listener.h \
 	daemon/service/options.c daemon/service/options.h \
 	daemon/service/server.c daemon/service/server.h \
-	daemon/service/supervisor.c daemon/service/supervisor.h \
-	daemon/store/account.c daemon/store/account.h \
-	daemon/store/bundle.c daemon/store/bundle.h \
-	daemon/store/handles.c daemon/store/handles.h \
-	daemon/store/holdings.c daemon/store/holdings.h \
-	daemon/store/names.c daemon/store/names.h \
-	daemon/store/tensor.c daemon/store/tensor.h \
-	daemon/store/tokens.c daemon/store/tokens.h \
-	daemon/store/version.c daemon/store/version.h \
-	daemon/work/id.c daemon/work/id.h \
-	daemon/work/worker.c daemon/work/worker.h
+	daemon/service/stop.c daemon/service/stop.h \
+	daemon/service/supervisor.c daemon/service/supervisor.h
 
 bin_PROGRAMS += bin/tcopyd
 bin_tcopyd_SOURCES = daemon/service/main.c $(daemon_sources)

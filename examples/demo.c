@@ -93,6 +93,7 @@ static _Noreturn void hold_model(int ready)
 	connect_to_daemon();
 	check(tcopy_open(client, "model", NULL, &model));
 	entries = tcopy_bundle_entries(model, &n_entries);
+	check(entries ? TCOPY_OK : TCOPY_ERROR_OUT_OF_MEMORY);
 	for (size_t i = 0; i < n_entries; i++) {
 		tcopy_mapping *mapping;
 

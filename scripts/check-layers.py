@@ -14,11 +14,12 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # A folder may include itself, the folders before it, and for the daemon and the library, SHARED.
 SHARED = [
-    *(f"src/{name}" for name in "base tensor plan device copy manifest".split()),
+    *(f"src/{name}" for name in ["base", "tensor", "plan", "device", "copy", "manifest"]),
     "proto",
 ]
 DAEMON = "work memory devices store copy persist connection requests service"
-LIBRARY = "include link objects memory copy files api checks"
+# Loads, saves and checks are built on the public functions, so they come after those.
+LIBRARY = "include link objects memory copy api files checks"
 COLUMNS = [
     SHARED + [f"daemon/{name}" for name in DAEMON.split()],
     SHARED + [f"client/{name}" for name in LIBRARY.split()],
@@ -36,8 +37,13 @@ ONLY_IN = {
     "event2/": ("daemon/",),
     "protobuf-c/": ("proto/",),
     "Python.h": ("client/python/",),
-    "proto/": ("proto/", "client/", "daemon/devices/test_", "daemon/devices/sharing_test")
-    + tuple(f"daemon/{name}/" for name in ("persist", "connection", "requests", "service")),
+    "proto/": (
+        "proto/",
+        "client/",
+        "daemon/devices/test_",
+        "daemon/devices/sharing_test",
+        *(f"daemon/{name}/" for name in ("persist", "connection", "requests", "service")),
+    ),
 }
 OWN = ("src/", "proto/", "daemon/", "client/", "tests/", "bench/")
 

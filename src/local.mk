@@ -13,13 +13,20 @@ src_libcore_la_SOURCES = \
 	src/base/thread_pool.c src/base/thread_pool.h \
 	src/base/util.h \
 	src/plan/chunks.c src/plan/chunks.h \
+	src/copy/crossing.c src/copy/crossing.h \
 	src/copy/execute.c src/copy/execute.h \
 	src/plan/plan.c src/plan/plan.h \
 	src/plan/schedule.c src/plan/schedule.h \
 	src/copy/order.c src/copy/order.h \
+	src/device/backend.c src/device/backend.h \
+	src/device/backends.c \
 	src/device/device.c src/device/device.h \
 	src/device/move.h \
 	src/device/pattern.c src/device/pattern.h \
+	src/manifest/check.c src/manifest/check.h \
+	src/manifest/draft.c src/manifest/draft.h \
+	src/manifest/format.h \
+	src/manifest/manifest.c src/manifest/manifest.h \
 	src/tensor/dtype.c src/tensor/dtype.h \
 	src/tensor/layout.c src/tensor/layout.h \
 	src/tensor/scalar.h src/tensor/scalar_formats.h
@@ -27,3 +34,4 @@ src_libcore_la_LIBADD =
 
 include src/device/host/local.mk
 include src/device/cuda/local.mk
+include src/device/mock/local.mk

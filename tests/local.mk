@@ -31,6 +31,7 @@ tests_libsupport_la_SOURCES = \
 tests_libsupport_la_LIBADD = $(CHECK_LIBS) -lm
 
 include tests/unit/local.mk
+include tests/store/local.mk
 include tests/service/local.mk
 include tests/chaos/local.mk
 include tests/faults/local.mk

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 static const struct kind {
-	const char *pattern; /* of its names, as in the shell */
+	const char *name;
 	check_function *function;
 	bool needs_daemon;
 } kinds[] = {
@@ -17,22 +17,8 @@ static const struct kind {
 	{ "daemon-descriptors", check_daemon_descriptors, true },
 	{ "huge-pages", check_huge_pages, true },
 	{ "host-round-trip", check_host_round_trip, true },
-	{ "cuda-driver", check_driver, false },
-	{ "daemon-cuda-driver", check_daemon_driver, true },
-	{ "cuda:*-vmm", check_vmm_round_trip, true },
-	{ "cuda:*-ipc", check_ipc_round_trip, true },
+	{ "backends", check_backends, false },
 };
-
-void check_conclude(struct check *check, const char *result, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(check->detail, sizeof(check->detail), format, arguments);
-	va_end(arguments);
-	check->detail[text_valid_length(check->detail, strlen(check->detail))] = '\0';
-	check->result = result;
-}
 
 static void run_with_daemon(struct check *check, check_function *function)
 {
@@ -76,8 +62,9 @@ static int run(const struct kind *kind, struct check *check, char **json, struct
 	else
 		kind->function(check);
 
-	report = json_pack("{ss ss ss so}", "name", check->name, "result", check->result, "detail",
-	                   check->detail, "further", check->further);
+	report = json_pack("{ss ss ss so so*}", "name", check->name, "result", check->result,
+	                   "detail", check->detail, "further", check->further, "backends",
+	                   check->backends);
 	text = json_dumps(report, 0);
 	json_decref(report);
 	if (!text)
@@ -87,19 +74,48 @@ static int run(const struct kind *kind, struct check *check, char **json, struct
 	return 0;
 }
 
-static int find_kind(const char *name, const struct kind **kind, struct error *error)
+/* Whether the check's name fits a pattern, as in the shell. If not, that is added to @known. */
+static bool fits(const struct check *check, struct text *known, const char *format, ...)
+	PRINTF_LIKE(3);
+static bool fits(const struct check *check, struct text *known, const char *format, ...)
 {
+	va_list arguments;
+	char pattern[64];
+
+	va_start(arguments, format);
+	vsnprintf(pattern, sizeof(pattern), format, arguments);
+	va_end(arguments);
+	text_append(known, "%s%s", known->chars[0] ? ", " : "", pattern);
+	return fnmatch(pattern, check->name, 0) == 0;
+}
+
+/* For a backend's check, it also sets the check's backend and way. */
+static const struct kind *find_kind(struct check *check, struct error *error)
+{
+	static const struct kind driver = { NULL, check_driver, false };
+	static const struct kind daemon_driver = { NULL, check_daemon_driver, true };
+	static const struct kind gpu_round_trip = { NULL, check_gpu_round_trip, true };
 	struct text known = { "" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (fnmatch(kinds[i].pattern, name, 0) == 0) {
-			*kind = &kinds[i];
-			return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (fits(check, &known, "%s", kinds[i].name))
+			return &kinds[i];
+
+	FOR_EACH_GPU_BACKEND(backend) {
+		check->backend = backend;
+		if (fits(check, &known, "%s-driver", backend->name))
+			return &driver;
+		if (fits(check, &known, "daemon-%s-driver", backend->name))
+			return &daemon_driver;
+		FOR_EACH_SHARING(way, backend->sharings) {
+			check->way = way;
+			if (fits(check, &known, "%s:*-%s", backend->name, sharing_name(way)))
+				return &gpu_round_trip;
 		}
-		text_append(&known, "%s%s", i > 0 ? ", " : "", kinds[i].pattern);
 	}
-	return error_set(error, ERROR_NOT_FOUND, "there is no check %s: use one of %s",
-	                 text_quote(name).chars, known.chars);
+	error_set(error, ERROR_NOT_FOUND, "there is no check %s: use one of %s",
+	          text_quote(check->name).chars, known.chars);
+	return NULL;
 }
 
 tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char *name, char **json)
@@ -117,7 +133,8 @@ tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char
 	plain = text_trim(name);
 	for (char *c = plain.chars; *c; c++)
 		*c = (char)tolower((unsigned char)*c);
-	if (find_kind(plain.chars, &kind, &error) < 0)
+	kind = find_kind(&check, &error);
+	if (!kind)
 		return api_return(-1, &error);
 
 	chosen.size = sizeof(chosen);

@@ -7,7 +7,7 @@
 
 #include "client/checks/check.h"
 
-/* A client keeps none for its mappings, but the CUDA driver opens dozens. */
+/* A client keeps none for its mappings, but a GPU's driver opens dozens. */
 #define SPARE_DESCRIPTORS 64
 
 void check_descriptors(struct check *check)

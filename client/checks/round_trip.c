@@ -1,6 +1,7 @@
 #include "client/checks/round_trip.h"
 
-#include "client/lib/devices.h"
+#include "client/api/api.h"
+#include "client/memory/devices.h"
 #include "src/device/pattern.h"
 
 /* The daemon reads and writes the subject by copying to and from a host tensor, the courier. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/lib/client.h"
+#include "client/link/client.h"
 
 /*
  * Has the daemon write a new tensor and reads it through a mapping, and then the other way round.

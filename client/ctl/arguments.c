@@ -8,63 +8,9 @@
 #include "client/ctl/commands.h"
 #include "src/base/spelling.h"
 
-#define LONGEST_TIMEOUT_S 1e12
-
 /* What getopt_long() returns for an operand, and for the first long option. */
 #define GETOPT_OPERAND 1
 #define GETOPT_FIRST_OPTION 256
-
-static const struct {
-	const char *flag;
-	const char *value; /* NULL if it takes none */
-	const char *help;
-} options[N_OPTIONS] = {
-	[OPTION_SHAPE] = { "--shape", "SIZES", "as in 2,3 or 2x3; [] for rank 0" },
-	[OPTION_SLICE] = { "--slice", "SLICES", "in place of --shape, as in Python: 1:,::2" },
-	[OPTION_STRIDES] = { "--strides", "STEPS", "in elements; by default row-major" },
-	[OPTION_OFFSET] = { "--offset", "N", "in the new elements, past REF's first" },
-	[OPTION_DTYPE] = { "--dtype", "DTYPE",
-	                   "under PyTorch's name, such as float32 or bfloat16" },
-	[OPTION_CONJUGATE] = { "--conjugate", NULL, "its values are REF's, conjugated" },
-	[OPTION_NEGATE] = { "--negate", NULL, "its values are REF's, negated" },
-	[OPTION_DEVICE] = { "--device", "DEVICE", "cpu (the default), cuda, cuda:N or GPU-<uuid>" },
-	[OPTION_MODE] = { "--mode", "MODE", "who may open it, as for a file; by default 0600" },
-	[OPTION_SHARING] = { "--sharing", "WAY", "on a GPU: vmm, or ipc for a cudaIpcMemHandle_t" },
-	[OPTION_PINNED] = { "--pinned", NULL, "host memory that the GPUs reach directly" },
-	[OPTION_RESHAPE] = { "--reshape", NULL, "copy in row-major order between any two shapes" },
-	[OPTION_ALL] = { "--all", NULL, "every name" },
-	[OPTION_IF_VERSION] = { "--if-version", "V",
-	                        "fail unless NAME has this version; 0: is absent" },
-	[OPTION_ONCE] = { "--once", NULL, "load only if NAME is absent; fail if it differs" },
-	[OPTION_KEEP] = { "--keep", "GLOB", "keys that --dtype leaves alone; may be repeated" },
-	[OPTION_VARIANT] = { "--variant", "V", "which of a folder's weights, such as fp16" },
-	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
-	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
-	[OPTION_INTERVAL] = { "--interval", "SECONDS", "between two looks; by default 1" },
-	[OPTION_GONE] = { "--gone", NULL, "those whose makers have gone" },
-	[OPTION_PID] = { "--pid", "PID", "those that this process made" },
-	[OPTION_SUPERVISE] = { "--supervise", NULL,
-	                       "keep the names if the daemon crashes (the default)" },
-	[OPTION_NO_SUPERVISE] = { "--no-supervise", NULL, "run the daemon as one process" },
-	[OPTION_THREADS] = { "--threads", "N", "the daemon's threads for host copies" },
-	[OPTION_CUDA_SHARING] = { "--cuda-sharing", "WAY", "auto, vmm or ipc" },
-	[OPTION_MEMORY_LIMIT] = { "--memory-limit", "DEVICE=SIZE", "as in cpu=8GiB or cuda:0=75%" },
-	[OPTION_USER_LIMIT] = { "--user-limit", "DEVICE=SIZE", "the same for each user" },
-	[OPTION_LOG_LEVEL] = { "--log-level", "LEVEL", "the daemon's; by default warning" },
-	[OPTION_SOCKET] = { "--socket", "PATH", "the daemon's socket; by default $TCOPY_SOCKET" },
-	[OPTION_JSON] = { "--json", NULL, "print the result as JSON" },
-	[OPTION_HELP] = { "--help", NULL, "print help" },
-	[OPTION_VERSION] = { "--version", NULL, "print the version" },
-};
-
-void arguments_print_options(option_set set)
-{
-	for (int id = 0; id < N_OPTIONS; id++)
-		if (set & OPTION_BIT(id))
-			printf("  %s %-*s %s\n", options[id].flag,
-			       26 - (int)strlen(options[id].flag),
-			       options[id].value ? options[id].value : "", options[id].help);
-}
 
 /* Gives NULL, or what is wrong with @value. */
 static const char *store_option(struct arguments *arguments, int id, const char *value)
@@ -110,8 +56,8 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return *value ? NULL : "the path is empty";
 	default:
 		if (DAEMON_OPTIONS & OPTION_BIT(id)) {
-			arguments->daemon_words[arguments->n_daemon_words++] = options[id].flag;
-			if (options[id].value)
+			arguments->daemon_words[arguments->n_daemon_words++] = option_rows[id].flag;
+			if (option_rows[id].value)
 				arguments->daemon_words[arguments->n_daemon_words++] = value;
 		}
 		return NULL;
@@ -123,7 +69,8 @@ static int add_option(struct arguments *arguments, int id, const char *value)
 	const char *problem = store_option(arguments, id, value);
 
 	if (problem)
-		return fail_usage("cannot use %s '%.200s': %s", options[id].flag, value, problem);
+		return fail_usage("cannot use %s '%.200s': %s", option_rows[id].flag, value,
+		                  problem);
 
 	arguments->given |= OPTION_BIT(id);
 	return 0;
@@ -149,12 +96,12 @@ static const char *find_nearest_option(const struct command *command, const char
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(start, "="), start);
 	spelling = spelling_begin(name);
 	for (int id = 0; id < N_OPTIONS; id++) {
-		const char *candidate = options[id].flag + strlen("--");
+		const char *candidate = option_rows[id].flag + strlen("--");
 
 		if (!command || (command->options | COMMON_OPTIONS) & OPTION_BIT(id))
 			spelling_consider(&spelling, candidate);
 		if (spelling.nearest == candidate)
-			nearest = options[id].flag;
+			nearest = option_rows[id].flag;
 	}
 	return nearest;
 }
@@ -182,8 +129,8 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 
 	for (int id = 0; id < N_OPTIONS; id++)
 		long_options[id] = (struct option){
-			.name = options[id].flag + strlen("--"),
-			.has_arg = options[id].value ? required_argument : no_argument,
+			.name = option_rows[id].flag + strlen("--"),
+			.has_arg = option_rows[id].value ? required_argument : no_argument,
 			.val = GETOPT_FIRST_OPTION + id,
 		};
 
@@ -199,9 +146,10 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 		else if (found == 'h')
 			r = add_option(arguments, OPTION_HELP, word);
 		else if (found >= GETOPT_FIRST_OPTION &&
-		         strcspn(word, "=") != strlen(options[found - GETOPT_FIRST_OPTION].flag))
+		         strcspn(word, "=") !=
+		                 strlen(option_rows[found - GETOPT_FIRST_OPTION].flag))
 			r = fail_usage("cannot use %.200s: write %s in full", word,
-			               options[found - GETOPT_FIRST_OPTION].flag);
+			               option_rows[found - GETOPT_FIRST_OPTION].flag);
 		else if (found >= GETOPT_FIRST_OPTION)
 			r = add_option(arguments, found - GETOPT_FIRST_OPTION, optarg);
 		else if (found == ':')
@@ -226,7 +174,7 @@ static int check_layout(const struct arguments *arguments)
 
 	if (arguments->given & OPTION(SLICE) && layout)
 		return command_misused(command, "--slice does not go with %s",
-		                       options[__builtin_ctzll(layout)].flag);
+		                       option_rows[__builtin_ctzll(layout)].flag);
 	if (command->options & OPTION(SLICE) &&
 	    !(arguments->given & (OPTION(SHAPE) | OPTION(SLICE))))
 		return command_misused(command, "it needs --shape or --slice");
@@ -246,7 +194,7 @@ static int check_against_command(const struct arguments *arguments)
 
 	if (foreign)
 		return command_misused(command, "it has no option %s",
-		                       options[__builtin_ctzll(foreign)].flag);
+		                       option_rows[__builtin_ctzll(foreign)].flag);
 	if (arguments->n_operands > max_operands)
 		return command_misused(command, "the argument '%.200s' is one too many",
 		                       arguments->operands[max_operands]);
@@ -254,7 +202,7 @@ static int check_against_command(const struct arguments *arguments)
 		return command_misused(command, "an argument is missing");
 	if (missing)
 		return command_misused(command, "it needs %s",
-		                       options[__builtin_ctzll(missing)].flag);
+		                       option_rows[__builtin_ctzll(missing)].flag);
 	if (arguments->given & OPTION(ONCE) && arguments->given & OPTION(IF_VERSION))
 		return command_misused(command, "--once does not go with --if-version");
 	if (command->options & OPTION(GONE) &&
@@ -283,17 +231,6 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	return check_against_command(arguments);
-}
-
-int64_t arguments_time_left_ms(const struct arguments *arguments)
-{
-	double left_ms = (arguments->timeout_s - (now_s() - arguments->start_s)) * 1000;
-
-	if (!(arguments->given & OPTION(TIMEOUT)) || arguments->timeout_s > LONGEST_TIMEOUT_S)
-		return TCOPY_FOREVER;
-	if (arguments->timeout_s == 0)
-		return 0;
-	return left_ms > 0 ? (int64_t)left_ms + 1 : 1;
 }
 
 void arguments_deinit(struct arguments *arguments)

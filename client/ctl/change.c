@@ -1,5 +1,5 @@
 /* The four core requests: create, reinterpret, copy and delete. They print only with --json. */
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
 #include "client/ctl/slice.h"
@@ -13,9 +13,10 @@ static int publish_alone(tcopy_client *client, const struct arguments *arguments
                          tcopy_tensor tensor)
 {
 	tcopy_entry entry = { TCOPY_LONE_KEY, tensor };
+	tcopy_publish_options options = { .size = sizeof(options), .never_copy = true };
 	uint64_t version;
 
-	if (tcopy_publish(client, name, &entry, 1, NULL, &version) != TCOPY_OK)
+	if (tcopy_publish(client, name, &entry, 1, &options, &version) != TCOPY_OK)
 		return fail_to("publish '%s'", name);
 
 	if (arguments->given & OPTION(JSON))

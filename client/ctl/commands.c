@@ -1,7 +1,6 @@
 #include "client/ctl/commands.h"
 
 #include <limits.h>
-#include <stdarg.h>
 #include <string.h>
 #include <strings.h>
 
@@ -224,20 +223,6 @@ const char *command_find_nearest(const char *word)
 	return spelling.nearest;
 }
 
-int command_misused(const struct command *command, const char *format, ...)
-{
-	char problem[512];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(problem, sizeof(problem), format, arguments);
-	va_end(arguments);
-
-	complain("cannot %s: %s", command->name, problem);
-	fprintf(stderr, "Usage: tcopyctl %s\n", command->synopsis);
-	return EXIT_USAGE;
-}
-
 void commands_print_summary(FILE *stream)
 {
 	fputs("Usage: tcopyctl COMMAND [ARGUMENT]... [OPTION]...\n\nCommands:\n", stream);
@@ -266,7 +251,7 @@ void command_print_help(const struct command *command)
 		commands_print_summary(stdout);
 	}
 	puts("\nOptions:");
-	arguments_print_options(options);
+	options_print(options);
 	puts("\nExamples:");
 	for (size_t i = 0; i < MAX_EXAMPLES && examples[i]; i++)
 		printf("  tcopyctl %s\n", examples[i]);

@@ -1,7 +1,7 @@
 /* The command doctor. The library has the checks; this orders them, and prints what they find. */
 #include <string.h>
 
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/isolation.h"
 
 #define DEFAULT_TIMEOUT_S 30
@@ -11,11 +11,6 @@
 #define DAEMON_ADVICE                                                                             \
 	"The daemon may be stopped (kill -CONT it), still starting, or stuck in the GPU driver: " \
 	"see its log, and restart it"
-#define DRIVER_ADVICE                                                                       \
-	"The NVIDIA driver is the likely cause: see nvidia-smi, and dmesg for Xid errors. " \
-	"Reload or update it, or reboot"
-#define SHARING_ADVICE \
-	DRIVER_ADVICE ". If the other way to share passes, give that to tcopyd --cuda-sharing"
 
 struct step {
 	const char *name;
@@ -31,8 +26,6 @@ static const struct step steps[] = {
 	{ "memory", "protocol", DAEMON_ADVICE },
 	{ "huge-pages", "protocol", DAEMON_ADVICE },
 	{ "host-round-trip", "protocol", DAEMON_ADVICE },
-	{ "cuda-driver", NULL, DRIVER_ADVICE },
-	{ "daemon-cuda-driver", "protocol", DAEMON_ADVICE },
 };
 
 struct doctor {
@@ -90,23 +83,59 @@ static json_t *run_check(struct doctor *doctor, const struct step *step)
 	return check;
 }
 
-static void take_step(struct doctor *doctor, const struct step *step)
+/* Returns the names of the checks that this one has found a need for, or NULL. */
+static json_t *take_step(struct doctor *doctor, const struct step *step)
 {
 	json_t *check = run_check(doctor, step);
 	json_t *further = json_incref(json_object_get(check, "further"));
-	const json_t *name;
-	size_t i;
 
 	json_object_del(check, "further");
 	json_array_append_new(doctor->checks, check);
 	if (!(doctor->arguments->given & OPTION(JSON)))
 		print_check(check);
+	return further;
+}
 
-	/* These are the GPUs' round trips. */
-	json_array_foreach(further, i, name)
-		take_step(doctor,
-		          &(struct step){ json_string_value(name), "cuda-driver", SHARING_ADVICE });
-	json_decref(further);
+/* Its driver in this process and in the daemon, and then the round trips of the daemon's GPUs. */
+static void examine_backend(struct doctor *doctor, const json_t *backend)
+{
+	char driver[64], daemon_driver[64];
+	const json_t *name;
+	json_t *round_trips;
+	size_t i;
+
+	snprintf(driver, sizeof(driver), "%s-driver", string_at(backend, "name"));
+	snprintf(daemon_driver, sizeof(daemon_driver), "daemon-%s-driver",
+	         string_at(backend, "name"));
+	json_decref(take_step(doctor,
+	                      &(struct step){ driver, NULL, string_at(backend, "driver_advice") }));
+	round_trips = take_step(doctor, &(struct step){ daemon_driver, "protocol", DAEMON_ADVICE });
+	json_array_foreach(round_trips, i, name)
+		json_decref(
+			take_step(doctor, &(struct step){ json_string_value(name), driver,
+		                                          string_at(backend, "sharing_advice") }));
+	json_decref(round_trips);
+}
+
+/* The check "backends" loads no driver, so it needs no process of its own. */
+static void examine_backends(struct doctor *doctor)
+{
+	const json_t *backend;
+	json_t *report = NULL;
+	char *text;
+	size_t i;
+
+	if (tcopy_report_check(NULL, "backends", &text) == TCOPY_OK) {
+		report = json_loads(text, 0, NULL);
+		free(text);
+	}
+	if (!report) {
+		fputs("tcopyctl: out of memory, so no GPU is checked\n", stderr);
+		json_object_set_new(doctor->blocked, "backends", json_null());
+	}
+	json_array_foreach(json_object_get(report, "backends"), i, backend)
+		examine_backend(doctor, backend);
+	json_decref(report);
 }
 
 int command_doctor(tcopy_client *client __attribute__((unused)), const struct arguments *arguments)
@@ -119,7 +148,8 @@ int command_doctor(tcopy_client *client __attribute__((unused)), const struct ar
 
 	doctor = (struct doctor){ arguments, json_array(), json_object() };
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		take_step(&doctor, &steps[i]);
+		json_decref(take_step(&doctor, &steps[i]));
+	examine_backends(&doctor);
 
 	ok = json_object_size(doctor.blocked) == 0;
 	if (arguments->given & OPTION(JSON))

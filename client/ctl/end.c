@@ -1,5 +1,5 @@
 /* The commands revoke and stop. They print only with --json. */
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 
 int command_revoke(tcopy_client *client, const struct arguments *arguments)
 {

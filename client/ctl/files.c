@@ -1,7 +1,7 @@
 /* The commands load and save. They print only with --json, and an interrupt needs no message. */
 #include <sys/resource.h>
 
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/interrupt.h"
 #include "client/ctl/progress.h"
 #include "client/ctl/ref.h"
@@ -70,9 +70,9 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 
 	status = whole_bundle ? tcopy_open(client, text, NULL, &ref.bundle)
 	                      : ref_open(client, text, false, &ref);
+	if (status == TCOPY_OK && whole_bundle)
+		status = entries_get(ref.bundle, &entries, &n_entries);
 	if (status == TCOPY_OK) {
-		if (whole_bundle)
-			entries = tcopy_bundle_entries(ref.bundle, &n_entries);
 		options.metadata = tcopy_bundle_metadata(ref.bundle, &options.n_metadata);
 		interrupt_defer();
 		status = tcopy_save(client, arguments->operands[1], entries, n_entries, &options);

@@ -1,5 +1,5 @@
 /* The commands ls, status, devices and clients. Each makes its table from its JSON report. */
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
 #include "client/ctl/tables.h"
@@ -108,7 +108,7 @@ static int list_bundle(tcopy_client *client, const struct arguments *arguments, 
 		return fail_to("list '%s'", name);
 
 	tensors = json_array();
-	entries = tcopy_bundle_entries(bundle, &n_entries);
+	status = entries_get(bundle, &entries, &n_entries);
 	for (size_t i = 0; status == TCOPY_OK && i < n_entries; i++) {
 		tcopy_tensor_info info;
 		json_t *tensor;

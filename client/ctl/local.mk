@@ -4,6 +4,7 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/change.c \
 	client/ctl/clock.h \
 	client/ctl/columns.c client/ctl/columns.h \
+	client/ctl/command.c client/ctl/command.h \
 	client/ctl/commands.c client/ctl/commands.h \
 	client/ctl/doctor.c \
 	client/ctl/element.c client/ctl/element.h \
@@ -14,6 +15,7 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/list.c \
 	client/ctl/main.c \
 	client/ctl/metrics.c \
+	client/ctl/options.c client/ctl/options.h \
 	client/ctl/output.c client/ctl/output.h \
 	client/ctl/parse.c client/ctl/parse.h \
 	client/ctl/progress.c client/ctl/progress.h \

@@ -1,6 +1,7 @@
 /* tcopyctl: tcopy from the command line. It reaches the daemon by the public header alone. */
 #include <signal.h>
 
+#include "client/ctl/arguments.h"
 #include "client/ctl/clock.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/interrupt.h"
@@ -30,7 +31,7 @@ static void disconnect(tcopy_client *client, bool is_hurried)
 
 static int connect_and_run(const struct arguments *arguments)
 {
-	/* With the daemon's ordinals, no command has to load the CUDA driver. */
+	/* With the daemon's ordinals, no command has to load a GPU's driver. */
 	tcopy_connect_options options = { .size = sizeof(options),
 		                          .socket = arguments->socket,
 		                          .daemon_ordinals = true };

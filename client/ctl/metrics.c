@@ -1,7 +1,7 @@
 /* The command metrics. */
 #include <stdio.h>
 
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 
 int command_metrics(tcopy_client *client, const struct arguments *arguments)
 {

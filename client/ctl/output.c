@@ -95,7 +95,8 @@ static void dump(json_t *value, size_t flags)
 {
 	char *text = json_dumps(value, flags);
 
-	/* Jansson escapes only the C0 controls. The others are all in two or three bytes, or DEL.
+	/*
+	 * Jansson escapes only the C0 controls. The others are all in two or three bytes, or DEL.
 	 */
 	for (const uint8_t *c = (const uint8_t *)text; c && *c; c++) {
 		uint32_t point = *c;

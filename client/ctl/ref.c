@@ -14,6 +14,7 @@ tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, str
 	tcopy_open_options options = { .size = sizeof(options), .writable = writable };
 	size_t name_length = strcspn(text, ":");
 	char *name = allocate(name_length + 1);
+	const tcopy_entry *entries = NULL;
 	tcopy_status status;
 	size_t n_entries;
 
@@ -26,8 +27,16 @@ tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, str
 	if (status == TCOPY_OK)
 		status = tcopy_bundle_find(ref->bundle, ref->entry.key, &ref->entry.tensor);
 	if (status == TCOPY_OK && !ref->entry.key)
-		ref->entry.key = tcopy_bundle_entries(ref->bundle, &n_entries)->key;
+		status = entries_get(ref->bundle, &entries, &n_entries);
+	if (entries)
+		ref->entry.key = entries->key;
 	return status;
+}
+
+tcopy_status entries_get(const tcopy_bundle *bundle, const tcopy_entry **entries, size_t *n_entries)
+{
+	*entries = tcopy_bundle_entries(bundle, n_entries);
+	return *entries ? TCOPY_OK : TCOPY_ERROR_OUT_OF_MEMORY;
 }
 
 void ref_close(struct ref *ref)
@@ -41,11 +50,12 @@ json_t *bundle_describe(const tcopy_bundle *bundle)
 	size_t n_metadata;
 	const tcopy_metadatum *metadata = tcopy_bundle_metadata(bundle, &n_metadata);
 	json_t *object = json_object();
-	size_t n_entries;
+	tcopy_keys *keys = tcopy_bundle_keys(bundle);
+	size_t n_entries = tcopy_keys_count(keys);
 
+	tcopy_keys_free(keys);
 	for (size_t i = 0; i < n_metadata; i++)
 		json_object_set_new(object, metadata[i].key, json_string(metadata[i].value));
-	tcopy_bundle_entries(bundle, &n_entries);
 	return json_pack("{s:s, s:I, s:I, s:o}", "name", tcopy_bundle_name(bundle), "version",
 	                 (json_int_t)tcopy_bundle_version(bundle), "tensors", (json_int_t)n_entries,
 	                 "metadata", object);

@@ -23,3 +23,6 @@ json_t *bundle_describe(const tcopy_bundle *bundle);
 /* Fills @info, and gives a new JSON object with what `ls NAME` says of the entry. */
 tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcopy_tensor_info *info,
                             json_t **description);
+
+/* tcopy_bundle_entries(), with a status. */
+tcopy_status entries_get(const tcopy_bundle *bundle, const tcopy_entry **entries, size_t *n_entries);

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 
 /* As a shell exits. */
 #define EXIT_NOT_EXECUTABLE 126

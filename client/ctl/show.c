@@ -1,5 +1,5 @@
 /* The command show: one tensor's description, as JSON or lines made from it, and its values. */
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/values.h"
 
@@ -8,10 +8,12 @@ static tcopy_status add_refcount(tcopy_client *client, const struct ref *ref, ui
                                  json_t *description)
 {
 	size_t n_entries;
-	const tcopy_entry *entries = tcopy_bundle_entries(ref->bundle, &n_entries);
+	const tcopy_entry *entries;
 	uint64_t refcount = 0;
-	tcopy_status status = tcopy_refcount(client, ref->entry.tensor, &refcount);
+	tcopy_status status = entries_get(ref->bundle, &entries, &n_entries);
 
+	if (status == TCOPY_OK)
+		status = tcopy_refcount(client, ref->entry.tensor, &refcount);
 	for (size_t i = 0; status == TCOPY_OK && i < n_entries; i++) {
 		tcopy_tensor_info info = { .size = sizeof(info) };
 

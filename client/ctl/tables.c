@@ -56,9 +56,10 @@ static void add_holds(struct columns *columns, const json_t *client)
 
 void print_clients(const json_t *clients)
 {
-	struct columns columns = columns_start(
-		"rrlrrrrrl", (const char *[]){ "PID", "UID", "COMMAND", "HANDLES", "TOKENS", "SIZE",
-	                                       "EXCLUSIVE", "PARKED", "HOLDS" });
+	struct columns columns = columns_start("rrlrrrrrrl",
+	                                       (const char *[]){ "PID", "UID", "COMMAND", "HANDLES",
+	                                                         "TOKENS", "SIZE", "EXCLUSIVE",
+	                                                         "PARKED", "STRANDED", "HOLDS" });
 	const json_t *client;
 	size_t i;
 
@@ -72,6 +73,7 @@ void print_clients(const json_t *clients)
 		add_size(&columns, client, "bytes");
 		add_size(&columns, client, "bytes_exclusive");
 		add_size(&columns, client, "bytes_parked");
+		add_size(&columns, client, "bytes_stranded");
 		add_holds(&columns, client);
 	}
 	columns_finish(&columns);

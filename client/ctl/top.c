@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "client/ctl/clock.h"
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/tables.h"
 
 /* For the status and the clients. They are left out of the rate. */

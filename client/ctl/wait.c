@@ -4,7 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "client/ctl/commands.h"
+#include "client/ctl/command.h"
 #include "client/ctl/ref.h"
 
 int command_wait(tcopy_client *client, const struct arguments *arguments)

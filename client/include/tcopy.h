@@ -207,7 +207,9 @@ tcopy_status tcopy_report_metrics(tcopy_client *client, char **text);
  * Runs one check of `tcopyctl doctor`, on a connection of its own, and gives {"name", "result",
  * "detail", "further"}. A check that fails is a success of this call. "further" names the checks
  * that this one leads to: "daemon-cuda-driver" lists the GPUs' round trips. A broken driver can
- * hang or crash the caller, so doctor makes each call in a new process. Pass the text to free().
+ * hang or crash the caller, so doctor makes each call in a new process. The check "backends" loads
+ * no driver, and adds "backends": the kinds of GPU, each with its "name", and a "driver_advice"
+ * and a "sharing_advice" for its checks that hang or crash. Pass the text to free().
  */
 tcopy_status tcopy_report_check(const tcopy_connect_options *options, const char *name,
                                 char **json);
@@ -441,7 +443,7 @@ typedef enum tcopy_copying {
 	TCOPY_COPY_IF_NEEDED = 0, /* share a tensor that already is what the options ask for */
 	TCOPY_COPY_ALWAYS = 1,
 	TCOPY_COPY_NEVER = 2,  /* needing a copy is an error */
-	TCOPY_COPY_ARRAYS = 3, /* share only tensors: an array is copied, even one in a mapping */
+	TCOPY_COPY_ARRAYS = 3, /* share only the user's own tensors, and no array in a mapping */
 	TCOPY_COPYING_MAX = 0x7fffffff
 } tcopy_copying;
 
@@ -508,13 +510,14 @@ typedef struct tcopy_publish_options {
 	size_t n_metadata;
 	/* Fail with TCOPY_ERROR_CONFLICT unless the name has this version, or for 0, is absent. */
 	const uint64_t *if_version;
-	bool ephemeral; /* the name goes when this client does, unless it is published again */
+	bool ephemeral;      /* the name goes when this client does, unless it is published again */
+	uint64_t never_copy; /* if it is not 0, other users' tensors are shared too */
 } tcopy_publish_options;
 
 /*
  * Points @name at a bundle of these tensors, in one step, and raises its version. The name keeps
  * them after this client has gone. Versions never go back: a new name starts above every deleted
- * one. @version may be NULL.
+ * one. A tensor that another user owns is copied, with the mode 0600. @version may be NULL.
  */
 tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
                            size_t n_entries, const tcopy_publish_options *options,
@@ -533,9 +536,10 @@ typedef struct tcopy_open_options {
 } tcopy_open_options;
 
 /*
- * Takes @name's current bundle. It stays whole, whatever is published later. When the time is up,
- * an absent name is TCOPY_ERROR_NOT_FOUND, and one that is not newer TCOPY_ERROR_TIMEOUT.
- * Opening it writable gives only writable tensors, or TCOPY_ERROR_PERMISSION_DENIED.
+ * Takes @name's current bundle, as quickly whatever its size. It stays whole, whatever is published
+ * later. When the time is up, an absent name is TCOPY_ERROR_NOT_FOUND, and one that is not newer
+ * TCOPY_ERROR_TIMEOUT. Opening it writable gives only writable tensors, or
+ * TCOPY_ERROR_PERMISSION_DENIED.
  */
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle);
@@ -556,8 +560,21 @@ void tcopy_bundle_close(tcopy_bundle *bundle);
 /* What these return belongs to the bundle, and is in the publisher's order. */
 const char *tcopy_bundle_name(const tcopy_bundle *bundle); /* NULL if it has none */
 uint64_t tcopy_bundle_version(const tcopy_bundle *bundle);
-const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
 const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t *n_metadata);
+/*
+ * The first call makes a handle for each tensor. Without memory for those, it returns NULL,
+ * whatever the count.
+ */
+const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
+
+/* A bundle's keys alone. They hold none of its tensors, and stay valid until tcopy_keys_free(). */
+typedef struct tcopy_keys tcopy_keys;
+
+tcopy_keys *tcopy_bundle_keys(const tcopy_bundle *bundle);
+size_t tcopy_keys_count(const tcopy_keys *keys);
+const char *tcopy_keys_at(const tcopy_keys *keys, size_t index); /* NULL past the last */
+bool tcopy_keys_contain(const tcopy_keys *keys, const char *key);
+void tcopy_keys_free(tcopy_keys *keys);
 
 /*
  * A NULL @key asks for the bundle's only tensor. The handle is the bundle's: delete it only after

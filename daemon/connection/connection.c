@@ -4,16 +4,11 @@
  */
 #include "daemon/connection/connection.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <utlist.h>
 
-#include "daemon/work/id.h"
-#include "daemon/requests/requests.h"
 #include "daemon/connection/peer.h"
-#include "daemon/service/server.h"
 #include "src/base/log.h"
 
 #define TURN_NS 200000
@@ -30,57 +25,24 @@ static void free_event(struct event **event)
 	*event = NULL;
 }
 
-static void free_if_unused(struct connection *connection)
+static bool is_open(const struct connection *connection)
 {
-	if (connection_is_open(connection) || connection->n_calls > 0 || connection->died ||
-	    connection->sender.tokens)
-		return;
-
-	DL_DELETE(connection->server->connections, connection);
-	if (connection->death_fd >= 0)
-		close(connection->death_fd);
-	free(connection->peer.groups);
-	free(connection);
+	return connection->fd >= 0;
 }
 
-static void stop_watching(struct connection *connection, bool dead)
+static void review(struct session *session)
 {
-	int fd = connection->died ? event_get_fd(connection->died) : -1;
+	struct connection *connection = CONTAINER_OF(session, struct connection, session);
 
-	free_event(&connection->died);
-	if (fd >= 0)
-		close(fd);
-	leaseholder_clear(&connection->leaseholder, dead);
-	sender_note_exit(&connection->sender, dead ? 0 : TOKEN_DEFAULT_TTL_MS);
-}
-
-static bool needs_watching(const struct connection *connection)
-{
-	return table_count(&connection->leaseholder.leases) > 0 ||
-	       connection->sender.n_awaiting_exit > 0;
-}
-
-static void on_died(evutil_socket_t fd UNUSED, short events UNUSED, void *connection)
-{
-	stop_watching(connection, true);
-	free_if_unused(connection);
-}
-
-static void watch_for_death(struct connection *connection)
-{
-	int fd = connection->origin == ORIGIN_ACCEPTED
-	                 ? peer_watch_death(connection->fd, connection->peer.pid)
-	                 : connection->death_fd;
-
-	connection->death_fd = -EBADF;
-	if (fd >= 0) {
-		connection->died = event_new(connection->server->base, fd, EV_READ, on_died,
-		                             connection);
-		if (!connection->died)
-			close(fd);
+	if (session->state == SESSION_CLOSED && !session_awaits_exit(session)) {
+		session_hold(session);
+		exit_watch_stop(&connection->exit_watch, false);
+		session->n_holds--;
 	}
-	if (!connection->died || event_add(connection->died, NULL) < 0)
-		stop_watching(connection, fd == -ESRCH);
+	if (session_is_unused(session)) {
+		session_deinit(session);
+		free(connection);
+	}
 }
 
 /* With input unread, the peer would see a reset in place of the last reply. */
@@ -103,37 +65,54 @@ static void close_socket(struct connection *connection)
 
 	hang_up(connection->fd);
 	if (connection->backlog)
-		backlog_close(connection->backlog, connection->server->base);
+		backlog_close(connection->backlog, connection->all->base);
 	else
 		close(connection->fd);
 	connection->fd = -1;
-	connection->server->n_open_connections--;
 }
 
+/* The caller holds the session. */
 static void connection_close(struct connection *connection)
 {
-	size_t n_handles = table_count(&connection->handles.table);
+	struct session *session = &connection->session;
+	size_t n_handles = table_count(&session->handles.table);
 
 	/* A forked child seldom says goodbye. */
 	log_write(n_handles && connection->origin == ORIGIN_ACCEPTED ? LOG_LEVEL_INFO
 	                                                             : LOG_LEVEL_DEBUG,
-	          "pid %d (uid %u) is gone; releasing its %zu handles", connection->peer.pid,
-	          connection->peer.uid, n_handles);
+	          "pid %d (uid %u) is gone; releasing its %zu handles", session->peer.pid,
+	          session->peer.uid, n_handles);
 
-	/* Suspicion comes first, so that no range it may still write to is offered again. */
-	leaseholder_suspect(&connection->leaseholder);
-	adoptions_orphan(connection);
-	presence_end(connection);
-	reservations_end(connection, connection->n_reservations);
-	handles_deinit(&connection->handles);
-	if (needs_watching(connection))
-		watch_for_death(connection);
+	connection->copies.is_abandoned = true;
+	copy_queue_end_reservations(&connection->copies, UINT64_MAX);
+	session_close(session);
+	if (session->state == SESSION_CLOSED) {
+		if (connection->origin == ORIGIN_ACCEPTED)
+			connection->exit_watch.death_fd = peer_watch_death(connection->fd,
+			                                                   session->peer.pid);
+		exit_watch_start(&connection->exit_watch, connection->all->base);
+	}
 	close_socket(connection);
 }
 
-static bool may_take_request(const struct connection *connection)
+static bool has_room_for_call(const struct connection *connection)
 {
-	return connection->n_calls < MAX_CALLS && !backlog_is_full(connection->backlog);
+	return !connection->is_paused && connection->session.n_holds < MAX_CALLS;
+}
+
+static int dispatch(struct connection *connection, struct error *error)
+{
+	int r;
+
+	connection->look_us = 0;
+	busy_poll_stop(&connection->all->busy_poll);
+	connection->arrived_fd = connection->frame.fd;
+	connection->frame.fd = FRAME_NO_FD;
+	r = connection->all->dispatch(connection, &connection->frame, error);
+	connection->repeats = false;
+	if (connection->arrived_fd >= 0)
+		close(connection->arrived_fd);
+	return r;
 }
 
 static int take_requests(struct connection *connection, bool readable, struct error *error)
@@ -146,16 +125,15 @@ static int take_requests(struct connection *connection, bool readable, struct er
 		connection->needs_input = false;
 	}
 
-	while (may_take_request(connection)) {
-		struct frame frame;
-		int r = frame_reader_next(&connection->reader, &frame, error);
+	while (has_room_for_call(connection) && !backlog_is_full(connection->backlog)) {
+		int r = connection->repeats
+		                ? 1
+		                : frame_reader_next(&connection->reader, &connection->frame, error);
 
 		connection->needs_input = r == 0;
 		if (r <= 0)
 			return r;
-		connection->look_us = 0;
-		busy_poll_stop(&connection->server->busy_poll);
-		if (requests_dispatch(connection, &frame, error) < 0)
+		if (dispatch(connection, error) < 0)
 			return -1;
 		if (now_ns() - start_ns > TURN_NS)
 			break;
@@ -172,7 +150,7 @@ static int set_interest(struct event *event, bool wanted, const struct timeval *
 
 static int update_interests(struct connection *connection, struct error *error)
 {
-	bool wants_turn = !connection->needs_input && connection->n_calls < MAX_CALLS;
+	bool wants_turn = !connection->needs_input && has_room_for_call(connection);
 	bool is_full = wants_turn && backlog_is_full(connection->backlog);
 	bool has_output = connection->writer.n_bytes > 0;
 
@@ -207,8 +185,9 @@ static void complain(struct connection *connection, const struct error *cause)
 	struct error ignored;
 
 	if (cause->code != ERROR_DISCONNECTED)
-		log_warning("closing the connection of pid %d (uid %u): %s", connection->peer.pid,
-		            connection->peer.uid, cause->message);
+		log_warning("closing the connection of pid %d (uid %u): %s",
+		            connection->session.peer.pid, connection->session.peer.uid,
+		            cause->message);
 	frame_writer_flush(&connection->writer, connection->fd, &ignored);
 	if (cause->code != ERROR_DISCONNECTED && connection->writer.n_bytes == 0)
 		tell(connection->fd, cause);
@@ -218,12 +197,12 @@ static int send_replies(struct connection *connection, struct error *error)
 {
 	/* The host's copies may need the core. */
 	if (connection->writer.n_bytes > 0 &&
-	    worker_is_idle(connection->server->devices.list[0].worker))
-		busy_poll_start(&connection->server->busy_poll);
+	    worker_is_idle(connection->all->devices->list[0].worker))
+		busy_poll_start(&connection->all->busy_poll);
 	if (frame_writer_flush(&connection->writer, connection->fd, error) < 0) {
 		if (error->code != ERROR_DISCONNECTED)
 			return -1;
-		connection->is_deaf = true;
+		connection->is_deaf = connection->copies.is_abandoned = true;
 		frame_writer_deinit(&connection->writer);
 	}
 	backlog_update(connection->backlog, &connection->writer);
@@ -243,8 +222,9 @@ static void serve(evutil_socket_t fd UNUSED, short events, void *argument)
 	}
 
 	complain(connection, &error);
+	session_hold(&connection->session);
 	connection_close(connection);
-	free_if_unused(connection);
+	session_release(&connection->session);
 }
 
 static void serve_soon(struct connection *connection)
@@ -260,32 +240,18 @@ static void recall(struct leaseholder *holder, uint64_t segment_id)
 
 	message.segment = segment_id;
 	WIRE_SET_REPLY(&reply, RECALL, recall, &message);
-	connection_send(CONTAINER_OF(holder, struct connection, leaseholder), &reply, FRAME_NO_FD);
+	connection_send(CONTAINER_OF(holder, struct connection, session.leaseholder), &reply,
+	                FRAME_NO_FD);
 }
 
-static void on_delivered(struct sender *sender)
+static int connection_start(struct connection *connection, struct error *error)
 {
-	struct connection *connection = CONTAINER_OF(sender, struct connection, sender);
-
-	if (connection->died && !needs_watching(connection))
-		stop_watching(connection, false);
-	free_if_unused(connection);
-}
-
-static int connection_start(struct connection *connection, const struct connection *parent,
-                            struct error *error)
-{
-	struct event_base *base = connection->server->base;
+	struct event_base *base = connection->all->base;
 	int fd = connection->fd;
 
-	if ((parent ? peer_copy_credentials(&parent->peer, &connection->peer, error)
-	            : peer_get_credentials(fd, &connection->peer, error)) < 0 ||
-	    accounts_get(&connection->server->accounts, connection->peer.uid, &connection->account,
-	                 error) < 0 ||
-	    backlog_new(connection->account, fd, &connection->backlog, error) < 0)
+	if (backlog_new(connection->session.account, fd, &connection->backlog, error) < 0)
 		return -1;
 
-	connection->handles.account = connection->account;
 	connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, serve, connection);
 	connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, serve, connection);
 	connection->resume = evtimer_new(base, serve, connection);
@@ -301,80 +267,98 @@ void connection_refuse(int fd, const struct error *cause)
 	close(fd);
 }
 
-static struct connection *connection_open(struct server *server, int fd,
+static int start_session(struct connection *connection, const struct connection *parent,
+                         struct error *error)
+{
+	struct session *session = &connection->session;
+
+	session->review = review;
+	session->leaseholder.recall = recall;
+	if ((parent ? peer_copy_credentials(&parent->session.peer, &session->peer, error)
+	            : peer_get_credentials(connection->fd, &session->peer, error)) < 0 ||
+	    session_init(session, connection->all->store, error) < 0) {
+		session_deinit(session);
+		return -1;
+	}
+	return 0;
+}
+
+static struct connection *connection_open(struct connections *all, int fd,
                                           const struct connection *parent, struct error *error)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
+	struct connection *connection = malloc(sizeof(*connection));
 
-	if (!connection) {
-		error_no_memory(error);
+	if (connection)
+		*connection = (struct connection){
+			.all = all,
+			.copies = { .session = &connection->session, .devices = all->devices },
+			.fd = fd,
+			.reader.takes_fds = true,
+			.needs_input = true,
+		};
+	if ((connection ? start_session(connection, parent, error) : error_no_memory(error)) < 0) {
+		free(connection);
 		connection_refuse(fd, error);
 		return NULL;
 	}
 
-	connection->server = server;
-	connection->id = id_next();
-	connection->fd = fd;
-	connection->death_fd = -EBADF;
-	connection->needs_input = true;
-	connection->reader.takes_fds = true;
-	connection->leaseholder.recall = recall;
-	connection->sender.on_delivered = on_delivered;
-	DL_APPEND(server->connections, connection);
-	server->n_open_connections++;
-	if (connection_start(connection, parent, error) < 0) {
+	connection->first_handle = parent ? parent->first_handle : connection->session.id;
+	exit_watch_init(&connection->exit_watch, &connection->session);
+	if (connection_start(connection, error) < 0) {
 		tell(fd, error);
 		connection_drop(connection);
 		return NULL;
 	}
-	log_debug("pid %d (uid %u) %s", connection->peer.pid, connection->peer.uid,
+	log_debug("pid %d (uid %u) %s", connection->session.peer.pid, connection->session.peer.uid,
 	          parent ? "forked" : "connected");
 	return connection;
 }
 
-int connection_new(struct server *server, int fd, struct error *error)
+int connection_new(struct connections *all, int fd, struct error *error)
 {
-	return connection_open(server, fd, NULL, error) ? 0 : -1;
+	return connection_open(all, fd, NULL, error) ? 0 : -1;
 }
 
 int connection_new_child(const struct connection *parent, int fd, struct connection **childp,
                          struct error *error)
 {
-	struct connection *child = connection_open(parent->server, fd, parent, error);
+	struct connection *child = connection_open(parent->all, fd, parent, error);
 
 	if (!child)
 		return -1;
 
 	child->origin = ORIGIN_CLONED;
-	child->greeted = true;
-	memcpy(child->command, parent->command, sizeof(child->command));
+	child->version = parent->version;
+	memcpy(child->session.command, parent->session.command, COMMAND_SIZE);
 	*childp = child;
 	return 0;
 }
 
 void connection_drop(struct connection *connection)
 {
-	if (connection_is_open(connection))
+	session_hold(&connection->session);
+	if (is_open(connection))
 		connection_close(connection);
-	stop_watching(connection, false);
-	free_if_unused(connection);
+	exit_watch_stop(&connection->exit_watch, false);
+	session_release(&connection->session);
 }
 
-bool connection_is_open(const struct connection *connection)
+void connections_drop_all(struct connections *all)
 {
-	return connection->fd >= 0;
-}
+	struct table_cursor cursor;
+	struct session *session;
 
-bool connection_is_gone(const struct connection *connection)
-{
-	return !connection_is_open(connection) && !connection->died;
+	table_cursor_init(&cursor, &all->store->sessions);
+	while ((session = table_cursor_take(&cursor)))
+		connection_drop(CONTAINER_OF(session, struct connection, session));
+	table_cursor_deinit(&cursor);
 }
 
 void connection_send(struct connection *connection, const Tcopy__Reply *reply, int fd)
 {
 	struct error error;
 
-	if (connection_is_open(connection) && !connection->is_deaf) {
+	if (is_open(connection) && !connection->is_deaf) {
 		if (frame_writer_add(&connection->writer, &reply->base, fd, &error) < 0)
 			connection->send_failed = true;
 		backlog_update(connection->backlog, &connection->writer);
@@ -382,20 +366,23 @@ void connection_send(struct connection *connection, const Tcopy__Reply *reply, i
 		close(fd);
 	}
 	/*
-	 * Even with nothing to send: its next request may have been waiting for this call to
-	 * end.
+	 * Even with nothing to send: its next request may have been waiting for this call to end.
 	 */
-	if (connection_is_open(connection))
+	if (is_open(connection))
 		serve_soon(connection);
 }
 
-void connection_hold(struct connection *connection)
+void connection_pause(struct connection *connection)
 {
-	connection->n_calls++;
+	connection->is_paused = true;
+	session_hold(&connection->session);
 }
 
-void connection_release(struct connection *connection)
+void connection_resume(struct connection *connection, bool repeats_request)
 {
-	connection->n_calls--;
-	free_if_unused(connection);
+	connection->is_paused = false;
+	connection->repeats = repeats_request;
+	if (is_open(connection))
+		serve_soon(connection);
+	session_release(&connection->session);
 }

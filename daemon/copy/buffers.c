@@ -66,7 +66,7 @@ void buffers_take(struct buffer *list, struct buffer **kept)
 	}
 }
 
-/* One that a batch has allocated itself is larger than the one that is kept. */
+/* One that a copy has allocated itself is larger than the one that is kept. */
 void buffers_give(struct buffer **list, struct buffer **kept)
 {
 	while (*list) {

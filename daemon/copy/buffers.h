@@ -6,8 +6,8 @@
 struct buffer {
 	struct allocation allocation;
 	bool allocated;
-	struct copy_job *batch;
-	size_t pair; /* of that batch, which needs the most of it */
+	struct copy_job *copy;
+	size_t pair; /* of that job, which needs the most of it */
 	struct buffer *next;
 };
 
@@ -19,7 +19,7 @@ int buffers_get(struct buffer **list, struct allocator *allocator, struct buffer
 void buffers_free(struct buffer *list);
 
 /*
- * Memory can be @kept from one batch for the next, if they run one at a time. A batch takes what is
+ * Memory can be @kept from one job for the next, if they run one at a time. A job takes what is
  * large enough before it starts, and gives all that it has once it is done.
  */
 void buffers_take(struct buffer *list, struct buffer **kept);

@@ -14,7 +14,7 @@
 
 static struct heap *heap_of(const struct pair_side *side)
 {
-	return side->tensor->storage->heap;
+	return storage_heap(side->tensor->storage);
 }
 
 /* The heap, of the pair's two, that is on @device. */
@@ -25,36 +25,34 @@ static struct heap *heap_on(const struct pair *pair, const struct device *device
 
 static struct operand operand_of(const struct pair_side *side, struct layout *layout)
 {
-	const struct range *range = side->tensor->storage->range;
-
 	if (!side->view)
 		tensor_get_layout(side->tensor, layout);
-	return (struct operand){ heap_of(side)->device, range ? range_address(range) : 0,
+	return (struct operand){ heap_of(side)->device, range_address(side->tensor->storage->range),
 		                 side->view ? side->view : layout };
 }
 
-static int schedule_pair(struct copy_job *batch, const struct pair *pair, bool writable,
+static int schedule_pair(struct copy_job *copy, const struct pair *pair, bool writable,
                          struct error *error)
 {
 	struct layout layouts[2];
 	struct operand dst = operand_of(&pair->dst, &layouts[0]);
 	struct operand src = operand_of(&pair->src, &layouts[1]);
 
-	return schedule_init(&batch->schedule, &dst, &src, writable, batch->reshape, error);
+	return schedule_init(&copy->schedule, &dst, &src, writable, copy->reshape, error);
 }
 
-static int want_buffer(struct copy_job *batch, const struct pair *pair, struct error *error)
+static int want_buffer(struct copy_job *copy, const struct pair *pair, struct error *error)
 {
-	struct allocator *allocator = allocator_of(heap_on(pair, batch->schedule.buffer.device));
+	struct allocator *allocator = allocator_of(heap_on(pair, copy->schedule.buffer.device));
 	struct buffer *buffer;
 
-	if (buffers_get(&batch->buffers, allocator, &buffer, error) < 0)
+	if (buffers_get(&copy->buffers, allocator, &buffer, error) < 0)
 		return -1;
 
-	buffer->batch = batch;
-	if (batch->schedule.buffer_bytes > buffer->allocation.n_bytes) {
-		buffer->allocation.n_bytes = batch->schedule.buffer_bytes;
-		buffer->pair = (size_t)(pair - batch->pairs);
+	buffer->copy = copy;
+	if (copy->schedule.buffer_bytes > buffer->allocation.n_bytes) {
+		buffer->allocation.n_bytes = copy->schedule.buffer_bytes;
+		buffer->pair = (size_t)(pair - copy->pairs);
 	}
 	return 0;
 }
@@ -79,34 +77,35 @@ static int view_bytes(struct pair_side *side, uintptr_t address, int64_t n_bytes
 }
 
 /* Whether nothing but padding lies between the run so far and this dense pair, on both sides. */
-static bool continues_run(const struct copy_job *batch, const struct pair *pair,
+static bool continues_run(const struct copy_job *copy, const struct pair *pair,
                           const struct plan *plan)
 {
 	const struct storage *last = pair[-1].dst.tensor->storage;
-	const struct plan *run = &batch->run_plan;
+	const struct plan *run = &copy->run_plan;
 
-	return pair->src.tensor->storage == batch->run->src.tensor->storage &&
-	       pair->dst.tensor->storage->range->segment == last->range->segment &&
+	return pair->src.tensor->storage == copy->run->src.tensor->storage &&
+	       pair->dst.tensor->storage->range.segment == last->range.segment &&
 	       run->dst.address + (uint64_t)run->n_elements ==
 	               range_address(last->range) + last->n_bytes &&
-	       plan->dst.address == range_address(last->range) + last->range->n_bytes &&
+	       plan->dst.address ==
+	               range_address(last->range) + align_up(last->n_bytes, RANGE_ALIGNMENT) &&
 	       plan->src.address - run->src.address == plan->dst.address - run->dst.address;
 }
 
 /* A put packs its inputs as their storages lie, so that one transfer can fill them all. */
-static int join_run(struct copy_job *batch, struct pair *pair, struct error *error)
+static int join_run(struct copy_job *copy, struct pair *pair, struct error *error)
 {
-	const struct plan *plan = &batch->schedule.plan;
-	struct plan *run = &batch->run_plan;
+	const struct plan *plan = &copy->schedule.plan;
+	struct plan *run = &copy->run_plan;
 	int64_t n_bytes = plan->n_elements * dtype_size(plan->dst.dtype);
 
-	if (batch->schedule.buffer_bytes > 0 || n_bytes == 0 ||
+	if (copy->schedule.buffer_bytes > 0 || n_bytes == 0 ||
 	    plan->dst.device == plan->src.device || plan_kind(plan) != PLAN_DENSE) {
-		batch->run = NULL;
+		copy->run = NULL;
 		return 0;
 	}
-	if (!batch->run || !continues_run(batch, pair, plan)) {
-		batch->run = pair;
+	if (!copy->run || !continues_run(copy, pair, plan)) {
+		copy->run = pair;
 		*run = *plan;
 		run->n_elements = n_bytes;
 		return 0;
@@ -114,9 +113,9 @@ static int join_run(struct copy_job *batch, struct pair *pair, struct error *err
 
 	run->n_elements = (int64_t)(plan->dst.address - run->dst.address) + n_bytes;
 	pair->absorbed = true;
-	if (view_bytes(&batch->run->dst, run->dst.address, run->n_elements, error) < 0)
+	if (view_bytes(&copy->run->dst, run->dst.address, run->n_elements, error) < 0)
 		return -1;
-	return view_bytes(&batch->run->src, run->src.address, run->n_elements, error);
+	return view_bytes(&copy->run->src, run->src.address, run->n_elements, error);
 }
 
 static bool crosses_gpus(const struct pair *pair)
@@ -125,96 +124,97 @@ static bool crosses_gpus(const struct pair *pair)
 	       execute_is_between_gpus(heap_of(&pair->dst)->device, heap_of(&pair->src)->device);
 }
 
-static bool is_all_moves(const struct copy_job *batch)
+static bool is_all_moves(const struct copy_job *copy)
 {
-	return batch->moves.count == batch->n_pairs;
+	return copy->moves.count == copy->n_pairs;
 }
 
-int copy_job_add(struct copy_job *batch, struct tensor *dst, const struct layout *dst_view,
-              struct tensor *src, const struct layout *src_view, bool writable, struct error *error)
+int copy_job_add(struct copy_job *copy, struct tensor *dst, const struct layout *dst_view,
+                 struct tensor *src, const struct layout *src_view, bool writable,
+                 struct error *error)
 {
-	const struct schedule *schedule = &batch->schedule;
-	bool may_move = is_all_moves(batch) && !batch->only_reserves && writable && !dst_view &&
+	const struct schedule *schedule = &copy->schedule;
+	bool may_move = is_all_moves(copy) && !copy->only_reserves && writable && !dst_view &&
 	                !src_view;
-	struct pair *pair = &batch->pairs[batch->n_pairs++];
+	struct pair *pair = &copy->pairs[copy->n_pairs++];
 
 	*pair = (struct pair){ .dst.tensor = tensor_ref(dst), .src.tensor = tensor_ref(src) };
-	if (may_move && moves_add(&batch->moves, dst, src))
+	if (may_move && moves_add(&copy->moves, dst, src))
 		return 0;
 	if (set_view(&pair->dst, dst_view, error) < 0 ||
 	    set_view(&pair->src, src_view, error) < 0 ||
-	    schedule_pair(batch, pair, writable, error) < 0 ||
-	    (schedule->buffer_bytes > 0 && want_buffer(batch, pair, error) < 0))
+	    schedule_pair(copy, pair, writable, error) < 0 ||
+	    (schedule->buffer_bytes > 0 && want_buffer(copy, pair, error) < 0))
 		return -1;
 
 	pair->is_empty = schedule->n_elements == 0;
-	batch->crosses_gpus |= crosses_gpus(pair);
-	if (schedule->n_elements > 0 && batch->n_bytes <= SMALL_BYTES) {
+	copy->crosses_gpus |= crosses_gpus(pair);
+	if (schedule->n_elements > 0 && copy->n_bytes <= SMALL_BYTES) {
 		if (schedule->buffer_bytes > 0 ||
 		    !device_is_host(execute_choose_device(&schedule->plan)))
-			batch->n_bytes = INT64_MAX;
+			copy->n_bytes = INT64_MAX;
 		else
-			batch->n_bytes += plan_bytes(&schedule->plan);
+			copy->n_bytes += plan_bytes(&schedule->plan);
 	}
-	return join_run(batch, pair, error);
+	return join_run(copy, pair, error);
 }
 
-void copy_job_add_need(struct copy_job *batch, struct tensor *tensor)
+void copy_job_add_need(struct copy_job *copy, struct tensor *tensor)
 {
-	batch->pairs[batch->n_pairs++] = (struct pair){ .dst.tensor = tensor_ref(tensor),
-		                                        .src.tensor = tensor_ref(tensor),
-		                                        .is_empty = !tensor->storage->range };
+	copy->pairs[copy->n_pairs++] = (struct pair){ .dst.tensor = tensor_ref(tensor),
+		                                      .src.tensor = tensor_ref(tensor),
+		                                      .is_empty = tensor->storage->n_bytes == 0 };
 }
 
 /* Sets the next step, if there is one. */
-static void advance(struct copy_job *batch)
+static void advance(struct copy_job *copy)
 {
-	struct schedule *schedule = &batch->schedule;
+	struct schedule *schedule = &copy->schedule;
 	struct error checked_before;
 
-	batch->has_step = batch->n_pairs_begun > 0 && schedule_next(schedule, &batch->step);
-	while (!batch->has_step && batch->n_pairs_begun < batch->n_pairs) {
-		const struct pair *pair = &batch->pairs[batch->n_pairs_begun++];
+	copy->has_step = copy->n_pairs_begun > 0 && schedule_next(schedule, &copy->step);
+	while (!copy->has_step && copy->n_pairs_begun < copy->n_pairs) {
+		const struct pair *pair = &copy->pairs[copy->n_pairs_begun++];
 
 		if (pair->absorbed || pair->is_empty)
 			continue;
-		schedule_pair(batch, pair, true, &checked_before);
+		schedule_pair(copy, pair, true, &checked_before);
 		if (schedule->buffer_bytes > 0)
 			schedule->buffer.address =
-				range_address(buffers_find(batch->buffers, schedule->buffer.device)
+				range_address(buffers_find(copy->buffers, schedule->buffer.device)
 			                              ->allocation.range);
-		batch->has_step = schedule_next(schedule, &batch->step);
+		copy->has_step = schedule_next(schedule, &copy->step);
 	}
 }
 
-bool copy_job_is_small(const struct copy_job *batch)
+bool copy_job_is_small(const struct copy_job *copy)
 {
-	if (batch->moves.count > 0 && !device_is_host(batch->moves.device))
+	if (copy->moves.count > 0 && !device_is_host(copy->moves.device))
 		return false;
-	if (is_all_moves(batch))
-		return batch->moves.n_bytes <= SMALL_MOVES_BYTES;
-	return batch->n_bytes <= SMALL_BYTES - batch->moves.n_bytes;
+	if (is_all_moves(copy))
+		return copy->moves.n_bytes <= SMALL_MOVES_BYTES;
+	return copy->n_bytes <= SMALL_BYTES - copy->moves.n_bytes;
 }
 
-void copy_job_run_small(struct copy_job *batch)
+void copy_job_run_small(struct copy_job *copy)
 {
-	if (batch->n_pairs > 0 && is_all_moves(batch)) {
-		host_move(batch->moves.device, batch->moves.list, batch->moves.count);
+	if (copy->n_pairs > 0 && is_all_moves(copy)) {
+		host_move(copy->moves.device, copy->moves.list, copy->moves.count);
 		return;
 	}
-	for (advance(batch); batch->has_step; advance(batch))
-		host_copy(&batch->step);
+	for (advance(copy); copy->has_step; advance(copy))
+		host_copy(&copy->step);
 }
 
 static struct segment *segment_of(const struct pair_side *side)
 {
-	return side->tensor->storage->range->segment;
+	return side->tensor->storage->range.segment;
 }
 
-struct segment *copy_job_find_dormant(const struct copy_job *batch)
+struct segment *copy_job_find_dormant(const struct copy_job *copy)
 {
-	for (const struct pair *pair = batch->pairs + batch->moves.count;
-	     pair < batch->pairs + batch->n_pairs; pair++) {
+	for (const struct pair *pair = copy->pairs + copy->moves.count;
+	     pair < copy->pairs + copy->n_pairs; pair++) {
 		if (!pair->is_empty && segment_of(&pair->dst)->is_dormant)
 			return segment_of(&pair->dst);
 		if (!pair->is_empty && segment_of(&pair->src)->is_dormant)
@@ -232,31 +232,30 @@ static void pin_host_side(const struct pair *pair, struct device *gpu)
 	segment_pin(segment_of(&pair->src), gpu, &ignored);
 }
 
-static bool has_step_for(const struct copy_job *batch, const struct stream *stream)
+static bool has_step_for(const struct copy_job *copy, const struct stream *stream)
 {
-	return batch->has_step && execute_choose_device(&batch->step) == stream->device;
+	return copy->has_step && execute_choose_device(&copy->step) == stream->device;
 }
 
 static int take_turn(struct job *job, struct stream *stream, struct error *error)
 {
-	struct copy_job *batch = CONTAINER_OF(job, struct copy_job, job);
+	struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
 	struct error later;
 	int64_t n_bytes = 0;
 
-	for (int i = 0; i < TURN_STEPS && n_bytes < TURN_BYTES && has_step_for(batch, stream);
-	     i++) {
+	for (int i = 0; i < TURN_STEPS && n_bytes < TURN_BYTES && has_step_for(copy, stream); i++) {
 		if (!device_is_host(stream->device))
-			pin_host_side(&batch->pairs[batch->n_pairs_begun - 1], stream->device);
-		if (execute_queue(&batch->step, stream, error) < 0) {
+			pin_host_side(&copy->pairs[copy->n_pairs_begun - 1], stream->device);
+		if (execute_queue(&copy->step, stream, error) < 0) {
 			stream->device->ops->synchronise(stream, &later);
 			return -1;
 		}
-		n_bytes += plan_bytes(&batch->step);
-		advance(batch);
+		n_bytes += plan_bytes(&copy->step);
+		advance(copy);
 	}
 	if (n_bytes > 0 && stream->device->ops->synchronise(stream, error) < 0)
 		return -1;
-	return has_step_for(batch, stream);
+	return has_step_for(copy, stream);
 }
 
 static int take_turn_of_moves(struct job *job, struct stream *stream, struct error *error)
@@ -266,38 +265,38 @@ static int take_turn_of_moves(struct job *job, struct stream *stream, struct err
 }
 
 /* Once a lender has gone, nobody can vouch for what was read from its memory, or written there. */
-static int check_lenders(const struct copy_job *batch, struct error *error)
+static int check_lenders(const struct copy_job *copy, struct error *error)
 {
-	for (size_t i = batch->moves.count; i < batch->n_pairs; i++)
-		if (storage_check_lender(batch->pairs[i].dst.tensor->storage, error) < 0 ||
-		    storage_check_lender(batch->pairs[i].src.tensor->storage, error) < 0)
+	for (size_t i = copy->moves.count; i < copy->n_pairs; i++)
+		if (segment_check_lender(segment_of(&copy->pairs[i].dst), error) < 0 ||
+		    segment_check_lender(segment_of(&copy->pairs[i].src), error) < 0)
 			return -1;
 	return 0;
 }
 
 /* With no step to take, any worker will do: it just hands the job back. */
-static void submit(struct copy_job *batch)
+static void submit(struct copy_job *copy)
 {
-	struct heap *heap = batch->has_step ? heap_on(&batch->pairs[batch->n_pairs_begun - 1],
-	                                              execute_choose_device(&batch->step))
-	                                    : heap_of(&batch->pairs[0].dst);
+	struct heap *heap = copy->has_step ? heap_on(&copy->pairs[copy->n_pairs_begun - 1],
+	                                             execute_choose_device(&copy->step))
+	                                   : heap_of(&copy->pairs[0].dst);
 
-	worker_submit(heap->segments->worker, &batch->job);
+	worker_submit(heap->segments->worker, &copy->job);
 }
 
 static void on_turns_taken(struct job *job, struct error *failure)
 {
-	struct copy_job *batch = CONTAINER_OF(job, struct copy_job, job);
+	struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
 
-	if (batch->refused || (!failure && check_lenders(batch, &job->error) < 0))
+	if (copy->refused || (!failure && check_lenders(copy, &job->error) < 0))
 		failure = &job->error;
-	if (failure || !batch->has_step)
-		batch->done(batch, failure);
+	if (failure || !copy->has_step)
+		copy->done(copy, failure);
 	else
-		submit(batch);
+		submit(copy);
 }
 
-static void allocate_or_submit(struct copy_job *batch);
+static void allocate_or_submit(struct copy_job *copy);
 
 static void on_allocated(struct allocation *allocation, struct error *failure)
 {
@@ -305,29 +304,29 @@ static void on_allocated(struct allocation *allocation, struct error *failure)
 
 	buffer->allocated = !failure;
 	if (!failure) {
-		allocate_or_submit(buffer->batch);
+		allocate_or_submit(buffer->copy);
 		return;
 	}
 	error_prefix(failure, "no buffer on %s for an overlap or a reshape",
-	             device_ordinal_text(allocation->heap->device->ordinal).chars);
-	buffer->batch->job.error = *failure;
-	buffer->batch->refused = true;
-	buffer->batch->starved = allocation->heap->device;
-	buffer->batch->failed_pair = buffer->pair;
-	submit(buffer->batch);
+	             device_text(allocation->heap->device).chars);
+	buffer->copy->job.error = *failure;
+	buffer->copy->refused = true;
+	buffer->copy->starved = allocation->heap->device;
+	buffer->copy->failed_pair = buffer->pair;
+	submit(buffer->copy);
 }
 
-static void allocate_or_submit(struct copy_job *batch)
+static void allocate_or_submit(struct copy_job *copy)
 {
-	struct buffer *buffer = batch->buffers;
+	struct buffer *buffer = copy->buffers;
 
 	while (buffer && buffer->allocated)
 		buffer = buffer->next;
 	if (!buffer) {
-		batch->refused = check_lenders(batch, &batch->job.error) < 0;
-		if (!batch->refused && !batch->only_reserves)
-			advance(batch);
-		submit(batch);
+		copy->refused = check_lenders(copy, &copy->job.error) < 0;
+		if (!copy->refused && !copy->only_reserves)
+			advance(copy);
+		submit(copy);
 		return;
 	}
 	buffer->allocation.done = on_allocated;
@@ -336,9 +335,9 @@ static void allocate_or_submit(struct copy_job *batch)
 
 static int reserve_staging(struct job *job, struct stream *stream UNUSED, struct error *error)
 {
-	struct copy_job *batch = CONTAINER_OF(job, struct copy_job, job);
+	struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
 
-	for (const struct pair *pair = batch->pairs; pair < batch->pairs + batch->n_pairs; pair++) {
+	for (const struct pair *pair = copy->pairs; pair < copy->pairs + copy->n_pairs; pair++) {
 		struct layout layout;
 		struct operand dst;
 
@@ -346,8 +345,8 @@ static int reserve_staging(struct job *job, struct stream *stream UNUSED, struct
 			continue;
 		dst = operand_of(&pair->dst, &layout);
 		if (execute_reserve(&dst, heap_of(&pair->src)->device, error) < 0) {
-			batch->starved = dst.device;
-			batch->failed_pair = (size_t)(pair - batch->pairs);
+			copy->starved = dst.device;
+			copy->failed_pair = (size_t)(pair - copy->pairs);
 			return -1;
 		}
 	}
@@ -356,76 +355,77 @@ static int reserve_staging(struct job *job, struct stream *stream UNUSED, struct
 
 static void on_staging_reserved(struct job *job, struct error *failure)
 {
-	struct copy_job *batch = CONTAINER_OF(job, struct copy_job, job);
+	struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
 
-	batch->crosses_gpus = false;
+	copy->crosses_gpus = false;
 	if (failure)
-		batch->done(batch, failure);
+		copy->done(copy, failure);
 	else
-		copy_job_start(batch, batch->done);
+		copy_job_start(copy, copy->done);
 }
 
-static void prepare_job(struct copy_job *batch,
-                        void (*done)(struct copy_job *batch, struct error *failure))
+static void prepare_job(struct copy_job *copy,
+                        void (*done)(struct copy_job *copy, struct error *failure))
 {
-	batch->done = done;
-	batch->has_step = false;
-	batch->refused = false;
-	batch->job.step = take_turn;
-	batch->job.finish = on_turns_taken;
+	copy->done = done;
+	copy->has_step = false;
+	copy->refused = false;
+	copy->job.step = take_turn;
+	copy->job.finish = on_turns_taken;
 }
 
-void copy_job_start(struct copy_job *batch, void (*done)(struct copy_job *batch, struct error *failure))
+void copy_job_start(struct copy_job *copy,
+                    void (*done)(struct copy_job *copy, struct error *failure))
 {
-	prepare_job(batch, done);
-	if (is_all_moves(batch)) {
-		batch->job.step = take_turn_of_moves;
-		submit(batch);
-	} else if (batch->crosses_gpus) {
-		batch->job.step = reserve_staging;
-		batch->job.finish = on_staging_reserved;
-		submit(batch);
+	prepare_job(copy, done);
+	if (is_all_moves(copy)) {
+		copy->job.step = take_turn_of_moves;
+		submit(copy);
+	} else if (copy->crosses_gpus) {
+		copy->job.step = reserve_staging;
+		copy->job.finish = on_staging_reserved;
+		submit(copy);
 	} else {
-		allocate_or_submit(batch);
+		allocate_or_submit(copy);
 	}
 }
 
-void copy_job_refuse(struct copy_job *batch, const struct error *cause,
-                  void (*done)(struct copy_job *batch, struct error *failure))
+void copy_job_refuse(struct copy_job *copy, const struct error *cause,
+                     void (*done)(struct copy_job *copy, struct error *failure))
 {
-	prepare_job(batch, done);
-	batch->job.error = *cause;
-	batch->refused = true;
-	submit(batch);
+	prepare_job(copy, done);
+	copy->job.error = *cause;
+	copy->refused = true;
+	submit(copy);
 }
 
-int copy_job_init(struct copy_job *batch, size_t max_pairs, bool reshape, struct error *error)
+int copy_job_init(struct copy_job *copy, size_t max_pairs, bool reshape, struct error *error)
 {
-	batch->n_pairs = 0;
-	batch->reshape = reshape;
-	batch->buffers = NULL;
-	batch->n_bytes = 0;
-	batch->crosses_gpus = false;
-	batch->only_reserves = false;
-	batch->starved = NULL;
-	batch->failed_pair = SIZE_MAX;
-	batch->run = NULL;
-	batch->n_pairs_begun = 0;
-	batch->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*batch->pairs));
-	if (moves_init(&batch->moves, max_pairs, error) < 0)
+	copy->n_pairs = 0;
+	copy->reshape = reshape;
+	copy->buffers = NULL;
+	copy->n_bytes = 0;
+	copy->crosses_gpus = false;
+	copy->only_reserves = false;
+	copy->starved = NULL;
+	copy->failed_pair = SIZE_MAX;
+	copy->run = NULL;
+	copy->n_pairs_begun = 0;
+	copy->pairs = reallocarray(NULL, MAX(max_pairs, 1), sizeof(*copy->pairs));
+	if (moves_init(&copy->moves, max_pairs, error) < 0)
 		return -1;
-	return batch->pairs ? 0 : error_no_memory(error);
+	return copy->pairs ? 0 : error_no_memory(error);
 }
 
-void copy_job_deinit(struct copy_job *batch)
+void copy_job_deinit(struct copy_job *copy)
 {
-	for (size_t i = 0; i < batch->n_pairs; i++) {
-		tensor_unref(batch->pairs[i].dst.tensor);
-		tensor_unref(batch->pairs[i].src.tensor);
-		free(batch->pairs[i].dst.view);
-		free(batch->pairs[i].src.view);
+	for (size_t i = 0; i < copy->n_pairs; i++) {
+		tensor_unref(copy->pairs[i].dst.tensor);
+		tensor_unref(copy->pairs[i].src.tensor);
+		free(copy->pairs[i].dst.view);
+		free(copy->pairs[i].src.view);
 	}
-	free(batch->pairs);
-	moves_deinit(&batch->moves);
-	buffers_free(batch->buffers);
+	free(copy->pairs);
+	moves_deinit(&copy->moves);
+	buffers_free(copy->buffers);
 }

@@ -1,6 +1,6 @@
 /*
- * Copies that run in order, on whichever device's worker each step needs. A batch holds its tensors
- * until it is done. It keeps no plans, which are large: each is made again when its turn comes.
+ * A copy job is pairs that run in order, on whichever device's worker each step needs. It holds its
+ * tensors until it is done. It keeps no plans, which are large: each is made again in its turn.
  */
 #pragma once
 
@@ -37,7 +37,7 @@ struct copy_job {
 	struct pair *run;
 	struct plan run_plan; /* its addresses, and its bytes as the count */
 
-	void (*done)(struct copy_job *batch, struct error *failure);
+	void (*done)(struct copy_job *copy, struct error *failure);
 	size_t n_pairs_begun;
 	struct schedule schedule;
 	struct plan step;
@@ -47,26 +47,27 @@ struct copy_job {
 };
 
 /* It needs copy_job_deinit() even if this fails. */
-int copy_job_init(struct copy_job *batch, size_t max_pairs, bool reshape, struct error *error);
-void copy_job_deinit(struct copy_job *batch);
+int copy_job_init(struct copy_job *copy, size_t max_pairs, bool reshape, struct error *error);
+void copy_job_deinit(struct copy_job *copy);
 
 /* Checks a copy and adds it. The views may be NULL. */
-int copy_job_add(struct copy_job *batch, struct tensor *dst, const struct layout *dst_view,
-              struct tensor *src, const struct layout *src_view, bool writable,
-              struct error *error);
+int copy_job_add(struct copy_job *copy, struct tensor *dst, const struct layout *dst_view,
+                 struct tensor *src, const struct layout *src_view, bool writable,
+                 struct error *error);
 
-/* For a batch that only reserves: the tensor's memory must be open in the daemon. */
-void copy_job_add_need(struct copy_job *batch, struct tensor *tensor);
+/* For a job that only reserves: the tensor's memory must be open in the daemon. */
+void copy_job_add_need(struct copy_job *copy, struct tensor *tensor);
 
-/* A small batch takes less time to run here and now than to hand to a worker. */
-bool copy_job_is_small(const struct copy_job *batch);
-void copy_job_run_small(struct copy_job *batch);
+/* A small one takes less time to run here and now than to hand to a worker. */
+bool copy_job_is_small(const struct copy_job *copy);
+void copy_job_run_small(struct copy_job *copy);
 
 /* A segment that it needs and that is dormant, or NULL. There must be none when it starts. */
-struct segment *copy_job_find_dormant(const struct copy_job *batch);
+struct segment *copy_job_find_dormant(const struct copy_job *copy);
 
 /* Calls @done later, from the event loop, with NULL for a success. */
-void copy_job_start(struct copy_job *batch, void (*done)(struct copy_job *batch, struct error *failure));
+void copy_job_start(struct copy_job *copy,
+                    void (*done)(struct copy_job *copy, struct error *failure));
 /* The same, but it fails with @cause, and copies nothing. */
-void copy_job_refuse(struct copy_job *batch, const struct error *cause,
-                  void (*done)(struct copy_job *batch, struct error *failure));
+void copy_job_refuse(struct copy_job *copy, const struct error *cause,
+                     void (*done)(struct copy_job *copy, struct error *failure));

@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 
-#include "daemon/work/id.h"
-
 /* A larger copy fills the device by itself. */
 #define MOVE_MAX_BYTES (MIB / 2)
 
+/* Marks are even. When they wrap around, a stale one can only refuse a move. */
+static uint32_t last_mark;
+
 int moves_init(struct moves *moves, size_t max_count, struct error *error)
 {
-	*moves = (struct moves){ .walk = id_next() };
+	*moves = (struct moves){ .mark = last_mark += 2 };
 	moves->list = reallocarray(NULL, MAX(max_count, 1), sizeof(*moves->list));
 	return moves->list ? 0 : error_no_memory(error);
 }
@@ -19,14 +20,15 @@ void moves_deinit(struct moves *moves)
 	free(moves->list);
 }
 
-/* Borrowed storages may overlap each other, and need their lenders checked. A dormant segment has
- * no address yet. */
+/*
+ * Borrowed storages may overlap each other, and need their lenders checked. A dormant segment has
+ * no address yet.
+ */
 static bool is_own_memory_on(const struct device *device, const struct tensor *tensor)
 {
-	const struct storage *storage = tensor->storage;
+	const struct segment *segment = tensor->storage->range.segment;
 
-	return storage->heap->device == device && !storage->heap->key.borrowed &&
-	       !(storage->range && storage->range->segment->is_dormant);
+	return segment->heap->device == device && !segment->loan && !segment->is_dormant;
 }
 
 static bool are_alike(const struct tensor *a, const struct tensor *b)
@@ -41,15 +43,17 @@ static bool are_alike(const struct tensor *a, const struct tensor *b)
 	return true;
 }
 
-/* A storage's tally counts the moves that write it. */
+/* A storage has the mark if a move reads it, and one more if a move writes it. */
 static bool claim(const struct moves *moves, struct storage *dst, struct storage *src)
 {
-	if (!tally_visit(&dst->tally, moves->walk))
+	if ((dst->move_mark & ~1U) == moves->mark)
 		return false;
 
-	dst->tally.n_refs++;
-	tally_visit(&src->tally, moves->walk);
-	return src->tally.n_refs == 0;
+	dst->move_mark = moves->mark + 1;
+	if (src->move_mark == moves->mark + 1)
+		return false;
+	src->move_mark = moves->mark;
+	return true;
 }
 
 static uint64_t first_byte(const struct tensor *tensor)
@@ -61,7 +65,7 @@ static uint64_t first_byte(const struct tensor *tensor)
 bool moves_add(struct moves *moves, const struct tensor *dst, const struct tensor *src)
 {
 	int64_t n_bytes = layout_row_major_bytes(&dst->layout, dst->dims);
-	struct device *device = moves->count ? moves->device : dst->storage->heap->device;
+	struct device *device = moves->count ? moves->device : storage_heap(dst->storage)->device;
 
 	if (n_bytes == 0 || n_bytes > MOVE_MAX_BYTES || !is_own_memory_on(device, dst) ||
 	    !is_own_memory_on(device, src) || !are_alike(dst, src) ||

@@ -11,7 +11,7 @@ struct moves {
 	struct move *list;
 	size_t count, n_done;
 	int64_t n_bytes;
-	uint64_t walk; /* marks the storages that they touch */
+	uint32_t mark; /* on the storages that they touch */
 	struct device *device;
 };
 
@@ -19,7 +19,7 @@ struct moves {
 int moves_init(struct moves *moves, size_t max_count, struct error *error);
 void moves_deinit(struct moves *moves);
 
-/* Returns false if the copy is not of that kind. Add them all before any other walk begins. */
+/* Returns false if the copy is not of that kind. Add them all before other moves are begun. */
 bool moves_add(struct moves *moves, const struct tensor *dst, const struct tensor *src);
 
 /* A job's step: makes the next ones, up to @turn_bytes, and waits. Returns whether any are left. */

@@ -1,8 +1,8 @@
 #include "daemon/devices/devices.h"
 
-#include "daemon/memory/cgroup.h"
 #include "daemon/devices/gpu_search.h"
 #include "daemon/devices/missing_gpu.h"
+#include "daemon/memory/cgroup.h"
 #include "src/base/log.h"
 #include "src/device/host/host.h"
 
@@ -13,7 +13,7 @@ static void served_deinit(struct served_device *served)
 	served->device->ops->free(served->device);
 }
 
-/* At the cgroup's very limit the kernel would kill the daemon, before that could refuse. */
+/* Stays below the cgroup's limit, at which the kernel kills the daemon before it can refuse. */
 static uint64_t cgroup_share(void)
 {
 	uint64_t limit = cgroup_memory_limit();
@@ -40,7 +40,8 @@ static int served_init(struct served_device *served, struct event_base *base, st
 	return 0;
 }
 
-static int serve_host(struct devices *devices, const struct options *options, struct error *error)
+static int serve_host(struct devices *devices, const struct device_options *options,
+                      struct error *error)
 {
 	struct stream *stream;
 	struct device *host;
@@ -56,49 +57,101 @@ static int serve_host(struct devices *devices, const struct options *options, st
 	return 0;
 }
 
-static void add_fault(struct devices *devices, struct device_id id, const struct error *error)
+static void add_fault(struct devices *devices, const struct backend *backend, struct device_id id)
 {
-	devices->faults[devices->n_faults++] = (struct gpu_fault){ id, *error };
+	if (devices->n_faults < ARRAY_SIZE(devices->faults))
+		devices->faults[devices->n_faults++] =
+			(struct gpu_fault){ backend, id, devices->no_gpu[backend_index(backend)] };
 }
 
-static void serve_gpu(struct devices *devices, struct device *gpu, const struct options *options)
+size_t devices_count_gpus(const struct devices *devices, const struct backend *backend)
 {
+	size_t count = 0;
+
+	for (size_t i = 1; i < devices->count; i++)
+		count += devices->list[i].device->backend == backend;
+	return count;
+}
+
+/* Takes @gpu, even if it fails. */
+static int serve_gpu(struct devices *devices, struct device *gpu,
+                     const struct device_options *options, struct error *error)
+{
+	enum sharing wanted = options->sharings[backend_index(gpu->backend)];
 	struct served_device *served = &devices->list[devices->count];
-	struct device_id id = gpu->id;
 
-	if (served_init(served, devices->base, gpu, options->cuda_sharing, &devices->no_gpu) < 0) {
-		add_fault(devices, id, &devices->no_gpu);
-		log_warning("%s", devices->no_gpu.message);
-		return;
+	if (devices->count > MAX_GPUS) {
+		error_set(error, ERROR_LIMIT, "cannot use %s: it serves at most %d GPUs",
+		          device_id_text(&gpu->id).chars, MAX_GPUS);
+		gpu->ops->free(gpu);
+		return -1;
 	}
+	if (served_init(served, devices->base, gpu, wanted, error) < 0)
+		return -1;
 
-	gpu->ordinal = (int)devices->count++ - 1;
+	gpu->ordinal = (int)devices_count_gpus(devices, gpu->backend);
+	gpu->index = (unsigned)devices->count++;
 	served->starter = (struct starter){
 		.base = devices->base,
 		.allocator = served->allocator,
 		.host = devices->list[0].allocator,
-		.timeout_s = options->trial_timeout_s,
-		.verdicts.untried = options->cuda_sharing ? 0 : gpu->sharings,
+		.timeout_s = options->start_timeout_s,
+		.verdicts.untried = wanted ? 0 : gpu->sharings,
 	};
+	return 0;
 }
 
 /* A GPU that cannot be used is no reason to refuse the others, or the host. */
-static void serve_gpus(struct devices *devices, const struct options *options)
+static void serve_backend(struct devices *devices, const struct backend *backend,
+                          const struct device_options *options)
 {
-	struct device *gpus[CUDA_MAX_DEVICES];
+	struct error *why = &devices->no_gpu[backend_index(backend)];
+	struct device *gpus[MAX_GPUS];
 	size_t n_gpus;
 
-	if (gpu_search(2 * options->trial_timeout_s, gpus, &n_gpus, &devices->no_gpu) < 0) {
-		devices->driver_is_stuck = devices->no_gpu.code == ERROR_TIMEOUT;
-		if (devices->driver_is_stuck || !cuda_is_absent())
-			add_fault(devices, devices->list[0].device->id, &devices->no_gpu);
-		log_write(options->cuda_sharing || devices->n_faults ? LOG_LEVEL_WARNING
-		                                                     : LOG_LEVEL_INFO,
-		          "serving host memory alone: %s", devices->no_gpu.message);
+	if (gpu_search(backend, 2 * options->start_timeout_s, gpus, &n_gpus, why) < 0) {
+		bool is_stuck = why->code == ERROR_TIMEOUT;
+		bool is_broken = is_stuck || !backend->is_absent();
+		bool is_wanted = options->sharings[backend_index(backend)] != SHARING_AUTO;
+
+		devices->driver_is_stuck |= is_stuck;
+		if (is_broken)
+			add_fault(devices, backend, devices->list[0].device->id);
+		log_write(is_broken || is_wanted ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+		          "serving no %s device: %s", backend->name, why->message);
 		return;
 	}
-	for (size_t i = 0; i < n_gpus; i++)
-		serve_gpu(devices, gpus[i], options);
+	for (size_t i = 0; i < n_gpus; i++) {
+		struct device_id id = gpus[i]->id;
+
+		if (serve_gpu(devices, gpus[i], options, why) < 0) {
+			add_fault(devices, backend, id);
+			log_warning("%s", why->message);
+		}
+	}
+}
+
+static int find_by_name(struct devices *devices, const struct device_name *name,
+                        struct served_device **servedp, struct error *error)
+{
+	if (!name->backend)
+		return devices_find(devices, &name->id, servedp, error);
+
+	for (size_t i = 1; i < devices->count; i++) {
+		const struct device *gpu = devices->list[i].device;
+
+		if (gpu->backend == name->backend && gpu->ordinal == name->ordinal) {
+			*servedp = &devices->list[i];
+			return 0;
+		}
+	}
+
+	if (devices_count_gpus(devices, name->backend) == 0)
+		return error_set(error, ERROR_NOT_FOUND, "the daemon has no GPU%s: %s",
+		                 devices->count > 1 ? " of that kind" : "",
+		                 devices->no_gpu[backend_index(name->backend)].message);
+	return error_set(error, ERROR_NOT_FOUND, "the daemon has no %s among its %zu GPUs",
+	                 device_name_text(name).chars, devices->count - 1);
 }
 
 static int apply_limit(struct devices *devices, const struct limit_option *limit,
@@ -108,7 +161,7 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
 	struct segments *segments;
 	double unit;
 
-	if (devices_find(devices, &limit->device, &served, error) < 0)
+	if (find_by_name(devices, &limit->device, &served, error) < 0)
 		return error_prefix(error, "--%s-limit %s",
 		                    limit->is_for_each_user ? "user" : "memory",
 		                    text_quote(limit->argument).chars);
@@ -120,13 +173,14 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
 	return 0;
 }
 
-int devices_init(struct devices *devices, struct event_base *base, const struct options *options,
-                 bool is_restart, struct error *error)
+int devices_init(struct devices *devices, struct event_base *base,
+                 const struct device_options *options, bool is_restart, struct error *error)
 {
 	devices->base = base;
 	if (serve_host(devices, options, error) < 0)
 		return -1;
-	serve_gpus(devices, options);
+	FOR_EACH_GPU_BACKEND(backend)
+		serve_backend(devices, backend, options);
 
 	for (size_t i = 0; i < options->n_memory_limits; i++) {
 		if (apply_limit(devices, &options->memory_limits[i], error) == 0)
@@ -139,8 +193,7 @@ int devices_init(struct devices *devices, struct event_base *base, const struct 
 	for (size_t i = 0; i < devices->count; i++) {
 		const struct allocator *allocator = devices->list[i].allocator;
 
-		log_info("%s is %s, shared by %s, up to %s",
-		         device_ordinal_text(allocator->device->ordinal).chars,
+		log_info("%s is %s, shared by %s, up to %s", device_text(allocator->device).chars,
 		         allocator->device->model, sharing_name(allocator->sharing),
 		         text_size(allocator->segments.bytes_limit).chars);
 	}
@@ -155,6 +208,12 @@ static bool all_idle(const struct devices *devices)
 	return true;
 }
 
+void devices_stop(struct devices *devices)
+{
+	for (size_t i = 0; i < devices->count + devices->n_missing; i++)
+		allocator_stop(devices->list[i].allocator);
+}
+
 bool devices_deinit(struct devices *devices)
 {
 	size_t count = devices->count + devices->n_missing;
@@ -165,8 +224,7 @@ bool devices_deinit(struct devices *devices)
 		devices->list[i].starter.is_stopping = true;
 	for (size_t i = 1; i < devices->count; i++)
 		is_stuck |= !starter_stop(&devices->list[i].starter);
-	for (size_t i = 0; i < count; i++)
-		allocator_stop(devices->list[i].allocator);
+	devices_stop(devices);
 	while (!all_idle(devices))
 		event_base_loop(devices->base, EVLOOP_ONCE);
 	while (!is_stuck && count > 0)
@@ -174,32 +232,33 @@ bool devices_deinit(struct devices *devices)
 	return !is_stuck;
 }
 
-int devices_find(struct devices *devices, const struct device_name *name,
+int devices_find(struct devices *devices, const struct device_id *id,
                  struct served_device **servedp, struct error *error)
 {
-	bool by_id = name->ordinal < 0;
+	const char *separator = ": ";
 
 	for (size_t i = 0; i < devices->count; i++) {
-		const struct device *device = devices->list[i].device;
-
-		if (by_id ? device_id_equal(&device->id, &name->id)
-		          : device->ordinal == name->ordinal) {
+		if (device_id_equal(&devices->list[i].device->id, id)) {
 			*servedp = &devices->list[i];
 			return 0;
 		}
 	}
 
-	for (size_t i = 0; by_id && i < devices->n_faults; i++)
-		if (device_id_equal(&devices->faults[i].id, &name->id))
+	for (size_t i = 0; i < devices->n_faults; i++)
+		if (device_id_equal(&devices->faults[i].id, id))
 			return error_set(error, ERROR_NOT_FOUND, "the daemon %s",
 			                 devices->faults[i].error.message);
-	if (devices->count == 1)
-		return error_set(error, ERROR_NOT_FOUND, "the daemon has no GPU: %s",
-		                 devices->no_gpu.message);
-	return error_set(
-		error, ERROR_NOT_FOUND, "the daemon has no %s among its %zu GPUs",
-		(by_id ? device_id_text(&name->id) : device_ordinal_text(name->ordinal)).chars,
-		devices->count - 1);
+	if (devices->count > 1)
+		return error_set(error, ERROR_NOT_FOUND, "the daemon has no %s among its %zu GPUs",
+		                 device_id_text(id).chars, devices->count - 1);
+
+	error_set(error, ERROR_NOT_FOUND, "the daemon has no GPU");
+	FOR_EACH_GPU_BACKEND(backend) {
+		error_append(error, "%s%s", separator,
+		             devices->no_gpu[backend_index(backend)].message);
+		separator = "; and ";
+	}
+	return -1;
 }
 
 static int add_missing(struct devices *devices, struct served_device *served,
@@ -207,13 +266,13 @@ static int add_missing(struct devices *devices, struct served_device *served,
 {
 	struct device *gpu;
 
-	if (devices->n_missing == CUDA_MAX_DEVICES)
+	if (devices->n_missing == MAX_GPUS)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "the records name too many GPUs");
-	if (missing_gpu_new(id, (int)(served - devices->list) - 1, &gpu, error) < 0 ||
+	if (missing_gpu_new(id, &gpu, error) < 0 ||
 	    served_init(served, devices->base, gpu, SHARING_AUTO, error) < 0)
 		return -1;
 
-	devices->n_missing++;
+	gpu->index = (unsigned)(devices->count + devices->n_missing++);
 	error_prefix(cause, "the names on %s are kept, but the daemon cannot copy there",
 	             device_id_text(id).chars);
 	log_warning("%s", cause->message);
@@ -231,7 +290,7 @@ int devices_find_for_restore(struct devices *devices, const struct device_id *id
 	       !device_id_equal(&served->device->id, id))
 		served++;
 	if (served == devices->list + devices->count + devices->n_missing) {
-		devices_find(devices, &(struct device_name){ -1, *id }, servedp, &cause);
+		devices_find(devices, id, servedp, &cause);
 		if (add_missing(devices, served, id, &cause, error) < 0)
 			return -1;
 	}
@@ -241,15 +300,15 @@ int devices_find_for_restore(struct devices *devices, const struct device_id *id
 
 void devices_await(struct devices *devices, const struct device *device, struct gpu_wait *wait)
 {
-	size_t place = (size_t)device->ordinal + 1;
+	struct starter *starter = &devices->list[device->index].starter;
 	struct error error;
 
 	if (device_is_host(device)) {
 		wait->done(wait, NULL);
-	} else if (place < devices->count) {
-		starter_await(&devices->list[place].starter, wait);
+	} else if (device->index < devices->count) {
+		starter_await(starter, wait);
 	} else {
-		error = devices->list[place].starter.failure;
+		error = starter->failure;
 		wait->done(wait, &error);
 	}
 }
@@ -258,9 +317,8 @@ int devices_check(const struct devices *devices, struct error *error)
 {
 	for (size_t i = 0; i < devices->count; i++)
 		if (atomic_load(&devices->list[i].device->lost))
-			return error_set(
-				error, ERROR_DEVICE,
-				"%s is lost, and only a new process can use it again",
-				device_ordinal_text(devices->list[i].device->ordinal).chars);
+			return error_set(error, ERROR_DEVICE,
+			                 "%s is lost, and only a new process can use it again",
+			                 device_text(devices->list[i].device).chars);
 	return 0;
 }

@@ -1,8 +1,8 @@
-/* Finds the GPUs within a time, since a broken driver may never finish starting. */
+/* Finds a backend's GPUs within a time, since a broken driver may never finish starting. */
 #pragma once
 
-#include "src/device/cuda/probe.h"
+#include "src/device/backend.h"
 
-/* As cuda_probe(). After ERROR_TIMEOUT a thread is still in the driver, so search only once. */
-int gpu_search(unsigned timeout_s, struct device *gpus[CUDA_MAX_DEVICES], size_t *n_gpus,
-               struct error *error);
+/* As the operation probe. After ERROR_TIMEOUT a thread is still in the driver: do not ask again. */
+int gpu_search(const struct backend *backend, unsigned timeout_s, struct device *gpus[MAX_GPUS],
+               size_t *n_gpus, struct error *error);

@@ -12,8 +12,7 @@ static const struct device_ops missing_gpu_ops = {
 	.export = memory_export_duplicate,
 };
 
-int missing_gpu_new(const struct device_id *id, int ordinal, struct device **devicep,
-                    struct error *error)
+int missing_gpu_new(const struct device_id *id, struct device **devicep, struct error *error)
 {
 	struct device *device = malloc(sizeof(*device));
 
@@ -22,7 +21,6 @@ int missing_gpu_new(const struct device_id *id, int ordinal, struct device **dev
 
 	*device = (struct device){ .ops = &missing_gpu_ops,
 		                   .id = *id,
-		                   .ordinal = ordinal,
 		                   .granularity = MEMORY_MIN_GRANULARITY,
 		                   .sharings = 1U << SHARING_VMM | 1U << SHARING_IPC };
 	*devicep = device;

@@ -1,19 +1,23 @@
 /* Finds out which ways to share work, since a driver may claim one and then deliver zeros. */
 #pragma once
 
-#include "src/device/device.h"
+#include "src/device/backend.h"
 
+/* What is known about one GPU's ways to share. Sets of ways have 1 << way for each. */
 struct verdicts {
-	unsigned untried;                 /* 1 << way, for each that still needs its trial */
-	struct error of[SHARING_IPC + 1]; /* why a way failed its trial, or ERROR_NONE */
+	unsigned untried;            /* the ways that still need their test */
+	struct error of[N_SHARINGS]; /* why a way failed its test, or ERROR_NONE */
 };
 
-/* Tries each untried way, for at most @timeout_s. This process makes no driver call. */
-void trial_run(const struct device *gpu, unsigned timeout_s, struct verdicts *verdicts);
+/* Tests each untried way, for at most @timeout_s. This process makes no driver call. */
+void sharing_test_run(const struct device *gpu, unsigned timeout_s, struct verdicts *verdicts);
 
-/* The best way that @device claims and that has not failed, if it is the @wanted one or that is
- * auto. */
+/* The ways that @device claims and that have not failed. */
+unsigned verdicts_usable(const struct verdicts *verdicts, const struct device *device);
+/*
+ * Gives the @wanted way if it is usable, or for SHARING_AUTO the preferred one of those that are.
+ */
 int verdicts_choose(const struct verdicts *verdicts, const struct device *device,
                     enum sharing wanted, enum sharing *sharing, struct error *error);
-/* Why a GPU's @way cannot be chosen. */
-const char *verdicts_why_not(const struct verdicts *verdicts, enum sharing way);
+/* Appends to the message of @error why each of these @ways is not usable. */
+void verdicts_explain(const struct verdicts *verdicts, unsigned ways, struct error *error);

@@ -8,7 +8,10 @@
 /* How long a daemon that is leaving waits for an attempt, which nothing can interrupt. */
 #define STOP_PATIENCE_S 3
 
-/* A trial, or the making of the context. Its thread touches nothing outside it but the device. */
+/*
+ * One step of a start: the sharing test, or the making of the context. Its thread touches only this
+ * struct and the device.
+ */
 struct attempt {
 	struct starter *starter;
 	struct worker *thread;
@@ -26,7 +29,7 @@ static const struct error leaving = { ERROR_DISCONNECTED, "the daemon is leaving
 
 static struct text name_of(const struct starter *starter)
 {
-	return device_ordinal_text(starter->allocator->device->ordinal);
+	return device_text(starter->allocator->device);
 }
 
 static void refuse_all(struct starter *starter, const struct error *cause)
@@ -62,11 +65,11 @@ static void attempt_free(struct attempt *attempt)
 	free(attempt);
 }
 
-static int run_trial(struct job *job, struct stream *stream UNUSED, struct error *error UNUSED)
+static int run_test(struct job *job, struct stream *stream UNUSED, struct error *error UNUSED)
 {
 	struct attempt *attempt = CONTAINER_OF(job, struct attempt, job);
 
-	trial_run(attempt->gpu, attempt->timeout_s, &attempt->verdicts);
+	sharing_test_run(attempt->gpu, attempt->timeout_s, &attempt->verdicts);
 	return 0;
 }
 
@@ -79,20 +82,25 @@ static int make_context(struct job *job, struct stream *stream UNUSED, struct er
 
 static void log_choice(const struct starter *starter)
 {
-	enum sharing chosen = starter->allocator->sharing;
-	enum sharing other = chosen == SHARING_VMM ? SHARING_IPC : SHARING_VMM;
-	bool failed = starter->verdicts.of[other].code != ERROR_NONE;
+	const struct device *gpu = starter->allocator->device;
+	const char *chosen = sharing_name(starter->allocator->sharing);
+	unsigned usable = verdicts_usable(&starter->verdicts, gpu);
+	struct error why = { 0 };
 
-	if (failed || !(starter->allocator->device->sharings & 1U << other))
-		log_write(failed ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "%s shares by %s alone: %s",
-		          name_of(starter).chars, sharing_name(chosen),
-		          verdicts_why_not(&starter->verdicts, other));
-	else
-		log_info("%s passed its trials of vmm and ipc, and vmm is preferred",
-		         name_of(starter).chars);
+	if (usable == gpu->backend->sharings) {
+		log_info("%s passed the test of each way to share, and uses %s",
+		         name_of(starter).chars, chosen);
+		return;
+	}
+	verdicts_explain(&starter->verdicts, gpu->backend->sharings & ~usable, &why);
+	log_write(usable == gpu->sharings ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+	          "%s shares by %s alone: %s", name_of(starter).chars, chosen, why.message);
 }
 
-/* When no way works, the cause may pass, as another program's exclusive use of the GPU does. */
+/*
+ * If no way works, the verdicts are not kept, and the next request tests again: the cause may be
+ * temporary, such as another program's exclusive use of the GPU.
+ */
 static int take_verdicts(struct starter *starter, const struct verdicts *verdicts,
                          struct error *error)
 {
@@ -112,7 +120,7 @@ static void take_stream(struct starter *starter, struct stream *stream)
 	worker_take_stream(starter->allocator->segments.worker, stream);
 	starter->has_context = true;
 	starter->failure = (struct error){ 0 };
-	if (!starter->host->pinner)
+	if (!starter->host->pinner && stream->device->ops->pin)
 		starter->host->pinner = stream->device;
 	log_info("%s has started", name_of(starter).chars);
 }
@@ -126,7 +134,7 @@ static void on_ended(evutil_socket_t fd UNUSED, short events UNUSED, void *argum
 	int r = attempt->job.failed ? -1 : 0;
 	struct gpu_wait *wait, *next;
 
-	if (attempt->job.step == run_trial)
+	if (attempt->job.step == run_test)
 		r = take_verdicts(starter, &attempt->verdicts, &error);
 	else if (r == 0)
 		take_stream(starter, attempt->stream);
@@ -160,8 +168,8 @@ static void on_overdue(evutil_socket_t fd UNUSED, short events UNUSED, void *arg
 	fail(attempt->starter, &error);
 }
 
-/* A trial keeps its own time. */
-static int begin_attempt(struct starter *starter, bool is_trial, struct error *error)
+/* The sharing test has deadlines of its own, so only the making of a context gets one here. */
+static int begin_attempt(struct starter *starter, bool is_test, struct error *error)
 {
 	struct attempt *attempt = calloc(1, sizeof(*attempt));
 
@@ -172,7 +180,7 @@ static int begin_attempt(struct starter *starter, bool is_trial, struct error *e
 	attempt->gpu = starter->allocator->device;
 	attempt->timeout_s = starter->timeout_s;
 	attempt->verdicts = starter->verdicts;
-	attempt->job.step = is_trial ? run_trial : make_context;
+	attempt->job.step = is_test ? run_test : make_context;
 	attempt->job.finish = on_finished;
 	attempt->deadline = evtimer_new(starter->base, on_overdue, attempt);
 	attempt->reaper = evtimer_new(starter->base, on_ended, attempt);
@@ -183,7 +191,7 @@ static int begin_attempt(struct starter *starter, bool is_trial, struct error *e
 		return -1;
 	}
 
-	if (!is_trial)
+	if (!is_test)
 		evtimer_add(attempt->deadline, &(struct timeval){ .tv_sec = attempt->timeout_s });
 	starter->attempt = attempt;
 	worker_submit(attempt->thread, &attempt->job);
@@ -221,7 +229,7 @@ static void admit(struct starter *starter, struct gpu_wait *wait)
 void starter_await(struct starter *starter, struct gpu_wait *wait)
 {
 	enum sharing way = wait->sharing ? wait->sharing : starter->allocator->sharing;
-	bool needs_trial = !wait->segment && starter->verdicts.untried & 1U << way;
+	bool needs_test = !wait->segment && starter->verdicts.untried & 1U << way;
 	struct error error;
 
 	if (!wait->segment && starter->verdicts.of[way].code != ERROR_NONE) {
@@ -229,7 +237,7 @@ void starter_await(struct starter *starter, struct gpu_wait *wait)
 		wait->done(wait, &error);
 		return;
 	}
-	if (starter->has_context && !needs_trial) {
+	if (starter->has_context && !needs_test) {
 		admit(starter, wait);
 		return;
 	}
@@ -239,7 +247,7 @@ void starter_await(struct starter *starter, struct gpu_wait *wait)
 		refuse_all(starter, &leaving);
 	else if (starter->attempt && starter->attempt->is_overdue)
 		refuse_all(starter, &starter->failure);
-	else if (!starter->attempt && begin_attempt(starter, needs_trial, &error) < 0)
+	else if (!starter->attempt && begin_attempt(starter, needs_test, &error) < 0)
 		fail(starter, &error);
 }
 

@@ -1,19 +1,17 @@
 /*
- * Starts one GPU at its first use, since a context costs seconds and hundreds of MiB. The trial of
- * sharing and the context run on a thread of their own, so nothing else waits for them. A failure
+ * Starts one GPU at its first use, since a context costs seconds and hundreds of MiB. The sharing
+ * test and the context run on a thread of their own, so nothing else waits for them. A failure
  * refuses only the requests that were waiting, and the next one tries again.
  */
 #pragma once
 
-#include "daemon/memory/allocator.h"
 #include "daemon/devices/sharing_test.h"
+#include "daemon/memory/allocator.h"
 
 /* The caller sets the first part, and keeps the struct until done is called. */
 struct gpu_wait {
-	/* A dormant segment to import, which the caller holds; or else the way to share new memory.
-	 */
-	struct segment *segment;
-	enum sharing sharing;
+	struct segment *segment; /* a dormant one to import, which the caller holds; or NULL */
+	enum sharing sharing;    /* without a segment: the way in which new memory will be shared */
 	/* Called now or later, with NULL for a success. */
 	void (*done)(struct gpu_wait *wait, struct error *failure);
 
@@ -38,6 +36,8 @@ struct starter {
 
 void starter_await(struct starter *starter, struct gpu_wait *wait);
 
-/* Set is_stopping first. Refuses those who wait. Returns false if an attempt goes on, and then
- * nothing may be freed. */
+/*
+ * Set is_stopping first. Refuses those who wait. Returns false if an attempt goes on, and then
+ * nothing may be freed.
+ */
 bool starter_stop(struct starter *starter);

@@ -1,7 +1,7 @@
-/* tcopyd in its hidden mode, `tcopyd --trial-helper GPU-<uuid>`: one side of a trial. */
+/* tcopyd in its hidden mode, `tcopyd --sharing-test BACKEND GPU-<uuid>`: one side of that test. */
 #pragma once
 
-#define HELPER_FLAG "--trial-helper"
+#define TEST_HELPER_FLAG "--sharing-test"
 
 /* Takes steps from the socket that is its standard input, until the daemon kills it. */
-_Noreturn void helper_main(const char *gpu);
+_Noreturn void test_helper_main(const char *backend_name, const char *gpu);

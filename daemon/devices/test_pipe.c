@@ -3,65 +3,66 @@
 #include <poll.h>
 #include <unistd.h>
 
-void channel_deinit(struct channel *channel)
+void test_pipe_deinit(struct test_pipe *pipe)
 {
-	close(channel->fd);
-	frame_reader_deinit(&channel->reader);
+	close(pipe->fd);
+	frame_reader_deinit(&pipe->reader);
 }
 
 /* One small message at a time always fits the socket. */
-int channel_send(struct channel *channel, const Tcopy__Trial *trial, int fd, struct error *error)
+int test_pipe_send(struct test_pipe *pipe, const Tcopy__SharingTest *body, int fd,
+                   struct error *error)
 {
 	struct frame_writer writer = { 0 };
-	int r = frame_writer_add(&writer, &trial->base, fd, error);
+	int r = frame_writer_add(&writer, &body->base, fd, error);
 
 	if (r == 0)
-		r = frame_writer_flush(&writer, channel->fd, error);
+		r = frame_writer_flush(&writer, pipe->fd, error);
 	frame_writer_deinit(&writer);
 	return r;
 }
 
-int channel_receive(struct channel *channel, int64_t deadline_ms, struct letter *letter,
-                    struct error *error)
+int test_pipe_receive(struct test_pipe *pipe, int64_t deadline_ms, struct test_message *message,
+                      struct error *error)
 {
-	struct pollfd target = { channel->fd, POLLIN, 0 };
+	struct pollfd target = { pipe->fd, POLLIN, 0 };
 	struct frame frame;
 	int r;
 
-	channel->reader.takes_fds = true;
-	while ((r = frame_reader_next(&channel->reader, &frame, error)) == 0) {
+	pipe->reader.takes_fds = true;
+	while ((r = frame_reader_next(&pipe->reader, &frame, error)) == 0) {
 		int64_t wait_ms = deadline_ms - now_ms();
 
 		if (wait_ms <= 0)
 			return error_set(error, ERROR_TIMEOUT, "no answer came in time");
 		if (poll(&target, 1, (int)MIN(wait_ms, INT32_MAX)) > 0 &&
-		    frame_reader_fill(&channel->reader, channel->fd, error) < 0)
+		    frame_reader_fill(&pipe->reader, pipe->fd, error) < 0)
 			return -1;
 	}
 	if (r < 0)
 		return -1;
 
-	letter->fd = frame.fd;
-	letter->trial = arena_decode(&letter->arena, &tcopy__trial__descriptor, frame.bytes,
+	message->fd = frame.fd;
+	message->body = arena_decode(&message->arena, &tcopy__sharing_test__descriptor, frame.bytes,
 	                             frame.n_bytes, error);
-	if (!letter->trial && frame.fd >= 0)
+	if (!message->body && frame.fd >= 0)
 		close(frame.fd);
-	return letter->trial ? 0 : -1;
+	return message->body ? 0 : -1;
 }
 
-int letter_take_fd(struct letter *letter)
+int test_message_take_fd(struct test_message *message)
 {
-	int fd = letter->trial && letter->fd >= 0 ? letter->fd : FRAME_NO_FD;
+	int fd = message->body && message->fd >= 0 ? message->fd : FRAME_NO_FD;
 
-	letter->fd = FRAME_NO_FD;
+	message->fd = FRAME_NO_FD;
 	return fd;
 }
 
-void letter_deinit(struct letter *letter)
+void test_message_deinit(struct test_message *message)
 {
-	int fd = letter_take_fd(letter);
+	int fd = test_message_take_fd(message);
 
 	if (fd >= 0)
 		close(fd);
-	arena_deinit(&letter->arena);
+	arena_deinit(&message->arena);
 }

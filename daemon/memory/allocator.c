@@ -7,24 +7,36 @@
 /* Storages up to this size share slabs. Rounding a larger one to 2 MiB wastes at most a fifth. */
 #define SMALL_MAX_BYTES (8 * MIB)
 #define SLAB_MAX_BYTES (64 * MIB)
+/* The classes of size: counters and scalars, then biases and the like, then weights. */
+#define TINY_MAX_BYTES KIB
+#define MEDIUM_MAX_BYTES (256 * KIB)
+/* Where a segment cannot be cut, storages that are made together share at most this much. */
+#define UNCUT_PACK_BYTES (256 * MIB)
 /* Zeroing this much takes less time than handing it to the worker. */
 #define INLINE_ZERO_BYTES (256 * KIB)
 #define HOST_STEP_BYTES (32 * MIB)
 #define GPU_STEP_BYTES GIB
 /* How long an allocation waits for clients to return recalled leases. */
 #define PATIENCE_MS 1000
+/* How long it waits for chores that may free memory. Under load, some chore is always pending. */
+#define CHORES_PATIENCE_MS 5000
 
 static enum segment_use use_for(const struct allocation *allocation)
 {
-	if (allocation->exclusive)
-		return SEGMENT_EXCLUSIVE;
+	if (allocation->exclusive || heap_admits_others(allocation->heap))
+		return SEGMENT_ONE_TIME;
 	return allocation->in_parts || allocation->n_bytes <= SMALL_MAX_BYTES ? SEGMENT_SLAB
 	                                                                      : SEGMENT_WHOLE;
 }
 
 static uint64_t min_segment_bytes(const struct allocation *allocation)
 {
-	return align_up(allocation->n_bytes, allocation->heap->device->granularity);
+	const struct device *device = allocation->heap->device;
+
+	return align_up(allocation->n_bytes,
+	                heap_admits_others(allocation->heap) && device->page_bytes
+	                        ? device->page_bytes
+	                        : device->granularity);
 }
 
 /* Slabs grow with their heap: a few tensors cost little memory, and many cost few mappings. */
@@ -82,28 +94,26 @@ static void submit(struct allocation *allocation, __typeof__(allocation->job.ste
 	worker_submit(allocation->heap->segments->worker, &allocation->job);
 }
 
-/* Ends an allocation with the start of a free range. */
-static void take(struct allocation *allocation, struct range *range, bool is_zero)
+static void review_excess(struct allocator *allocator)
 {
-	struct segment *segment = range->segment;
-	struct error error;
+	if (allocator->device->page_bytes > 0)
+		trimmer_review(&allocator->trimmer);
+}
 
-	if (heap_take(range, allocation->n_bytes, &error) < 0) {
-		if (range == segment->ranges && !range->next)
-			segment_on_empty(segment);
-		allocation->done(allocation, &error);
-		return;
-	}
-
-	allocation->range = range;
+/* Ends an allocation with the start of a gap. */
+static void take(struct allocation *allocation, struct gap *gap, bool is_zero)
+{
+	allocation->range = heap_take(gap, allocation->n_bytes);
 	allocator_of(allocation->heap)->bytes_used += allocation->n_bytes;
+	/* A cached segment may be larger than what it now serves. */
+	review_excess(allocator_of(allocation->heap));
 	if (allocation->zeroed && !is_zero) {
-		if (!device_is_host(segment->heap->device) ||
+		if (!device_is_host(allocation->heap->device) ||
 		    allocation->n_bytes > INLINE_ZERO_BYTES) {
 			submit(allocation, zero_step, zero_finish);
 			return;
 		}
-		memset((void *)range_address(range), 0, allocation->n_bytes);
+		memset((void *)range_address(allocation->range), 0, allocation->n_bytes);
 	}
 	allocation->done(allocation, NULL);
 }
@@ -111,13 +121,16 @@ static void take(struct allocation *allocation, struct range *range, bool is_zer
 /* The worker always finishes freeing. A client may never return a lease. */
 static bool is_worth_waiting(const struct allocation *allocation)
 {
-	const struct segments *segments = allocation->heap->segments;
+	const struct allocator *allocator = allocator_of(allocation->heap);
+	int64_t waited_ms = now_ms() - allocation->waiting_since_ms;
 
-	return segments->n_freeing > 0 ||
-	       (segments->n_closing > 0 && now_ms() - allocation->waiting_since_ms < PATIENCE_MS);
+	return allocator->segments.n_freeing > 0 || trimmer_is_busy(&allocator->trimmer) ||
+	       (allocator->segments.n_closing > 0 && waited_ms < PATIENCE_MS) ||
+	       (allocator->chores && chores_are_pending(allocator->chores) &&
+	        waited_ms < CHORES_PATIENCE_MS);
 }
 
-/* Before memory is refused, the cache is given up, and each segment that goes is another chance. */
+/* Before memory is refused, all that is free is given up, and each refund is another chance. */
 static void wait_or_fail(struct allocation *allocation, struct error *failure)
 {
 	struct allocator *allocator = allocator_of(allocation->heap);
@@ -133,6 +146,9 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 	if (is_first_try)
 		allocation->waiting_since_ms = now_ms();
 	segments_close_cached(&allocator->segments);
+	if (!trimmer_is_busy(&allocator->trimmer) &&
+	    (is_first_try || !is_worth_waiting(allocation)) && allocation->n_hurries++ < 2)
+		trimmer_hurry(&allocator->trimmer);
 	if (is_worth_waiting(allocation)) {
 		DL_APPEND(allocator->waiting, allocation);
 		if (!evtimer_pending(allocator->patience, NULL))
@@ -151,7 +167,7 @@ static int grow_step(struct job *job, struct stream *stream, struct error *error
 	struct allocation *allocation = CONTAINER_OF(job, struct allocation, job);
 	struct segment *segment = allocation->segment;
 	struct device *pinner = allocator_of(segment->heap)->pinner;
-	uint64_t n_bytes = segment->ranges->n_bytes;
+	uint64_t n_bytes = segment->n_bytes;
 	int r;
 
 	if (!segment->memory.device &&
@@ -169,7 +185,7 @@ static void grow_finish(struct job *job, struct error *failure)
 
 	if (!failure) {
 		segment_set_use(segment, use_for(allocation));
-		take(allocation, segment->ranges, true);
+		take(allocation, segment->gaps, true);
 	} else if (segment->memory.device) {
 		segment_close(segment);
 		allocation->done(allocation, failure);
@@ -179,29 +195,26 @@ static void grow_finish(struct job *job, struct error *failure)
 	}
 }
 
-static struct range *find_range(const struct allocation *allocation)
+static struct gap *find_gap(const struct allocation *allocation)
 {
 	enum segment_use use = use_for(allocation);
 	struct heap *heap = allocation->heap;
-	struct range *range = use == SEGMENT_SLAB ? heap_find(heap, allocation->n_bytes) : NULL;
+	struct gap *gap = use == SEGMENT_SLAB ? heap_find(heap, allocation->n_bytes) : NULL;
 	uint64_t n_bytes = segment_bytes(allocation);
 	struct segment *segment;
 
-	if (range || use == SEGMENT_EXCLUSIVE)
-		return range;
+	if (gap || use == SEGMENT_ONE_TIME)
+		return gap;
 
 	segment = segments_find_cached(heap->segments, heap, allocation->n_bytes,
 	                               n_bytes + n_bytes / 4);
 	if (!segment)
 		return NULL;
 	segment_set_use(segment, use);
-	return segment->ranges;
+	return segment->gaps;
 }
 
-/*
- * A large batch stays together: scattered, one version of a model would pin the slabs of
- * another.
- */
+/* Many bytes stay together: scattered, one version of a model would pin the slabs of another. */
 bool allocation_should_scatter(const struct allocation *allocation)
 {
 	return allocation->in_parts && !allocation->zeroed && allocation->n_bytes > 0 &&
@@ -209,29 +222,28 @@ bool allocation_should_scatter(const struct allocation *allocation)
 	       !heap_find(allocation->heap, allocation->n_bytes);
 }
 
-int allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range **rangep,
-                       struct error *error)
+bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range)
 {
-	struct range *range = heap_find(heap, n_bytes);
+	struct gap *gap = heap_find(heap, n_bytes);
 
-	if (range && heap_take(range, n_bytes, error) < 0)
-		return -1;
-	if (range)
-		allocator_of(heap)->bytes_used += n_bytes;
-	*rangep = range;
-	return 0;
+	if (!gap)
+		return false;
+
+	*range = heap_take(gap, n_bytes);
+	allocator_of(heap)->bytes_used += n_bytes;
+	return true;
 }
 
 void allocation_start(struct allocation *allocation)
 {
-	struct range *range;
 	struct error error;
+	struct gap *gap;
 
-	allocation->range = NULL;
+	allocation->range = (struct range){ &allocation->heap->null_segment, 0 };
 	if (allocation->n_bytes == 0)
 		allocation->done(allocation, NULL);
-	else if ((range = find_range(allocation)))
-		take(allocation, range, false);
+	else if ((gap = find_gap(allocation)))
+		take(allocation, gap, false);
 	else if (segment_new(allocation->heap, segment_bytes(allocation), &allocation->segment,
 	                     &error) < 0)
 		wait_or_fail(allocation, &error);
@@ -239,81 +251,56 @@ void allocation_start(struct allocation *allocation)
 		submit(allocation, grow_step, grow_finish);
 }
 
-int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,
-                         struct error *error)
+struct range allocation_take_part(struct allocation *allocation, uint64_t n_bytes)
 {
 	uint64_t n_padded = MIN(align_up(n_bytes, RANGE_ALIGNMENT), allocation->n_bytes);
-	struct range *rest = NULL;
+	struct range part = allocation->range;
 
-	if (n_padded < allocation->n_bytes &&
-	    heap_split(allocation->range, n_bytes, &rest, error) < 0)
-		return -1;
-
-	*rangep = allocation->range;
-	allocation->range = rest;
+	allocation->range.offset += n_padded;
 	allocation->n_bytes -= n_padded;
 	allocator_of(allocation->heap)->bytes_used -= n_padded - n_bytes;
-	return 0;
+	return part;
 }
 
-void allocator_release(struct range *range, uint64_t n_bytes)
+void allocator_release(struct range range, uint64_t n_bytes)
 {
-	struct segment *segment;
+	struct allocator *allocator;
 
-	if (!range)
+	if (n_bytes == 0)
 		return;
-
-	segment = range->segment;
-	if (!segment->loan)
-		allocator_of(segment->heap)->bytes_used -= n_bytes;
-	if (heap_give_back(range))
-		segment_on_empty(segment);
-}
-
-int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
-                              struct segment **segmentp, struct error *error)
-{
-	struct memory_export export = { .sharing = heap->key.sharing,
-		                        .n_bytes = n_bytes,
-		                        .fd = fd };
-	struct segment *segment;
-
-	if (segment_new_restored(heap, n_bytes, &segment, error) < 0)
-		return -1;
-
-	/* An import takes a context, for which a GPU that is full of models may have no room. */
-	if (!device_is_host(heap->device)) {
-		segment_make_dormant(segment, &export);
-	} else if (heap->device->ops->import(heap->device, &export, true, &segment->memory, error) <
-	           0) {
-		segment_free(segment);
-		return -1;
+	if (range.segment->loan) {
+		segment_close(range.segment);
+		return;
 	}
-	segment->memory.shared.fd = fd;
-	*segmentp = segment;
-	return 0;
+
+	allocator = allocator_of(range.segment->heap);
+	allocator->bytes_used -= n_bytes;
+	heap_give_back(range, n_bytes);
+	segment_retire_if_empty(range.segment);
+	review_excess(allocator);
 }
 
-int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,
-                            struct range **rangep, struct error *error)
+void allocator_count_restored(struct range range, uint64_t n_bytes)
 {
-	uint64_t segment_size = segment->memory.shared.n_bytes;
-	struct range *range;
+	allocator_of(range.segment->heap)->bytes_used += n_bytes;
+}
 
-	if (offset % RANGE_ALIGNMENT != 0 || offset > segment_size ||
-	    n_bytes > segment_size - offset)
-		return error_set(error, ERROR_INVALID_ARGUMENT, "a storage is outside its segment");
-	range = malloc(sizeof(*range));
-	if (!range)
-		return error_no_memory(error);
+/*
+ * Where pages can be given back one by one, only what is smaller than a page needs keeping apart.
+ */
+unsigned allocator_size_class(const struct allocator *allocator, const struct heap_key *key,
+                              uint64_t n_bytes)
+{
+	if (key->ownership.mode & 077 || n_bytes > MEDIUM_MAX_BYTES)
+		return 0;
+	if (n_bytes <= TINY_MAX_BYTES)
+		return 1;
+	return allocator->device->page_bytes > 0 && !key->pinned ? 0 : 2;
+}
 
-	*range = (struct range){
-		.segment = segment, .offset = offset, .n_bytes = n_bytes, .taken = true
-	};
-	DL_APPEND(segment->ranges, range);
-	allocator_of(segment->heap)->bytes_used += n_bytes;
-	*rangep = range;
-	return 0;
+uint64_t allocator_pack_bytes(const struct allocator *allocator)
+{
+	return allocator->device->page_bytes > 0 ? LAYOUT_MAX_BYTES : UNCUT_PACK_BYTES;
 }
 
 static void retry_waiting(struct segments *segments)
@@ -353,6 +340,7 @@ int allocator_get_heap(struct allocator *allocator, struct heap_key key, struct 
 		heap->key = key;
 		heap->device = allocator->device;
 		heap->segments = &allocator->segments;
+		heap->null_segment.heap = heap;
 		if (segments_get_quota(heap->segments, key.ownership.owner, &heap->quota, error) <
 		            0 ||
 		    table_add(&allocator->heaps, &heap->link, &heap->key, sizeof(key), error) < 0) {
@@ -380,7 +368,9 @@ int allocator_new(struct event_base *base, struct device *device, struct worker 
 	allocator->segments.user_bytes_limit = UINT64_MAX;
 	allocator->segments.on_freed = retry_waiting;
 	allocator->patience = evtimer_new(base, on_patience, &allocator->segments);
-	if (!allocator->patience || segments_init(&allocator->segments, base, error) < 0) {
+	if (!allocator->patience || segments_init(&allocator->segments, base, error) < 0 ||
+	    trimmer_init(&allocator->trimmer, base, &allocator->segments, &allocator->bytes_used,
+	                 error) < 0) {
 		allocator_free(allocator);
 		return error_no_memory(error);
 	}
@@ -408,6 +398,7 @@ void allocator_free(struct allocator *allocator)
 	}
 	if (allocator->patience)
 		event_free(allocator->patience);
+	trimmer_deinit(&allocator->trimmer);
 	segments_deinit(&allocator->segments);
 	free(allocator);
 }

@@ -1,17 +1,20 @@
 /* Finds ranges for storages on one device: in a slab, in a cached segment, or in a new one. */
 #pragma once
 
-#include "daemon/memory/segments.h"
+#include "daemon/memory/trimmer.h"
+#include "daemon/work/chores.h"
 
 struct allocator {
 	struct device *device;
 	enum sharing sharing;          /* the default */
 	struct device *_Atomic pinner; /* a GPU that has started, which pins host memory for all */
 	struct segments segments;
+	struct trimmer trimmer;
+	const struct chores *chores; /* which may be about to free memory; NULL for none */
 	struct table heaps;
 	uint64_t bytes_used;
 
-	/* Allocations that did not fit, and wait for closing segments to make room. */
+	/* Allocations that did not fit, and wait for memory that is on its way back. */
 	struct allocation *waiting;
 	struct event *patience;
 };
@@ -23,14 +26,15 @@ struct allocation {
 	bool exclusive;
 	bool in_parts; /* it will be split with allocation_take_part() */
 	bool zeroed;
-	/* Called now or later, with NULL for a success. The range is NULL for no bytes. */
+	/* Called now or later, with NULL for a success. */
 	void (*done)(struct allocation *allocation, struct error *failure);
-	struct range *range;
+	struct range range;
 
 	struct job job;
 	struct segment *segment; /* that is being made */
 	uint64_t n_prepared;
 	int64_t waiting_since_ms; /* 0 until it first did not fit */
+	unsigned n_hurries; /* of the trimmer: when it first did not fit, and before it fails */
 	struct allocation *prev, *next;
 };
 
@@ -50,21 +54,22 @@ static inline struct allocator *allocator_of(const struct heap *heap)
 	return CONTAINER_OF(heap->segments, struct allocator, segments);
 }
 
-/* Takes over the memory that an earlier daemon left in @fd, and @fd too if it succeeds. */
-int allocator_restore_segment(struct heap *heap, int fd, uint64_t n_bytes,
-                              struct segment **segmentp, struct error *error);
-int allocator_restore_range(struct segment *segment, uint64_t offset, uint64_t n_bytes,
-                            struct range **rangep, struct error *error);
+/* The class of size, for a heap's key, of a storage on this allocator's device. */
+unsigned allocator_size_class(const struct allocator *allocator, const struct heap_key *key,
+                              uint64_t n_bytes);
+/* The most that storages which are allocated together may take. */
+uint64_t allocator_pack_bytes(const struct allocator *allocator);
+
+/* Counts bytes that heap_take_at() has taken as a storage's. */
+void allocator_count_restored(struct range range, uint64_t n_bytes);
 
 /* Whether its parts had better go into gaps, one by one, than make the heap grow. */
 bool allocation_should_scatter(const struct allocation *allocation);
-/* A free range of a slab, with whatever it held, or NULL if none is large enough. */
-int allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range **rangep,
-                       struct error *error);
+/* Takes the start of a slab's gap, with whatever it held. Returns whether one is large enough. */
+bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range);
 
 void allocation_start(struct allocation *allocation);
 /* Splits the next storage off a finished allocation, whose range and size become what is left. */
-int allocation_take_part(struct allocation *allocation, uint64_t n_bytes, struct range **rangep,
-                         struct error *error);
-/* Gives back what an allocation of @n_bytes got. */
-void allocator_release(struct range *range, uint64_t n_bytes);
+struct range allocation_take_part(struct allocation *allocation, uint64_t n_bytes);
+/* Gives back what an allocation, or a part, of @n_bytes got. */
+void allocator_release(struct range range, uint64_t n_bytes);

@@ -1,10 +1,8 @@
 /*
- * A heap is the segments of one device, owner, group, mode and way of sharing. Memory never moves
- * from one heap to another, so nobody is given another user's old data.
+ * A heap is the segments of one device, owner, group, mode, way of sharing and class of size.
+ * Memory never moves from one heap to another, so nobody is given another user's old data.
  *
- * Every segment is tiled by ranges, and no two free ones touch. Only the free ranges of an offered
- * segment are found by heap_find(). A restored segment has taken ranges alone, in any order: the
- * last daemon's clients may still use any other part of it.
+ * Only a segment's free parts have records, so a heap spends no memory on the storages in it.
  */
 #pragma once
 
@@ -20,7 +18,59 @@ struct heap_key {
 	struct ownership ownership;
 	enum sharing sharing;
 	unsigned pinned;
-	unsigned borrowed; /* its segments are clients' own memory, and are not charged */
+	unsigned borrowed;   /* its segments are clients' own memory, and are not charged */
+	unsigned size_class; /* keeps small storages from pinning large ones' memory */
+};
+
+enum segment_use {
+	SEGMENT_SLAB,     /* its gaps go to new storages */
+	SEGMENT_WHOLE,    /* for one large storage */
+	SEGMENT_ONE_TIME, /* no part of it is ever given out again */
+	SEGMENT_CACHED,
+	SEGMENT_CLOSING, /* waiting for its leases */
+	SEGMENT_FREEING, /* with the worker */
+};
+
+/* What a borrowed segment knows of its lender. */
+struct loan {
+	pid_t lender_pid;
+	uint64_t lender_mark, lender_address;
+	bool lender_is_gone;
+	void (*on_returned)(struct loan *loan); /* once no process has the segment open */
+	struct loan *prev, *next;               /* of the lender */
+};
+
+/* Who, beside the holders of its storages, may be using a segment. */
+struct segment_users {
+	struct lease *leases;
+	unsigned n_suspects;   /* leases of clients that are gone, but may be alive */
+	uint64_t doubt_before; /* if set, whoever mapped it before that id may use any part */
+	bool are_unknown;      /* anyone may use any part, for ever */
+};
+
+struct segment {
+	uint64_t id;
+	struct heap *heap;
+	struct memory memory;
+	uint64_t n_bytes;
+	enum segment_use use;
+	struct segment_users users;
+	struct loan *loan;
+
+	uint64_t n_taken_bytes;
+	void *gap_tree;          /* of tsearch()'s, by offset */
+	struct gap *gaps;        /* the same, in no order */
+	struct gap *discardable; /* those of them with whole pages that the system could have */
+	struct shelf *shelves;   /* one for each bin, once it has been offered */
+	bool is_offered;         /* its shelves that have gaps are in its heap's bins */
+
+	struct device *pinned_by;
+	atomic_bool pin_was_tried;
+	/*
+	 * A restored GPU segment that the daemon has not imported. Clients can map it, by its
+	 * descriptor. Its address is made up, and serves only to check copies.
+	 */
+	bool is_dormant;
 };
 
 struct heap {
@@ -30,87 +80,64 @@ struct heap {
 	struct segments *segments;
 	struct quota *quota;           /* its owner's */
 	uint64_t slab_bytes;           /* of the slabs in use */
-	struct range *bins[HEAP_BINS]; /* free ranges, four bins to each doubling of size */
+	struct segment null_segment;   /* with the id 0: what storages of no bytes lie in */
+	struct shelf *bins[HEAP_BINS]; /* four to each doubling of size */
 };
 
-enum segment_use {
-	SEGMENT_SLAB,      /* for many small storages */
-	SEGMENT_WHOLE,     /* for one large storage */
-	SEGMENT_EXCLUSIVE, /* for one storage alone, as its IPC handle gets around */
-	SEGMENT_RESTORED,
-	SEGMENT_CACHED,
-	SEGMENT_CLOSING, /* waiting for its leases */
-	SEGMENT_FREEING, /* with the worker */
+/* One segment's gaps of one bin. So offering a segment takes no step for each gap. */
+struct shelf {
+	struct gap *gaps;
+	struct shelf *prev, *next;
 };
 
-/* What a borrowed segment knows of its lender. */
-struct loan {
-	uint64_t origin; /* where in the allocation the storage starts */
-	pid_t lender_pid;
-	uint64_t lender_mark, lender_address;
-	bool lender_is_gone;
-	void (*on_returned)(struct loan *loan); /* once no process has the segment open */
+/* A free part of a segment. No two touch. */
+struct gap {
+	struct segment *segment;
+	uint64_t offset, n_bytes;
+	uint64_t n_discarded_bytes; /* of its whole pages, which the system has back */
+	struct gap *prev, *next;
+	struct gap *shelf_prev, *shelf_next;
+	struct gap *discardable_prev, *discardable_next;
 };
 
-struct segment {
-	uint64_t id;
-	struct heap *heap;
-	struct memory memory;
-	enum segment_use use;
-	struct range *ranges; /* in order of address */
-	bool offered;
-	struct device *pinned_by;
-	atomic_bool pin_was_tried;
-	/*
-	 * A restored GPU segment that the daemon has not imported. Clients can map it, by its
-	 * descriptor. Its address is made up, and serves only to check copies.
-	 */
-	bool is_dormant;
-	struct memory awakened; /* the worker's import of it, until the event thread takes that */
-	struct loan *loan;
-	struct slot *slot; /* at the keeper, while a name needs it */
-	uint64_t walk;     /* the last that met it */
-
-	struct lease *leases;
-	unsigned n_suspects; /* leases of clients that are gone, but may be alive */
-	bool retired;        /* something may write to it for ever, so no range is reused */
-
-	int64_t cached_since_ms;
-	struct segment *prev, *next; /* in the cache */
+struct hole {
+	uint64_t offset, n_bytes;
 };
 
+/* Where some taken bytes start. Their owner remembers how many they are. */
 struct range {
 	struct segment *segment;
 	uint64_t offset;
-	uint64_t n_bytes;
-	bool taken;
-	struct range *prev, *next;
-	struct range *bin_prev, *bin_next;
 };
 
-/* Makes a new segment one free range. It is not offered. */
-int heap_tile(struct segment *segment, uint64_t n_bytes, struct error *error);
-void heap_untile(struct segment *segment);
-
-void heap_set_offered(struct segment *segment, bool offered);
-
-/* An offered free range of at least @n_bytes, and among the smallest such, or NULL. */
-struct range *heap_find(struct heap *heap, uint64_t n_bytes);
-
-/* Takes the first @n_bytes of a free range, and shortens it to them. */
-int heap_take(struct range *range, uint64_t n_bytes, struct error *error);
-/* Leaves a taken range its first @n_bytes, and makes another of what follows them. */
-int heap_split(struct range *range, uint64_t n_bytes, struct range **restp, struct error *error);
-/* @range is gone afterwards. Returns whether its segment is now empty. */
-bool heap_give_back(struct range *range);
-
-/* Where its bytes start in its segment's memory. */
-static inline uint64_t range_start(const struct range *range)
+static inline uintptr_t range_address(struct range range)
 {
-	return range->segment->loan ? range->segment->loan->origin : range->offset;
+	return range.segment->memory.address + range.offset;
 }
 
-static inline uintptr_t range_address(const struct range *range)
+/* Other users may map such a heap's segments, so each holds what one request made, and no more. */
+static inline bool heap_admits_others(const struct heap *heap)
 {
-	return range->segment->memory.address + range_start(range);
+	return heap->key.ownership.mode & 077;
 }
+
+/* Makes a segment in which nothing is taken one gap. */
+int heap_clear(struct segment *segment, struct error *error);
+/* And its shelves. */
+void heap_forget_gaps(struct segment *segment);
+
+/* Without memory for its shelves, it is not offered. */
+void heap_set_offered(struct segment *segment, bool is_offered);
+
+/* An offered gap of at least @n_bytes, and among the smallest such, or NULL. */
+struct gap *heap_find(struct heap *heap, uint64_t n_bytes);
+
+/* Takes the start of a gap. Here and below, sizes are rounded up to RANGE_ALIGNMENT. */
+struct range heap_take(struct gap *gap, uint64_t n_bytes);
+/* Takes the very bytes that an earlier daemon had. Refuses them unless they are all free. */
+int heap_take_at(struct range range, uint64_t n_bytes, struct error *error);
+/* Any aligned part of what was taken. Without memory for a gap, it is lost until all are back. */
+void heap_give_back(struct range range, uint64_t n_bytes);
+
+/* Counts a discardable gap's whole pages as discarded, and adds the new ones to @n_gained_bytes. */
+struct hole heap_discard(struct gap *gap, uint64_t *n_gained_bytes);

@@ -1,140 +1,136 @@
 #include "daemon/memory/lease.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/memory/segments.h"
+#include "daemon/work/id.h"
 
-struct lease {
-	struct table_link link;
-	struct leaseholder *holder;
-	struct segment *segment;
-	uint64_t count;
-	bool writable;
-	bool recalled;
-	struct lease *prev, *next; /* of the segment */
-};
-
-static void lease_free(struct lease *lease)
+static bool has_locks(const struct segment *segment)
 {
-	if (!lease->holder->recall)
-		lease->segment->n_suspects--;
-	DL_DELETE(lease->segment->leases, lease);
-	table_remove(&lease->holder->leases, &lease->link);
-	free(lease);
+	return device_is_host(segment->heap->device);
 }
 
-static void lease_end(struct lease *lease)
+static bool is_unlocked(const struct segment *segment, uint64_t first_mark, uint64_t n_marks)
 {
-	struct segment *segment = lease->segment;
+	struct flock lock = { .l_type = F_WRLCK,
+		              .l_start = (off_t)first_mark,
+		              .l_len = (off_t)n_marks };
 
-	lease_free(lease);
-	segment_review(segment);
+	return fcntl(segment->memory.shared.fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-static int take(struct leaseholder *holder, struct segment *segment, uint64_t count, bool writable,
-                struct error *error)
+int lease_copy(struct leaseholder *holder, const struct lease *original, struct error *error)
+{
+	struct segment *segment = original->segment;
+	struct lease *lease = malloc(sizeof(*lease));
+
+	if (!lease)
+		return error_no_memory(error);
+
+	*lease = (struct lease){ .holder = holder,
+		                 .segment = segment,
+		                 .count = original->count,
+		                 .mark = original->mark,
+		                 .writable = original->writable };
+	if (table_add(&holder->leases, &lease->link, &segment->id, sizeof(segment->id), error) <
+	    0) {
+		free(lease);
+		return -1;
+	}
+	DL_APPEND(segment->users.leases, lease);
+	return 0;
+}
+
+int lease_take(struct leaseholder *holder, struct segment *segment, int fd, bool writable,
+               struct error *error)
 {
 	struct lease *lease = table_find(&holder->leases, &segment->id, sizeof(segment->id));
+	struct lease first = { .segment = segment,
+		               .count = 1,
+		               .mark = lease ? lease->mark : id_next(),
+		               .writable = writable };
+	struct flock lock = { .l_type = F_RDLCK, .l_start = (off_t)first.mark, .l_len = 1 };
 
-	if (!lease) {
-		lease = malloc(sizeof(*lease));
-		if (!lease)
-			return error_no_memory(error);
-		*lease = (struct lease){ .holder = holder, .segment = segment };
-		if (table_add(&holder->leases, &lease->link, &segment->id, sizeof(segment->id),
-		              error) < 0) {
-			free(lease);
-			return -1;
-		}
-		DL_APPEND(segment->leases, lease);
-	}
-	lease->count += count;
+	if (has_locks(segment) && fcntl(fd, F_OFD_SETLK, &lock) < 0)
+		return error_errno(error, errno, "the daemon cannot lock a segment's descriptor");
+	if (!lease)
+		return lease_copy(holder, &first, error);
+
+	lease->count++;
 	lease->writable |= writable;
 	return 0;
 }
 
-/* An IPC handle has no read-only mapping. */
-int lease_take(struct leaseholder *holder, struct segment *segment, bool writable,
-               struct error *error)
+bool lease_has_unknown_heir(const struct lease *lease)
 {
-	return take(holder, segment, 1, writable || segment->memory.shared.sharing == SHARING_IPC,
-	            error);
+	const struct lease *other;
+
+	if (!has_locks(lease->segment) || is_unlocked(lease->segment, lease->mark, 1))
+		return false;
+	DL_FOREACH(lease->segment->users.leases, other)
+		if (other != lease && other->mark == lease->mark)
+			return false;
+	return true;
 }
 
-void lease_return(struct leaseholder *holder, uint64_t segment_id)
+void leaseholder_forget_export(struct leaseholder *holder)
 {
-	struct lease *lease = table_find(&holder->leases, &segment_id, sizeof(segment_id));
-
-	if (lease && --lease->count == 0)
-		lease_end(lease);
+	if (holder->last_export.lease)
+		close(holder->last_export.export.fd);
+	holder->last_export.lease = NULL;
 }
 
-int leaseholder_clone(struct leaseholder *child, const struct leaseholder *parent,
-                      struct error *error)
+void lease_free(struct lease *lease)
 {
-	for (const struct lease *lease = table_first(&parent->leases); lease;
-	     lease = table_next(&lease->link))
-		if (device_is_host(lease->segment->heap->device) &&
-		    take(child, lease->segment, lease->count, lease->writable, error) < 0)
-			return -1;
-	return 0;
+	if (lease->holder->last_export.lease == lease)
+		leaseholder_forget_export(lease->holder);
+	if (lease->is_suspect)
+		lease->segment->users.n_suspects--;
+	DL_DELETE(lease->segment->users.leases, lease);
+	table_remove(&lease->holder->leases, &lease->link);
+	free(lease);
 }
 
-void leaseholder_retire(struct leaseholder *holder)
+void leases_recall(struct segment *segment, bool ends_all)
 {
-	for (struct lease *lease = table_first(&holder->leases); lease;
-	     lease = table_next(&lease->link)) {
-		lease->segment->retired |= device_is_host(lease->segment->heap->device);
-		segment_review(lease->segment);
-	}
-}
-
-void leaseholder_suspect(struct leaseholder *holder)
-{
-	struct lease *next;
-
-	holder->recall = NULL;
-	for (struct lease *lease = table_first(&holder->leases); lease; lease = next) {
-		next = table_next(&lease->link);
-		lease->segment->n_suspects++;
-		segment_review(lease->segment);
-	}
-}
-
-/*
- * The driver stops a process's kernels only at the last close of its descriptors, which forked
- * children hold too, and under MPS later still. Nothing tells the daemon when that is.
- */
-static bool may_write_after_death(const struct lease *lease)
-{
-	return lease->writable && !device_is_host(lease->segment->heap->device);
-}
-
-void leaseholder_clear(struct leaseholder *holder, bool dead)
-{
-	struct lease *lease;
-
-	while ((lease = table_first(&holder->leases))) {
-		lease->segment->retired |= !dead || may_write_after_death(lease);
-		lease_end(lease);
-	}
-}
-
-void leases_recall(struct segment *segment)
-{
-	struct lease *lease;
-	struct lease *next;
-
 	/*
-	 * A mapped descriptor keeps its memory by itself. Freeing under an IPC handle is
-	 * undefined.
+	 * A mapped descriptor keeps its memory by itself. Freeing under an IPC handle is undefined.
 	 */
-	DL_FOREACH_SAFE(segment->leases, lease, next) {
+	bool outlives_daemon = segment->memory.shared.sharing != SHARING_IPC;
+	struct lease *lease, *next;
+
+	DL_FOREACH_SAFE(segment->users.leases, lease, next) {
 		if (lease->holder->recall && !lease->recalled)
 			lease->holder->recall(lease->holder, segment->id);
 		lease->recalled = true;
-		if (!lease->holder->recall && segment->memory.shared.sharing != SHARING_IPC)
+		if (!lease->holder->recall && outlives_daemon)
+			segment_doubt_users(segment);
+		if (ends_all || (!lease->holder->recall && outlives_daemon))
 			lease_free(lease);
 	}
+}
+
+void segment_doubt_users(struct segment *segment)
+{
+	if (has_locks(segment))
+		segment->users.doubt_before = id_next();
+	else
+		segment->users.are_unknown = true;
+}
+
+bool segment_users_are_known(const struct segment *segment)
+{
+	const struct segment_users *users = &segment->users;
+
+	return users->n_suspects == 0 && users->doubt_before == 0 && !users->are_unknown;
+}
+
+bool segment_prove_users(struct segment *segment)
+{
+	if (segment->users.doubt_before > 0 && is_unlocked(segment, 0, segment->users.doubt_before))
+		segment->users.doubt_before = 0;
+	return segment_users_are_known(segment);
 }

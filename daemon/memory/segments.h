@@ -1,30 +1,35 @@
 /*
  * The segments of one device, from first charge to last refund. An empty segment is cached for a
- * few seconds, then closed: its leases are recalled, and when the last is back the worker frees it.
+ * few seconds, then closed: its leases are recalled, and the worker frees it.
  */
 #pragma once
 
 #include "daemon/memory/heap.h"
 #include "daemon/work/worker.h"
 
+/* Longer than a client keeps an idle mapping, so that few leases need recalling. */
+#define SEGMENT_CACHE_MS 4000
+
 /* What one user has reserved on the device. */
 struct quota {
 	struct table_link link;
 	uid_t uid;
 	uint64_t bytes_reserved;
+	unsigned n_open_segments; /* that other users may map */
 };
 
 struct segments {
 	struct worker *worker;
 	uint64_t bytes_limit;
 	uint64_t bytes_reserved;
-	size_t count;
+	struct table all; /* by id */
 	uint64_t user_bytes_limit;
 	struct table quotas;
 	uint64_t n_dormant_bytes; /* of all that ever were */
 
-	struct segment *cache; /* the oldest first */
+	struct charged_segment *cache; /* the oldest first */
 	size_t n_cached;
+	uint64_t n_cached_bytes;
 	struct event *expiry;
 
 	size_t n_closing; /* waiting for clients */
@@ -48,29 +53,40 @@ uint64_t segments_free_bytes(const struct heap *heap);
 struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
                                      uint64_t min_bytes, uint64_t max_bytes);
 void segments_close_cached(struct segments *segments);
+/* The segment of a link in the table of all. NULL gives NULL. */
+struct segment *segment_of_link(struct table_link *link);
 
 /* Charges @n_bytes to the device, for a segment whose memory the caller then allocates. */
 int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
                 struct error *error);
-/* The same whatever the limits, for memory that is there already. It has no ranges. */
-int segment_new_restored(struct heap *heap, uint64_t n_bytes, struct segment **segmentp,
-                         struct error *error);
-/* Gives such a segment a GPU's memory, and takes the descriptor, with no call to the driver. */
-void segment_make_dormant(struct segment *segment, const struct memory_export *export);
-/* The two steps that end that: the first on the device's worker, the second on the event thread. */
+/*
+ * Takes over, whatever the limits, the memory that an earlier daemon left in @fd, and @fd too if it
+ * succeeds. A GPU's is dormant. Its users are unknown. It comes with a hold.
+ */
+int segment_restore(struct heap *heap, uint64_t id, int fd, uint64_t n_bytes,
+                    struct segment **segmentp, struct error *error);
+/* The two steps that wake one: the first on the device's worker, the second on the event thread. */
 int segment_import_dormant(struct segment *segment, struct error *error);
 void segment_awaken(struct segment *segment);
 /* On a worker: pins a segment of a pinned heap for all GPUs, unless that has been tried. */
 int segment_pin(struct segment *segment, struct device *gpu, struct error *error);
-/* Puts a new or cached segment to use. */
 void segment_set_use(struct segment *segment, enum segment_use use);
-/* Puts a new segment, whose memory is imported, to its one use. Returns its range, taken. */
-struct range *segment_borrow(struct segment *segment, struct loan *loan);
-/* Caches or closes a segment in which nothing is taken. */
-void segment_on_empty(struct segment *segment);
+
+/* What it counts for against the limits. */
+uint64_t segment_charge(const struct segment *segment);
+/* For pages that have gone back to the system. */
+void segment_refund(struct segment *segment, uint64_t n_bytes);
+/* Whether single pages of it can. Pinned ones would stay. */
+bool segment_can_discard(const struct segment *segment);
+
+/* A hold keeps it in use, even if nothing in it is taken. */
+void segment_hold(struct segment *segment);
+void segment_release(struct segment *segment);
+/* Caches or closes it, if nothing in it is taken and it has no hold. */
+void segment_retire_if_empty(struct segment *segment);
 /* Frees a segment that holds no memory. */
 void segment_free(struct segment *segment);
 /* Starts to free an empty segment. */
 void segment_close(struct segment *segment);
-/* Acts on a change in its leases. */
+/* Acts on a change in its users. */
 void segment_review(struct segment *segment);

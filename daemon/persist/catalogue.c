@@ -16,6 +16,8 @@
 #define HEADER_BYTES 4096
 #define BUFFER_BYTES (2 * CATALOGUE_MAX_ITEM_BYTES)
 #define SLACK_BYTES (256 * KIB)
+/* What one compaction moves: more than the largest record, so it keeps up. */
+#define MOVED_BYTES (2 * MIB)
 #define WAY_OUT \
 	"It is left as it is. Stopping the service or the supervisor discards it, and all names"
 
@@ -174,6 +176,7 @@ int catalogue_commit(struct catalogue *catalogue, struct extent *extent, struct 
 		remove_extent(catalogue, old);
 	add_extent(catalogue, extent, offset, header.n_bytes);
 	catalogue->header.end = catalogue->tail;
+	catalogue->header.format = CATALOGUE_FORMAT;
 	write_header(catalogue);
 	return 0;
 }
@@ -211,13 +214,14 @@ void catalogue_compact(struct catalogue *catalogue)
 {
 	struct catalogue_header *header = &catalogue->header;
 	uint64_t hole = header->start & ~(uint64_t)(HEADER_BYTES - 1);
+	uint64_t last_end = header->end + MOVED_BYTES;
 
 	if (header->end - header->start <= 2 * catalogue->n_live_bytes + SLACK_BYTES)
 		return;
 
 	while (header->end - first_live_offset(catalogue) >
 	               2 * catalogue->n_live_bytes + SLACK_BYTES / 2 &&
-	       move_to_end(catalogue, catalogue->extents))
+	       header->end < last_end && move_to_end(catalogue, catalogue->extents))
 		;
 	header->start = first_live_offset(catalogue);
 	write_header(catalogue);

@@ -9,7 +9,7 @@
 #include "proto/catalogue.pb-c.h"
 #include "src/base/error.h"
 
-#define CATALOGUE_FORMAT 1
+#define CATALOGUE_FORMAT 2
 #define CATALOGUE_MAX_ITEM_BYTES (64 * KIB)
 
 /* Where a live record is. The catalogue moves it about. */
@@ -55,7 +55,7 @@ int catalogue_commit(struct catalogue *catalogue, struct extent *extent, struct 
 
 /* It takes no memory, and so cannot fail. */
 void catalogue_erase(struct catalogue *catalogue, struct extent *extent, uint64_t version);
-/* Frees the space of dead records. */
+/* Frees the space of dead records, or a few MiB of it. */
 void catalogue_compact(struct catalogue *catalogue);
 
 /* The items of one record. */
@@ -64,7 +64,10 @@ struct record_reader {
 	const uint8_t *next, *end;
 };
 
-/* Calls @visit with each live record, which it must pass to catalogue_keep(). It may erase them. */
+/*
+ * Calls @visit with each live record. The last replay passes each to catalogue_keep(), and may
+ * erase them.
+ */
 int catalogue_replay(struct catalogue *catalogue,
                      int (*visit)(void *context, struct record_reader *reader, struct error *error),
                      void *context, struct error *error);

@@ -27,16 +27,6 @@ static void slot_free(struct keeper *keeper, struct slot *slot)
 	free(slot);
 }
 
-static void finish_barriers(struct barrier **list, const struct error *failure)
-{
-	while (*list) {
-		struct barrier *barrier = *list;
-
-		DL_DELETE(*list, barrier);
-		barrier->done(barrier, failure);
-	}
-}
-
 static void retry_after(struct keeper *keeper, long delay_us)
 {
 	evtimer_add(keeper->retry, (&(struct timeval){ .tv_usec = delay_us }));
@@ -100,7 +90,7 @@ static void on_passed(evutil_socket_t fd, short events, void *argument)
 
 	stop_watching_barrier(keeper);
 	keeper->n_confirmed = keeper->n_fenced;
-	finish_barriers(&keeper->fenced, NULL);
+	waiters_wake(&keeper->fenced, NULL);
 	advance(fd, events, keeper);
 }
 
@@ -135,9 +125,9 @@ static void advance(evutil_socket_t fd UNUSED, short events UNUSED, void *argume
 	struct error error;
 
 	if (flush(keeper) && keeper->waiting && !keeper->passed && send_barrier(keeper, &error) < 0)
-		finish_barriers(&keeper->waiting, &error);
+		waiters_wake(&keeper->waiting, &error);
 	if (keeper->failure.code)
-		finish_barriers(&keeper->waiting, &keeper->failure);
+		waiters_wake(&keeper->waiting, &keeper->failure);
 	else if (keeper->owes_ready)
 		keeper->owes_ready = !send_message(keeper, "READY=1", -1);
 }
@@ -185,8 +175,8 @@ void keeper_stop(struct keeper *keeper)
 	flush(keeper);
 	error_set(&keeper->failure, ERROR_DISCONNECTED, "the daemon is stopping");
 	stop_watching_barrier(keeper);
-	finish_barriers(&keeper->fenced, &keeper->failure);
-	finish_barriers(&keeper->waiting, &keeper->failure);
+	waiters_wake(&keeper->fenced, &keeper->failure);
+	waiters_wake(&keeper->waiting, &keeper->failure);
 }
 
 void keeper_deinit(struct keeper *keeper)
@@ -257,7 +247,7 @@ void keeper_settle_inheritance(struct keeper *keeper)
 
 	for (struct slot *slot = table_first(&keeper->slots); slot; slot = next) {
 		next = table_next(&slot->link);
-		if (slot->number != 0)
+		if (slot->number != 0 && slot->is_inherited)
 			keeper_release(keeper, slot);
 	}
 }
@@ -267,7 +257,7 @@ int keeper_store(struct keeper *keeper, int fd, struct slot **slotp, struct erro
 	if (keeper->n_slots >= keeper->capacity)
 		return error_set(error, ERROR_LIMIT,
 		                 "the keeper's store is full: it holds %zu descriptors, one for "
-		                 "each published segment",
+		                 "each published segment and large manifest",
 		                 keeper->capacity);
 
 	while (keeper_find(keeper, keeper->last_number))
@@ -302,8 +292,8 @@ bool keeper_is_settled(const struct keeper *keeper)
 	return keeper->n_confirmed == keeper->n_stored;
 }
 
-void keeper_await(struct keeper *keeper, struct barrier *barrier)
+void keeper_await(struct keeper *keeper, struct waiter *waiter)
 {
-	DL_APPEND(keeper->waiting, barrier);
+	DL_APPEND(keeper->waiting, waiter);
 	event_active(keeper->retry, EV_TIMEOUT, 0);
 }

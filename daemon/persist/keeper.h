@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "daemon/persist/inheritance.h"
+#include "daemon/work/waiter.h"
 #include "src/base/table.h"
 
 /* One descriptor in the store. */
@@ -21,12 +22,6 @@ struct slot {
 	struct slot *prev, *next; /* in the queue */
 };
 
-struct barrier {
-	/* With NULL, once the keeper has acted on all that was sent before. */
-	void (*done)(struct barrier *barrier, const struct error *failure);
-	struct barrier *prev, *next;
-};
-
 struct keeper {
 	int socket; /* -1 if there is no keeper */
 	size_t capacity;
@@ -37,7 +32,7 @@ struct keeper {
 	bool owes_ready;
 	uint64_t n_stored, n_fenced, n_confirmed;
 
-	struct barrier *waiting, *fenced; /* for the next BARRIER=1, and for the one in flight */
+	struct waiter *waiting, *fenced; /* for the next BARRIER=1, and for the one in flight */
 	struct event *retry, *watchdog, *passed;
 	struct error failure; /* once its code is set, the keeper is gone */
 };
@@ -45,7 +40,7 @@ struct keeper {
 /* It needs keeper_deinit() even if this fails. */
 int keeper_init(struct keeper *keeper, struct event_base *base, struct inheritance *inheritance,
                 struct error *error);
-/* Fails the barriers, and leaves the store as it is, whatever is released from now on. */
+/* Fails the waiters, and leaves the store as it is, whatever is released from now on. */
 void keeper_stop(struct keeper *keeper);
 void keeper_deinit(struct keeper *keeper);
 
@@ -63,5 +58,5 @@ void keeper_release(struct keeper *keeper, struct slot *slot);
 
 /* Whether all that was stored is known to have arrived. */
 bool keeper_is_settled(const struct keeper *keeper);
-/* It is done later, from the event loop. */
-void keeper_await(struct keeper *keeper, struct barrier *barrier);
+/* The waiter is done later, once the keeper has acted on all that was sent before. */
+void keeper_await(struct keeper *keeper, struct waiter *waiter);

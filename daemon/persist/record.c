@@ -2,218 +2,284 @@
 
 #include <stdlib.h>
 
-#include "daemon/work/id.h"
 #include "daemon/memory/segments.h"
 #include "proto/wire.h"
+#include "src/base/log.h"
 
-#define METADATA_PART_BYTES (CATALOGUE_MAX_ITEM_BYTES / 2)
+_Static_assert(MANIFEST_INLINE_BYTES + 16 < CATALOGUE_MAX_ITEM_BYTES,
+               "a small manifest is one item");
 
 #define SET_ITEM(item, KIND, field, message) \
 	((item)->kind_case = TCOPY__CATALOGUE__ITEM__KIND_##KIND, (item)->field = (message))
 
-static struct segment *segment_of(const struct bundle_entry *entry)
+int kept_new(struct recovery *recovery, const void *owner, struct slot *slot, struct kept **keptp,
+             struct error *error)
 {
-	const struct range *range = entry->tensor->storage->range;
+	struct kept *kept = malloc(sizeof(*kept));
 
-	return range ? range->segment : NULL;
-}
+	if (!kept)
+		return error_no_memory(error);
 
-/* Counts the segments too. */
-static Tcopy__Catalogue__Name__Fate find_fate(const struct bundle *bundle, size_t *n_segments)
-{
-	uint64_t walk = id_next();
-
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		struct segment *segment = segment_of(bundle->entries[i]);
-
-		if (!segment || segment->walk == walk)
-			continue;
-		if (segment->loan)
-			return TCOPY__CATALOGUE__NAME__FATE__BORROWED;
-		if (segment->memory.shared.fd < 0)
-			return TCOPY__CATALOGUE__NAME__FATE__LEGACY_IPC;
-		segment->walk = walk;
-		++*n_segments;
+	*kept = (struct kept){ .owner = owner, .slot = slot, .n_refs = 1 };
+	if (table_add(&recovery->kept, &kept->link, (const void *)&kept->owner, sizeof(owner),
+	              error) < 0) {
+		free(kept);
+		return -1;
 	}
-	return TCOPY__CATALOGUE__NAME__FATE__KEPT;
+	slot->n_refs++;
+	*keptp = kept;
+	return 0;
 }
 
-static int keep_segments(struct keeper *keeper, const struct bundle *bundle, struct record *record,
-                         struct error *error)
+void kept_unref(struct recovery *recovery, struct kept *kept)
 {
-	uint64_t walk = id_next();
+	if (!kept || --kept->n_refs > 0)
+		return;
 
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		struct segment *segment = segment_of(bundle->entries[i]);
+	keeper_release(&recovery->keeper, kept->slot);
+	table_remove(&recovery->kept, &kept->link);
+	free(kept);
+}
 
-		if (!segment || segment->walk == walk)
-			continue;
-		if (segment->slot)
-			segment->slot->n_refs++;
-		else if (keeper_store(keeper, segment->memory.shared.fd, &segment->slot, error) < 0)
+static int keep(struct recovery *recovery, struct record *record, const void *owner, int fd,
+                struct error *error)
+{
+	struct kept *kept = table_find(&recovery->kept, (const void *)&owner, sizeof(owner));
+	struct slot *slot;
+
+	if (kept) {
+		kept->n_refs++;
+	} else {
+		if (keeper_store(&recovery->keeper, fd, &slot, error) < 0)
 			return -1;
-		segment->walk = walk;
-		record->segments[record->n_segments++] = segment;
+		kept_new(recovery, owner, slot, &kept, error);
+		keeper_release(&recovery->keeper, slot);
+		if (!kept)
+			return -1;
+	}
+	record->kept[record->n_kept++] = kept;
+	return 0;
+}
+
+static int keep_segments(struct recovery *recovery, struct record *record, struct error *error)
+{
+	const struct bundle *bundle = record->bundle;
+
+	for (size_t i = 0; i < bundle->placement.n_segments; i++) {
+		const struct segment *segment = bundle->placement.segments[i];
+
+		if (segment->id != 0 &&
+		    keep(recovery, record, segment, segment->memory.shared.fd, error) < 0)
+			return -1;
 	}
 	return 0;
 }
 
-int record_new(struct recovery *recovery, const struct bundle *bundle, bool is_ephemeral,
+static int keep_manifest(struct recovery *recovery, struct record *record, struct error *error)
+{
+	const struct bundle *bundle = record->bundle;
+
+	return bundle->manifest_fd < 0 ? 0
+	                               : keep(recovery, record, bundle, bundle->manifest_fd, error);
+}
+
+static Tcopy__Catalogue__Name__Fate find_fate(const struct placement *placement)
+{
+	if (placement->has_borrowed)
+		return TCOPY__CATALOGUE__NAME__FATE__BORROWED;
+	for (size_t i = 0; i < placement->n_segments; i++)
+		if (placement->segments[i]->id != 0 && placement->segments[i]->memory.shared.fd < 0)
+			return TCOPY__CATALOGUE__NAME__FATE__LEGACY_IPC;
+	return TCOPY__CATALOGUE__NAME__FATE__KEPT;
+}
+
+/* Leaves the catalogue as it is. */
+static void record_free(struct recovery *recovery, struct record *record)
+{
+	for (size_t i = 0; record && i < record->n_kept; i++)
+		kept_unref(recovery, record->kept[i]);
+	free(record);
+}
+
+int record_new(struct recovery *recovery, struct bundle *bundle, enum record_kind kind,
                struct record **recordp, struct error *error)
 {
-	struct record *record = recovery->is_on ? calloc(1, sizeof(*record)) : NULL;
-	size_t n_segments = 0;
+	struct record *record = calloc(1, sizeof(*record) + (bundle->placement.n_segments + 1) *
+	                                                            sizeof(struct kept *));
 
-	if (recovery->is_on && !record)
+	if (!record)
 		return error_no_memory(error);
 
-	if (record)
-		record->fate = is_ephemeral ? TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL
-		                            : find_fate(bundle, &n_segments);
-	if (record && record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT) {
-		record->segments = calloc(n_segments + 1, sizeof(struct segment *));
-		if ((record->segments ? keep_segments(&recovery->keeper, bundle, record, error)
-		                      : error_no_memory(error)) < 0) {
-			record_free(recovery, record);
-			return -1;
-		}
+	record->bundle = bundle;
+	record->is_outdated = kind == RECORD_FORMAT_1;
+	record->fate = kind == RECORD_EPHEMERAL ? TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL
+	                                        : find_fate(&bundle->placement);
+	if (record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT &&
+	    (keep_segments(recovery, record, error) < 0 ||
+	     (!record->is_outdated && keep_manifest(recovery, record, error) < 0))) {
+		record_free(recovery, record);
+		return -1;
 	}
 	*recordp = record;
 	return 0;
 }
 
-void record_free(struct recovery *recovery, struct record *record)
+void record_leave_for_successor(struct recovery *recovery, struct record *record)
 {
-	if (!record)
-		return;
+	for (size_t i = 0; record && i < record->n_kept; i++) {
+		struct segment *segment = (struct segment *)record->kept[i]->owner;
 
-	for (size_t i = 0; i < record->n_segments; i++) {
-		struct slot *slot = record->segments[i]->slot;
-
-		if (slot->n_refs == 1)
-			record->segments[i]->slot = NULL;
-		keeper_release(&recovery->keeper, slot);
-	}
-	free(record->segments);
-	free(record);
-}
-
-void record_bequeath(struct recovery *recovery, struct record *record)
-{
-	for (size_t i = 0; record && i < record->n_segments; i++) {
-		record->segments[i]->retired = true;
-		segment_review(record->segments[i]);
+		if (record->kept[i]->owner == record->bundle)
+			continue;
+		segment->users.are_unknown = true;
+		segment_review(segment);
 	}
 	record_free(recovery, record);
 }
 
-static int write_segment(struct catalogue *catalogue, const struct storage *storage,
-                         struct error *error)
-{
-	Tcopy__Catalogue__Segment message = TCOPY__CATALOGUE__SEGMENT__INIT;
-	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
-	const struct heap_key *key = &storage->heap->key;
-	const struct segment *segment = storage->range ? storage->range->segment : NULL;
-
-	if (segment) {
-		message.id = segment->id;
-		message.slot = segment->slot->number;
-		message.bytes = segment->memory.shared.n_bytes;
-	}
-	message.device = wire_from_device_id(&storage->heap->device->id);
-	message.sharing = (Tcopy__Sharing)key->sharing;
-	message.owner = key->ownership.owner;
-	message.group = key->ownership.group;
-	message.mode = key->ownership.mode;
-	message.pinned = key->pinned != 0;
-	SET_ITEM(&item, SEGMENT, segment, &message);
-	return catalogue_add(catalogue, &item, error);
-}
-
-static int write_entry(struct catalogue *catalogue, const struct bundle_entry *entry,
-                       struct error *error)
-{
-	Tcopy__Catalogue__Entry message = TCOPY__CATALOGUE__ENTRY__INIT;
-	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
-	const struct storage *storage = entry->tensor->storage;
-	Tcopy__Layout layout = wire_from_packed_layout(&entry->tensor->layout, entry->tensor->dims);
-
-	message.key = wire_from_string(entry->key);
-	message.writable = entry->writable;
-	message.layout = &layout;
-	message.storage = storage->id;
-	message.storage_bytes = storage->n_bytes;
-	message.segment_offset = storage->range ? storage->range->offset : 0;
-	SET_ITEM(&item, ENTRY, entry, &message);
-	return catalogue_add(catalogue, &item, error);
-}
-
-static int write_bundle(struct catalogue *catalogue, const struct bundle *bundle,
+static int write_bundle(struct catalogue *catalogue, const struct record *record,
                         struct error *error)
 {
+	Tcopy__Catalogue__Manifest manifest = TCOPY__CATALOGUE__MANIFEST__INIT;
+	Tcopy__Catalogue__Kept message = TCOPY__CATALOGUE__KEPT__INIT;
 	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
+	const struct bundle *bundle = record->bundle;
+	size_t n_segments = record->n_kept - (bundle->manifest_fd >= 0);
 
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		const struct bundle_entry *entry = bundle->entries[i];
-		bool stays = i > 0 && segment_of(entry) &&
-		             segment_of(entry) == segment_of(bundle->entries[i - 1]);
+	SET_ITEM(&item, KEPT, kept, &message);
+	for (size_t i = 0; i < n_segments; i++) {
+		const struct segment *segment = record->kept[i]->owner;
 
-		if ((!stays && write_segment(catalogue, entry->tensor->storage, error) < 0) ||
-		    write_entry(catalogue, entry, error) < 0)
-			return -1;
-	}
-	for (size_t done = 0; done < bundle->metadata_bytes; done += METADATA_PART_BYTES) {
-		ProtobufCBinaryData part = { MIN(bundle->metadata_bytes - done,
-			                         METADATA_PART_BYTES),
-			                     (uint8_t *)bundle->metadata + done };
-
-		SET_ITEM(&item, METADATA, metadata, part);
+		message.segment = segment->id;
+		message.slot = record->kept[i]->slot->number;
+		message.has_unlocked_mappings = segment->users.are_unknown;
 		if (catalogue_add(catalogue, &item, error) < 0)
 			return -1;
 	}
-	return 0;
+
+	if (bundle->manifest_fd >= 0)
+		manifest.slot = record->kept[n_segments]->slot->number;
+	else
+		manifest.bytes = (ProtobufCBinaryData){ bundle->manifest.n_bytes,
+			                                (uint8_t *)bundle->manifest.bytes };
+	SET_ITEM(&item, MANIFEST, manifest, &manifest);
+	return catalogue_add(catalogue, &item, error);
 }
 
-int record_write(struct recovery *recovery, struct record *record,
-                 const struct publication *publication, struct error *error)
+/* Takes the place of the name's record in the catalogue, which may be the same one. */
+static int write_record(struct catalogue *catalogue, const struct name_change *change,
+                        struct error *error)
 {
 	Tcopy__Catalogue__Name message = TCOPY__CATALOGUE__NAME__INIT;
 	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
-	struct catalogue *catalogue = &recovery->catalogue;
-	struct name *name = publication->target;
+	struct record *record = change->record, *old = change->name->record;
 
-	if (!record)
-		return 0;
-
-	message.name = wire_from_string(name->chars);
-	message.version = publication->edition->version;
-	message.edition = publication->edition->id;
-	message.owner = name->owner;
+	message.name = wire_from_string(change->name->chars);
+	message.version = change->version->number;
+	message.edition = change->version->id;
+	message.owner = change->name->owner;
 	message.fate = record->fate;
-	message.source = wire_from_string(publication->edition->source);
-	message.first_source = wire_from_string(publication->edition->first_source);
+	message.source = wire_from_string(change->version->source);
+	message.first_source = wire_from_string(change->version->first_source);
 	SET_ITEM(&item, NAME, name, &message);
 	catalogue_begin(catalogue);
 	if (catalogue_add(catalogue, &item, error) < 0 ||
 	    (record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT &&
-	     write_bundle(catalogue, publication->bundle, error) < 0) ||
-	    catalogue_commit(catalogue, &record->extent,
-	                     name->record ? &name->record->extent : NULL, error) < 0)
+	     write_bundle(catalogue, record, error) < 0))
 		return -1;
+	return catalogue_commit(catalogue, &record->extent, old ? &old->extent : NULL, error);
+}
 
+static struct recovery *recovery_of(struct journal *journal)
+{
+	return CONTAINER_OF(journal, struct recovery, journal);
+}
+
+static int prepare(struct journal *journal, struct bundle *bundle, bool is_ephemeral,
+                   struct record **recordp, struct error *error)
+{
+	*recordp = NULL;
+	if (!recovery_of(journal)->is_on)
+		return 0;
+	return record_new(recovery_of(journal), bundle,
+	                  is_ephemeral ? RECORD_EPHEMERAL : RECORD_LASTING, recordp, error);
+}
+
+static void await(struct journal *journal, struct waiter *waiter)
+{
+	struct keeper *keeper = &recovery_of(journal)->keeper;
+
+	if (keeper_is_settled(keeper))
+		waiter->done(waiter, NULL);
+	else
+		keeper_await(keeper, waiter);
+}
+
+static int apply(struct journal *journal, const struct name_change *change, struct error *error)
+{
+	struct recovery *recovery = recovery_of(journal);
+	struct name *name = change->name;
+
+	if (change->version &&
+	    version_file_raise(&recovery->version_file, change->version->number, error) < 0)
+		return -1;
+	if (!recovery->is_on)
+		return 0;
+
+	if (!change->version)
+		catalogue_erase(&recovery->catalogue, &name->record->extent, name->version->number);
+	else if (write_record(&recovery->catalogue, change, error) < 0)
+		return -1;
 	record_free(recovery, name->record);
-	name->record = record;
-	catalogue_compact(catalogue);
+	name->record = change->record;
+	catalogue_compact(&recovery->catalogue);
 	return 0;
 }
 
-void record_erase(struct recovery *recovery, struct name *name)
+static void discard(struct journal *journal, struct record *record)
 {
-	if (!name->record)
-		return;
+	record_free(recovery_of(journal), record);
+}
 
-	catalogue_erase(&recovery->catalogue, &name->record->extent, name->edition->version);
-	record_free(recovery, name->record);
-	name->record = NULL;
-	catalogue_compact(&recovery->catalogue);
+static void leave_outdated(struct name *name, const struct error *cause)
+{
+	log_warning("%s stays in format 1: %s", text_quote(name->chars).chars, cause->message);
+	name->record->is_outdated = false;
+}
+
+static void migrate(struct waiter *waiter, const struct error *failure)
+{
+	struct recovery *recovery = CONTAINER_OF(waiter, struct recovery, migration);
+	struct error error;
+
+	for (struct name *name = table_first(&recovery->names->table); name && !failure;
+	     name = table_next(&name->link)) {
+		if (!name->record->is_outdated)
+			continue;
+		if (write_record(&recovery->catalogue,
+		                 &(struct name_change){ name, name->version, name->record },
+		                 &error) < 0)
+			leave_outdated(name, &error);
+		catalogue_compact(&recovery->catalogue);
+	}
+}
+
+void records_migrate(struct recovery *recovery)
+{
+	struct error error;
+
+	for (struct name *name = table_first(&recovery->names->table); name;
+	     name = table_next(&name->link))
+		if (name->record->is_outdated && keep_manifest(recovery, name->record, &error) < 0)
+			leave_outdated(name, &error);
+	recovery->migration.done = migrate;
+	await(&recovery->journal, &recovery->migration);
+}
+
+void recovery_init(struct recovery *recovery, struct names *names)
+{
+	*recovery = (struct recovery){ .journal = { prepare, await, apply, discard },
+		                       .keeper.socket = -1,
+		                       .version_file.fd = -1,
+		                       .names = names };
 }

@@ -1,224 +1,38 @@
-/* Segments and storages are held until all records are read, because any name may share them. */
 #include "daemon/persist/restore.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "daemon/service/server.h"
+#include "daemon/persist/format_1.h"
+#include "daemon/persist/restore_bundle.h"
 #include "proto/arena.h"
 #include "proto/wire.h"
 #include "src/base/log.h"
+#include "src/base/thread.h"
 
-struct known {
-	struct table_link link;
-	uint64_t id;
-	struct range *hold;   /* of no bytes, on a segment; or else */
-	struct tensor *bytes; /* all of a storage */
-};
+#define MAX_CHECKING_THREADS 8
 
 struct restoration {
-	struct server *server;
-	struct table segments, storages;
+	struct store *store;
+	struct salvage salvage;
+	struct bundle_restorer bundles;
+	bool has_outdated;
 
 	/* Of the record in hand. */
 	struct wire_text name;
 	struct wire_source source, first_source;
 	Tcopy__Catalogue__Name head;
+	struct account *owner;
 	struct bundle *bundle;
-	struct heap *heap;
-	struct segment *segment;
-	bool awaits_entry;
+	struct growing_bytes kept; /* each a struct kept_segment */
+	struct format_1 format_1;
 };
 
-static int refuse(const char *reason, struct error *error)
-{
-	return error_set(error, ERROR_INVALID_ARGUMENT, "%s", reason);
-}
-
-static int find_or_add(struct table *table, uint64_t id, struct known **knownp, struct error *error)
-{
-	struct known *known = table_find(table, &id, sizeof(id));
-
-	if (!known) {
-		known = calloc(1, sizeof(*known));
-		if (!known)
-			return error_no_memory(error);
-		known->id = id;
-		if (table_add(table, &known->link, &known->id, sizeof(id), error) < 0) {
-			free(known);
-			return -1;
-		}
-	}
-	*knownp = known;
-	return 0;
-}
-
-static int import_segment(struct restoration *restoration, const Tcopy__Catalogue__Segment *message,
-                          struct range **holdp, struct error *error)
-{
-	struct slot *slot = keeper_find(&restoration->server->recovery.keeper, message->slot);
-	struct heap *heap = restoration->heap;
-	struct segment *segment;
-	struct stat status;
-
-	if (!slot || slot->fd < 0)
-		return refuse("the keeper does not have its memory", error);
-	if (message->bytes == 0 || message->bytes > LAYOUT_MAX_BYTES ||
-	    message->bytes % heap->device->granularity != 0 || heap->key.sharing == SHARING_IPC ||
-	    (device_is_host(heap->device) &&
-	     (fstat(slot->fd, &status) < 0 || (uint64_t)status.st_size != message->bytes)))
-		return refuse("its record does not match its memory", error);
-	if (allocator_restore_segment(heap, slot->fd, message->bytes, &segment, error) < 0)
-		return -1;
-
-	/* Clients that have it mapped go on using that mapping. */
-	segment->id = message->id;
-	segment->slot = slot;
-	slot->fd = -1;
-	if (allocator_restore_range(segment, 0, 0, holdp, error) < 0) {
-		segment_close(segment);
-		return -1;
-	}
-	return 0;
-}
-
-static int read_segment(struct restoration *restoration, const Tcopy__Catalogue__Segment *message,
-                        struct error *error)
-{
-	struct heap_key key = { .ownership = { message->owner, message->group, message->mode },
-		                .pinned = message->pinned };
-	struct served_device *served;
-	struct device_id device;
-	struct known *known;
-
-	restoration->segment = NULL;
-	restoration->awaits_entry = true;
-	if (wire_to_device_id(message->device, &device, error) < 0 ||
-	    wire_to_sharing(message->sharing, &key.sharing, error) < 0 ||
-	    devices_find_for_restore(&restoration->server->devices, &device, &served, error) < 0 ||
-	    allocator_get_heap(served->allocator, key, &restoration->heap, error) < 0)
-		return -1;
-	if (message->id == 0)
-		return 0;
-
-	/* The last daemon has shared memory this way, which is as good as a trial. */
-	served->starter.verdicts.untried &= ~(1U << key.sharing);
-	if (find_or_add(&restoration->segments, message->id, &known, error) < 0 ||
-	    (!known->hold && import_segment(restoration, message, &known->hold, error) < 0))
-		return -1;
-	restoration->segment = known->hold->segment;
-	if (restoration->segment->heap != restoration->heap ||
-	    restoration->segment->slot->number != message->slot ||
-	    restoration->segment->memory.shared.n_bytes != message->bytes)
-		return refuse("records disagree about its memory", error);
-	return 0;
-}
-
-static int restore_storage(struct restoration *restoration, const Tcopy__Catalogue__Entry *message,
-                           struct tensor **bytesp, struct error *error)
-{
-	struct range *range = NULL;
-	struct layout layout;
-
-	if (!restoration->heap || (message->storage_bytes > 0) != (restoration->segment != NULL))
-		return refuse("a tensor of its record has no segment", error);
-	if (layout_init(&layout, DTYPE_UINT8, 1, &(int64_t){ (int64_t)message->storage_bytes },
-	                NULL, 0, error) < 0 ||
-	    (restoration->segment &&
-	     allocator_restore_range(restoration->segment, message->segment_offset,
-	                             message->storage_bytes, &range, error) < 0) ||
-	    tensor_new(&restoration->server->census, restoration->heap, range, &layout, bytesp,
-	               error) < 0)
-		return -1;
-
-	(*bytesp)->storage->id = message->storage;
-	return 0;
-}
-
-/* A record must mean the same once the others that share its storages have gone. */
-static int check_storage(const struct restoration *restoration,
-                         const Tcopy__Catalogue__Entry *message, const struct storage *storage,
-                         struct error *error)
-{
-	const struct range *range = storage->range;
-
-	if (storage->heap != restoration->heap || storage->n_bytes != message->storage_bytes ||
-	    (range ? range->segment : NULL) != restoration->segment ||
-	    (range && range->offset != message->segment_offset))
-		return refuse("records disagree about its memory", error);
-	return 0;
-}
-
-static int read_entry(struct restoration *restoration, const Tcopy__Catalogue__Entry *message,
-                      struct error *error)
-{
-	struct tensor *tensor;
-	struct wire_text key;
-	struct layout layout;
-	struct known *known;
-	int r;
-
-	restoration->awaits_entry = false;
-	if (wire_to_key(message->key, &key, error) < 0 ||
-	    wire_to_layout(message->layout, &layout, error) < 0 ||
-	    find_or_add(&restoration->storages, message->storage, &known, error) < 0 ||
-	    (!known->bytes && restore_storage(restoration, message, &known->bytes, error) < 0) ||
-	    check_storage(restoration, message, known->bytes->storage, error) < 0 ||
-	    tensor_new_view(known->bytes, &layout, &tensor, error) < 0)
-		return -1;
-
-	r = bundle_add(restoration->bundle, key.chars, tensor, message->writable, error);
-	tensor_unref(tensor);
-	return r;
-}
-
-static int read_name(struct restoration *restoration, const Tcopy__Catalogue__Name *message,
-                     struct error *error)
-{
-	struct account *account;
-
-	if (message->version == 0 || message->version > INT64_MAX)
-		return refuse("its record has no version", error);
-	restoration->head = *message;
-	if (wire_to_name(message->name, &restoration->name, error) < 0 ||
-	    wire_to_source(message->source, &restoration->source, error) < 0 ||
-	    wire_to_source(message->first_source, &restoration->first_source, error) < 0)
-		return -1;
-
-	switch (message->fate) {
-	case TCOPY__CATALOGUE__NAME__FATE__KEPT:
-		break;
-	case TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL:
-		return refuse("it was ephemeral", error);
-	case TCOPY__CATALOGUE__NAME__FATE__LEGACY_IPC:
-		return refuse("memory that is shared by IPC handle ends with its daemon", error);
-	default:
-		return refuse("borrowed memory ends with its daemon", error);
-	}
-	if (accounts_get(&restoration->server->accounts, message->owner, &account, error) < 0)
-		return -1;
-	return bundle_new(account, &restoration->bundle, error);
-}
-
-static int read_item(struct restoration *restoration, const Tcopy__Catalogue__Item *item,
-                     struct error *error)
-{
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && !restoration->bundle)
-		return read_name(restoration, item->name, error);
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_SEGMENT && restoration->bundle &&
-	    !restoration->awaits_entry)
-		return read_segment(restoration, item->segment, error);
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_ENTRY && restoration->bundle)
-		return read_entry(restoration, item->entry, error);
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_METADATA && restoration->bundle)
-		return bundle_add_metadata(restoration->bundle, item->metadata.data,
-		                           item->metadata.len, error);
-	return refuse("its record has an item out of place", error);
-}
+typedef int item_reader(struct restoration *restoration, const Tcopy__Catalogue__Item *item,
+                        struct error *error);
 
 static int read_items(struct restoration *restoration, struct record_reader *reader,
-                      struct error *error)
+                      item_reader *read_item, struct error *error)
 {
 	int r;
 
@@ -231,9 +45,93 @@ static int read_items(struct restoration *restoration, struct record_reader *rea
 			r = -1;
 		arena_deinit(&arena);
 	} while (r > 0);
-	if (r == 0 && restoration->awaits_entry)
-		return refuse("a segment of its record has no tensor", error);
-	return r == 0 && !restoration->bundle ? refuse("its record is empty", error) : r;
+	return r;
+}
+
+static bool may_pass(const struct error *error)
+{
+	return error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT;
+}
+
+/* In format 1, entries of one record share a storage by its id too. */
+static int count_mention(struct restoration *restoration, const Tcopy__Catalogue__Item *item,
+                         struct error *error)
+{
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_KEPT)
+		return salvage_mention(&restoration->salvage, item->kept->segment, 1, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_SEGMENT)
+		return salvage_mention(&restoration->salvage, item->segment->id, 2, error);
+	return 0;
+}
+
+static int count_mentions(void *restoration, struct record_reader *reader, struct error *error)
+{
+	return read_items(restoration, reader, count_mention, error) < 0 && may_pass(error) ? -1
+	                                                                                    : 0;
+}
+
+static int read_name(struct restoration *restoration, const Tcopy__Catalogue__Name *message,
+                     struct error *error)
+{
+	if (message->version == 0 || message->version > INT64_MAX)
+		return salvage_refuse(error, "its record has no version");
+	restoration->head = *message;
+	if (wire_to_name(message->name, &restoration->name, error) < 0 ||
+	    wire_to_source(message->source, &restoration->source, error) < 0 ||
+	    wire_to_source(message->first_source, &restoration->first_source, error) < 0)
+		return -1;
+
+	switch (message->fate) {
+	case TCOPY__CATALOGUE__NAME__FATE__KEPT:
+		break;
+	case TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL:
+		return salvage_refuse(error, "it was ephemeral");
+	case TCOPY__CATALOGUE__NAME__FATE__LEGACY_IPC:
+		return salvage_refuse(error,
+		                      "memory that is shared by IPC handle ends with its daemon");
+	default:
+		return salvage_refuse(error, "borrowed memory ends with its daemon");
+	}
+	if (accounts_get(&restoration->store->accounts, message->owner, &restoration->owner,
+	                 error) < 0)
+		return -1;
+	return bundle_new(&restoration->store->bundles, restoration->owner, &restoration->bundle,
+	                  error);
+}
+
+static int read_kept(struct growing_bytes *list, const Tcopy__Catalogue__Kept *message,
+                     struct error *error)
+{
+	struct kept_segment kept = { message->segment, message->slot,
+		                     message->has_unlocked_mappings };
+
+	if (growing_bytes_reserve(list, sizeof(kept), error) < 0)
+		return -1;
+	memcpy(list->bytes + list->n_bytes, &kept, sizeof(kept));
+	list->n_bytes += sizeof(kept);
+	return 0;
+}
+
+static int read_item(struct restoration *restoration, const Tcopy__Catalogue__Item *item,
+                     struct error *error)
+{
+	struct bundle *bundle = restoration->bundle;
+	bool is_open = bundle && bundle->state == BUNDLE_DRAFT;
+	struct growing_bytes *kept = &restoration->kept;
+
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && !bundle)
+		return read_name(restoration, item->name, error);
+	if (is_open && format_1_has(item))
+		return format_1_read(&restoration->format_1, &restoration->salvage, item, bundle,
+		                     error);
+	if (is_open && item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_KEPT)
+		return read_kept(kept, item->kept, error);
+	if (is_open && item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_MANIFEST &&
+	    bundle_count(bundle) == 0)
+		return restore_bundle(&restoration->bundles, item->manifest, (void *)kept->bytes,
+		                      kept->n_bytes / sizeof(struct kept_segment),
+		                      &restoration->bundle, error);
+	return salvage_refuse(error, "its record has an item out of place");
 }
 
 static int publish(struct restoration *restoration, const struct record_reader *reader,
@@ -241,23 +139,31 @@ static int publish(struct restoration *restoration, const struct record_reader *
 {
 	struct publication publication = { .name = restoration->name.chars,
 		                           .bundle = restoration->bundle,
-		                           .publisher = restoration->bundle->account,
+		                           .publisher = restoration->owner,
 		                           .source = restoration->source.chars,
 		                           .first_source = restoration->first_source.chars,
 		                           .if_version = &(uint64_t){ 0 } };
-	struct server *server = restoration->server;
+	struct recovery *recovery = restoration->salvage.recovery;
+	bool is_outdated = restoration->bundle->state == BUNDLE_DRAFT;
+	struct names *names = &restoration->store->names;
+	struct record *record;
 
-	if (names_prepare(&server->names, &publication, error) < 0)
+	if (is_outdated && restoration->kept.n_bytes > 0)
+		return salvage_refuse(error, "its record has no manifest");
+	if ((is_outdated &&
+	     format_1_finish(&restoration->format_1, restoration->bundle, error) < 0) ||
+	    names_prepare(names, &publication, error) < 0)
 		return -1;
-	if (record_new(&server->recovery, restoration->bundle, false, &publication.target->record,
-	               error) < 0) {
-		names_abandon(&server->names, &publication);
+	if (record_new(recovery, restoration->bundle, is_outdated ? RECORD_FORMAT_1 : RECORD_LASTING, &record, error) < 0) {
+		names_abandon(names, &publication);
 		return -1;
 	}
 
-	publication.edition->version = restoration->head.version;
-	publication.edition->id = restoration->head.edition;
-	catalogue_keep(&server->recovery.catalogue, &publication.target->record->extent, reader);
+	restoration->has_outdated |= is_outdated;
+	publication.target->record = record;
+	publication.version->number = restoration->head.version;
+	publication.version->id = restoration->head.edition;
+	catalogue_keep(&recovery->catalogue, &record->extent, reader);
 	names_commit(&publication);
 	return 0;
 }
@@ -265,46 +171,54 @@ static int publish(struct restoration *restoration, const struct record_reader *
 static int restore_record(void *context, struct record_reader *reader, struct error *error)
 {
 	struct restoration *restoration = context;
-	struct server *server = restoration->server;
+	struct catalogue *catalogue = &restoration->salvage.recovery->catalogue;
 	struct extent dropped;
 	int r;
 
 	restoration->name.chars[0] = '\0';
 	restoration->head.version = 0;
 	restoration->bundle = NULL;
-	restoration->heap = NULL;
-	restoration->awaits_entry = false;
-	r = read_items(restoration, reader, error) < 0 ? -1 : publish(restoration, reader, error);
+	restoration->kept.n_bytes = 0;
+	restoration->format_1 = (struct format_1){ 0 };
+	r = read_items(restoration, reader, read_item, error);
+	if (r == 0)
+		r = restoration->bundle ? publish(restoration, reader, error)
+		                        : salvage_refuse(error, "its record is empty");
 	bundle_unref(restoration->bundle);
 	if (r == 0)
 		return 0;
-	if (error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_LIMIT)
+	if (may_pass(error))
 		return error_prefix(error, "cannot restore %s",
 		                    text_quote(restoration->name.chars).chars);
 
 	log_warning("dropped %s, version %" PRIu64 ": %s",
 	            text_quote(restoration->name.chars).chars, restoration->head.version,
 	            error->message);
-	catalogue_keep(&server->recovery.catalogue, &dropped, reader);
-	catalogue_erase(&server->recovery.catalogue, &dropped, restoration->head.version);
+	catalogue_keep(catalogue, &dropped, reader);
+	catalogue_erase(catalogue, &dropped, restoration->head.version);
 	return 0;
 }
 
-/* What only dropped names had is freed here. */
-static void restoration_deinit(struct restoration *restoration)
+static int restore_all(struct restoration *restoration, struct error *error)
 {
-	struct known *known;
+	struct catalogue *catalogue = &restoration->salvage.recovery->catalogue;
+	int r;
 
-	while ((known = table_first(&restoration->segments))) {
-		table_remove(&restoration->segments, &known->link);
-		allocator_release(known->hold, 0);
-		free(known);
-	}
-	while ((known = table_first(&restoration->storages))) {
-		table_remove(&restoration->storages, &known->link);
-		tensor_unref(known->bytes);
-		free(known);
-	}
+	restoration->bundles.salvage = &restoration->salvage;
+	if (thread_pool_new(MIN(thread_count_processors(), MAX_CHECKING_THREADS),
+	                    &restoration->bundles.pool, error) < 0)
+		return -1;
+
+	r = growing_bytes_reserve(&restoration->kept, 1, error);
+	if (r == 0)
+		r = catalogue_replay(catalogue, count_mentions, restoration, error);
+	if (r == 0)
+		r = catalogue_replay(catalogue, restore_record, restoration, error);
+	bundle_restorer_deinit(&restoration->bundles);
+	salvage_deinit(&restoration->salvage, r == 0);
+	thread_pool_free(restoration->bundles.pool);
+	free(restoration->kept.bytes);
+	return r;
 }
 
 static int open_catalogue(struct recovery *recovery, struct error *error)
@@ -326,36 +240,36 @@ static uint64_t highest_version(const struct names *names)
 
 	for (const struct name *name = table_first(&names->table); name;
 	     name = table_next(&name->link))
-		highest = MAX(highest, name->edition->version);
+		highest = MAX(highest, name->version->number);
 	return highest;
 }
 
-int restore_names(struct server *server, struct inheritance *inheritance, struct error *error)
+int restore_names(struct recovery *recovery, struct store *store, struct devices *devices,
+                  struct inheritance *inheritance, struct error *error)
 {
-	struct restoration restoration = { .server = server };
-	struct recovery *recovery = &server->recovery;
-	int r;
+	struct restoration restoration = {
+		.store = store, .salvage = { .recovery = recovery, .devices = devices }
+	};
+	struct names *names = &store->names;
 
-	version_file_init(&recovery->version_file, &server->endpoint.address);
 	if (recovery->keeper.capacity == 0) {
 		log_info("names will not survive a restart: neither a supervisor nor systemd keeps "
 		         "them");
-		server->names.highest_deleted_version = recovery->version_file.highest;
+		names->highest_deleted_version = recovery->version_file.highest;
 		return 0;
 	}
 	if (keeper_inherit(&recovery->keeper, inheritance, error) < 0 ||
-	    open_catalogue(recovery, error) < 0)
+	    open_catalogue(recovery, error) < 0 || restore_all(&restoration, error) < 0)
 		return -1;
 
-	r = catalogue_replay(&recovery->catalogue, restore_record, &restoration, error);
-	restoration_deinit(&restoration);
-	if (r < 0)
-		return r;
-
 	keeper_settle_inheritance(&recovery->keeper);
-	server->names.highest_deleted_version = recovery->catalogue.header.highest_deleted_version;
-	if (table_count(&server->names.table) > 0)
-		log_info("restored %zu names, with %zu tensors", table_count(&server->names.table),
-		         server->census.n_tensors);
-	return version_file_raise(&recovery->version_file, highest_version(&server->names), error);
+	names->highest_deleted_version = recovery->catalogue.header.highest_deleted_version;
+	if (table_count(&names->table) > 0)
+		log_info("restored %zu names, with %zu tensors", table_count(&names->table),
+		         census.n_tensors);
+	if (version_file_raise(&recovery->version_file, highest_version(names), error) < 0)
+		return -1;
+	if (restoration.has_outdated)
+		records_migrate(recovery);
+	return 0;
 }

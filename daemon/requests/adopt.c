@@ -1,176 +1,70 @@
-/*
- * Adopt: the daemon opens a client's own allocation as a segment that it never frees. The lender is
- * told when the daemon and every other process have closed it.
- */
-#include <inttypes.h>
+/* Adopt, which has a second reply for when the memory is returned. */
 #include <stdlib.h>
-#include <utlist.h>
 
-#include "daemon/requests/requests.h"
-#include "daemon/service/server.h"
+#include "daemon/requests/handlers.h"
+#include "daemon/store/adoption.h"
 
-struct adoption {
-	struct call call;
-	uint64_t return_id;
-	struct layout layout;
-	struct memory_export export;
-	struct segment *segment;
-	struct gpu_wait start;
-	struct job job;
-	struct loan loan;
-	struct adoption *prev, *next; /* of the lender */
+struct adopt_call {
+	struct adoption adoption;
+	struct call call, return_call;
 };
 
-static void say_returned(const struct adoption *adoption)
+static void on_adopted(struct adoption *adoption, struct tensor *tensor,
+                       const struct error *failure)
 {
-	call_succeed(&(struct call){ .connection = adoption->call.connection,
-	                             .id = adoption->return_id });
-}
-
-static void on_returned(struct loan *loan)
-{
-	struct adoption *adoption = CONTAINER_OF(loan, struct adoption, loan);
-	struct connection *lender = adoption->call.connection;
-
-	if (!loan->lender_is_gone) {
-		DL_DELETE(lender->adoptions, adoption);
-		say_returned(adoption);
-	}
-	free(adoption);
-}
-
-void adoptions_orphan(struct connection *lender)
-{
-	struct adoption *adoption;
-
-	DL_FOREACH(lender->adoptions, adoption)
-		adoption->loan.lender_is_gone = true;
-	lender->adoptions = NULL;
-}
-
-static int import(struct job *job, struct stream *stream, struct error *error)
-{
-	struct adoption *adoption = CONTAINER_OF(job, struct adoption, job);
-
-	return stream->device->ops->import(stream->device, &adoption->export, true,
-	                                   &adoption->segment->memory, error);
-}
-
-/* From here on the segment owns the adoption. */
-static int make_tensor(struct adoption *adoption, struct error *error)
-{
-	struct connection *lender = adoption->call.connection;
-	struct segment *segment = adoption->segment;
-	struct grant grant = { .writable = true };
-	int r;
-
-	adoption->loan.lender_is_gone = !connection_is_open(lender);
-	if (!adoption->loan.lender_is_gone)
-		DL_APPEND(lender->adoptions, adoption);
-	if (tensor_new(&lender->server->census, segment->heap,
-	               segment_borrow(segment, &adoption->loan), &adoption->layout, &grant.tensor,
-	               error) < 0)
-		return -1;
-	r = call_reply_with_tensor(&adoption->call, &grant, error);
-	tensor_unref(grant.tensor);
-	return r;
-}
-
-static void on_imported(struct job *job, struct error *failure)
-{
-	struct adoption *adoption = CONTAINER_OF(job, struct adoption, job);
-	struct call call = adoption->call;
+	const struct call *call = &CONTAINER_OF(adoption, struct adopt_call, adoption)->call;
 	struct error error;
 
-	if (failure) {
-		error_prefix(failure, "the daemon cannot open the memory to adopt");
-		call_fail(&call, failure);
-		say_returned(adoption);
-		segment_free(adoption->segment);
-		free(adoption);
-	} else if (make_tensor(adoption, &error) < 0) {
-		call_fail(&call, &error);
-	}
-	connection_release(call.connection);
+	if (failure || call_reply_with_tensor(call, &(struct grant){ &tensor->object, NULL, true },
+	                                      &error) < 0)
+		call_fail(call, failure ? failure : &error);
 }
 
-static void on_started(struct gpu_wait *start, struct error *failure)
+static void on_returned(struct adoption *adoption, bool lender_is_there)
 {
-	struct adoption *adoption = CONTAINER_OF(start, struct adoption, start);
+	struct adopt_call *adopt = CONTAINER_OF(adoption, struct adopt_call, adoption);
 
-	if (failure)
-		on_imported(&adoption->job, failure);
-	else
-		worker_submit(adoption->segment->heap->segments->worker, &adoption->job);
+	if (lender_is_there)
+		call_succeed(&adopt->return_call);
+	free(adopt);
 }
 
-static int check_place(const struct adoption *adoption, struct error *error)
+static int decode(const struct call *call, const Tcopy__Adopt *message, struct adoption *adoption,
+                  struct error *error)
 {
-	uint64_t origin = adoption->loan.origin;
-
-	if (adoption->export.sharing != SHARING_IPC ||
-	    adoption->export.n_bytes > LAYOUT_MAX_BYTES || origin >= adoption->export.n_bytes ||
-	    layout_count(&adoption->layout) == 0)
-		return error_set(
-			error, ERROR_INVALID_ARGUMENT,
-			"adopting needs an IPC handle and elements inside its allocation, not %s "
-			"at byte %" PRIu64 " of %" PRIu64,
-			layout_text(&adoption->layout).chars, origin, adoption->export.n_bytes);
-	if (origin % (uint64_t)dtype_size(adoption->layout.dtype) != 0)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "byte %" PRIu64 " is not aligned for %s", origin,
-		                 dtype_name(adoption->layout.dtype));
-	return layout_check_fits(&adoption->layout, adoption->export.n_bytes - origin, error);
-}
-
-static int prepare(struct adoption *adoption, const Tcopy__Adopt *adopt, struct error *error)
-{
-	struct heap_key key = { .sharing = SHARING_IPC, .borrowed = true };
-	struct served_device *served;
-	struct heap *heap;
-
-	if (!adopt->allocation)
+	*adoption = (struct adoption){
+		.lender = call->session,
+		.devices = &call->daemon->devices,
+		.offset = message->offset,
+		.loan = { .lender_mark = message->process, .lender_address = message->address },
+		.done = on_adopted,
+		.on_returned = on_returned,
+	};
+	if (!message->allocation)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the allocation to adopt is missing");
-	if (wire_to_layout(adopt->layout, &adoption->layout, error) < 0 ||
-	    wire_to_export(adopt->allocation, FRAME_NO_FD, &adoption->export, error) < 0 ||
-	    check_place(adoption, error) < 0 ||
-	    call_place(&adoption->call, adopt->device, adopt->mode, &served, &key.ownership,
-	               error) < 0 ||
-	    allocator_get_heap(served->allocator, key, &heap, error) < 0)
+	if (wire_to_layout(message->layout, &adoption->layout, error) < 0 ||
+	    wire_to_export(message->allocation, FRAME_NO_FD, &adoption->export, error) < 0)
 		return -1;
-	return segment_new(heap, adoption->export.n_bytes, &adoption->segment, error);
+	return call_place(call, message->device, message->mode, &adoption->served,
+	                  &adoption->ownership, error);
 }
 
 int request_adopt(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
-	const Tcopy__Adopt *adopt = request->adopt;
-	struct adoption *adoption = calloc(1, sizeof(*adoption));
+	struct adopt_call *adopt = malloc(sizeof(*adopt));
+	struct call return_call = *call;
 
-	if (!adoption)
-		return error_no_memory(error);
-
-	adoption->call = *call;
-	adoption->return_id = adopt->return_id;
-	adoption->loan = (struct loan){
-		.origin = adopt->offset,
-		.lender_pid = call->connection->peer.pid,
-		.lender_mark = adopt->process,
-		.lender_address = adopt->address,
-		.on_returned = on_returned,
-	};
-	if (prepare(adoption, adopt, error) < 0) {
+	return_call.id = request->adopt->return_id;
+	return_call.start_ns = 0;
+	if (adopt)
+		*adopt = (struct adopt_call){ .call = *call, .return_call = return_call };
+	if ((adopt ? decode(call, request->adopt, &adopt->adoption, error)
+	           : error_no_memory(error)) < 0 ||
+	    adoption_start(&adopt->adoption, error) < 0) {
+		free(adopt);
 		call_fail(call, error);
-		say_returned(adoption);
-		free(adoption);
-		return 0;
+		call_succeed(&return_call);
 	}
-
-	adoption->job.step = import;
-	adoption->job.finish = on_imported;
-	adoption->start = (struct gpu_wait){ .sharing = SHARING_IPC, .done = on_started };
-	connection_hold(call->connection);
-	devices_await(&call->connection->server->devices, adoption->segment->heap->device,
-	              &adoption->start);
 	return 0;
 }

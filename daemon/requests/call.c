@@ -1,15 +1,22 @@
-/* What handlers share: the replies to a call, and where its new memory goes. */
-#include "daemon/requests/requests.h"
-#include "daemon/service/server.h"
+#include "daemon/requests/call.h"
+
+#include <stdlib.h>
+
+#include "daemon/store/shortage.h"
 #include "src/base/log.h"
 
 #define DEFAULT_MODE 0600
 
+struct failing_call {
+	struct waiter waiter;
+	struct call call;
+};
+
 void call_reply_with_fd(const struct call *call, Tcopy__Reply *reply, int fd)
 {
 	if (call->start_ns != 0)
-		metrics_count_reply(&call->connection->server->metrics, call->kind,
-		                    now_ns() - call->start_ns);
+		counters_count_reply(&call->daemon->counters, call->kind,
+		                     now_ns() - call->start_ns);
 	reply->id = call->id;
 	connection_send(call->connection, reply, fd);
 }
@@ -37,79 +44,83 @@ void call_fail(const struct call *call, const struct error *error)
 	                          error->code == ERROR_LIMIT
 	                  ? LOG_LEVEL_INFO
 	                  : LOG_LEVEL_DEBUG,
-	          "refused pid %d (uid %u): %s", call->connection->peer.pid,
-	          call->connection->peer.uid, error->message);
-	metrics_count_error(&call->connection->server->metrics, call->kind, error->code);
+	          "refused pid %d (uid %u): %s", call->session->peer.pid, call->session->peer.uid,
+	          error->message);
+	counters_count_error(&call->daemon->counters, call->kind, error->code);
 	WIRE_SET_REPLY(&reply, ERROR, error, &message);
 	call_reply(call, &reply);
 }
 
-void call_reply_with_version(const struct call *call, uint64_t version)
+static void on_explained(struct waiter *waiter, const struct error *failure)
 {
-	Tcopy__Bundle message = TCOPY__BUNDLE__INIT;
-	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct failing_call *failing = CONTAINER_OF(waiter, struct failing_call, waiter);
 
-	message.version = version;
-	WIRE_SET_REPLY(&reply, BUNDLE, bundle, &message);
-	call_reply(call, &reply);
+	call_fail(&failing->call, failure);
+	session_release(failing->call.session);
+	free(failing);
 }
 
-void tensor_message_init(struct tensor_message *message, const struct handle *handle)
+void call_fail_on(const struct call *call, const struct device *device, const struct error *error)
 {
-	struct tensor *tensor = handle->grant.tensor;
-	const struct storage *storage = tensor->storage;
-	const struct heap *heap = storage->heap;
+	struct failing_call *failing = malloc(sizeof(*failing));
 
-	message->layout = wire_from_packed_layout(&tensor->layout, tensor->dims);
-	tcopy__tensor__init(&message->tensor);
-	message->tensor.handle = handle->id;
-	message->tensor.writable = handle->grant.writable;
-	message->tensor.layout = &message->layout;
-	message->tensor.device = wire_from_device_id(&heap->device->id);
-	message->tensor.storage = storage->id;
-	message->tensor.storage_bytes = storage->n_bytes;
-	message->tensor.sharing = (Tcopy__Sharing)heap->key.sharing;
-	message->tensor.owner = heap->key.ownership.owner;
-	message->tensor.group = heap->key.ownership.group;
-	message->tensor.mode = heap->key.ownership.mode;
-	message->tensor.pinned = heap->key.pinned != 0;
-	message->tensor.borrowed = heap->key.borrowed != 0;
-	if (storage->range) {
-		message->tensor.segment = storage->range->segment->id;
-		message->tensor.dormant = storage->range->segment->is_dormant;
-		message->tensor.segment_offset = range_start(storage->range);
+	if (!failing) {
+		call_fail(call, error);
+		return;
 	}
+	*failing = (struct failing_call){ { .done = on_explained }, *call };
+	session_hold(call->session);
+	shortage_explain(&call->daemon->store, device, error, &failing->waiter);
 }
 
-int call_reply_with_tensor(const struct call *call, const struct grant *grant, struct error *error)
+static void resume(struct waiter *waiter, const struct error *failure)
 {
-	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-	struct tensor_message message;
-	struct handle *handle;
+	struct paused_call *paused = CONTAINER_OF(waiter, struct paused_call, waiter);
 
-	if (!connection_is_open(call->connection))
-		return error_set(error, ERROR_DISCONNECTED, "the client is gone");
-	if (handles_add(&call->connection->handles, grant, &handle, error) < 0)
-		return -1;
+	if (failure)
+		call_fail(&paused->call, failure);
+	else if (paused->reply)
+		paused->reply(paused);
+	connection_resume(paused->call.connection, !failure && !paused->reply);
+	free(paused);
+}
 
-	tensor_message_init(&message, handle);
-	WIRE_SET_REPLY(&reply, TENSOR, tensor, &message.tensor);
-	call_reply(call, &reply);
-	return 0;
+struct paused_call *call_pause(const struct call *call,
+                               void (*reply)(const struct paused_call *paused), struct error *error)
+{
+	struct paused_call *paused = malloc(sizeof(*paused));
+
+	if (!paused) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*paused = (struct paused_call){ { .done = resume }, *call, reply, 0, NULL };
+	connection_pause(call->connection);
+	return paused;
+}
+
+int call_seal(const struct call *call, struct bundle *bundle, struct error *error)
+{
+	int r = bundle_seal(bundle, error);
+	struct paused_call *paused = r > 0 ? call_pause(call, NULL, error) : NULL;
+
+	if (paused)
+		bundle_await_seal(bundle, &paused->waiter);
+	return r > 0 && !paused ? -1 : r;
 }
 
 int call_place(const struct call *call, ProtobufCBinaryData device, uint32_t mode,
                struct served_device **servedp, struct ownership *ownership, struct error *error)
 {
-	const struct credentials *peer = &call->connection->peer;
-	struct device_name name = { .ordinal = -1 };
+	const struct credentials *peer = &call->session->peer;
+	struct device_id id;
 
 	if (mode > 0777)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the mode 0%o is past 0777: is it written in octal?", mode);
-	if (wire_to_device_id(device, &name.id, error) < 0)
+	if (wire_to_device_id(device, &id, error) < 0)
 		return -1;
 
 	*ownership = (struct ownership){ peer->uid, peer->gid, mode ? mode : DEFAULT_MODE };
-	return devices_find(&call->connection->server->devices, &name, servedp, error);
+	return devices_find(&call->daemon->devices, &id, servedp, error);
 }

@@ -1,24 +1,24 @@
 #include "daemon/requests/counters.h"
 
-void metrics_count_request(struct metrics *metrics, unsigned kind)
+void counters_count_request(struct counters *counters, unsigned kind)
 {
-	metrics->n_requests++;
-	metrics->kinds[kind].n_requests++;
+	counters->n_requests++;
+	counters->kinds[kind].n_requests++;
 }
 
-void metrics_count_error(struct metrics *metrics, unsigned kind, enum error_code code)
+void counters_count_error(struct counters *counters, unsigned kind, enum error_code code)
 {
-	metrics->n_errors++;
-	metrics->kinds[kind].n_errors[code]++;
+	counters->n_errors++;
+	counters->kinds[kind].n_errors[code]++;
 }
 
-void metrics_count_reply(struct metrics *metrics, unsigned kind, int64_t duration_ns)
+void counters_count_reply(struct counters *counters, unsigned kind, int64_t duration_ns)
 {
 	size_t bucket = 0;
 
-	for (int64_t bound_ns = METRICS_FIRST_BUCKET_NS;
-	     bucket < METRICS_BUCKETS - 1 && duration_ns > bound_ns; bound_ns *= 10)
+	for (int64_t bound_ns = COUNTERS_FIRST_BUCKET_NS;
+	     bucket < COUNTERS_BUCKETS - 1 && duration_ns > bound_ns; bound_ns *= 10)
 		bucket++;
-	metrics->kinds[kind].n_replies[bucket]++;
-	metrics->kinds[kind].total_ns += (uint64_t)duration_ns;
+	counters->kinds[kind].n_replies[bucket]++;
+	counters->kinds[kind].total_ns += (uint64_t)duration_ns;
 }

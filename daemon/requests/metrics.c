@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/requests/requests.h"
-#include "daemon/service/server.h"
+#include "daemon/requests/handlers.h"
 #include "src/base/log.h"
 
 static void print_family(FILE *out, const char *name, const char *type, const char *help)
@@ -26,7 +25,7 @@ static void print_devices(FILE *out, const struct devices *devices, const char *
 	print_family(out, name, "gauge", help);
 	for (size_t i = 0; i < devices->count; i++)
 		fprintf(out, "tcopy_%s{device=\"%s\"} %" PRIu64 "\n", name,
-		        device_ordinal_text(devices->list[i].device->ordinal).chars,
+		        device_text(devices->list[i].device).chars,
 		        *(const uint64_t *)((const char *)devices->list[i].allocator + offset));
 }
 
@@ -41,13 +40,13 @@ static void print_users(FILE *out, const struct devices *devices)
 				fprintf(out,
 				        "tcopy_user_reserved_bytes{device=\"%s\",uid=\"%u\"} "
 				        "%" PRIu64 "\n",
-				        device_ordinal_text(devices->list[i].device->ordinal).chars,
-				        quota->uid, quota->bytes_reserved);
+				        device_text(devices->list[i].device).chars, quota->uid,
+				        quota->bytes_reserved);
 }
 
-static void print_holdings(FILE *out, const struct server *server)
+static void print_holdings(FILE *out, const struct daemon *daemon)
 {
-	const struct devices *devices = &server->devices;
+	const struct devices *devices = &daemon->devices;
 
 	print_devices(out, devices, "used_bytes", "Memory in live storages.",
 	              offsetof(struct allocator, bytes_used));
@@ -56,30 +55,30 @@ static void print_holdings(FILE *out, const struct server *server)
 	print_devices(out, devices, "limit_bytes", "The most that may be reserved.",
 	              offsetof(struct allocator, segments.bytes_limit));
 	print_devices(out, devices, "segments", "Allocations from the system.",
-	              offsetof(struct allocator, segments.count));
+	              offsetof(struct allocator, segments.all.count));
 	print_users(out, devices);
-	print_gauge(out, "clients", "Open connections.", server->n_open_connections);
-	print_gauge(out, "names", "Published names.", table_count(&server->names.table));
-	print_gauge(out, "tensors", "Live tensors.", server->census.n_tensors);
-	print_gauge(out, "storages", "Live storages.", server->census.n_storages);
-	print_gauge(out, "tokens", "Tokens that work.", table_count(&server->tokens.table));
+	print_gauge(out, "clients", "Open connections.", daemon->store.n_open_sessions);
+	print_gauge(out, "names", "Published names.", table_count(&daemon->store.names.table));
+	print_gauge(out, "tensors", "Live tensors.", census.n_tensors);
+	print_gauge(out, "storages", "Live storages.", census.n_storages);
+	print_gauge(out, "tokens", "Tokens that work.", table_count(&daemon->store.tokens.table));
 	print_gauge(out, "kept_descriptors", "Descriptors in the keeper's store.",
-	            server->recovery.keeper.n_slots);
+	            daemon->recovery.keeper.n_slots);
 	print_gauge(out, "kept_descriptors_limit",
 	            "The room in that store; 0 if names do not survive.",
-	            server->recovery.keeper.capacity);
+	            daemon->recovery.keeper.capacity);
 }
 
-static void print_requests(FILE *out, const char *kind, const struct kind_metrics *metrics)
+static void print_requests(FILE *out, const char *kind, const struct kind_counters *counters)
 {
 	fprintf(out, "tcopy_requests_total{request=\"%s\"} %" PRIu64 "\n", kind,
-	        metrics->n_requests);
+	        counters->n_requests);
 }
 
-static void print_errors(FILE *out, const char *kind, const struct kind_metrics *metrics)
+static void print_errors(FILE *out, const char *kind, const struct kind_counters *counters)
 {
-	for (int code = 0; code < METRICS_CODES; code++) {
-		if (metrics->n_errors[code] == 0)
+	for (int code = 0; code < COUNTERS_CODES; code++) {
+		if (counters->n_errors[code] == 0)
 			continue;
 		fprintf(out, "tcopy_errors_total{request=\"%s\",error=\"", kind);
 		for (const char *c = protobuf_c_enum_descriptor_get_value(
@@ -87,55 +86,55 @@ static void print_errors(FILE *out, const char *kind, const struct kind_metrics 
 		                             ->name;
 		     *c; c++)
 			fputc(tolower(*c), out);
-		fprintf(out, "\"} %" PRIu64 "\n", metrics->n_errors[code]);
+		fprintf(out, "\"} %" PRIu64 "\n", counters->n_errors[code]);
 	}
 }
 
-static void print_durations(FILE *out, const char *kind, const struct kind_metrics *metrics)
+static void print_durations(FILE *out, const char *kind, const struct kind_counters *counters)
 {
-	static const char *const bounds[METRICS_BUCKETS] = { "1e-05", "0.0001", "0.001", "0.01",
-		                                             "0.1",   "1",      "10",    "+Inf" };
+	static const char *const bounds[COUNTERS_BUCKETS] = { "1e-05", "0.0001", "0.001", "0.01",
+		                                              "0.1",   "1",      "10",    "+Inf" };
 	uint64_t count = 0;
 
-	for (size_t i = 0; i < METRICS_BUCKETS; i++) {
-		count += metrics->n_replies[i];
+	for (size_t i = 0; i < COUNTERS_BUCKETS; i++) {
+		count += counters->n_replies[i];
 		fprintf(out,
 		        "tcopy_request_duration_seconds_bucket{request=\"%s\",le=\"%s\"} %" PRIu64
 		        "\n",
 		        kind, bounds[i], count);
 	}
 	fprintf(out, "tcopy_request_duration_seconds_sum{request=\"%s\"} %.9f\n", kind,
-	        (double)metrics->total_ns / 1e9);
+	        (double)counters->total_ns / 1e9);
 	fprintf(out, "tcopy_request_duration_seconds_count{request=\"%s\"} %" PRIu64 "\n", kind,
 	        count);
 }
 
-static void print_kinds(FILE *out, const struct metrics *metrics,
+static void print_kinds(FILE *out, const struct counters *counters,
                         void (*print)(FILE *out, const char *kind,
-                                      const struct kind_metrics *metrics))
+                                      const struct kind_counters *counters))
 {
-	for (unsigned kind = 0; kind < METRICS_KINDS; kind++) {
+	for (unsigned kind = 0; kind < COUNTERS_KINDS; kind++) {
 		const ProtobufCFieldDescriptor *field =
 			protobuf_c_message_descriptor_get_field(&tcopy__request__descriptor, kind);
 
-		if (metrics->kinds[kind].n_requests > 0)
-			print(out, field ? field->name : "unknown", &metrics->kinds[kind]);
+		if (counters->kinds[kind].n_requests > 0)
+			print(out, field ? field->name : "unknown", &counters->kinds[kind]);
 	}
 }
 
-static void print_all(FILE *out, const struct server *server)
+static void print_all(FILE *out, const struct daemon *daemon)
 {
-	print_holdings(out, server);
+	print_holdings(out, daemon);
 	print_family(out, "log_lines_dropped_total", "counter",
 	             "Lines that standard error did not take.");
 	fprintf(out, "tcopy_log_lines_dropped_total %" PRIu64 "\n", log_count_dropped());
 	print_family(out, "requests_total", "counter", "Requests since the daemon started.");
-	print_kinds(out, &server->metrics, print_requests);
+	print_kinds(out, &daemon->counters, print_requests);
 	print_family(out, "errors_total", "counter", "Requests that failed.");
-	print_kinds(out, &server->metrics, print_errors);
+	print_kinds(out, &daemon->counters, print_errors);
 	print_family(out, "request_duration_seconds", "histogram",
 	             "From reading a request to queueing its reply.");
-	print_kinds(out, &server->metrics, print_durations);
+	print_kinds(out, &daemon->counters, print_durations);
 }
 
 int request_get_metrics(const struct call *call, const Tcopy__Request *request UNUSED,
@@ -149,7 +148,7 @@ int request_get_metrics(const struct call *call, const Tcopy__Request *request U
 
 	if (!out)
 		return error_no_memory(error);
-	print_all(out, call->connection->server);
+	print_all(out, call->daemon);
 	is_whole = !ferror(out);
 	is_whole = fclose(out) == 0 && is_whole && text;
 

@@ -1,107 +1,49 @@
 /* Publish, unpublish and list. */
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "daemon/requests/requests.h"
-#include "daemon/service/server.h"
-#include "src/base/log.h"
+#include "daemon/requests/handlers.h"
+#include "daemon/store/publishing.h"
 
 /* As many of the longest names as fit a part, with so many bytes of sources and one more. */
 #define NAMES_PER_PART 512
 #define SOURCE_BYTES_PER_PART (256 * KIB)
 
-/* A publish may have to wait until the keeper has its segments. It takes effect only then. */
-struct publishing {
-	struct barrier barrier;
+struct publish_call {
+	struct publishing publishing;
 	struct call call;
-	struct publication publication;
 	uint64_t if_version;
-	struct record *record;
 	struct wire_text name;
 	struct wire_source source;
 };
 
-static void publishing_free(struct publishing *publishing)
+static void on_published(struct publishing *publishing, uint64_t version,
+                         const struct error *failure)
 {
-	record_free(&publishing->call.connection->server->recovery, publishing->record);
-	bundle_unref(publishing->publication.bundle);
-	free(publishing);
+	struct publish_call *publish = CONTAINER_OF(publishing, struct publish_call, publishing);
+
+	if (failure)
+		call_fail(&publish->call, failure);
+	else
+		call_reply_with_version(&publish->call, version);
+	free(publish);
 }
 
-static int take_effect(struct publishing *publishing, struct error *error)
+static int decode(const struct call *call, const Tcopy__Publish *message,
+                  struct publish_call *publish, struct error *error)
 {
-	struct publication *publication = &publishing->publication;
-	struct connection *connection = publishing->call.connection;
-	struct server *server = connection->server;
-
-	if (!connection_is_open(connection))
-		return error_set(error, ERROR_DISCONNECTED, "the client is gone");
-	if (names_prepare(&server->names, publication, error) < 0)
-		return -1;
-	if (version_file_raise(&server->recovery.version_file, publication->edition->version,
-	                       error) < 0 ||
-	    record_write(&server->recovery, publishing->record, publication, error) < 0) {
-		names_abandon(&server->names, publication);
-		return -1;
-	}
-
-	publishing->record = NULL;
-	names_commit(publication);
-	waits_announce(server, publication->name, publication->edition->version);
-	log_info("pid %d (uid %u) published %s, version %" PRIu64 ": %zu tensor%s, %s",
-	         connection->peer.pid, connection->peer.uid, text_quote(publication->name).chars,
-	         publication->edition->version, publication->bundle->n_entries,
-	         publication->bundle->n_entries == 1 ? "" : "s",
-	         text_size(publication->bundle->n_bytes).chars);
-	call_reply_with_version(&publishing->call, publication->edition->version);
-	return 0;
-}
-
-static void finish_publishing(struct barrier *barrier, const struct error *failure)
-{
-	struct publishing *publishing = CONTAINER_OF(barrier, struct publishing, barrier);
-	struct connection *connection = publishing->call.connection;
-	struct error error;
-
-	if (failure || take_effect(publishing, &error) < 0)
-		call_fail(&publishing->call, failure ? failure : &error);
-	publishing_free(publishing);
-	connection_release(connection);
-}
-
-static int publishing_init(struct publishing *publishing, const Tcopy__Publish *publish,
-                           struct error *error)
-{
-	struct connection *connection = publishing->call.connection;
-	struct handle *handle;
-
-	if (wire_to_name(publish->name, &publishing->name, error) < 0 ||
-	    wire_to_source(publish->source, &publishing->source, error) < 0 ||
-	    handles_find_bundle(&connection->handles, publish->bundle, &handle, error) < 0)
-		return -1;
-	/* Its entries may be writable, which publishing would pass on. */
-	if (!handle->grant.writable)
-		return error_set(
-			error, ERROR_PERMISSION_DENIED,
-			"a bundle opened read-only cannot be published: collect its tensors");
-
-	publishing->if_version = publish->if_version;
-	publishing->publication = (struct publication){
-		.name = publishing->name.chars,
-		.bundle = bundle_ref(handle->grant.bundle),
-		.publisher = connection->account,
-		.source = publishing->source.chars,
-		.first_source = publishing->source.chars,
-		.if_version = publish->conditional ? &publishing->if_version : NULL,
-		.ephemerals = publish->ephemeral ? &connection->ephemeral_names : NULL,
+	publish->call = *call;
+	publish->if_version = message->if_version;
+	publish->publishing = (struct publishing){
+		.session = call->session,
+		.name = publish->name.chars,
+		.source = publish->source.chars,
+		.if_version = message->conditional ? &publish->if_version : NULL,
+		.is_ephemeral = message->ephemeral,
+		.done = on_published,
 	};
-	if (bundle_seal(handle->grant.bundle, error) < 0)
+	if (wire_to_name(message->name, &publish->name, error) < 0)
 		return -1;
-	if (record_new(&connection->server->recovery, handle->grant.bundle, publish->ephemeral,
-	               &publishing->record, error) < 0)
-		return error_prefix(error, "cannot publish %s",
-		                    text_quote(publishing->name.chars).chars);
-	return 0;
+	return wire_to_source(message->source, &publish->source, error);
 }
 
 static int try_publishing(const struct call *call, const Tcopy__Publish *publish,
@@ -110,7 +52,7 @@ static int try_publishing(const struct call *call, const Tcopy__Publish *publish
 	struct wire_text name;
 
 	if (wire_to_name(publish->name, &name, error) < 0 ||
-	    names_check(&call->connection->server->names, name.chars, call->connection->peer.uid,
+	    names_check(&call->daemon->store.names, name.chars, call->session->peer.uid,
 	                publish->conditional ? &publish->if_version : NULL, error) < 0)
 		return -1;
 
@@ -120,46 +62,37 @@ static int try_publishing(const struct call *call, const Tcopy__Publish *publish
 
 int request_publish(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
-	struct keeper *keeper = &call->connection->server->recovery.keeper;
-	struct publishing *publishing;
+	const Tcopy__Publish *message = request->publish;
+	struct publish_call *publish;
+	struct handle *handle;
+	int r;
 
-	if (request->publish->bundle == 0)
-		return try_publishing(call, request->publish, error);
-	publishing = calloc(1, sizeof(*publishing));
-	if (!publishing)
+	if (message->bundle == 0)
+		return try_publishing(call, message, error);
+	publish = malloc(sizeof(*publish));
+	if (!publish)
 		return error_no_memory(error);
 
-	publishing->call = *call;
-	publishing->barrier.done = finish_publishing;
-	if (publishing_init(publishing, request->publish, error) < 0) {
-		publishing_free(publishing);
-		return -1;
-	}
-
-	connection_hold(call->connection);
-	if (keeper_is_settled(keeper))
-		finish_publishing(&publishing->barrier, NULL);
-	else
-		keeper_await(keeper, &publishing->barrier);
-	return 0;
+	r = decode(call, message, publish, error);
+	if (r == 0)
+		r = handles_find_bundle(&call->session->handles, message->bundle, &handle, error);
+	if (r == 0)
+		r = call_seal(call, handle_bundle(handle), error);
+	if (r == 0)
+		r = publishing_start(&publish->publishing, &handle->grant, error);
+	if (r != 0)
+		free(publish);
+	return r;
 }
 
 int request_unpublish(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
-	struct connection *connection = call->connection;
-	struct server *server = connection->server;
-	struct wire_text text;
-	struct name *name;
+	struct wire_text name;
 
-	if (wire_to_name(request->unpublish->name, &text, error) < 0 ||
-	    names_find(&server->names, text.chars, &name, error) < 0 ||
-	    name_check_owner(name, connection->peer.uid, error) < 0)
+	if (wire_to_name(request->unpublish->name, &name, error) < 0 ||
+	    store_unpublish(&call->daemon->store, name.chars, &call->session->peer, error) < 0)
 		return -1;
 
-	record_erase(&server->recovery, name);
-	names_remove(&server->names, name);
-	log_info("pid %d (uid %u) deleted %s", connection->peer.pid, connection->peer.uid,
-	         text_quote(text.chars).chars);
 	call_succeed(call);
 	return 0;
 }
@@ -181,12 +114,12 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
                        struct error *error UNUSED)
 {
 	const Tcopy__ListNames *list = request->list_names;
-	const struct name *name = first_listed(&call->connection->server->names, list);
+	const struct name *name = first_listed(&call->daemon->store.names, list);
 	Tcopy__Names__Name *pointers[NAMES_PER_PART];
 	Tcopy__Names__Name rows[NAMES_PER_PART];
 	Tcopy__Names part = TCOPY__NAMES__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
-	uid_t uid = call->connection->peer.uid;
+	uid_t uid = call->session->peer.uid;
 	size_t n_source_bytes = 0;
 
 	part.names = pointers;
@@ -195,17 +128,17 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 
 		tcopy__names__name__init(row);
 		row->name = wire_from_string(name->chars);
-		row->version = name->edition->version;
-		row->edition = name->edition->id;
-		row->tensors = name->bundle->n_entries;
-		row->bytes = name->bundle->n_bytes;
+		row->version = name->version->number;
+		row->edition = name->version->id;
+		row->tensors = bundle_count(name->bundle);
+		row->bytes = name->bundle->placement.n_bytes;
 		row->owner = name->owner;
 		row->own = uid == name->owner;
 		/* A path may say more than its owner wants others to know. */
 		if (uid == name->owner || uid == 0) {
-			row->source = wire_from_string(name->edition->source);
+			row->source = wire_from_string(name->version->source);
 			row->first_source =
-				wire_from_string(list->only.len ? name->edition->first_source : "");
+				wire_from_string(list->only.len ? name->version->first_source : "");
 		}
 		n_source_bytes += row->source.len;
 		pointers[part.n_names++] = row;
@@ -213,7 +146,7 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 	}
 	part.cursor = name ? name->id : 0;
 	if (name)
-		call->connection->server->names.bookmark = name;
+		call->daemon->store.names.bookmark = name;
 
 	WIRE_SET_REPLY(&reply, NAMES, names, &part);
 	call_reply(call, &reply);

@@ -1,9 +1,8 @@
 #include "daemon/requests/requests.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "daemon/service/server.h"
+#include "daemon/requests/handlers.h"
 #include "proto/arena.h"
 
 static const struct request_type {
@@ -13,6 +12,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_HELLO] = { request_hello, false },
 	[TCOPY__REQUEST__KIND_CLONE] = { request_clone, true },
 	[TCOPY__REQUEST__KIND_CLAIM] = { request_claim, true },
+	[TCOPY__REQUEST__KIND_WITNESS] = { request_witness, true },
 	[TCOPY__REQUEST__KIND_CREATE] = { request_create, false },
 	[TCOPY__REQUEST__KIND_ADOPT] = { request_adopt, false },
 	[TCOPY__REQUEST__KIND_REINTERPRET] = { request_reinterpret, false },
@@ -29,6 +29,7 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_UNPUBLISH] = { request_unpublish, false },
 	[TCOPY__REQUEST__KIND_OPEN] = { request_open, false },
 	[TCOPY__REQUEST__KIND_READ_BUNDLE] = { request_read_bundle, false },
+	[TCOPY__REQUEST__KIND_TAKE] = { request_take, true },
 	[TCOPY__REQUEST__KIND_WATCH] = { request_watch, false },
 	[TCOPY__REQUEST__KIND_LOCK] = { request_lock, false },
 	[TCOPY__REQUEST__KIND_RELEASE] = { request_release, false },
@@ -46,29 +47,36 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_STOP] = { request_stop, false },
 };
 
-_Static_assert(ARRAY_SIZE(request_types) <= METRICS_KINDS, "each kind is counted");
+_Static_assert(ARRAY_SIZE(request_types) <= COUNTERS_KINDS, "each kind is counted");
 
 static int dispatch(struct connection *connection, const Tcopy__Request *request,
                     struct error *error)
 {
 	/* A kind from a newer schema decodes as none. */
 	const struct request_type *type = &request_types[request->kind_case];
-	struct call call = { connection, request->id, request->kind_case, now_ns() };
+	struct daemon *daemon = CONTAINER_OF(connection->all, struct daemon, connections);
+	struct call call = { daemon,      connection,         &connection->session,
+		             request->id, request->kind_case, now_ns() };
 
-	if (!connection->greeted && type->handle != request_hello)
+	if (connection->version == 0 && type->handle != request_hello)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "the first request must be a Hello");
 	if (request->id == 0 && !type->may_be_one_way)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "only a one-way request may have the request id 0");
 
-	metrics_count_request(&connection->server->metrics, call.kind);
+	if (!connection->repeats)
+		counters_count_request(&daemon->counters, call.kind);
 	if (!type->handle)
 		error_set(error, ERROR_UNSUPPORTED,
 		          "request %" PRIu64 " is of no kind that tcopyd %s knows", request->id,
 		          PACKAGE_VERSION);
-	if (!type->handle || type->handle(&call, request, error) < 0)
-		call_fail(&call, error);
+	if (type->handle && type->handle(&call, request, error) >= 0)
+		return 0;
+	/* Its client would go on as if it had worked. */
+	if (request->id == 0)
+		return -1;
+	call_fail(&call, error);
 	return 0;
 }
 
@@ -79,10 +87,7 @@ int requests_dispatch(struct connection *connection, const struct frame *frame, 
 	                                             frame->bytes, frame->n_bytes, error);
 	int r;
 
-	connection->arrived_fd = frame->fd;
 	r = request ? dispatch(connection, request, error) : -1;
-	if (connection->arrived_fd >= 0)
-		close(connection->arrived_fd);
 	arena_deinit(&arena);
 	return r;
 }

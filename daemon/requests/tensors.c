@@ -1,30 +1,30 @@
 /* Reinterpret, delete and inspect. */
-#include "daemon/requests/requests.h"
+#include "daemon/requests/handlers.h"
 
 int request_reinterpret(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
 	const Tcopy__Reinterpret *reinterpret = request->reinterpret;
 	struct layout layout;
 	struct handle *base;
-	struct grant view;
+	struct tensor *view;
 	int r;
 
-	if (handles_find_tensor(&call->connection->handles, reinterpret->handle, &base, error) <
-	            0 ||
+	if (handles_find_tensor(&call->session->handles, reinterpret->handle, &base, error) < 0 ||
 	    wire_to_layout(reinterpret->layout, &layout, error) < 0)
 		return -1;
 
-	view = base->grant;
-	if (tensor_new_view(base->grant.tensor, &layout, &view.tensor, error) < 0)
+	if (tensor_new_view(handle_tensor(base), &layout, &view, error) < 0)
 		return -1;
-	r = call_reply_with_tensor(call, &view, error);
-	tensor_unref(view.tensor);
+	r = call_reply_with_tensor(
+		call, &(struct grant){ &view->object, base->grant.version, base->grant.writable },
+		error);
+	tensor_unref(view);
 	return r;
 }
 
 int request_delete(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
-	struct handles *handles = &call->connection->handles;
+	struct handles *handles = &call->session->handles;
 	const Tcopy__Delete *delete = request->delete_;
 	struct handle *handle;
 
@@ -45,15 +45,15 @@ int request_inspect(const struct call *call, const Tcopy__Request *request, stru
 	const struct storage *storage;
 	struct handle *handle;
 
-	if (handles_find_tensor(&call->connection->handles, request->inspect->handle, &handle,
-	                        error) < 0)
+	if (handles_find_tensor(&call->session->handles, request->inspect->handle, &handle, error) <
+	    0)
 		return -1;
 
-	storage = handle->grant.tensor->storage;
+	storage = handle_tensor(handle)->storage;
 	inspection.refcount = storage->n_refs;
-	if (storage->range)
+	if (storage->n_bytes > 0)
 		inspection.ipc_handle =
-			wire_from_export(&storage->range->segment->memory.shared).ipc_handle;
+			wire_from_export(&storage->range.segment->memory.shared).ipc_handle;
 	WIRE_SET_REPLY(&reply, INSPECTION, inspection, &inspection);
 	call_reply(call, &reply);
 	return 0;

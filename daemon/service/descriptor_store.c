@@ -15,7 +15,8 @@ struct stored {
 	char name[];
 };
 
-int descriptor_store_add(struct descriptor_store *store, const char *name, int fd, struct error *error)
+int descriptor_store_add(struct descriptor_store *store, const char *name, int fd,
+                         struct error *error)
 {
 	size_t length = strlen(name);
 	struct stored *stored = malloc(sizeof(*stored) + length + 1);

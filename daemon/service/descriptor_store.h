@@ -12,7 +12,8 @@ struct descriptor_store {
 };
 
 /* Takes @fd, even if it fails. It replaces one of the same name. */
-int descriptor_store_add(struct descriptor_store *store, const char *name, int fd, struct error *error);
+int descriptor_store_add(struct descriptor_store *store, const char *name, int fd,
+                         struct error *error);
 void descriptor_store_remove(struct descriptor_store *store, const char *name);
 void descriptor_store_deinit(struct descriptor_store *store);
 

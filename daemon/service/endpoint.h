@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/service/options.h"
 #include "daemon/persist/inheritance.h"
+#include "daemon/service/options.h"
 #include "proto/address.h"
 
 struct endpoint {

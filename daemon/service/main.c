@@ -7,11 +7,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/service/detach.h"
-#include "daemon/persist/notify.h"
-#include "daemon/service/supervisor.h"
-#include "daemon/service/server.h"
 #include "daemon/devices/test_helper.h"
+#include "daemon/persist/notify.h"
+#include "daemon/service/detach.h"
+#include "daemon/service/server.h"
+#include "daemon/service/supervisor.h"
 #include "src/base/log.h"
 
 #define EXIT_USAGE 2
@@ -92,8 +92,8 @@ int main(int argc, char **argv)
 	struct error error;
 	int r;
 
-	if (argc == 3 && strcmp(argv[1], HELPER_FLAG) == 0)
-		helper_main(argv[2]);
+	if (argc == 4 && strcmp(argv[1], TEST_HELPER_FLAG) == 0)
+		test_helper_main(argv[2], argv[3]);
 
 	raise_descriptor_limit();
 	keep_freed_memory();

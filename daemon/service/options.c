@@ -11,11 +11,19 @@
 #include "src/base/spelling.h"
 
 #define MAX_THREADS 1024
-#define MAX_TRIAL_TIMEOUT_S 3600
+#define MAX_START_TIMEOUT_S 3600
 /* Two ways that hang must still leave the daemon in time for a client that waits for it. */
-#define DEFAULT_TRIAL_TIMEOUT_S 20
+#define DEFAULT_START_TIMEOUT_S 20
+/* getopt's value for --NAME-sharing is this plus the backend's index. */
+#define SHARING_OPTION 0x100
 
-static const char help[] =
+/* The options of getopt_long(), with one for each backend, and the memory of their names. */
+struct option_table {
+	struct option rows[16 + MAX_BACKENDS];
+	struct text names[MAX_BACKENDS];
+};
+
+static const char help_start[] =
 	"Usage: tcopyd [OPTION]...\n"
 	"Owns host and GPU tensor memory, and shares it between processes. It stays in the\n"
 	"foreground, logs to standard error, and exits on SIGTERM or SIGINT.\n"
@@ -30,15 +38,37 @@ static const char help[] =
 	"  --threads N                 threads for a host copy (one a processor, at most 8)\n"
 	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
 	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
-	"                              connections, handles, bundles, tokens or waits\n"
-	"  --cuda-sharing WAY          vmm (descriptors), ipc (IPC handles), or auto to try both\n"
-	"  --trial-timeout SECONDS     for a GPU to start, and for each way's trial (20)\n"
+	"                              connections, handles, bundles, large-bundles,\n"
+	"                              tokens or waits\n";
+static const char help_end[] =
+	"  --trial-timeout SECONDS     for a GPU to start, and for the test of each way (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"
 	"  --help, --version\n"
 	"\n"
 	"Examples:\n"
 	"  tcopyd --memory-limit cpu=8GiB\n"
 	"  tcopyd --socket tcopy.sock --socket-mode 0660 --memory-limit cpu=50%\n";
+
+static void print_help(void)
+{
+	static const char *const meanings[N_SHARINGS] = {
+		[SHARING_MEMFD] = "mapped descriptors",
+		[SHARING_VMM] = "descriptors",
+		[SHARING_IPC] = "IPC handles",
+	};
+
+	fputs(help_start, stdout);
+	FOR_EACH_GPU_BACKEND(backend) {
+		struct text option = { "" };
+
+		text_append(&option, "--%s-sharing WAY", backend->name);
+		printf("  %-27s ", option.chars);
+		FOR_EACH_SHARING(way, backend->sharings)
+			printf("%s (%s), ", sharing_name(way), meanings[way]);
+		puts("or auto to test each");
+	}
+	fputs(help_end, stdout);
+}
 
 static int parse_number(const char *argument, int base, unsigned low, unsigned high,
                         const char *expected, unsigned *number, struct error *error)
@@ -109,37 +139,48 @@ static int parse_limit(const char *argument, bool is_for_each_user, struct optio
 	if (limit.is_percentage && limit.amount > 100)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "%s is more than 100%%",
 		                 text_quote(argument).chars);
-	if (options->n_memory_limits == ARRAY_SIZE(options->memory_limits))
+	if (options->devices.n_memory_limits == ARRAY_SIZE(options->devices.memory_limits))
 		return error_set(error, ERROR_LIMIT, "it is given more than %zu times",
-		                 options->n_memory_limits);
+		                 options->devices.n_memory_limits);
 
 	text_append(&device, "%.*s", (int)(equals - argument), argument);
 	if (set_allowance(device.chars, &limit, options))
 		return 0;
 	if (device_name_parse(device.chars, &limit.device, error) < 0)
 		return -1;
-	options->memory_limits[options->n_memory_limits++] = limit;
+	options->devices.memory_limits[options->devices.n_memory_limits++] = limit;
 	return 0;
 }
 
-static int parse_sharing(const char *argument, enum sharing *sharing, struct error *error)
+static int parse_sharing(const char *argument, const struct backend *backend, enum sharing *sharing,
+                         struct error *error)
 {
 	struct text word = text_trim(argument);
+	struct text known = { "auto" };
 
-	if (strcasecmp(word.chars, "auto") == 0)
+	if (strcasecmp(word.chars, "auto") == 0) {
 		*sharing = SHARING_AUTO;
-	else if (strcasecmp(word.chars, "vmm") == 0)
-		*sharing = SHARING_VMM;
-	else if (strcasecmp(word.chars, "ipc") == 0)
-		*sharing = SHARING_IPC;
-	else
-		return error_set(error, ERROR_INVALID_ARGUMENT, "%s is not auto, vmm or ipc",
-		                 text_quote(argument).chars);
-	return 0;
+		return 0;
+	}
+	FOR_EACH_SHARING(way, backend->sharings) {
+		bool is_last = backend->sharings >> way == 1;
+
+		if (strcasecmp(word.chars, sharing_name(way)) == 0) {
+			*sharing = way;
+			return 0;
+		}
+		text_append(&known, "%s%s", is_last ? " or " : ", ", sharing_name(way));
+	}
+	return error_set(error, ERROR_INVALID_ARGUMENT, "%s is not %s", text_quote(argument).chars,
+	                 known.chars);
 }
 
 static int apply(int letter, const char *argument, struct options *options, struct error *error)
 {
+	if (letter > SHARING_OPTION)
+		return parse_sharing(argument, backends[letter - SHARING_OPTION],
+		                     &options->devices.sharings[letter - SHARING_OPTION], error);
+
 	switch (letter) {
 	case 's':
 		options->socket = argument;
@@ -149,7 +190,7 @@ static int apply(int letter, const char *argument, struct options *options, stru
 		                    &options->socket_mode, error);
 	case 't':
 		return parse_number(argument, 10, 1, MAX_THREADS, "a number from 1 to 1024",
-		                    &options->n_threads, error);
+		                    &options->devices.n_threads, error);
 	case 'S':
 		options->supervision = SUPERVISION_ON;
 		return 0;
@@ -162,18 +203,16 @@ static int apply(int letter, const char *argument, struct options *options, stru
 	case 'M':
 	case 'U':
 		return parse_limit(argument, letter == 'U', options, error);
-	case 'c':
-		return parse_sharing(argument, &options->cuda_sharing, error);
 	case 'T':
-		return parse_number(argument, 10, 1, MAX_TRIAL_TIMEOUT_S, "a number from 1 to 3600",
-		                    &options->trial_timeout_s, error);
+		return parse_number(argument, 10, 1, MAX_START_TIMEOUT_S, "a number from 1 to 3600",
+		                    &options->devices.start_timeout_s, error);
 	case 'l':
 		return log_set_level(argument, error);
 	case 'V':
 		puts("tcopyd " PACKAGE_VERSION);
 		return 1;
 	default:
-		fputs(help, stdout);
+		print_help();
 		return 1;
 	}
 }
@@ -195,9 +234,9 @@ static int refuse_unknown(const char *word, const struct option *table, struct e
 	return -1;
 }
 
-int options_parse(int argc, char **argv, struct options *options, struct error *error)
+static const struct option *option_table_init(struct option_table *table)
 {
-	static const struct option table[] = {
+	static const struct option common[] = {
 		{ "socket", required_argument, NULL, 's' },
 		{ "socket-mode", required_argument, NULL, 'm' },
 		{ "supervise", no_argument, NULL, 'S' },
@@ -206,18 +245,36 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 		{ "threads", required_argument, NULL, 't' },
 		{ "memory-limit", required_argument, NULL, 'M' },
 		{ "user-limit", required_argument, NULL, 'U' },
-		{ "cuda-sharing", required_argument, NULL, 'c' },
 		{ "trial-timeout", required_argument, NULL, 'T' },
 		{ "log-level", required_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
-		{ 0 },
 	};
+	struct option *next = table->rows + ARRAY_SIZE(common);
+
+	_Static_assert(ARRAY_SIZE(common) + MAX_BACKENDS <= ARRAY_SIZE(table->rows),
+	               "the last row must stay zero");
+	*table = (struct option_table){ 0 };
+	memcpy(table->rows, common, sizeof(common));
+	FOR_EACH_GPU_BACKEND(backend) {
+		size_t index = backend_index(backend);
+
+		text_append(&table->names[index], "%s-sharing", backend->name);
+		*next++ = (struct option){ table->names[index].chars, required_argument, NULL,
+			                   SHARING_OPTION + (int)index };
+	}
+	return table->rows;
+}
+
+int options_parse(int argc, char **argv, struct options *options, struct error *error)
+{
+	struct option_table memory;
+	const struct option *table = option_table_init(&memory);
 	int letter;
 	int index = 0;
 
 	*options = (struct options){ .socket_mode = 0600,
-		                     .trial_timeout_s = DEFAULT_TRIAL_TIMEOUT_S };
+		                     .devices.start_timeout_s = DEFAULT_START_TIMEOUT_S };
 	for (size_t i = 0; i < N_ALLOWANCES; i++)
 		options->allowances[i] = allowance_types[i].default_limit;
 	for (int at = optind; (letter = getopt_long(argc, argv, "+:h", table, &index)) != -1;

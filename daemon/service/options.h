@@ -3,17 +3,8 @@
 
 #include <sys/types.h>
 
+#include "daemon/devices/device_options.h"
 #include "daemon/store/account.h"
-#include "src/device/cuda/probe.h"
-
-/* DEVICE=SIZE */
-struct limit_option {
-	const char *argument;
-	struct device_name device;
-	double amount;
-	bool is_percentage; /* of the device's memory; else bytes */
-	bool is_for_each_user;
-};
 
 enum supervision {
 	SUPERVISION_UNLESS_SYSTEMD,
@@ -26,11 +17,7 @@ struct options {
 	mode_t socket_mode;
 	enum supervision supervision;
 	bool detach;
-	unsigned n_threads;
-	enum sharing cuda_sharing;
-	unsigned trial_timeout_s;
-	struct limit_option memory_limits[4 * CUDA_MAX_DEVICES];
-	size_t n_memory_limits;
+	struct device_options devices;
 	uint64_t allowances[N_ALLOWANCES]; /* for each user */
 };
 

@@ -1,32 +1,17 @@
 /* The daemon as a whole: one event thread that owns everything here and never blocks. */
 #pragma once
 
+#include "daemon/requests/call.h"
 #include "daemon/service/endpoint.h"
-#include "daemon/persist/record.h"
-#include "daemon/store/tokens.h"
-#include "daemon/devices/devices.h"
-#include "daemon/requests/counters.h"
-#include "daemon/connection/busy_poll.h"
+#include "daemon/service/stop.h"
 
 struct server {
+	struct daemon daemon;
 	struct event_base *base;
 	struct event *stop_signals[2];
-	struct busy_poll busy_poll;
 	struct endpoint endpoint;
-	bool is_supervised;
-	bool is_managed; /* by systemd, which would start another daemon after a Stop */
-	int stop_pipe;   /* the reading end, once a client has asked to stop; else -1 */
+	struct stopper stopper;
 	struct listener *listener;
-	struct connection *connections;
-	size_t n_open_connections;
-	struct devices devices;
-	struct accounts accounts;
-	struct names names;
-	struct recovery recovery;
-	struct table watches, locks; /* queues, by name */
-	struct tokens tokens;
-	struct census census;
-	struct metrics metrics;
 };
 
 /* Takes what it can use from @inheritance. */

@@ -19,9 +19,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/service/endpoint.h"
 #include "daemon/persist/notify.h"
 #include "daemon/service/descriptor_store.h"
+#include "daemon/service/endpoint.h"
 #include "src/base/log.h"
 
 #define FIRST_BACK_OFF_MS 100
@@ -290,8 +290,9 @@ static int supervisor_init(struct supervisor *supervisor, const struct endpoint 
 	supervisor->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (supervisor->signals < 0 || (copy = fcntl(endpoint->fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		return error_errno(error, errno, "cannot start the supervisor");
-	return descriptor_store_add(&supervisor->store, endpoint->bound ? INHERITED_LISTENER : "activated",
-	                 copy, error);
+	return descriptor_store_add(&supervisor->store,
+	                            endpoint->bound ? INHERITED_LISTENER : "activated", copy,
+	                            error);
 }
 
 int supervisor_run(char **arguments, const struct options *options, struct inheritance *inheritance,

@@ -1,8 +1,8 @@
 /* The keeper where there is no systemd. */
 #pragma once
 
-#include "daemon/service/options.h"
 #include "daemon/persist/inheritance.h"
+#include "daemon/service/options.h"
 
 /*
  * Runs this program with the same @arguments, again and again, until SIGTERM or SIGINT. It takes

@@ -11,6 +11,7 @@
 	X(CONNECTIONS, "connections", "connections", 4096)                           \
 	X(HANDLES, "handles", "handles", 16000000)                                   \
 	X(BUNDLES, "bundles", "bytes in bundles' keys, metadata and names", 4 * GIB) \
+	X(LARGE_BUNDLES, "large-bundles", "bundles of more than 16 KiB", 16000)      \
 	X(TOKENS, "tokens", "tokens that nobody has attached", 250000)               \
 	X(WAITS, "waits", "waits and locks", 65536)
 

@@ -2,186 +2,300 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/work/id.h"
 
-/* About what an entry takes beside its key: it may be all that holds a tensor and a storage. */
-#define ENTRY_BYTES 384
+/* About what an entry takes beside its key and its dimensions, its storage included. */
+#define ENTRY_BYTES 112
+#define DIMENSION_BYTES 4
+/* Past this, its manifest may take one of the daemon's descriptors. */
+#define INLINE_CHARGE (MANIFEST_INLINE_BYTES / 2)
+/* A bundle with a charge up to this is sealed or freed in a fraction of a millisecond. */
+#define SMALL_CHARGE (128 * KIB)
+/* And up to this, in a few milliseconds. */
+#define LARGE_CHARGE (2 * MIB)
+
+/* The job that seals or frees a large bundle. It is made early, since freeing must not fail. */
+struct bundle_work {
+	struct bundle *bundle;
+	struct job job;
+	struct waiter *waiters;
+};
 
 static int charge(struct bundle *bundle, uint64_t n_bytes, struct error *error)
 {
+	bool grows_large = bundle->charge <= INLINE_CHARGE &&
+	                   bundle->charge + n_bytes > INLINE_CHARGE;
+
+	if (!bundle->work && bundle->charge + n_bytes > SMALL_CHARGE) {
+		bundle->work = calloc(1, sizeof(*bundle->work));
+		if (!bundle->work)
+			return error_no_memory(error);
+		bundle->work->bundle = bundle;
+	}
 	if (account_charge(bundle->account, ALLOWANCE_BUNDLES, n_bytes, error) < 0)
 		return -1;
+	if (grows_large && account_charge(bundle->account, ALLOWANCE_LARGE_BUNDLES, 1, error) < 0) {
+		account_refund(bundle->account, ALLOWANCE_BUNDLES, n_bytes);
+		return -1;
+	}
 	bundle->charge += n_bytes;
 	return 0;
 }
 
-int bundle_new(struct account *account, struct bundle **bundlep, struct error *error)
+bool bundles_are_idle(const struct bundles *bundles)
 {
-	struct bundle *bundle = calloc(1, sizeof(*bundle));
+	for (size_t i = 0; i < ARRAY_SIZE(bundles->workers); i++)
+		if (bundles->workers[i] && !worker_is_idle(bundles->workers[i]))
+			return false;
+	return true;
+}
+
+static void submit(struct bundle *bundle, __typeof__(bundle->work->job.step) step,
+                   __typeof__(bundle->work->job.finish) finish)
+{
+	bundle->work->job.step = step;
+	bundle->work->job.finish = finish;
+	worker_submit(bundle->bundles->workers[bundle->charge > LARGE_CHARGE], &bundle->work->job);
+}
+
+static void free_description(struct bundle *bundle)
+{
+	manifest_draft_deinit(&bundle->draft);
+	manifest_deinit(&bundle->manifest);
+	if (bundle->manifest_fd >= 0)
+		close(bundle->manifest_fd);
+	placement_deinit(&bundle->placement);
+}
+
+static int free_step(struct job *job, struct stream *stream UNUSED, struct error *error UNUSED)
+{
+	free_description(CONTAINER_OF(job, struct bundle_work, job)->bundle);
+	return 0;
+}
+
+static void free_finish(struct job *job, struct error *failure UNUSED)
+{
+	struct bundle_work *work = CONTAINER_OF(job, struct bundle_work, job);
+
+	free(work->bundle);
+	free(work);
+}
+
+static bool release_step(struct chore *chore)
+{
+	struct bundle *bundle = CONTAINER_OF(chore, struct bundle, release);
+
+	while (bundle_count(bundle) > 0) {
+		if (!chores_spend(bundle->bundles->chores, 1))
+			return false;
+		placement_drop_last(&bundle->placement);
+	}
+	if (bundle->work) {
+		submit(bundle, free_step, free_finish);
+	} else {
+		free_description(bundle);
+		free(bundle);
+	}
+	return true;
+}
+
+static void destroy(struct object *object)
+{
+	struct bundle *bundle = CONTAINER_OF(object, struct bundle, object);
+
+	account_refund(bundle->account, ALLOWANCE_BUNDLES, bundle->charge);
+	account_refund(bundle->account, ALLOWANCE_LARGE_BUNDLES, bundle->charge > INLINE_CHARGE);
+	bundle->release.step = release_step;
+	chores_start(bundle->bundles->chores, &bundle->release);
+}
+
+/* Opening a bundle takes access to all its memory. */
+static int check_access(const struct object *object, const struct credentials *user, bool writable,
+                        struct error *error)
+{
+	const struct bundle *bundle = CONTAINER_OF(object, struct bundle, object);
+
+	for (size_t i = 0; i < bundle->placement.n_segments; i++)
+		if (segment_check_access(bundle->placement.segments[i], user,
+		                         writable &&
+		                                 manifest_segments(&bundle->manifest)[i].is_written,
+		                         error) < 0)
+			return -1;
+	return 0;
+}
+
+static bool holds_borrowed(const struct object *object)
+{
+	const struct bundle *bundle = CONTAINER_OF(object, struct bundle, object);
+
+	return bundle->state == BUNDLE_SEALED && bundle->placement.has_borrowed;
+}
+
+const struct object_type bundle_type = { "bundle", NULL, destroy, check_access, holds_borrowed };
+
+int bundle_new(struct bundles *bundles, struct account *account, struct bundle **bundlep,
+               struct error *error)
+{
+	struct bundle *bundle = malloc(sizeof(*bundle));
 
 	if (!bundle)
 		return error_no_memory(error);
 
-	bundle->account = account;
-	*bundlep = bundle_ref(bundle);
+	*bundle = (struct bundle){ .object = { .type = &bundle_type, .n_refs = 1 },
+		                   .bundles = bundles,
+		                   .id = id_next(),
+		                   .account = account,
+		                   .manifest_fd = -1,
+		                   .first_read_only = SIZE_MAX };
+	*bundlep = bundle;
 	return 0;
 }
 
 struct bundle *bundle_ref(struct bundle *bundle)
 {
-	bundle->n_refs++;
+	object_ref(&bundle->object);
 	return bundle;
 }
 
 void bundle_unref(struct bundle *bundle)
 {
-	if (!bundle || --bundle->n_refs > 0)
-		return;
-
-	while (bundle->weak_refs)
-		bundle->weak_refs->on_gone(bundle->weak_refs);
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		table_remove(&bundle->keys, &bundle->entries[i]->link);
-		tensor_unref(bundle->entries[i]->tensor);
-		free(bundle->entries[i]);
-	}
-	account_refund(bundle->account, ALLOWANCE_BUNDLES, bundle->charge);
-	free(bundle->entries);
-	free(bundle->metadata);
-	free(bundle);
+	if (bundle)
+		object_unref(&bundle->object);
 }
 
-/* The array doubles whenever the count reaches a power of two. */
-static int make_room(struct bundle *bundle, struct error *error)
+int bundle_add(struct bundle *bundle, const char *key, struct storage *storage,
+               const struct layout *layout, bool writable, struct error *error)
 {
-	size_t count = bundle->n_entries;
-	struct bundle_entry **entries;
+	if (charge(bundle, ENTRY_BYTES + DIMENSION_BYTES * layout->rank + strlen(key), error) < 0 ||
+	    placement_reserve(&bundle->placement, 1, error) < 0 ||
+	    manifest_draft_add(&bundle->draft, key, layout, writable, error) < 0)
+		return -1;
 
-	if (count == BUNDLE_MAX_ENTRIES)
-		return error_set(error, ERROR_LIMIT, "a bundle holds at most %d tensors",
-		                 BUNDLE_MAX_ENTRIES);
-	if (count & (count - 1))
-		return 0;
-
-	entries = reallocarray(bundle->entries, MAX(2 * count, 1), sizeof(struct bundle_entry *));
-	if (!entries)
-		return error_no_memory(error);
-	bundle->entries = entries;
+	if (!writable)
+		bundle->first_read_only = MIN(bundle->first_read_only, bundle_count(bundle));
+	placement_add(&bundle->placement, storage);
 	return 0;
 }
 
-int bundle_add(struct bundle *bundle, const char *key, struct tensor *tensor, bool writable,
-               struct error *error)
+int bundle_add_tensor(struct bundle *bundle, const char *key, struct tensor *tensor, bool writable,
+                      struct error *error)
 {
-	size_t length = strlen(key);
-	struct bundle_entry *entry;
+	struct layout layout;
 
-	if (table_find(&bundle->keys, key, length))
-		return error_set(error, ERROR_INVALID_ARGUMENT, "the key %s is there twice",
-		                 text_quote(key).chars);
-	if (make_room(bundle, error) < 0 || charge(bundle, ENTRY_BYTES + length, error) < 0)
-		return -1;
-
-	entry = malloc(sizeof(*entry) + length + 1);
-	if (!entry)
-		return error_no_memory(error);
-	memcpy(entry->key, key, length + 1);
-	if (table_add(&bundle->keys, &entry->link, entry->key, length, error) < 0) {
-		free(entry);
-		return -1;
-	}
-
-	entry->tensor = tensor_ref(tensor);
-	entry->writable = writable;
-	bundle->entries[bundle->n_entries++] = entry;
-	return 0;
+	tensor_get_layout(tensor, &layout);
+	tensor->is_in_bundle = true;
+	return bundle_add(bundle, key, tensor->storage, &layout, writable, error);
 }
 
 int bundle_add_metadata(struct bundle *bundle, const void *bytes, size_t n_bytes,
                         struct error *error)
 {
-	char *metadata;
-
-	if (n_bytes == 0)
-		return 0;
 	if (charge(bundle, n_bytes, error) < 0)
 		return -1;
+	return manifest_draft_add_metadata(&bundle->draft, bytes, n_bytes, error);
+}
 
-	metadata = realloc(bundle->metadata, bundle->metadata_bytes + n_bytes);
-	if (!metadata)
-		return error_no_memory(error);
-	memcpy(metadata + bundle->metadata_bytes, bytes, n_bytes);
-	bundle->metadata = metadata;
-	bundle->metadata_bytes += n_bytes;
+static int build_manifest(struct bundle *bundle, struct error *error)
+{
+	if (placement_describe(&bundle->placement, &bundle->draft, &bundle->manifest,
+	                       &bundle->manifest_fd, error) < 0)
+		return -1;
+	manifest_draft_deinit(&bundle->draft);
 	return 0;
 }
 
-static int check_metadata(const char *metadata, size_t n_bytes, struct error *error)
+int bundle_seal_now(struct bundle *bundle, struct error *error)
 {
-	size_t n_valid = text_valid_length(metadata, n_bytes);
-	size_t n_ends = 0;
-
-	if (n_valid != n_bytes)
-		return error_set(
-			error, ERROR_INVALID_ARGUMENT, "the metadata is not UTF-8 text at %s",
-			text_quote_bytes(metadata + n_valid, MIN(n_bytes - n_valid, 16)).chars);
-
-	for (size_t i = 0; i < n_bytes; i++)
-		n_ends += metadata[i] == '\0';
-	if (n_ends % 2 != 0 || (n_bytes > 0 && metadata[n_bytes - 1] != '\0'))
-		return error_set(
-			error, ERROR_INVALID_ARGUMENT,
-			"the metadata is not pairs of a key and a value, each ended by NUL");
+	if (build_manifest(bundle, error) < 0)
+		return -1;
+	bundle->state = BUNDLE_SEALED;
 	return 0;
+}
+
+static int seal_step(struct job *job, struct stream *stream UNUSED, struct error *error)
+{
+	return build_manifest(CONTAINER_OF(job, struct bundle_work, job)->bundle, error);
+}
+
+static void seal_finish(struct job *job, struct error *failure)
+{
+	struct bundle_work *work = CONTAINER_OF(job, struct bundle_work, job);
+
+	work->bundle->state = failure ? BUNDLE_DRAFT : BUNDLE_SEALED;
+	waiters_wake(&work->waiters, failure);
+	bundle_unref(work->bundle);
 }
 
 int bundle_seal(struct bundle *bundle, struct error *error)
 {
-	uint64_t walk = id_next();
-	uint64_t n_largest = 0;
+	if (bundle->state != BUNDLE_DRAFT)
+		return bundle->state == BUNDLE_SEALING;
+	if (!bundle->work)
+		return bundle_seal_now(bundle, error);
 
-	if (bundle->sealed)
-		return 0;
-	if (check_metadata(bundle->metadata, bundle->metadata_bytes, error) < 0)
+	bundle_ref(bundle)->state = BUNDLE_SEALING;
+	submit(bundle, seal_step, seal_finish);
+	return 1;
+}
+
+void bundle_await_seal(struct bundle *bundle, struct waiter *waiter)
+{
+	DL_APPEND(bundle->work->waiters, waiter);
+}
+
+int bundle_take_manifest(struct bundle *bundle, struct manifest *manifest, int fd,
+                         size_t first_read_only, struct error *error)
+{
+	const struct manifest_header *header = &manifest->header;
+
+	bundle->manifest = *manifest;
+	bundle->manifest_fd = fd;
+	bundle->first_read_only = first_read_only;
+	bundle->state = BUNDLE_SEALED;
+	bundle->placement.segments = calloc(header->n_segments + 1, sizeof(struct segment *));
+	if (!bundle->placement.segments)
+		return error_no_memory(error);
+	if (charge(bundle,
+	           (uint64_t)header->n_entries * ENTRY_BYTES + header->record_bytes +
+	                   header->metadata_bytes,
+	           error) < 0)
 		return -1;
 
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		struct storage *storage = bundle->entries[i]->tensor->storage;
+	return placement_reserve(&bundle->placement, header->n_entries, error);
+}
 
-		if (tally_visit(&storage->tally, walk))
-			bundle->n_bytes += storage->n_bytes;
-		if (storage->n_bytes > n_largest) {
-			n_largest = storage->n_bytes;
-			bundle->home = storage->heap->device;
-		}
-		bundle->has_borrowed |= storage->heap->key.borrowed != 0;
-	}
-	bundle->sealed = true;
+int bundle_get_tensor(const struct bundle *bundle, size_t entry, struct tensor **tensorp,
+                      bool *writable, struct error *error)
+{
+	struct manifest_entry read;
+
+	if (manifest_get_entry(&bundle->manifest, entry, &read, error) < 0)
+		return -1;
+	*writable = read.writable;
+	if (tensor_new_on(placement_at(&bundle->placement, entry), &read.layout, tensorp, error) <
+	    0)
+		return -1;
+	(*tensorp)->is_in_bundle = true;
 	return 0;
 }
 
 int bundle_check_writable(const struct bundle *bundle, struct error *error)
 {
-	for (size_t i = 0; i < bundle->n_entries; i++)
-		if (!bundle->entries[i]->writable)
-			return error_set(
-				error, ERROR_PERMISSION_DENIED,
-				"its tensor %s was published read-only: publish a copy of it, "
-				"or one that was opened writable",
-				text_quote(bundle->entries[i]->key).chars);
-	return 0;
+	if (bundle->first_read_only == SIZE_MAX)
+		return 0;
+	return error_set(
+		error, ERROR_PERMISSION_DENIED,
+		"its tensor %s was published read-only: publish a copy of it, "
+		"or one that was opened writable",
+		text_quote(manifest_key(&bundle->manifest, bundle->first_read_only)).chars);
 }
 
-int bundle_check_access(const struct bundle *bundle, const struct credentials *user, bool writable,
-                        struct error *error)
+bool bundle_has_dormant(const struct bundle *bundle)
 {
-	for (size_t i = 0; i < bundle->n_entries; i++) {
-		const struct bundle_entry *entry = bundle->entries[i];
-
-		if (storage_check_access(entry->tensor->storage, user, writable && entry->writable,
-		                         error) < 0)
-			return -1;
-	}
-	return 0;
+	for (size_t i = 0; i < bundle->placement.n_segments; i++)
+		if (bundle->placement.segments[i]->is_dormant)
+			return true;
+	return false;
 }

@@ -3,20 +3,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utlist.h>
 
 #include "daemon/work/id.h"
 #include "src/base/spelling.h"
 
 #define NAME_BYTES 512
+#define SEGMENT_BYTES 32
 
-/* Each name has a copy of its bundle in the catalogue. */
-static uint64_t charge_for(const struct edition *edition, const struct bundle *bundle)
+/* The catalogue has a copy of a small manifest for each name, and of a large one's segments. */
+static uint64_t charge_for(const struct version *version, const struct bundle *bundle)
 {
 	return NAME_BYTES +
-	       2 * (strlen(edition->name) + strlen(edition->source) +
-	            strlen(edition->first_source)) +
-	       bundle->charge;
+	       2 * (strlen(version->name) + strlen(version->source) +
+	            strlen(version->first_source)) +
+	       MIN(bundle->charge, MANIFEST_INLINE_BYTES) +
+	       SEGMENT_BYTES * bundle->placement.n_segments;
 }
 
 static int name_new(struct names *names, const char *chars, uid_t owner, struct name **namep,
@@ -39,24 +40,48 @@ static int name_new(struct names *names, const char *chars, uid_t owner, struct 
 	return 0;
 }
 
+static int ephemeral_new(struct publication *publication, struct error *error)
+{
+	struct ephemeral *ephemeral = malloc(sizeof(*ephemeral));
+
+	if (!ephemeral)
+		return error_no_memory(error);
+
+	*ephemeral = (struct ephemeral){ .table = publication->ephemerals,
+		                         .id = publication->version->id,
+		                         .name = publication->target };
+	if (table_add(ephemeral->table, &ephemeral->link, &ephemeral->id, sizeof(ephemeral->id),
+	              error) < 0) {
+		free(ephemeral);
+		return -1;
+	}
+	publication->ephemeral = ephemeral;
+	return 0;
+}
+
+static void ephemeral_free(struct ephemeral *ephemeral)
+{
+	if (ephemeral)
+		table_remove(ephemeral->table, &ephemeral->link);
+	free(ephemeral);
+}
+
 /* Lets go of the current version, if there is one. */
 static void name_clear(struct name *name)
 {
-	if (name->ephemerals)
-		DL_DELETE(*name->ephemerals, name);
-	if (name->edition) {
-		name->edition->superseded = true;
+	ephemeral_free(name->ephemeral);
+	if (name->version) {
+		name->version->superseded = true;
 		account_refund(name->publisher, ALLOWANCE_BUNDLES,
-		               charge_for(name->edition, name->bundle));
+		               charge_for(name->version, name->bundle));
 	}
-	edition_unref(name->edition);
+	version_unref(name->version);
 	bundle_unref(name->bundle);
 }
 
 void names_remove(struct names *names, struct name *name)
 {
-	names->highest_deleted_version = MAX(names->highest_deleted_version,
-	                                     name->edition->version);
+	names->highest_deleted_version = MAX(names->highest_deleted_version, name->version->number);
 	if (names->bookmark == name)
 		names->bookmark = table_next(&name->link);
 	table_remove(&names->table, &name->link);
@@ -111,7 +136,7 @@ uint64_t names_version(const struct names *names, const char *chars)
 {
 	const struct name *name = table_find(&names->table, chars, strlen(chars));
 
-	return name ? name->edition->version : 0;
+	return name ? name->version->number : 0;
 }
 
 int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
@@ -121,30 +146,31 @@ int names_check(const struct names *names, const char *chars, uid_t uid, const u
 
 	if (name && name_check_owner(name, uid, error) < 0)
 		return -1;
-	return check_version(chars, name ? name->edition->version : 0, if_version, error);
+	return check_version(chars, name ? name->version->number : 0, if_version, error);
 }
 
 int names_prepare(struct names *names, struct publication *publication, struct error *error)
 {
 	const char *chars = publication->name;
 	struct name *name = table_find(&names->table, chars, strlen(chars));
-	uint64_t latest = name ? name->edition->version : names->highest_deleted_version;
-	const char *first_source = name ? name->edition->first_source : publication->first_source;
+	uint64_t latest = name ? name->version->number : names->highest_deleted_version;
+	const char *first_source = name ? name->version->first_source : publication->first_source;
 	uid_t uid = publication->publisher->uid;
 
 	if (names_check(names, chars, uid, publication->if_version, error) < 0 ||
-	    bundle_seal(publication->bundle, error) < 0 ||
-	    edition_new(chars, latest + 1, publication->source, first_source, &publication->edition,
+	    version_new(chars, latest + 1, publication->source, first_source, &publication->version,
 	                error) < 0)
 		return -1;
 	if (account_charge(publication->publisher, ALLOWANCE_BUNDLES,
-	                   charge_for(publication->edition, publication->bundle), error) < 0) {
-		edition_unref(publication->edition);
+	                   charge_for(publication->version, publication->bundle), error) < 0) {
+		version_unref(publication->version);
 		return -1;
 	}
 
 	publication->target = name;
-	if (!name && name_new(names, chars, uid, &publication->target, error) < 0) {
+	publication->ephemeral = NULL;
+	if ((!name && name_new(names, chars, uid, &publication->target, error) < 0) ||
+	    (publication->ephemerals && ephemeral_new(publication, error) < 0)) {
 		names_abandon(names, publication);
 		return -1;
 	}
@@ -158,11 +184,9 @@ void names_commit(const struct publication *publication)
 	bundle_ref(publication->bundle);
 	name_clear(name);
 	name->bundle = publication->bundle;
-	name->edition = publication->edition;
+	name->version = publication->version;
 	name->publisher = publication->publisher;
-	name->ephemerals = publication->ephemerals;
-	if (name->ephemerals)
-		DL_APPEND(*name->ephemerals, name);
+	name->ephemeral = publication->ephemeral;
 }
 
 void names_abandon(struct names *names, const struct publication *publication)
@@ -170,9 +194,10 @@ void names_abandon(struct names *names, const struct publication *publication)
 	struct name *name = publication->target;
 
 	account_refund(publication->publisher, ALLOWANCE_BUNDLES,
-	               charge_for(publication->edition, publication->bundle));
-	edition_unref(publication->edition);
-	if (name && !name->edition) {
+	               charge_for(publication->version, publication->bundle));
+	version_unref(publication->version);
+	ephemeral_free(publication->ephemeral);
+	if (name && !name->version) {
 		table_remove(&names->table, &name->link);
 		free(name);
 	}

@@ -8,13 +8,20 @@ struct name {
 	struct table_link link;
 	uint64_t id; /* rises in the table's order */
 	uid_t owner;
-	struct edition *edition;
+	struct version *version;
 	struct bundle *bundle;
-	struct account *publisher; /* of this version, who is charged for it */
-	struct record *record;     /* in the catalogue, if there is one */
-	struct name **ephemerals;  /* its publisher's list, if it is on one */
-	struct name *prev, *next;
+	struct account *publisher;   /* of this version, who is charged for it */
+	struct record *record;       /* in the catalogue, if there is one */
+	struct ephemeral *ephemeral; /* NULL for a name that stays */
 	char chars[];
+};
+
+/* A name among those that go with one session. */
+struct ephemeral {
+	struct table_link link;
+	struct table *table;
+	uint64_t id;
+	struct name *name;
 };
 
 struct names {
@@ -30,11 +37,12 @@ struct publication {
 	struct account *publisher;
 	const char *source, *first_source; /* the second counts only for a new name */
 	const uint64_t *if_version;        /* 0 for "absent" */
-	struct name **ephemerals;          /* NULL for a name that stays */
+	struct table *ephemerals;          /* NULL for a name that stays */
 
 	/* Set by names_prepare(). */
 	struct name *target;
-	struct edition *edition;
+	struct version *version;
+	struct ephemeral *ephemeral;
 };
 
 int names_find(const struct names *names, const char *chars, struct name **namep,
@@ -49,8 +57,7 @@ int name_check_owner(const struct name *name, uid_t uid, struct error *error);
 int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
                 struct error *error);
 /*
- * Does all that can fail, and seals the bundle. Commit or abandon it before anything else
- * happens.
+ * Does all that can fail. The bundle is sealed. Commit or abandon it before anything else happens.
  */
 int names_prepare(struct names *names, struct publication *publication, struct error *error);
 void names_commit(const struct publication *publication);

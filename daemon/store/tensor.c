@@ -1,84 +1,76 @@
 #include "daemon/store/tensor.h"
 
-#include <stdlib.h>
-
 #include "daemon/work/id.h"
-#include "daemon/memory/allocator.h"
+#include "daemon/work/pool.h"
 
-int storage_check_lender(const struct storage *storage, struct error *error)
+_Static_assert(sizeof(struct tensor) + sizeof(int64_t) * 2 * LAYOUT_MAX_RANK <= POOL_MAX_BYTES,
+               "every tensor fits the pool");
+
+/* The last reference to the storage goes in destroy(). */
+static void on_counted(struct object *object, int change)
 {
-	const struct loan *loan = storage->range ? storage->range->segment->loan : NULL;
+	struct tensor *tensor = CONTAINER_OF(object, struct tensor, object);
 
-	if (loan && loan->lender_is_gone)
-		return error_set(error, ERROR_NOT_FOUND,
-		                 "the tensor is borrowed, and its lender, pid %d, is gone",
-		                 loan->lender_pid);
-	return 0;
+	if (change > 0 || object->n_refs > 1)
+		tensor->storage->n_refs += (uint32_t)change;
 }
 
-int storage_check_access(const struct storage *storage, const struct credentials *user,
-                         bool writable, struct error *error)
+static void destroy(struct object *object)
 {
-	if (ownership_check(&storage->heap->key.ownership, user, writable, error) < 0)
-		return -1;
-	return storage_check_lender(storage, error);
+	struct tensor *tensor = CONTAINER_OF(object, struct tensor, object);
+
+	storage_unref(tensor->storage);
+	census.n_tensors--;
+	pool_free(tensor);
 }
 
-int storage_check_view(const struct storage *storage, const struct layout *view,
-                       struct error *error)
+static const struct segment *segment_under(const struct object *object)
 {
-	if (storage->range &&
-	    range_address(storage->range) % (uint64_t)dtype_size(view->dtype) != 0)
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "the borrowed storage is not aligned for %s",
-		                 dtype_name(view->dtype));
-	return layout_check_bounds(view, storage->n_bytes, error);
+	return CONTAINER_OF(object, struct tensor, object)->storage->range.segment;
 }
 
-static int tensor_new_on(struct storage *storage, const struct layout *layout,
-                         struct tensor **tensorp, struct error *error)
+static int check_access(const struct object *object, const struct credentials *user, bool writable,
+                        struct error *error)
 {
-	struct tensor *tensor = malloc(sizeof(*tensor) + 2 * layout->rank * sizeof(int64_t));
+	return segment_check_access(segment_under(object), user, writable, error);
+}
+
+static bool holds_borrowed(const struct object *object)
+{
+	return segment_under(object)->loan != NULL;
+}
+
+const struct object_type tensor_type = { "tensor", on_counted, destroy, check_access,
+	                                 holds_borrowed };
+
+int tensor_new_on(struct storage *storage, const struct layout *layout, struct tensor **tensorp,
+                  struct error *error)
+{
+	struct tensor *tensor = pool_allocate(sizeof(*tensor) + 2 * layout->rank * sizeof(int64_t));
 
 	if (!tensor)
 		return error_no_memory(error);
 
-	tensor->n_refs = 0;
-	tensor->weak_refs = NULL;
+	tensor->object = (struct object){ .type = &tensor_type };
 	tensor->storage = storage;
+	tensor->is_in_bundle = false;
 	tensor->layout = layout_pack(layout, tensor->dims);
-	storage->census->n_tensors++;
+	census.n_tensors++;
 	*tensorp = tensor_ref(tensor);
 	return 0;
 }
 
-static void storage_free(struct storage *storage)
+int tensor_new(struct range range, const struct layout *layout, struct tensor **tensorp,
+               struct error *error)
 {
-	allocator_release(storage->range, storage->n_bytes);
-	storage->census->n_storages--;
-	free(storage);
-}
+	struct storage *storage;
+	int r;
 
-int tensor_new(struct census *census, struct heap *heap, struct range *range,
-               const struct layout *layout, struct tensor **tensorp, struct error *error)
-{
-	uint64_t n_bytes = (uint64_t)layout_span(layout).end;
-	struct storage *storage = malloc(sizeof(*storage));
-
-	if (!storage) {
-		allocator_release(range, n_bytes);
-		return error_no_memory(error);
-	}
-
-	*storage = (struct storage){
-		.id = id_next(), .n_bytes = n_bytes, .heap = heap, .range = range, .census = census
-	};
-	census->n_storages++;
-	if (tensor_new_on(storage, layout, tensorp, error) < 0) {
-		storage_free(storage);
+	if (storage_new(id_next(), range, (uint64_t)layout_span(layout).end, &storage, error) < 0)
 		return -1;
-	}
-	return 0;
+	r = tensor_new_on(storage, layout, tensorp, error);
+	storage_unref(storage);
+	return r;
 }
 
 int tensor_new_view(const struct tensor *base, const struct layout *layout, struct tensor **tensorp,
@@ -97,27 +89,14 @@ int tensor_new_view(const struct tensor *base, const struct layout *layout, stru
 
 struct tensor *tensor_ref(struct tensor *tensor)
 {
-	tensor->n_refs++;
-	tensor->storage->n_refs++;
+	object_ref(&tensor->object);
 	return tensor;
 }
 
 void tensor_unref(struct tensor *tensor)
 {
-	struct storage *storage;
-
-	if (!tensor)
-		return;
-
-	storage = tensor->storage;
-	if (--tensor->n_refs == 0) {
-		while (tensor->weak_refs)
-			tensor->weak_refs->on_gone(tensor->weak_refs);
-		storage->census->n_tensors--;
-		free(tensor);
-	}
-	if (--storage->n_refs == 0)
-		storage_free(storage);
+	if (tensor)
+		object_unref(&tensor->object);
 }
 
 void tensor_get_layout(const struct tensor *tensor, struct layout *layout)

@@ -11,20 +11,21 @@
 /* A century, which is as good as for ever and overflows no clock. */
 #define MAX_TTL_MS (UINT64_C(100) * 365 * 24 * 3600 * 1000)
 
-static struct weak_ref **weak_refs_of(const struct grant *grant)
-{
-	return grant->tensor ? &grant->tensor->weak_refs : &grant->bundle->weak_refs;
-}
-
 static void leave_sender(struct token *token)
 {
 	struct sender *sender = token->sender;
 
 	token->sender = NULL;
 	sender->n_awaiting_exit -= token->awaits_exit;
-	DL_DELETE(sender->tokens, token);
-	if (!sender->tokens || (token->awaits_exit && sender->n_awaiting_exit == 0))
+	table_remove(&sender->tokens, &token->unread);
+	if (table_count(&sender->tokens) == 0 ||
+	    (token->awaits_exit && sender->n_awaiting_exit == 0))
 		sender->on_delivered(sender);
+}
+
+struct token *token_of_unread(struct table_link *link)
+{
+	return link ? CONTAINER_OF(link, struct token, unread) : NULL;
 }
 
 void token_free(struct token *token)
@@ -35,9 +36,9 @@ void token_free(struct token *token)
 		event_free(token->expiry);
 
 	if (!token->sender) {
-		DL_DELETE(*weak_refs_of(&token->grant), &token->weak);
+		follower_stop(&token->follower);
 		DL_DELETE(token->maker->attached_tokens, token);
-		edition_unref(token->grant.edition);
+		version_unref(token->grant.version);
 	} else {
 		grant_unref(&token->grant);
 		leave_sender(token);
@@ -50,9 +51,9 @@ static void on_expiry(evutil_socket_t fd UNUSED, short events UNUSED, void *toke
 	token_free(token);
 }
 
-static void on_object_gone(struct weak_ref *weak)
+static void on_object_gone(struct follower *follower)
 {
-	token_free(CONTAINER_OF(weak, struct token, weak));
+	token_free(CONTAINER_OF(follower, struct token, follower));
 }
 
 static int start_clock(struct token *token, uint64_t ttl_ms)
@@ -77,23 +78,33 @@ static int make_clock(struct token *token, struct token_life life, struct error 
 }
 
 /* If a clock cannot start, its token stays until it is revoked. */
-void sender_note_exit(struct sender *sender, uint64_t min_ttl_ms)
+void token_note_exit(struct token *token, uint64_t min_ttl_ms)
 {
-	for (struct token *token = sender->tokens; sender->n_awaiting_exit > 0;
-	     token = token->next) {
-		if (!token->awaits_exit)
-			continue;
-		token->awaits_exit = false;
-		sender->n_awaiting_exit--;
-		start_clock(token, MAX(token->ttl_ms, min_ttl_ms));
+	if (!token->awaits_exit)
+		return;
+
+	token->awaits_exit = false;
+	token->sender->n_awaiting_exit--;
+	start_clock(token, MAX(token->ttl_ms, min_ttl_ms));
+}
+
+static int enter_tables(struct token *token, size_t length, struct error *error)
+{
+	if (table_add(&token->tokens->table, &token->link, token->text, length, error) < 0)
+		return -1;
+	if (table_add(&token->sender->tokens, &token->unread, token->text, length, error) < 0) {
+		table_remove(&token->tokens->table, &token->link);
+		return -1;
 	}
+	return 0;
 }
 
 int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
-              const struct grant *grant, const char *prefix, struct token_life life,
-              struct token **tokenp, struct error *error)
+              const struct grant *grant, struct token_life life, struct token **tokenp,
+              struct error *error)
 {
-	size_t length = strlen(prefix) + (size_t)2 * TOKEN_SECRET_BYTES;
+	const char *type = grant->object->type->name;
+	size_t length = strlen(type) + 1 + (size_t)2 * TOKEN_SECRET_BYTES;
 	uint64_t secret[TOKEN_SECRET_BYTES / sizeof(uint64_t)];
 	struct token *token;
 
@@ -103,7 +114,7 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 	token = calloc(1, sizeof(*token) + length + 1);
 	if (!token)
 		return error_no_memory(error);
-	snprintf(token->text, length + 1, "%s%016" PRIx64 "%016" PRIx64, prefix, secret[0],
+	snprintf(token->text, length + 1, "%s-%016" PRIx64 "%016" PRIx64, type, secret[0],
 	         secret[1]);
 	if (!account_has_room(maker, ALLOWANCE_TOKENS, 1) && maker->attached_tokens)
 		token_free(maker->attached_tokens);
@@ -111,16 +122,15 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 		free(token);
 		return -1;
 	}
-	if (table_add(&tokens->table, &token->link, token->text, length, error) < 0) {
+	token->tokens = tokens;
+	token->sender = sender;
+	if (enter_tables(token, length, error) < 0) {
 		account_refund(maker, ALLOWANCE_TOKENS, 1);
 		free(token);
 		return -1;
 	}
 
-	token->tokens = tokens;
 	token->maker = maker;
-	token->sender = sender;
-	DL_APPEND(sender->tokens, token);
 	token->grant = grant_ref(grant);
 	if (make_clock(token, life, error) < 0) {
 		token_free(token);
@@ -130,44 +140,39 @@ int token_new(struct tokens *tokens, struct account *maker, struct sender *sende
 	return 0;
 }
 
-static int check_access(const struct grant *grant, const struct credentials *user, bool writable,
-                        struct error *error)
-{
-	return grant->tensor ? storage_check_access(grant->tensor->storage, user, writable, error)
-	                     : bundle_check_access(grant->bundle, user, writable, error);
-}
-
 int token_grant(const struct token *token, const struct credentials *user, struct grant *grant,
                 struct error *error)
 {
-	bool writable = token->grant.writable &&
-	                check_access(&token->grant, user, true, error) == 0;
+	struct object *object = token->sender ? object_ref(token->grant.object) : NULL;
+	bool writable;
 
-	if (!writable && check_access(&token->grant, user, false, error) < 0)
+	if (!object && follower_get(&token->follower, &object, error) < 0)
+		return -1;
+
+	writable = token->grant.writable &&
+	           object->type->check_access(object, user, true, error) == 0;
+	if (!writable && object->type->check_access(object, user, false, error) < 0) {
+		object_unref(object);
 		return error_prefix(error, "cannot attach");
-
-	*grant = token->grant;
-	grant->writable = writable;
+	}
+	*grant = (struct grant){ object, version_ref(token->grant.version), writable };
 	return 0;
 }
 
 void token_mark_attached(struct token *token)
 {
-	if (!token->sender)
+	token->follower.on_gone = on_object_gone;
+	if (!token->sender ||
+	    !follower_start(&token->follower, token->grant.object, token->tokens->chores))
 		return;
 
 	if (token->awaits_exit)
 		start_clock(token, token->ttl_ms);
 	leave_sender(token);
-	token->weak.on_gone = on_object_gone;
-	DL_APPEND(*weak_refs_of(&token->grant), &token->weak);
 	DL_APPEND(token->maker->attached_tokens, token);
 
 	/* If this was the last reference, the token goes with its object. */
-	if (token->grant.tensor)
-		tensor_unref(token->grant.tensor);
-	else
-		bundle_unref(token->grant.bundle);
+	object_unref(token->grant.object);
 }
 
 int tokens_find(const struct tokens *tokens, const char *text, struct token **tokenp,
@@ -175,7 +180,7 @@ int tokens_find(const struct tokens *tokens, const char *text, struct token **to
 {
 	struct token *token = table_find(&tokens->table, text, strlen(text));
 
-	if (!token)
+	if (!token || (!token->sender && follower_is_orphaned(&token->follower)))
 		return error_set(
 			error, ERROR_NOT_FOUND,
 			"unknown token: it has expired or was revoked, all who attached have "

@@ -7,15 +7,16 @@
 #include <event2/event.h>
 
 #include "daemon/store/account.h"
+#include "daemon/store/follower.h"
 #include "daemon/store/handles.h"
 
 #define TOKEN_SECRET_BYTES 16
 
 /* The tokens from one connection that nobody has attached yet. */
 struct sender {
-	struct token *tokens;
+	struct table tokens;
 	size_t n_awaiting_exit;
-	void (*on_delivered)(struct sender *sender); /* when the last of either has left the list */
+	void (*on_delivered)(struct sender *sender); /* when the last of either has gone */
 };
 
 struct token {
@@ -27,13 +28,15 @@ struct token {
 	uint64_t ttl_ms;
 	bool awaits_exit;          /* of its sender, or its first attach, to start its clock */
 	struct sender *sender;     /* NULL once attached */
-	struct weak_ref weak;      /* once attached */
-	struct token *prev, *next; /* among the sender's, or the maker's attached ones */
+	struct table_link unread;  /* among the sender's */
+	struct follower follower;  /* once attached; then the grant's object is not valid */
+	struct token *prev, *next; /* among the maker's attached ones */
 	char text[];
 };
 
 struct tokens {
 	struct event_base *base;
+	struct chores *chores;
 	struct table table;
 };
 
@@ -44,18 +47,23 @@ struct token_life {
 	bool starts_at_exit;
 };
 
-/* Its text is @prefix and the secret, in hexadecimal. */
+/* Its text is its object's type, a dash, and the secret in hexadecimal. */
 int token_new(struct tokens *tokens, struct account *maker, struct sender *sender,
-              const struct grant *grant, const char *prefix, struct token_life life,
-              struct token **tokenp, struct error *error);
+              const struct grant *grant, struct token_life life, struct token **tokenp,
+              struct error *error);
 void token_free(struct token *token);
-/* Starts the clocks that have waited for it, each for at least @min_ttl_ms. */
-void sender_note_exit(struct sender *sender, uint64_t min_ttl_ms);
+/* The token of a link in a sender's table. NULL gives NULL. */
+struct token *token_of_unread(struct table_link *link);
+/* Its sender has exited. If its clock has waited for that, it starts, for at least @min_ttl_ms. */
+void token_note_exit(struct token *token, uint64_t min_ttl_ms);
 
-/* What the token gives @user: no more than the memory's mode allows. It borrows from the token. */
+/* What the token gives @user: no more than the memory's mode allows. The caller unrefs it. */
 int token_grant(const struct token *token, const struct credentials *user, struct grant *grant,
                 struct error *error);
-/* Ends its hold on the object. If nothing else holds that, both are freed. */
+/*
+ * Ends its hold on the object. If nothing else holds that, both are freed. Without memory, it goes
+ * on holding.
+ */
 void token_mark_attached(struct token *token);
 
 int tokens_find(const struct tokens *tokens, const char *text, struct token **tokenp,

@@ -5,34 +5,34 @@
 
 #include "daemon/work/id.h"
 
-int edition_new(const char *name, uint64_t version, const char *source, const char *first_source,
-                struct edition **editionp, struct error *error)
+int version_new(const char *name, uint64_t number, const char *source, const char *first_source,
+                struct version **versionp, struct error *error)
 {
-	struct edition *edition = calloc(1, sizeof(*edition) + strlen(name) + strlen(source) +
+	struct version *version = calloc(1, sizeof(*version) + strlen(name) + strlen(source) +
 	                                            strlen(first_source) + 3);
 	char *text;
 
-	if (!edition)
+	if (!version)
 		return error_no_memory(error);
 
-	edition->id = id_next();
-	edition->version = version;
-	edition->source = text = stpcpy(edition->name, name) + 1;
-	edition->first_source = text = stpcpy(text, source) + 1;
+	version->id = id_next();
+	version->number = number;
+	version->source = text = stpcpy(version->name, name) + 1;
+	version->first_source = text = stpcpy(text, source) + 1;
 	stpcpy(text, first_source);
-	*editionp = edition_ref(edition);
+	*versionp = version_ref(version);
 	return 0;
 }
 
-struct edition *edition_ref(struct edition *edition)
+struct version *version_ref(struct version *version)
 {
-	if (edition)
-		edition->n_refs++;
-	return edition;
+	if (version)
+		version->n_refs++;
+	return version;
 }
 
-void edition_unref(struct edition *edition)
+void version_unref(struct version *version)
 {
-	if (edition && --edition->n_refs == 0)
-		free(edition);
+	if (version && --version->n_refs == 0)
+		free(version);
 }

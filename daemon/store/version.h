@@ -1,6 +1,6 @@
 /*
- * One version of a name. Whatever is reached through the name refers to it, so that it is known
- * who still holds which version.
+ * One publish of a name. Whatever is reached through the name refers to it, so that it is known who
+ * still holds which version.
  */
 #pragma once
 
@@ -8,20 +8,19 @@
 
 #include "src/base/error.h"
 
-struct edition {
+struct version {
 	uint64_t n_refs;
-	uint64_t id;
-	uint64_t version;
+	uint64_t id; /* tells it from an equal number, after names were lost in a restart */
+	uint64_t number;
 	bool superseded; /* or deleted */
-	uint64_t walk;   /* the last that met it */
-	struct edition *next_met;
+	uint32_t survey; /* the mark of the last survey that counted this version */
 	/* Where it was loaded from, and where the name's first version was. Either may be empty. */
 	const char *source, *first_source;
 	char name[];
 };
 
-int edition_new(const char *name, uint64_t version, const char *source, const char *first_source,
-                struct edition **editionp, struct error *error);
+int version_new(const char *name, uint64_t number, const char *source, const char *first_source,
+                struct version **versionp, struct error *error);
 /* Both accept NULL. */
-struct edition *edition_ref(struct edition *edition);
-void edition_unref(struct edition *edition);
+struct version *version_ref(struct version *version);
+void version_unref(struct version *version);

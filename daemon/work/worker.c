@@ -78,7 +78,7 @@ static void on_finished(evutil_socket_t fd, short events UNUSED, void *argument)
 		job->finish(job, job->failed ? &job->error : NULL);
 	}
 	/* Not a break: the replies that say what went wrong are sent first. */
-	if (atomic_load(&worker->device->lost))
+	if (worker->device && atomic_load(&worker->device->lost))
 		event_base_loopexit(event_get_base(worker->finished_event), NULL);
 }
 

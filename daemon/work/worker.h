@@ -1,6 +1,6 @@
 /*
- * A thread that does one device's slow work, so that the event thread never waits. Jobs take turns,
- * one step each, which lets a small one overtake a large one.
+ * A thread that does slow work, usually one device's, so that the event thread never waits. Jobs
+ * take turns, one step each, which lets a small one overtake a large one.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct job {
 	struct error error;
 };
 
-/* If the device is ever lost, @base's loop is ended. */
+/* If @device is ever lost, @base's loop is ended. It is NULL for a worker that uses none. */
 int worker_new(struct event_base *base, struct device *device, struct worker **workerp,
                struct error *error);
 /* It must be idle. */

@@ -17,7 +17,8 @@
 static const char *const level_names[] = { "error", "warning", "info", "debug" };
 static enum log_level threshold = LOG_LEVEL_INFO;
 
-/* With its heading and a count of dropped lines it is under PIPE_BUF, so a pipe takes all or none.
+/*
+ * With its heading and a count of dropped lines it is under PIPE_BUF, so a pipe takes all or none.
  */
 #define MESSAGE_BYTES 2048
 

@@ -94,8 +94,16 @@ size_t text_valid_length(const char *bytes, size_t n_bytes)
 {
 	size_t valid = 0;
 
+	/* Most text is ASCII. */
+	for (uint64_t word; n_bytes - valid >= sizeof(word); valid += sizeof(word)) {
+		memcpy(&word, bytes + valid, sizeof(word));
+		if (word & UINT64_C(0x8080808080808080))
+			break;
+	}
 	while (valid < n_bytes) {
-		size_t length = character_length(bytes + valid, n_bytes - valid);
+		size_t length = bytes[valid] & 0x80
+		                        ? character_length(bytes + valid, n_bytes - valid)
+		                        : 1;
 
 		if (length == 0)
 			break;

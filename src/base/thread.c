@@ -22,8 +22,10 @@ static void *thread_main(void *argument)
 	return run(argument);
 }
 
-/* It waits until the thread runs: while one starts, a sanitizer holds locks that a fork would
- * inherit. */
+/*
+ * It waits until the thread runs: while one starts, a sanitizer holds locks that a fork would
+ * inherit.
+ */
 int thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *thread,
                  struct error *error)
 {

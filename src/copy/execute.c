@@ -1,8 +1,6 @@
 /*
- * What a GPU cannot reach directly goes in chunks through a stream's staging slots, so that one
- * side works on a chunk while the other transfers the next. A chunk takes three steps: gather into
- * a dense buffer, transfer, scatter. The buffer holds the narrower dtype in a GPU side's order, so
- * a dense GPU tensor of that dtype needs no kernel.
+ * What a GPU cannot reach directly crosses in chunks through a stream's staging slots, so that one
+ * side works on a chunk while the other transfers the next.
  */
 #include "src/copy/execute.h"
 
@@ -10,38 +8,18 @@
 
 #include <stdlib.h>
 
-#include "src/plan/chunks.h"
+#include "src/copy/crossing.h"
 #include "src/device/host/host.h"
-
-/* A chunk's way: @fill runs on the source's device, and @drain on the destination's. */
-struct crossing {
-	struct plan fill;
-	struct plan drain;
-	uintptr_t host; /* the pinned memory between them */
-	uint64_t n_bytes;
-};
-
-/* The buffer has @dtype and the order of @like. It still needs its places. */
-static void crossing_init(struct crossing *crossing, const struct plan *plan, enum dtype dtype,
-                          const struct plan_side *like)
-{
-	plan_through(plan, &(struct plan_side){ .dtype = dtype }, like, &crossing->fill,
-	             &crossing->drain);
-	crossing->fill.dst.device = plan->src.device;
-	crossing->drain.src.device = plan->dst.device;
-	crossing->n_bytes = (uint64_t)(crossing->fill.n_elements * dtype_size(dtype));
-}
+#include "src/plan/chunks.h"
 
 /* Places a chunk in its slot of @from and of @to, either of which is NULL for the host. */
 static void crossing_init_staged(struct crossing *crossing, const struct chunks *chunks,
                                  int64_t index, const struct stream *from, const struct stream *to)
 {
 	unsigned slot = index % STAGING_COUNT;
-	struct plan chunk;
 
 	assert(from || to);
-	chunks_get(chunks, index, &chunk);
-	crossing_init(crossing, &chunk, plan_transfer_dtype(&chunk), to ? &chunk.dst : &chunk.src);
+	crossing_init_chunk(crossing, chunks, index);
 	crossing->host = (from ? from : to)->staging[slot].host;
 	crossing->fill.dst.address = from ? from->staging[slot].scratch : crossing->host;
 	crossing->drain.src.address = to ? to->staging[slot].scratch : crossing->host;
@@ -214,8 +192,8 @@ static int cross_host(const struct plan *plan, struct stream *stream, struct err
 	bool pinned = false;
 
 	if (crossing_init_direct(&whole, plan) &&
-	    gpu->ops->reach(gpu, host_side(plan)->device, whole.host, whole.n_bytes, &pinned,
-	                    error) < 0)
+	    device_reach(gpu, host_side(plan)->device, whole.host, whole.n_bytes, &pinned, error) <
+	            0)
 		return -1;
 
 	if (pinned)
@@ -234,8 +212,8 @@ static int cross_gpus(const struct plan *plan, struct stream *stream, struct str
 
 	for (unsigned i = 0; i < plan->rank; i++)
 		n_bytes += (plan->shape[i] - 1) * plan->dst.strides[i];
-	if (gpu->ops->reach(gpu, plan->dst.device, plan->dst.address, (uint64_t)n_bytes, &reached,
-	                    error) < 0)
+	if (device_reach(gpu, plan->dst.device, plan->dst.address, (uint64_t)n_bytes, &reached,
+	                 error) < 0)
 		return -1;
 
 	return reached ? gpu->ops->copy(stream, plan, error)
@@ -259,8 +237,7 @@ int execute_reserve_shared_stream(struct device *device, struct error *error)
 	if (device_is_host(device))
 		return 0;
 	if (device->ops->stream_borrow(device, &stream, error) < 0)
-		return error_prefix(error, "no staging on %s",
-		                    device_ordinal_text(device->ordinal).chars);
+		return error_prefix(error, "no staging on %s", device_text(device).chars);
 	device->ops->stream_return(stream);
 	return 0;
 }
@@ -270,8 +247,8 @@ int execute_reserve(const struct operand *dst, struct device *src, struct error 
 	struct span span = layout_span(dst->layout);
 	bool reached;
 
-	if (src->ops->reach(src, dst->device, dst->base + (uintptr_t)span.begin,
-	                    (uint64_t)(span.end - span.begin), &reached, error) < 0)
+	if (device_reach(src, dst->device, dst->base + (uintptr_t)span.begin,
+	                 (uint64_t)(span.end - span.begin), &reached, error) < 0)
 		return -1;
 	return reached ? 0 : execute_reserve_shared_stream(dst->device, error);
 }
@@ -305,18 +282,18 @@ static int execute_on_two_streams(const struct plan *plan, struct error *error)
 {
 	struct device *devices[] = { plan->src.device, plan->dst.device };
 	bool first = (uintptr_t)devices[1] < (uintptr_t)devices[0];
-	const struct device_ops *ops = devices[0]->ops;
+	struct device *early = devices[first], *late = devices[!first];
 	struct stream *streams[2];
 	int r;
 
-	if (ops->stream_borrow(devices[first], &streams[first], error) < 0)
+	if (early->ops->stream_borrow(early, &streams[first], error) < 0)
 		return -1;
-	r = ops->stream_borrow(devices[!first], &streams[!first], error);
+	r = late->ops->stream_borrow(late, &streams[!first], error);
 	if (r == 0) {
 		r = finish(streams[0], route(plan, streams[0], streams[1], error), error);
-		ops->stream_return(streams[!first]);
+		late->ops->stream_return(streams[!first]);
 	}
-	ops->stream_return(streams[first]);
+	early->ops->stream_return(streams[first]);
 	return r;
 }
 

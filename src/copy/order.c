@@ -110,3 +110,10 @@ bool order_is_busy(const struct order *order, uint64_t storage)
 {
 	return table_find(&order->lines, &storage, sizeof(storage)) != NULL;
 }
+
+struct ticket *order_first(const struct order *order, uint64_t storage)
+{
+	const struct line *line = table_find(&order->lines, &storage, sizeof(storage));
+
+	return line ? line->places->ticket : NULL;
+}

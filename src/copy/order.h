@@ -1,6 +1,7 @@
 /*
- * Keeps one connection's copies in the order sent wherever they touch the same storage, and nowhere
- * else. Each busy storage has a line, and a copy starts when it is first in all of its lines.
+ * Keeps one client's copies in the order of their calls wherever they touch the same storage, and
+ * nowhere else. Each busy storage has a line, and a copy starts when its ticket is first in all of
+ * its lines. The daemon and the library both use this, each under its own locking.
  */
 #pragma once
 
@@ -22,7 +23,7 @@ struct ticket {
 	size_t n_blocked;
 };
 
-/* Call it for each new copy, before the others here. */
+/* Call it before each order_enter(), and before asking about storages. */
 int order_prepare(struct order *order, struct error *error);
 
 /* Calls the ticket's start, now or during a later order_leave(). @storages may repeat. */
@@ -31,3 +32,5 @@ int order_enter(struct order *order, struct ticket *ticket, const uint64_t *stor
 void order_leave(struct order *order, struct ticket *ticket);
 
 bool order_is_busy(const struct order *order, uint64_t storage);
+/* The ticket that has been in the storage's line the longest, or NULL. */
+struct ticket *order_first(const struct order *order, uint64_t storage);

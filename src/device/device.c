@@ -1,4 +1,4 @@
-/* What all kinds of device have in common: their names, above all. */
+/* What the devices of all backends have in common. */
 #include "src/device/device.h"
 
 #include <ctype.h>
@@ -27,46 +27,18 @@ static bool parse_uuid(const char *string, struct device_id *id)
 	return *string == '\0' && !device_id_is_host(id);
 }
 
-/* Reads "" or ":N". */
-static bool parse_ordinal(const char *string, int *ordinal)
+bool device_id_parse(const char *string, struct device_id *id)
 {
-	size_t length = strlen(string);
-
-	*ordinal = 0;
-	if (length == 0)
-		return true;
-	if (string[0] != ':' || length < 2 || length > 6 ||
-	    strspn(string + 1, "0123456789") != length - 1)
-		return false;
-
-	*ordinal = (int)strtol(string + 1, NULL, 10);
-	return true;
+	return strncasecmp(string, "GPU", 3) == 0 && parse_uuid(string + 3, id);
 }
 
-int device_name_parse(const char *string, struct device_name *name, struct error *error)
-{
-	struct device_name parsed = { .ordinal = -1 };
-	struct text trimmed = text_trim(string);
-	const char *chars = trimmed.chars;
-
-	if (strcasecmp(chars, "cpu") == 0 ||
-	    (strncasecmp(chars, "cuda", 4) == 0 && parse_ordinal(chars + 4, &parsed.ordinal)) ||
-	    (strncasecmp(chars, "GPU", 3) == 0 && parse_uuid(chars + 3, &parsed.id))) {
-		*name = parsed;
-		return 0;
-	}
-	return error_set(error, ERROR_INVALID_ARGUMENT,
-	                 "unknown device %s: use cpu, cuda, cuda:N or GPU-<uuid>",
-	                 text_quote(string).chars);
-}
-
-struct text device_ordinal_text(int ordinal)
+struct text device_text(const struct device *device)
 {
 	struct text text = { "" };
 
-	if (ordinal < 0)
-		return (struct text){ "cpu" };
-	text_append(&text, "cuda:%d", ordinal);
+	if (!device->prefix || device_is_host(device))
+		return device_id_text(&device->id);
+	text_append(&text, "%s:%d", device->prefix, device->ordinal);
 	return text;
 }
 
@@ -104,6 +76,24 @@ const char *sharing_name(enum sharing sharing)
 	return names[sharing];
 }
 
+int device_reach(struct device *device, struct device *owner, uintptr_t address, uint64_t n_bytes,
+                 bool *reached, struct error *error)
+{
+	if (device->ops->reach && (device_is_host(owner) || owner->backend == device->backend))
+		return device->ops->reach(device, owner, address, n_bytes, reached, error);
+
+	*reached = false;
+	return 0;
+}
+
+int device_check_sharing(const struct device *device, enum sharing sharing, struct error *error)
+{
+	if (!(device->sharings & 1U << sharing))
+		return error_set(error, ERROR_UNSUPPORTED, "%s cannot share memory by %s",
+		                 device_text(device).chars, sharing_name(sharing));
+	return 0;
+}
+
 int memory_export_duplicate(const struct memory *memory, bool writable UNUSED,
                             struct memory_export *export, struct error *error)
 {
@@ -113,7 +103,7 @@ int memory_export_duplicate(const struct memory *memory, bool writable UNUSED,
 		copy.fd = fcntl(copy.fd, F_DUPFD_CLOEXEC, 0);
 		if (copy.fd < 0)
 			return error_errno(error, errno, "cannot share memory of %s",
-			                   device_ordinal_text(memory->device->ordinal).chars);
+			                   device_text(memory->device).chars);
 	}
 	*export = copy;
 	return 0;

@@ -1,14 +1,17 @@
 /*
  * A device is the host or one GPU, behind one table of operations. Any thread may call them, but a
- * stream serves one thread at a time.
+ * stream serves one thread at a time. "GPU" means any device whose memory the host cannot address,
+ * whoever made it. backend.h has what concerns a whole kind of device.
  */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "src/plan/plan.h"
 #include "src/device/move.h"
+#include "src/plan/plan.h"
 
+/* In one process, of all backends together. A set of GPUs fits a uint64_t. */
+#define MAX_GPUS 64
 #define IPC_HANDLE_BYTES 64
 /* The usual unit of segments: a huge page, and the smallest block CUDA shares alone. */
 #define MEMORY_MIN_GRANULARITY (2 * MIB)
@@ -16,23 +19,36 @@
 #define STAGING_COUNT 2
 #define STAGING_BYTES (8 * MIB)
 
-/* How memory reaches another process. The numbers are the protocol's and the public header's. */
+/*
+ * How memory reaches another process, the preferred way first. The numbers are the protocol's and
+ * the public header's.
+ */
 enum sharing {
 	SHARING_AUTO,
-	SHARING_MEMFD,
-	SHARING_VMM,
-	SHARING_IPC,
+	SHARING_MEMFD, /* a descriptor for mmap() */
+	SHARING_VMM,   /* a descriptor for the device's driver; it keeps the memory alive */
+	SHARING_IPC,   /* IPC_HANDLE_BYTES that the driver opens, valid while the exporter lives */
 };
+#define N_SHARINGS (SHARING_IPC + 1)
 
-/* A GPU's UUID, or all zeros for the host. */
+/* Visits each way in a set of 1 << way. */
+#define FOR_EACH_SHARING(way, set)                                          \
+	for (enum sharing way = SHARING_MEMFD; (way) < N_SHARINGS; (way)++) \
+		if ((set)&1U << (way))
+
+/* A GPU's UUID, which no GPU of any backend shares, or all zeros for the host. */
 struct device_id {
 	uint8_t bytes[16];
 };
 
 struct device {
+	struct device_traits traits;
+	const struct backend *backend; /* NULL if it is not known */
+	const char *prefix;            /* of its name: that of its backend */
 	const struct device_ops *ops;
 	struct device_id id;
-	int ordinal;          /* N of cuda:N in this process; -1 for the host */
+	int ordinal;          /* its number among this process's devices of that backend */
+	unsigned index;       /* its place among all backends' devices, set by who lists them */
 	char model[128];      /* "NVIDIA H100 80GB HBM3", "host memory" */
 	uint64_t n_bytes;     /* all the memory it has */
 	uint64_t granularity; /* of allocations; a power of two */
@@ -40,6 +56,8 @@ struct device {
 	unsigned sharings;    /* 1 << sharing, for each way that it claims to support */
 	atomic_bool lost;     /* an error has left it unusable until this process ends */
 };
+
+_Static_assert(offsetof(struct device, traits) == 0, "device_is_host() relies on it");
 
 /* What another process needs in order to import memory. */
 struct memory_export {
@@ -57,13 +75,13 @@ struct memory {
 	struct memory_export shared; /* an import keeps no descriptor */
 };
 
-/* STAGING_BYTES of host memory, pinned for every GPU, and as many of the GPU's own. */
+/* STAGING_BYTES of host memory, pinned if the backend pins, and as many of the GPU's own. */
 struct staging {
 	uintptr_t host;
 	uintptr_t scratch;
 };
 
-/* A queue of work on a device, run in order. Back ends embed it in a larger struct. */
+/* A queue of work on a device, run in order. Backends embed it in a larger struct. */
 struct stream {
 	struct device *device;
 
@@ -82,7 +100,10 @@ struct small_write {
 struct device_ops {
 	void (*free)(struct device *device);
 
-	/* @n_bytes is a multiple of the granularity, or of a page. The memory must be committed before use. */
+	/*
+	 * @n_bytes is a multiple of the granularity, or of a page. The memory must be committed
+	 * before use.
+	 */
 	int (*allocate)(struct device *device, uint64_t n_bytes, enum sharing sharing,
 	                struct memory *memory, struct error *error);
 	/* Never blocks. The caller owns the new descriptor, which is close-on-exec. */
@@ -124,13 +145,14 @@ struct device_ops {
 	int (*write_small)(struct stream *stream, const struct small_write *writes, size_t n_writes,
 	                   struct error *error);
 
-	/* GPUs only. Lets every GPU reach committed host memory directly, until it is unpinned. */
+	/* Optional. Lets the backend's GPUs reach committed host memory, until it is unpinned. */
 	int (*pin)(struct device *device, uintptr_t address, uint64_t n_bytes, struct error *error);
 	void (*unpin)(struct device *device, uintptr_t address);
 
 	/*
-	 * GPUs only. Finds out whether the device can use these bytes of @owner directly: pinned
-	 * ones on the host, or a peer's, which it opens for writing if it can.
+	 * Optional; call device_reach(). Finds out whether the device can use these bytes of @owner
+	 * directly: pinned ones on the host, or a peer's, which it opens for writing if it can. A
+	 * peer is of the same backend.
 	 */
 	int (*reach)(struct device *device, struct device *owner, uintptr_t address,
 	             uint64_t n_bytes, bool *reached, struct error *error);
@@ -142,36 +164,34 @@ struct device_ops {
 	/* GPUs only. Waits for the work that was queued before a staging slot was last marked. */
 	int (*staging_wait)(struct stream *stream, unsigned slot, struct error *error);
 	int (*staging_mark)(struct stream *stream, unsigned slot, struct error *error);
-	/* Between the GPU and pinned host memory. */
+	/*
+	 * GPUs only. The host's side is memory that the GPU has reached, or a staging slot, which
+	 * for an upload may be that of another backend's stream.
+	 */
 	int (*upload)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
 	              struct error *error);
 	int (*download)(struct stream *stream, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
 	                struct error *error);
 };
 
-/* A device as a user names it: by id, or by an ordinal that someone must still look up. */
-struct device_name {
-	int ordinal; /* -1 if @id is set */
-	struct device_id id;
-};
-
-static inline bool device_is_host(const struct device *device)
-{
-	return device->ordinal < 0;
-}
-
-/* Reads "cpu", "cuda", "cuda:N" and "GPU-<uuid>", in any letter case. */
-int device_name_parse(const char *string, struct device_name *name, struct error *error);
-
-/* "cpu" or "cuda:N". */
-struct text device_ordinal_text(int ordinal);
+/* "cpu" or "cuda:N". A GPU of no known backend goes by its id. */
+struct text device_text(const struct device *device);
 /* "cpu" or "GPU-<uuid>". */
 struct text device_id_text(const struct device_id *id);
+/* Reads a GPU's id in that form, in any letter case. */
+bool device_id_parse(const char *string, struct device_id *id);
 bool device_id_is_host(const struct device_id *id);
 bool device_id_equal(const struct device_id *a, const struct device_id *b);
 
 /* "auto", "memfd", "vmm" or "ipc". */
 const char *sharing_name(enum sharing sharing);
+
+/* As the operation reach. What a device has no way to reach is no error: the copy is staged. */
+int device_reach(struct device *device, struct device *owner, uintptr_t address, uint64_t n_bytes,
+                 bool *reached, struct error *error);
+
+/* Refuses a way to share that the device does not claim. */
+int device_check_sharing(const struct device *device, enum sharing sharing, struct error *error);
 
 /* The export operation of a device on which it is the importer that chooses its access. */
 int memory_export_duplicate(const struct memory *memory, bool writable,

@@ -8,6 +8,16 @@
 
 struct device;
 
+/* All that planning knows about a device. It is the first member of struct device. */
+struct device_traits {
+	bool is_host; /* the host can address its memory */
+};
+
+static inline bool device_is_host(const struct device *device)
+{
+	return ((const struct device_traits *)device)->is_host;
+}
+
 /* One side of a copy. The layout's offset counts from @base, an address on @device. */
 struct operand {
 	struct device *device;

@@ -9,7 +9,6 @@
 #pragma once
 
 #include "src/plan/chunks.h"
-#include "src/device/device.h"
 
 #define SCHEDULE_WINDOW_BYTES (16 * MIB)
 

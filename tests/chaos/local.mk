@@ -1,6 +1,6 @@
 # Clients and the daemon, killed at random.
-rig_sources = tests/service/rig.c tests/service/rig_driver.c tests/service/rig_process.c \
-	tests/service/rig_tensor.c tests/service/ctl/ctl_support.c
+rig_sources = tests/service/rig.c tests/service/rig_driver.c tests/service/rig_memory.c \
+	tests/service/rig_process.c tests/service/rig_tensor.c tests/service/ctl/ctl_support.c
 
 check_PROGRAMS += tests/chaos/chaos.test bin/chaos-client
 tests_chaos_chaos_test_SOURCES = tests/chaos/chaos.c tests/chaos/ledger.h $(rig_sources)

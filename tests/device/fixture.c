@@ -8,7 +8,7 @@
 #include "src/copy/execute.h"
 #include "src/device/host/host.h"
 
-struct device *gpus[CUDA_MAX_DEVICES];
+struct device *gpus[MAX_GPUS];
 size_t n_gpus;
 struct device *host, *gpu;
 const struct device_ops *ops;
@@ -19,7 +19,7 @@ const enum sharing sharings[2] = { SHARING_VMM, SHARING_IPC };
 
 int fixture_try_probe(void)
 {
-	if (cuda_probe(gpus, &n_gpus, &error) < 0)
+	if (cuda_backend.probe(gpus, &n_gpus, &error) < 0)
 		return -1;
 
 	gpu = gpus[0];

@@ -10,7 +10,7 @@
 #include "tests/support/reference.h"
 #include "tests/support/runner.h"
 
-extern struct device *gpus[CUDA_MAX_DEVICES];
+extern struct device *gpus[MAX_GPUS];
 extern size_t n_gpus;
 extern struct device *host, *gpu;
 extern const struct device_ops *ops; /* the GPU's */

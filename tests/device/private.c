@@ -1,6 +1,4 @@
 /* A program's own memory and streams, made here by calling the driver as that program would. */
-#include "src/device/cuda/private.h"
-
 #include <pthread.h>
 #include <sched.h>
 
@@ -42,14 +40,14 @@ TEST(a_pointer_on_another_device_is_refused_with_both_names)
 	char byte = 0;
 
 	fixture_probe();
-	ck_assert_done(cuda_check_private(gpus[1], address + 8, ODD_BYTES - 8, &error), error);
-	expect_refusal(cuda_check_private(gpus[1], address + 8, ODD_BYTES - 7, &error),
+	ck_assert_done(device_check_private(gpus[1], address + 8, ODD_BYTES - 8, &error), error);
+	expect_refusal(device_check_private(gpus[1], address + 8, ODD_BYTES - 7, &error),
 	               "ends after 4992");
-	expect_refusal(cuda_check_private(gpus[0], address, 1, &error),
+	expect_refusal(device_check_private(gpus[0], address, 1, &error),
 	               "said to be on cuda:0, but is on cuda:1");
-	expect_refusal(cuda_check_private(host, address, 1, &error),
+	expect_refusal(device_check_private(host, address, 1, &error),
 	               "said to be on cpu, but is on cuda:1");
-	expect_refusal(cuda_check_private(gpus[0], (uintptr_t)&byte, 1, &error),
+	expect_refusal(device_check_private(gpus[0], (uintptr_t)&byte, 1, &error),
 	               "said to be on cuda:0, but is on cpu");
 	ck_assert_cuda(cuMemFree(address));
 }
@@ -60,12 +58,12 @@ TEST(the_host_check_starts_no_driver_but_asks_one_that_another_library_started)
 	char byte = 0;
 
 	ck_assert_done(host_device_new(1, &host, &error), error);
-	ck_assert_done(cuda_check_private(host, (uintptr_t)&byte, 1, &error), error);
+	ck_assert_done(device_check_private(host, (uintptr_t)&byte, 1, &error), error);
 	ck_assert_uint_eq(standin_count("cuInit"), 0);
 
 	address = allocate_on(0);
-	ck_assert_done(cuda_check_private(host, (uintptr_t)&byte, 1, &error), error);
-	expect_refusal(cuda_check_private(host, address, 1, &error), "is on cuda:0");
+	ck_assert_done(device_check_private(host, (uintptr_t)&byte, 1, &error), error);
+	expect_refusal(device_check_private(host, address, 1, &error), "is on cuda:0");
 	ck_assert_cuda(cuMemFree(address));
 }
 
@@ -83,8 +81,9 @@ TEST(an_array_may_span_mappings_but_not_a_hole)
 	for (size_t i = 0; i < 2; i++)
 		ck_assert_cuda(cuMemMap(address + i * GRANULARITY, GRANULARITY, 0, handle, 0));
 
-	ck_assert_done(cuda_check_private(gpu, address, 2 * GRANULARITY, &error), error);
-	expect_refusal(cuda_check_private(gpu, address + 1, 2 * GRANULARITY, &error), "ends after");
+	ck_assert_done(device_check_private(gpu, address, 2 * GRANULARITY, &error), error);
+	expect_refusal(device_check_private(gpu, address + 1, 2 * GRANULARITY, &error),
+	               "ends after");
 
 	for (size_t i = 0; i < 2; i++)
 		ck_assert_cuda(cuMemUnmap(address + i * GRANULARITY, GRANULARITY));
@@ -105,11 +104,11 @@ static void expect_to_copy_but_not_to_lend(uintptr_t address, const char *reason
 	uintptr_t base;
 	char word[5];
 
-	expect_refusal(cuda_lend(gpu, address, &export, &base, &error), reason);
+	expect_refusal(device_lend(gpu, address, &export, &base, &error), reason);
 	ck_assert_contains(error.message, "tcopy_put");
 	ck_assert_int_eq(error.code, ERROR_UNSUPPORTED);
 
-	ck_assert_done(cuda_check_private(gpu, address, 5, &error), error);
+	ck_assert_done(device_check_private(gpu, address, 5, &error), error);
 	buffer_write(&far, "ping", 5);
 	for (size_t i = 0; i < ARRAY_SIZE(plans); i++)
 		ck_assert_done(execute_on_shared_streams(&plans[i], &error), error);
@@ -133,7 +132,7 @@ TEST(memory_that_cannot_be_lent_says_why_and_still_copies)
 	expect_to_copy_but_not_to_lend(managed, "managed");
 	expect_to_copy_but_not_to_lend(pooled, "pool");
 	expect_to_copy_but_not_to_lend(mapped.address + 8, "VMM");
-	ck_assert_done(cuda_check_private(host, managed, 64, &error), error);
+	ck_assert_done(device_check_private(host, managed, 64, &error), error);
 
 	ck_assert_cuda(cuMemFree(managed));
 	ck_assert_cuda(cuMemFree(pooled));
@@ -162,9 +161,9 @@ TEST(a_lent_allocation_opens_whole_and_no_larger)
 	uintptr_t base;
 
 	fixture_start();
-	expect_refusal(cuda_lend(gpus[1], address, &export, &base, &error), "but is on cuda:0");
-	expect_refusal(cuda_lend(host, address, &export, &base, &error), "tcopy_put");
-	ck_assert_done(cuda_lend(gpu, address + 100, &export, &base, &error), error);
+	expect_refusal(device_lend(gpus[1], address, &export, &base, &error), "but is on cuda:0");
+	expect_refusal(device_lend(host, address, &export, &base, &error), "tcopy_put");
+	ck_assert_done(device_lend(gpu, address + 100, &export, &base, &error), error);
 	ck_assert_uint_eq(base, address);
 	ck_assert_uint_eq(export.n_bytes, ODD_BYTES);
 
@@ -180,13 +179,13 @@ static void *wait_for_marker(void *marker)
 {
 	struct error own;
 
-	waited = cuda_marker_wait(marker, &own) == 0;
+	waited = marker_wait(marker, &own) == 0;
 	return NULL;
 }
 
 TEST_LOOP(a_marker_waits_on_any_thread_for_the_work_before_it, 4)
 {
-	CUstream streams[] = { NULL, CUDA_STREAM_LEGACY, CUDA_STREAM_PER_THREAD, NULL };
+	CUstream streams[] = { NULL, STREAM_DEFAULT, STREAM_PER_THREAD, NULL };
 	CUdeviceptr address = allocate_on(0);
 	struct marker *marker;
 	pthread_t thread;
@@ -196,7 +195,8 @@ TEST_LOOP(a_marker_waits_on_any_thread_for_the_work_before_it, 4)
 	standin_hold(streams[_i]);
 	ck_assert_cuda(cuMemsetD8Async(address, 7, 64, streams[_i]));
 	enter(1);
-	ck_assert_done(cuda_marker_new(_i < 3 ? gpu : NULL, streams[_i], &marker, &error), error);
+	ck_assert_done(marker_new(&cuda_backend, _i < 3 ? gpu : NULL, streams[_i], &marker, &error),
+	               error);
 	enter(0);
 
 	ck_assert_int_eq(pthread_create(&thread, NULL, wait_for_marker, marker), 0);
@@ -209,7 +209,7 @@ TEST_LOOP(a_marker_waits_on_any_thread_for_the_work_before_it, 4)
 	pthread_join(thread, NULL);
 	ck_assert(waited);
 	ck_assert(fixture_holds(address, 7, 64));
-	cuda_marker_free(marker);
+	marker_free(marker);
 	ck_assert_cuda(cuStreamDestroy(streams[3]));
 	ck_assert_cuda(cuMemFree(address));
 }
@@ -218,6 +218,6 @@ TEST(a_default_stream_needs_a_gpu)
 {
 	struct marker *marker;
 
-	expect_refusal(cuda_marker_new(NULL, CUDA_STREAM_LEGACY, &marker, &error),
+	expect_refusal(marker_new(&cuda_backend, NULL, STREAM_DEFAULT, &marker, &error),
 	               "default stream");
 }

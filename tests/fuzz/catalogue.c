@@ -19,6 +19,9 @@
 #define DEAD_RECORD 0x02
 #define DAMAGE 0x04    /* an offset's two bytes, and bytes to put there in the end */
 #define IN_HEADER 0x08 /* else that offset counts from the first record */
+#define LATER                                                                              \
+	0x10 /* the damage is to what a daemon has rewritten, and counts back from the end \
+	      */
 
 static void put(int fd, uint64_t offset, const void *bytes, size_t n_bytes)
 {
@@ -58,13 +61,31 @@ static int make_catalogue(const uint8_t *input, size_t n_bytes)
 	REQUIRE(ftruncate(fd, HEADER_BYTES) == 0);
 	write_records(fd, input, n_bytes);
 	while (step_take(&input, &n_bytes, &step))
-		if (step.control & DAMAGE && step.n_bytes > 2)
+		if ((step.control & (DAMAGE | LATER)) == DAMAGE && step.n_bytes > 2)
 			put(fd,
 			    step.bytes[0] + (step.control & IN_HEADER
 			                             ? 0
 			                             : HEADER_BYTES + 256 * step.bytes[1]),
 			    step.bytes + 2, step.n_bytes - 2);
 	return fd;
+}
+
+/* Returns whether there was any. */
+static bool damage_later(int fd, const uint8_t *input, size_t n_bytes)
+{
+	struct catalogue_header header;
+	bool any = false;
+	struct step step;
+
+	REQUIRE(pread(fd, &header, sizeof(header), 0) == sizeof(header));
+	while (step_take(&input, &n_bytes, &step)) {
+		if ((step.control & (DAMAGE | LATER)) != (DAMAGE | LATER) || step.n_bytes <= 2)
+			continue;
+		put(fd, header.end - (step.bytes[0] + 256 * step.bytes[1]) % HEADER_BYTES,
+		    step.bytes + 2, step.n_bytes - 2);
+		any = true;
+	}
+	return any;
 }
 
 static int make_segment(off_t n_bytes)
@@ -78,17 +99,15 @@ static int make_segment(off_t n_bytes)
 
 static void delete_names(struct service *service)
 {
-	struct server *server = service->server;
-	const struct allocator *allocator = server->devices.list[0].allocator;
+	struct daemon *daemon = &service->server->daemon;
+	const struct allocator *allocator = daemon->devices.list[0].allocator;
 	struct name *name;
 
-	while ((name = table_first(&server->names.table))) {
-		record_erase(&server->recovery, name);
-		names_remove(&server->names, name);
-	}
+	while ((name = table_first(&daemon->store.names.table)))
+		store_delete_name(&daemon->store, name);
 	while (service_turn(service))
 		;
-	REQUIRE(service->n_kept == 1 && server->census.n_storages == 0);
+	REQUIRE(service->n_kept == 1 && census.n_storages == 0);
 	REQUIRE(allocator->bytes_used == 0 && allocator->segments.bytes_reserved == 0);
 }
 
@@ -108,13 +127,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 	static const off_t sizes[] = { 2 * MIB, 2 * MIB, 4 * MIB, 4 * KIB };
 	struct service service;
 	struct error error;
+	int r;
 
 	service_init(&service);
 	service_keep(&service, INHERITED_CATALOGUE, make_catalogue(input, n_bytes));
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		service_keep(&service, l64a((long)i + 1), make_segment(sizes[i]));
 
-	if (service_start(&service, &error) < 0) {
+	r = service_start(&service, &error);
+	if (r == 0)
+		service_restart(&service);
+	if (r == 0 && damage_later(service.store[0].fd, input, n_bytes)) {
+		service_stop(&service);
+		r = service_start(&service, &error);
+	}
+	if (r < 0) {
 		fuzz_check_error(&error);
 		REQUIRE(recv(service.keeper, NULL, 0, MSG_DONTWAIT) < 0);
 	} else {

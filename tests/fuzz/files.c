@@ -7,7 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/formats/ties.h"
+#include "client/files/checkpoint_open.h"
+#include "client/files/format_table.h"
+#include "client/files/ties.h"
 
 void scratch_file_init(struct scratch_file *file, const char *name)
 {

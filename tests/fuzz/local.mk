@@ -1,5 +1,6 @@
 # libFuzzer targets. They take clang and the flags that scripts/fuzz gives it.
-fuzz_targets = tests/fuzz/catalogue tests/fuzz/npy tests/fuzz/protocol tests/fuzz/safetensors
+fuzz_targets = tests/fuzz/catalogue tests/fuzz/manifest tests/fuzz/npy \
+	tests/fuzz/protocol tests/fuzz/safetensors
 EXTRA_PROGRAMS = $(fuzz_targets)
 CLEANFILES += $(fuzz_targets)
 EXTRA_DIST += tests/fuzz/seeds.py
@@ -8,13 +9,14 @@ fuzz_daemon = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/service.c tests/fuz
 	tests/fuzz/steps.c tests/fuzz/steps.h $(daemon_sources)
 fuzz_files = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/files.c tests/fuzz/files.h
 # Only the objects of the library that know headers, so that the rest need not be compiled.
-fuzz_formats = client/formats/checkpoint.lo client/formats/config.lo client/formats/contents.lo \
-	client/formats/folder.lo client/formats/format.lo client/formats/hub.lo \
-	client/formats/wrong_format.lo client/formats/input.lo \
-	client/formats/json_stream.lo client/formats/keys.lo client/formats/meter.lo \
-	client/formats/npy_dtype.lo client/formats/npy_read.lo client/formats/npy_write.lo \
-	client/formats/safetensors_dtype.lo client/formats/safetensors_read.lo \
-	client/formats/safetensors_write.lo client/formats/shards.lo client/formats/ties.lo \
+fuzz_formats = client/files/checkpoint.lo client/files/config.lo client/files/contents.lo \
+	client/files/folder.lo client/files/format.lo client/files/hub.lo \
+	client/files/checkpoint_open.lo client/files/format_table.lo \
+	client/files/wrong_format.lo client/files/input.lo \
+	client/files/json_stream.lo client/files/keys.lo client/files/meter.lo \
+	client/files/npy_dtype.lo client/files/npy_read.lo client/files/npy_write.lo \
+	client/files/safetensors_dtype.lo client/files/safetensors_read.lo \
+	client/files/safetensors_write.lo client/files/shards.lo client/files/ties.lo \
 	proto/libproto.la src/libcore.la
 
 # Sanitizers take minutes to compile the copy kernels, and know no bounds in the memory they touch.
@@ -43,3 +45,7 @@ tests_fuzz_npy_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_safetensors_SOURCES = tests/fuzz/safetensors.c $(fuzz_files)
 tests_fuzz_safetensors_LDADD = $(fuzz_formats) $(JANSSON_LIBS)
 tests_fuzz_safetensors_LDFLAGS = -fsanitize=fuzzer
+
+tests_fuzz_manifest_SOURCES = tests/fuzz/manifest.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h
+tests_fuzz_manifest_LDADD = src/libcore.la
+tests_fuzz_manifest_LDFLAGS = -fsanitize=fuzzer

@@ -1,7 +1,7 @@
 /* A .npy file. Few mutations would keep a header's length right, so 0 means up to a line's end. */
 #include <string.h>
 
-#include "client/formats/npy.h"
+#include "client/files/npy.h"
 #include "tests/fuzz/files.h"
 
 #define LENGTH_OFFSET (NPY_MAGIC_BYTES + 2)

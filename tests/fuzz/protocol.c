@@ -166,7 +166,7 @@ static void connect_client(struct conversation *conversation, size_t index)
 	make_sockets(ends);
 	next_user = &users[index];
 	conversation->clients[index].socket = ends[0];
-	connection_new(conversation->service.server, ends[1], &error);
+	connection_new(&conversation->service.server->daemon.connections, ends[1], &error);
 }
 
 static int make_attachment(const Tcopy__Request *request, struct client *child)
@@ -232,13 +232,13 @@ static void take_step(struct conversation *conversation, const struct step *step
 
 static void finish(struct conversation *conversation)
 {
-	const struct server *server = conversation->service.server;
+	const struct store *store = &conversation->service.server->daemon.store;
 
 	for (size_t i = 0; i < N_CLIENTS; i++)
 		hang_up(&conversation->clients[i]);
-	while (service_turn(&conversation->service) || server->n_open_connections > 0)
+	while (service_turn(&conversation->service) || store->n_open_sessions > 0)
 		;
-	for (const struct account *account = table_first(&server->accounts.table); account;
+	for (const struct account *account = table_first(&store->accounts.table); account;
 	     account = table_next(&account->link))
 		REQUIRE(account->used[ALLOWANCE_HANDLES] == 0 &&
 		        account->used[ALLOWANCE_WAITS] == 0);

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "client/formats/safetensors.h"
+#include "client/files/safetensors.h"
 #include "tests/fuzz/files.h"
 
 #define SEPARATOR "<shard>"

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # Control bytes, as in protocol.c and catalogue.c.
 WITH_SOCKET, IN_A_HURRY, BYTES, HANG_UP, RESTART = 0x04, 0x08, 0x50, 0x60, 0x70
-NEW_RECORD, DEAD_RECORD, DAMAGE, IN_HEADER = 0x01, 0x02, 0x04, 0x08
+NEW_RECORD, DEAD_RECORD, DAMAGE, IN_HEADER, LATER = 0x01, 0x02, 0x04, 0x08, 0x10
 
 Step = str | tuple[int, str | bytes]
 
@@ -42,7 +42,7 @@ def copy(destination: int, source: int, view: str = "", rest: str = "") -> str:
 
 
 def conversations() -> list[bytes]:
-    hello = 'hello { version: 1 command: "fuzz" }'
+    hello = 'hello { version: 2 command: "fuzz" }'
     pair = create("4, 4", "4, 4")
     view = "dtype: DTYPE_FLOAT32 shape: [4, 4] strides: [1, 4]"
     collect = r'collect { entries { key: "w" handle: 1 } entries { key: "b" handle: 2 } metadata: "k\0v\0" }'  # noqa: E501
@@ -69,6 +69,7 @@ def conversations() -> list[bytes]:
         [pair, "park { handles: 1 }", "list_clients {}"],
         [pair, "map { handle: 1 }", (WITH_SOCKET, "clone {}"), (1 | WITH_SOCKET, "claim {}")],
         [*model, (2, hello), (2, open_name), (2, "read_bundle { bundle: 4 }"), *reports],
+        [*model, open_name, f"take {{ bundle: 4 count: 2 first_handle: {1 << 63} }}", "witness {}"],
         [*model, open_name, publish, (RESTART, b""), hello, open_name, 'unpublish { name: "m" }'],
         [pair, collect, 'publish { name: "m" bundle: 3 ephemeral: true }', "leave {}"],
         [(1, hello), (1, 'id: 5 watch { name: "m" }'), *model, (1, "release { request: 5 }")],
@@ -105,8 +106,15 @@ def catalogues() -> list[bytes]:
         [name("e", "fate: EPHEMERAL"), name("z"), segment(0, 0), entry("empty", 4, rows=0)],
         [name("m", control=NEW_RECORD | DEAD_RECORD), *model],
         [*model, *model, (DAMAGE | IN_HEADER, struct.pack("<HQ", 32, 4096))],
+        [*model, (DAMAGE | LATER, struct.pack("<HQ", 12, 4096))],
     ]
     return [pack("tcopy.catalogue.Item", "", script) for script in scripts]
+
+
+def manifests() -> list[bytes]:
+    entries = b"".join(bytes([65, 3, 2, i, 12, 2, 0, i]) for i in range(5))
+    empty = b"\0tcopyman" + struct.pack("<6I", 1, 0, 0, 0, 0, 0) + bytes(24)
+    return [b"\1" + entries + b"\x40\0\1", empty]
 
 
 def safetensors_files() -> list[bytes]:
@@ -143,6 +151,7 @@ def main() -> None:
     for target, seeds in {
         "protocol": conversations(),
         "catalogue": catalogues(),
+        "manifest": manifests(),
         "safetensors": safetensors_files(),
         "npy": npy_files(),
     }.items():

@@ -110,7 +110,7 @@ int service_start(struct service *service, struct error *error)
 	return r;
 }
 
-static void stop(struct service *service)
+void service_stop(struct service *service)
 {
 	server_free(service->server);
 	service->server = NULL;
@@ -120,7 +120,7 @@ static void stop(struct service *service)
 
 void service_deinit(struct service *service)
 {
-	stop(service);
+	service_stop(service);
 	while (service->n_kept > 0)
 		close(service->store[--service->n_kept].fd);
 	REQUIRE(fuzz_count_descriptors() == service->n_descriptors);
@@ -132,29 +132,30 @@ static void mix(uint64_t *digest, const void *bytes, size_t n_bytes)
 		*digest = *digest * 1000003 + ((const uint8_t *)bytes)[i] + 1;
 }
 
-static void mix_entry(uint64_t *digest, const struct bundle_entry *entry)
+static void mix_entry(uint64_t *digest, const struct bundle *bundle, size_t number)
 {
-	const struct tensor *tensor = entry->tensor;
-	const struct storage *storage = tensor->storage;
-	const struct range *range = storage->range;
-	uint64_t facts[] = {
-		entry->writable,       tensor->layout.dtype, tensor->layout.flags,
-		tensor->layout.offset, storage->n_bytes,     range ? range->offset : 0
-	};
-	struct layout layout;
+	const struct storage *storage = placement_at(&bundle->placement, number);
+	const struct segment *segment = storage->range.segment;
+	struct manifest_storage described;
+	struct manifest_entry entry;
+	struct heap_key key;
 	struct error error;
 
-	tensor_get_layout(tensor, &layout);
-	REQUIRE_OK(layout_check_fits(&layout, storage->n_bytes, &error), &error);
-	mix(digest, entry->key, strlen(entry->key));
-	mix(digest, facts, sizeof(facts));
-	mix(digest, tensor->dims, 2 * layout.rank * sizeof(*tensor->dims));
-	mix(digest, &storage->heap->key, sizeof(storage->heap->key));
+	REQUIRE_OK(manifest_get_entry(&bundle->manifest, number, &entry, &error), &error);
+	REQUIRE_OK(manifest_get_storage(&bundle->manifest, entry.storage, &described, &error),
+	           &error);
+	REQUIRE(described.id == storage->id && described.n_bytes == storage->n_bytes &&
+	        described.offset == storage->range.offset &&
+	        bundle->placement.segments[described.segment] == segment);
+	REQUIRE_OK(layout_check_fits(&entry.layout, storage->n_bytes, &error), &error);
+	key = segment->heap->key;
+	key.size_class = 0;
+	mix(digest, &key, sizeof(key));
 
 	/* Only that it can be read: a copy may be on its way there. */
-	if (range) {
-		REQUIRE(range->offset + storage->n_bytes <= range->segment->memory.shared.n_bytes);
-		(void)((const volatile char *)range_address(range))[storage->n_bytes - 1];
+	if (storage->n_bytes > 0) {
+		REQUIRE(storage->range.offset + storage->n_bytes <= segment->memory.shared.n_bytes);
+		(void)((const volatile char *)range_address(storage->range))[storage->n_bytes - 1];
 	}
 }
 
@@ -163,17 +164,17 @@ static uint64_t digest_names(const struct server *server)
 {
 	uint64_t sum = 0;
 
-	for (const struct name *name = table_first(&server->names.table); name;
+	for (const struct name *name = table_first(&server->daemon.store.names.table); name;
 	     name = table_next(&name->link)) {
 		const struct bundle *bundle = name->bundle;
-		uint64_t digest = name->edition->version;
+		uint64_t digest = name->version->number;
 
 		mix(&digest, name->chars, strlen(name->chars));
 		mix(&digest, &name->owner, sizeof(name->owner));
-		mix(&digest, bundle->metadata, bundle->metadata_bytes);
-		for (size_t i = 0; i < bundle->n_entries; i++)
-			mix_entry(&digest, bundle->entries[i]);
-		sum += name->ephemerals ? 0 : digest;
+		mix(&digest, bundle->manifest.bytes, bundle->manifest.n_bytes);
+		for (size_t i = 0; i < bundle_count(bundle); i++)
+			mix_entry(&digest, bundle, i);
+		sum += name->ephemeral ? 0 : digest;
 	}
 	return sum;
 }
@@ -183,17 +184,24 @@ void service_restart(struct service *service)
 	uint64_t before = digest_names(service->server);
 	struct error error;
 
-	stop(service);
+	service_stop(service);
 	REQUIRE_OK(service_start(service, &error), &error);
 	REQUIRE(digest_names(service->server) == before);
 }
 
+static bool is_working(const struct daemon *daemon)
+{
+	return !worker_is_idle(daemon->devices.list[0].worker) ||
+	       !bundles_are_idle(&daemon->store.bundles) ||
+	       chores_are_pending(&daemon->store.chores);
+}
+
 bool service_turn(struct service *service)
 {
-	const struct worker *worker = service->server->devices.list[0].worker;
-	bool is_working = !worker_is_idle(worker);
+	const struct daemon *daemon = &service->server->daemon;
+	bool was_working = is_working(daemon);
 
 	REQUIRE(event_base_loop(service->server->base,
-	                        is_working ? EVLOOP_ONCE : EVLOOP_NONBLOCK) == 0);
-	return run_keeper(service) || is_working || !worker_is_idle(worker);
+	                        was_working ? EVLOOP_ONCE : EVLOOP_NONBLOCK) == 0);
+	return run_keeper(service) || was_working || is_working(daemon);
 }

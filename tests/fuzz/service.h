@@ -28,6 +28,7 @@ void service_deinit(struct service *service);
 void service_keep(struct service *service, const char *name, int fd);
 
 int service_start(struct service *service, struct error *error);
+void service_stop(struct service *service);
 /* Requires that the names come back as they were, but for those that cannot survive. */
 void service_restart(struct service *service);
 

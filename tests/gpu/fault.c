@@ -17,14 +17,14 @@ static void fault(void)
 	struct layout wide = {
 		.dtype = DTYPE_FLOAT32, .rank = 1, .shape = { 1024 }, .strides = { 1 }
 	};
-	static struct device *gpus[CUDA_MAX_DEVICES];
+	static struct device *gpus[MAX_GPUS];
 	static struct stream *stream;
 	struct memory gone;
 	struct error error;
 	struct plan plan;
 	size_t n_gpus;
 
-	if (cuda_probe(gpus, &n_gpus, &error) < 0 ||
+	if (cuda_backend.probe(gpus, &n_gpus, &error) < 0 ||
 	    gpus[0]->ops->stream_new(gpus[0], &stream, &error) < 0 ||
 	    gpus[0]->ops->allocate(gpus[0], gpus[0]->granularity, SHARING_VMM, &gone, &error) < 0 ||
 	    plan_copy(&(struct operand){ gpus[0], gone.address, &narrow },

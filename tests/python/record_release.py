@@ -103,6 +103,7 @@ def publish_samples(client):
     client.publish("model", weight)
     client.publish("model", model, {"format": "pt", "größe": ""})
     client.publish("nothing", {})
+    client.publish("wordy", weight, {"text": "words " * 5500})
 
 
 def record_catalogue(folder):

@@ -64,6 +64,9 @@ class Talker:
         assert not self._call({"unmap": {"segments": [tensor.segment]}})[0].WhichOneof("kind")
         return found
 
+    def read_refusal(self, step):
+        return self._call(step)[0].error.message.decode()
+
     def _call(self, fields):
         request = self.types["tcopy.Request"]
         body = request(id=1, **self._fill(request.DESCRIPTOR, fields)).SerializeToString()
@@ -118,7 +121,7 @@ def sealed_memfd(contents, is_segment):
 
 
 @contextlib.contextmanager
-def kept_daemon(folder, files):
+def kept_daemon(folder, files, capacity=100):
     """Plays systemd to a daemon that inherits `files`. Gives a client, and the store by name."""
     store = {name: sealed_memfd(data, name != "catalogue") for name, data in files.items()}
     notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -140,9 +143,14 @@ def kept_daemon(folder, files):
     # Each goes far out of the way before any takes its place.
     fds = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 100) for fd in store.values()]
     places = " ".join(f"{3 + i}<&{fd} {fd}<&-" for i, fd in enumerate(fds))
-    settings = {"LISTEN_FDS": str(len(fds)), "LISTEN_FDNAMES": ":".join(store), "FDSTORE": "100"}
+    settings = {"LISTEN_FDS": str(len(fds)), "LISTEN_FDNAMES": ":".join(store)}
+    settings |= {"FDSTORE": str(capacity)}
     settings |= {"NOTIFY_SOCKET": notices.getsockname(), "CUDA_VISIBLE_DEVICES": ""}
-    command = ["bash", "-c", f'LISTEN_PID=$$ exec "$0" --socket "$1" {places}']
+    command = [
+        "bash",
+        "-c",
+        f'LISTEN_PID=$$ exec "$0" --socket "$1" --memory-limit cpu=1G {places}',
+    ]
     keeper = threading.Thread(target=keep)
     keeper.start()
     with subprocess.Popen(

@@ -1,6 +1,11 @@
-"""Today's product, against what each release stored. Those files never change."""
+"""Today's product, against what each release stored. Those files never change.
+
+A release's broken.json lists what a later one has broken on purpose.
+"""
 
 import json
+import os
+import struct
 import zipfile
 
 import pytest
@@ -18,6 +23,10 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def read_broken(release):
+    return json.loads((release / "broken.json").read_text())
+
+
 def list_numbers(scope, prefix=""):
     """Every field and enum value in a file or a message."""
     for enum in scope.enum_type:
@@ -31,15 +40,21 @@ def list_numbers(scope, prefix=""):
 def test_the_schema_has_only_grown(release):
     then = set(list_numbers(releases.read_schema((release / "schema.pb").read_bytes())))
     assert len(then) > 200
-    assert then - set(list_numbers(releases.read_schema(releases.compile_schema()))) == set()
+    gone = then - set(list_numbers(releases.read_schema(releases.compile_schema())))
+    broken = read_broken(release)["fields"]
+    assert {row[:2] for row in gone} == {(m, field) for m in broken for field in broken[m]}
 
 
 def test_an_earlier_client_gets_the_same_replies(release):
+    broken = read_broken(release)
     with tcopy.start_daemon() as daemon:
         talker = releases.Talker((release / "schema.pb").read_bytes(), daemon.socket)
         with talker.socket:
             for label, step, reply in read_lines(release / "conversation.jsonl"):
-                assert talker.take_step(label, step) == reply, label
+                if label in broken["refused"]:
+                    assert "upgrade" in talker.read_refusal(step)
+                elif label not in broken["never_reached"]:
+                    assert talker.take_step(label, step) == reply, label
 
 
 def test_an_earlier_catalogue_is_restored_whole(release, tmp_path):
@@ -48,6 +63,21 @@ def test_an_earlier_catalogue_is_restored_whole(release, tmp_path):
     with releases.kept_daemon(tmp_path, files) as (client, _):
         assert releases.describe_names(client) == json.loads((release / "names.json").read_text())
         assert client.publish("new", {}) > 3, "a deleted name had the version 3"
+
+
+@pytest.mark.parametrize("n_free_slots", [0, 10])
+def test_an_earlier_catalogue_is_rewritten_in_todays_format(release, tmp_path, n_free_slots):
+    """A large manifest needs a slot at the keeper. Without one, its record stays as it is."""
+    with zipfile.ZipFile(release / "store.zip") as archive:
+        files = {bytes.fromhex(name).decode(): archive.read(name) for name in archive.namelist()}
+    capacity = len(files) + n_free_slots
+    for folder in tmp_path / "first", tmp_path / "second":
+        folder.mkdir()
+        with releases.kept_daemon(folder, files, capacity) as (client, store):
+            names = releases.describe_names(client)
+            files = {name: os.pread(fd, os.fstat(fd).st_size, 0) for name, fd in store.items()}
+        assert names == json.loads((release / "names.json").read_text())
+        assert struct.unpack_from("<8sQ", files["catalogue"]) == (b"tcopycat", 2)
 
 
 def test_every_python_call_still_fits(release):

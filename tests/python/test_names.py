@@ -246,3 +246,17 @@ def test_the_reference_reader_gets_the_logical_values_of_saved_views(client, tmp
         "turned": [[0, 3], [1, 4], [2, 5]],
         "wide": [[0, 1, 2], [0, 1, 2]],
     }
+
+
+def test_a_large_bundles_keys_outlast_it_and_its_descriptor_does_not(client):
+    keys = [f"layers.{i}.weight" for i in range(2000)]
+    client.publish("m", dict.fromkeys(keys, client.put(np.ones(1))))
+    n_descriptors = len(os.listdir("/proc/self/fd"))
+    with client.open("m") as bundle:
+        assert values(bundle[keys[-1]]) == [1]
+        for absent in "layers", 7, "a\0b", "\ud800":
+            assert absent not in bundle
+            with pytest.raises(KeyError):
+                bundle[absent]
+    assert len(os.listdir("/proc/self/fd")) == n_descriptors
+    assert (list(bundle), keys[5] in bundle) == (keys, True)

@@ -29,9 +29,9 @@ def enum_name(message, field):
 class Client:
     """Has one request in flight at a time, and unmaps before it deletes."""
 
-    def __init__(self, sock, messages):
+    def __init__(self, sock, messages, version):
         self.sock, self.messages, self.ids = sock, messages, itertools.count(1)
-        assert self.call(hello={"version": 1}).welcome.version == 1
+        assert self.call(hello={"version": version}).welcome.version == version
 
     def receive(self, size):
         data, fds = b"", []
@@ -98,6 +98,14 @@ def positions(layout):
         yield layout.offset + sum(i * s for i, s in zip(index, layout.strides, strict=True))
 
 
+def list_keys(manifest):
+    n_entries, n_storages = struct.unpack_from("=II", manifest, 12)
+    index_end = 48 + 8 * n_entries + 4 * (n_entries + n_entries // 2 + 1)
+    records = manifest[(index_end + 7) // 8 * 8 + 8 * n_storages :]
+    starts = struct.unpack_from(f"={2 * n_entries}I", manifest, 48)[::2]
+    return [records[start : records.index(0, start)] for start in starts]
+
+
 @pytest.fixture
 def connect(daemon, tmp_path):
     out = tmp_path / "tcopy.desc"
@@ -106,11 +114,11 @@ def connect(daemon, tmp_path):
     files = descriptor_pb2.FileDescriptorSet.FromString(out.read_bytes()).file
     with contextlib.ExitStack() as stack:
 
-        def connect():
+        def connect(version=1):
             sock = stack.enter_context(socket.socket(socket.AF_UNIX))
             sock.settimeout(30)
             sock.connect(str(daemon.socket))
-            return Client(sock, message_factory.GetMessages(files))
+            return Client(sock, message_factory.GetMessages(files), version)
 
         yield connect
 
@@ -141,17 +149,19 @@ def test_an_error_changes_nothing(connect):
 
 
 def test_a_second_connection_opens_a_name(connect):
-    writer, reader = connect(), connect()
+    writer, reader = connect(), connect(version=2)
     tensor = writer.create("DTYPE_INT16", [3])
     writer.write(tensor, [7, -8, 9])
     bundle = writer.call(collect={"entries": [{"key": b"w", "handle": tensor.handle}]}).bundle
     published = writer.call(publish={"name": b"model", "bundle": bundle.handle}).bundle
     writer.delete(bundle.handle, tensor.handle)
+    with pytest.raises(RefusedError, match="upgrade"):
+        writer.call(open={"name": b"model"})
     opened = reader.call(open={"name": b"model"}).bundle
-    [entry] = opened.entries
-    assert (opened.version, opened.total_entries) == (published.version, 1)
-    assert (entry.key, entry.tensor.writable) == (b"w", False)
-    assert reader.read(entry.tensor) == [7, -8, 9]
-    reader.delete(opened.handle, entry.tensor.handle)
+    assert (opened.version, list_keys(opened.manifest)) == (published.version, [b"w"])
+    taken = reader.call(take={"bundle": opened.handle, "count": 1}).tensors.tensors[0]
+    assert not taken.writable
+    assert reader.read(taken) == [7, -8, 9]
+    reader.delete(opened.handle, taken.handle)
     writer.call(unpublish={"name": b"model"})
     assert reader.storages() == 0

@@ -234,3 +234,30 @@ GPU_TEST(a_forked_child_holds_no_bundle_against_its_lender)
 	rig_join(child);
 	rig_gpu_memory_free(memory);
 }
+
+static tcopy_bundle *mixed;
+
+static void read_what_is_not_borrowed(tcopy_client *client)
+{
+	tcopy_tensor tensor;
+	uint64_t refcount;
+
+	ck_assert_ok(tcopy_bundle_find(mixed, "own", &tensor));
+	ck_assert_ok(tcopy_refcount(client, tensor, &refcount));
+	ck_assert_floats(tensor, 0, 1);
+}
+
+GPU_TEST(a_forked_child_keeps_the_entries_beside_a_borrowed_one)
+{
+	float *memory = rig_gpu_memory_new(counting, sizeof(counting));
+	tcopy_fence *returned;
+	tcopy_entry entries[] = { { "w", adopt(memory, 8, &returned) },
+		                  { "own", rig_count_on("cpu", 2) } };
+
+	ck_assert_ok(tcopy_bundle_create(rig.client, entries, 2, NULL, &mixed));
+	rig_join(rig_fork(read_what_is_not_borrowed));
+	tcopy_bundle_close(mixed);
+	ck_assert_ok(tcopy_delete(rig.client, entries[0].tensor));
+	rig_finish(returned);
+	rig_gpu_memory_free(memory);
+}

@@ -115,7 +115,7 @@ HOST_TEST(the_gaps_between_a_few_kept_tensors_are_filled_again)
 	ck_assert_int_eq(rig_status("storages"), 3000);
 }
 
-/* Its first page holds @value. The rest goes back to the system, or these would take 31 GiB. */
+/* Its first page holds @value. The rest goes back to the system, or these would take half a GiB. */
 static tcopy_tensor create_hollow_segment(tcopy_client *client, unsigned mode, float value)
 {
 	tcopy_create_options options = { .size = sizeof(options), .mode = mode };
@@ -124,7 +124,7 @@ static tcopy_tensor create_hollow_segment(tcopy_client *client, unsigned mode, f
 
 	ck_assert_ok(tcopy_create(client, TCOPY_FLOAT32, 0, NULL, &options, &tensor));
 	ck_assert_ok(tcopy_map(client, tensor, &mapping));
-	ck_assert_int_eq(madvise(tcopy_mapping_data(mapping), 2 * MIB, MADV_REMOVE), 0);
+	ck_assert_int_eq(madvise(tcopy_mapping_data(mapping), mode & 077 ? 1 : 2 * MIB, MADV_REMOVE), 0);
 	rig_poke(tcopy_mapping_data(mapping), &value, sizeof(value));
 	tcopy_unmap(mapping);
 	return tensor;

@@ -116,7 +116,7 @@ TEST_LOOP(a_transpose_of_nine_million_rows_is_right_to_the_end, N_ROUTES)
 }
 
 /* The stand-in would take minutes over this many. */
-TEST_LOOP(more_than_2_to_the_32_elements_are_all_written, !rig_has_standin())
+TEST_LOOP(more_than_2_to_the_32_elements_are_all_written, !rig_has_standin() && !rig_has_mock())
 {
 	const int64_t n_rows = 4 * GIB / 4099 + 2;
 	tcopy_tensor row;

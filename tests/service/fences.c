@@ -107,14 +107,14 @@ static void fill(enum way way, tcopy_tensor tensor, const tcopy_array *value, tc
 
 TEST(a_small_copy_never_overtakes_a_large_one_on_its_storage)
 {
-	const int n_ways = rig.on_gpu ? N_WAYS : BY_STREAM;
-	const int64_t count = rig_has_standin() ? N_SLOW / 16 : N_SLOW;
+	const int n_ways = rig_has_cuda() ? N_WAYS : BY_STREAM;
+	const int64_t count = rig_has_standin() || rig_has_mock() ? N_SLOW / 16 : N_SLOW;
 	tcopy_tensor tensor = rig_create(rig.client, TCOPY_FLOAT32, 1, &count);
 	tcopy_tensor tail = rig_view(rig.client, tensor, SHAPE(2), NULL, count - 2);
 	tcopy_tensor last = rig_view(rig.client, tail, 0, NULL, NULL, 1);
 	tcopy_tensor numbers = rig_count_on(rig.device, 64);
 
-	if (rig.on_gpu)
+	if (rig_has_cuda())
 		ck_assert_int_eq(rig_cuda("cuCtxSynchronize", 0, 0, 0), 0);
 	for (int i = 0; i < n_ways * n_ways; i++) {
 		float values[] = { (float)(2 * i + 1), (float)(2 * i + 2) };

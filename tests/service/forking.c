@@ -161,9 +161,9 @@ HOST_TEST(a_childs_ranges_are_reused_once_it_is_dead_and_not_before)
 	ck_assert_floats(tensor, 0, 1, 2);
 
 	/* This fills the second slab, so the last must go in the first. */
-	rig_create(rig.client, TCOPY_UINT8, SHAPE(2 * MIB - 256));
+	rig_create_tiny(2 * MIB - 256);
 	ck_assert_int_eq(rig_device_status("cpu", "segments"), 2);
-	rig_create(rig.client, TCOPY_UINT8, SHAPE(MIB));
+	rig_create_tiny(MIB);
 	ck_assert_int_eq(rig_device_status("cpu", "segments"), 2);
 	ck_assert_floats(neighbour, 0);
 }

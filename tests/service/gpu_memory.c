@@ -138,7 +138,8 @@ TEST_LOOP(a_mapping_can_be_registered_for_rdma_where_the_gpu_can,
 	tcopy_unmap(mapping);
 }
 
-/* The second pair needs staging on the second GPU: the daemon's for a tensor, or else the caller's.
+/*
+ * The second pair needs staging on the second GPU: the daemon's for a tensor, or else the caller's.
  */
 TEST_LOOP(a_batch_that_lacks_staging_on_a_full_gpu_writes_nothing, rig_has_standin() ? 2 : 0)
 {

@@ -53,7 +53,7 @@ STANDIN_TEST(only_the_gpu_that_is_used_starts_and_only_once)
 	restart_and_log_contexts(ARGUMENTS("--cuda-sharing", "auto"));
 	for (int i = 0; i < 2; i++)
 		ck_assert_floats(rig_count_on(rig.second_gpu, 2), 0, 1);
-	/* The trial's two helpers, and the daemon. */
+	/* The sharing test's two helpers, and the daemon. */
 	ck_assert_str_eq(contexts(), "1\n1\n1\n");
 }
 
@@ -174,7 +174,7 @@ RESTART_TEST(a_restart_on_a_full_gpu_keeps_its_names_and_serves_their_mappings)
 	ck_assert(!strstr(rig_log(), "dropped"));
 }
 
-RESTART_TEST(a_restart_makes_no_context_until_one_is_needed_and_repeats_no_trial)
+RESTART_TEST(a_restart_makes_no_context_until_one_is_needed_and_repeats_no_sharing_test)
 {
 	restart_and_log_contexts(ARGUMENTS("--cuda-sharing", "auto", "--supervise"));
 	rig_publish(rig.client, "gpu", rig_count_on(rig.device, 2));
@@ -267,7 +267,7 @@ static void create_by_default(tcopy_client *client)
 	                 TCOPY_SHARING_VMM);
 }
 
-RESTART_TEST(one_slow_trial_does_not_cost_a_gpu_its_descriptors)
+RESTART_TEST(one_slow_sharing_test_does_not_cost_a_gpu_its_descriptors)
 {
 	pid_t child;
 

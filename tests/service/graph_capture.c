@@ -1,4 +1,5 @@
-/* A CUDA graph on tcopy's memory, captured as PyTorch does it: globally, on a non-blocking stream.
+/*
+ * A CUDA graph on tcopy's memory, captured as PyTorch does it: globally, on a non-blocking stream.
  */
 #include <pthread.h>
 

@@ -43,7 +43,7 @@ TEST(a_storage_counts_once_and_is_exclusive_when_nobody_else_holds_it)
 	check_field(child, "bytes_exclusive", "148");
 	check_field(child, "holds", "[{\"name\":\"model\",\"version\":1,\"superseded\":true}]");
 	ck_assert_contains(shell_ok("tcopyctl clients"),
-	                   "148 B     0 B  model version 1 (superseded)");
+	                   "148 B     0 B       0 B  model version 1 (superseded)");
 	rig_kill(child);
 	ck_assert_soon(!rig_client_row(child) && rig_bytes_used() == 1);
 }

@@ -161,14 +161,16 @@ TEST_LOOP(reused_memory_is_zero_again, 3)
 
 TEST(freed_ranges_of_a_slab_are_joined_and_used_again)
 {
+	/* On a GPU, only up to 256 KiB is in their class of size. */
+	int64_t n_joined = rig.on_gpu ? 64 : 510;
 	tcopy_tensor tensors[512];
 
 	for (size_t i = 0; i < 512; i++)
 		tensors[i] = rig_create(rig.client, TCOPY_UINT8, SHAPE(4096));
-	for (size_t step = 0; step < 510; step++)
-		ck_assert_ok(tcopy_delete(rig.client, tensors[1 + step * 7 % 510]));
+	for (int64_t step = 0; step < n_joined; step++)
+		ck_assert_ok(tcopy_delete(rig.client, tensors[1 + step * 7 % n_joined]));
 
-	rig_create(rig.client, TCOPY_UINT8, SHAPE(510 * 4096));
+	rig_create(rig.client, TCOPY_UINT8, SHAPE(n_joined * 4096));
 	ck_assert_int_eq(rig_bytes_reserved(), 2 * MIB);
 }
 
@@ -213,12 +215,11 @@ TEST(a_slab_is_not_reused_until_a_client_that_hung_up_is_dead)
 	rig_check_mapped(rig.client, tensor, "good", 4);
 	ck_assert_int_eq(rig_bytes_reserved(), 4 * MIB);
 
-	/* Once it is dead, each slab has room for one of these; but its kernels may yet write. */
+	/* Once it is dead, the two slabs have room for these; but its kernels may yet write. */
 	n_descriptors = rig_count_descriptors(rig.daemon);
 	rig_kill(zombie);
 	ck_assert_soon(rig_count_descriptors(rig.daemon) < n_descriptors);
-	rig_create(rig.client, TCOPY_UINT8, SHAPE(3 * MIB / 2));
-	rig_create(rig.client, TCOPY_UINT8, SHAPE(3 * MIB / 2));
+	rig_create_tiny(3 * MIB);
 	ck_assert_int_eq(rig_bytes_reserved(), rig.on_gpu ? 6 * MIB : 4 * MIB);
 }
 
@@ -240,7 +241,8 @@ TEST(a_full_device_names_the_sizes_and_serves_what_fits)
 	ck_assert_refused(tcopy_create(rig.client, TCOPY_FLOAT32, SHAPE(8, MIB), &options, &tensor),
 	                  TCOPY_ERROR_OUT_OF_MEMORY,
 	                  "needs 32.0 MiB, but only 24.0 MiB of the 64.0 MiB limit is free");
-	ck_assert_contains(tcopy_last_error(), "cannot create float32[8,1048576] on c");
+	ck_assert_contains(tcopy_last_error(), "cannot create float32[8,1048576] on ");
+	ck_assert_contains(tcopy_last_error(), rig.device_name);
 	ck_assert_int_eq(rig_bytes_reserved(), 40 * MIB);
 	rig_create(rig.client, TCOPY_UINT8, SHAPE(24 * MIB));
 }
@@ -267,7 +269,8 @@ static void keep_a_lease(tcopy_client *client)
 	raise(SIGSTOP);
 }
 
-TEST(a_stopped_clients_lease_costs_only_its_own_segment)
+/* On the host it costs nothing: see memory.c. */
+GPU_TEST(a_stopped_clients_lease_costs_only_its_own_segment)
 {
 	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
 	tcopy_tensor tensor;

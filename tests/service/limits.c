@@ -256,3 +256,35 @@ ROOT_TEST(a_user_who_never_reads_its_descriptors_blocks_no_other)
 	rig_check_mapped(other, rig_open(other, "a", false), "", 1);
 	tcopy_disconnect(other);
 }
+
+HOST_TEST(large_bundles_have_a_limit_of_their_own)
+{
+	static char text[20000];
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .metadata = &(tcopy_metadatum){ "text", text },
+		                          .n_metadata = 1 };
+
+	memset(text, 'x', sizeof(text) - 1);
+	rig_restart(ARGUMENTS("--user-limit", "large-bundles=1"));
+	ck_assert_ok(tcopy_publish(rig.client, "a", NULL, 0, &options, NULL));
+	ck_assert_refused(tcopy_publish(rig.client, "b", NULL, 0, &options, NULL),
+	                  TCOPY_ERROR_LIMIT, "(--user-limit large-bundles=)");
+	ck_assert_ok(tcopy_publish(rig.client, "small", NULL, 0, NULL, NULL));
+	ck_assert_ok(tcopy_unpublish(rig.client, "a"));
+	ck_assert_ok(tcopy_publish(rig.client, "b", NULL, 0, &options, NULL));
+}
+
+HOST_TEST(one_user_cannot_take_all_of_the_daemons_mappings)
+{
+	tcopy_create_options options = { .size = sizeof(options), .mode = 0644 };
+	tcopy_status status;
+	tcopy_tensor tensor;
+	int count = 0;
+
+	while ((status = tcopy_create(rig.client, TCOPY_UINT8, SHAPE(1), &options, &tensor)) ==
+	       TCOPY_OK)
+		count++;
+	ck_assert_int_le(count, 16000);
+	ck_assert_refused(status, TCOPY_ERROR_LIMIT,
+	                  count == 16000 ? "with one put or load" : "open files");
+}

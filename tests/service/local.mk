@@ -5,6 +5,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/adopt.c \
 	tests/service/aliases.c \
 	tests/service/arguments.c \
+	tests/service/backends.c \
 	tests/service/batches.c \
 	tests/service/capacity.c \
 	tests/service/copies.c \
@@ -27,7 +28,11 @@ tests_service_service_test_SOURCES = \
 	tests/service/lifetime.c \
 	tests/service/limits.c \
 	tests/service/logging.c \
+	tests/service/large_bundles.c \
+	tests/service/memory.c \
+	tests/service/memory_bound.c tests/service/memory_bound.h \
 	tests/service/names.c \
+	tests/service/random_memory.c \
 	tests/service/namespaces.c \
 	tests/service/overlap.c \
 	tests/service/parking.c \
@@ -39,6 +44,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/restarts.c \
 	tests/service/rig.c tests/service/rig.h \
 	tests/service/rig_driver.c \
+	tests/service/rig_memory.c \
 	tests/service/rig_process.c \
 	tests/service/rig_tensor.c \
 	tests/service/routes.c \
@@ -60,10 +66,23 @@ tests_service_service_test_LDFLAGS = -no-install
 include tests/service/ctl/local.mk
 include tests/service/formats/local.mk
 
-TESTS += tests/service/host.sh
+# The same objects, linked with a table of backends that has the mock.
+check_PROGRAMS += tests/service/mock/service.test tests/service/mock/tcopyctl tests/service/mock/tcopyd
+tests_service_mock_service_test_SOURCES = $(tests_service_service_test_SOURCES)
+tests_service_mock_service_test_LDADD = src/libmock.la tests/libsupport.la client/libclient.la
+tests_service_mock_service_test_LDFLAGS = $(mock_link_flags)
+tests_service_mock_tcopyctl_SOURCES = $(bin_tcopyctl_SOURCES)
+tests_service_mock_tcopyctl_LDADD = src/libmock.la $(bin_tcopyctl_LDADD)
+tests_service_mock_tcopyctl_LDFLAGS = $(mock_link_flags)
+tests_service_mock_tcopyd_SOURCES = $(bin_tcopyd_SOURCES)
+tests_service_mock_tcopyd_LDADD = src/libmock.la $(bin_tcopyd_LDADD)
+tests_service_mock_tcopyd_LDFLAGS = $(mock_link_flags)
+
+TESTS += tests/service/host.sh tests/service/mock.sh
 if WITH_CUDA
 check_PROGRAMS += bin/ipc-exchange
 bin_ipc_exchange_SOURCES = tests/service/ipc_exchange.c
 TESTS += tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh
 endif
-EXTRA_DIST += tests/service/host.sh tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh
+EXTRA_DIST += tests/service/host.sh tests/service/mock.sh \
+	tests/service/cuda-ipc.sh tests/service/cuda-vmm.sh

@@ -151,7 +151,7 @@ TEST(only_an_overlap_that_is_no_shift_needs_room_for_the_whole)
 	tcopy_tensor base;
 	tcopy_tensor corner;
 
-	rig_restart(ARGUMENTS("--memory-limit", rig.on_gpu ? "cuda=100M" : "cpu=100M"));
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("100M")));
 	base = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(side, side));
 	corner = rig_view(rig.client, base, SHAPE(3), NULL, 0);
 	rig_write(rig.client, corner, (float[]){ 1, 2, 3 });

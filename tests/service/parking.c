@@ -154,7 +154,8 @@ STANDIN_TEST(a_capture_survives_the_librarys_own_threads)
 	uint64_t n_released;
 	void *stream;
 
-	/* The runner makes its staging and its import, and the janitor drops that, in the capture.
+	/*
+	 * The runner makes its staging and its import, and the janitor drops that, in the capture.
 	 */
 	array.device = rig.device;
 	rig_stream_hold(held);

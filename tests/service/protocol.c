@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "src/device/backend.h"
 #include "tests/service/raw.h"
 #include "tests/service/rig.h"
 #include "tests/support/random.h"
@@ -185,7 +186,7 @@ TEST(a_create_past_its_limits_makes_nothing)
 	raw_close();
 }
 
-GPU_TEST(an_adoption_that_does_not_add_up_is_refused)
+CUDA_TEST(an_adoption_that_does_not_add_up_is_refused)
 {
 	struct layout layout = {
 		.dtype = DTYPE_INT32, .rank = 1, .shape = { 4 }, .strides = { 1 }

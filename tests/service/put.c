@@ -224,7 +224,7 @@ TEST(nothing_is_left_after_the_last_allocation_fails)
 {
 	tcopy_put_options options = on(rig.device);
 
-	rig_restart(ARGUMENTS("--memory-limit", rig.on_gpu ? "cuda=128M" : "cpu=128M"));
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("128M")));
 	describe_many();
 	many_inputs[0] = (tcopy_operand){ .tensor = rig_count_on(rig.device, 3) };
 	many_arrays[N_MANY - 1].shape = LIST(GIB);

@@ -85,6 +85,7 @@ void raw_ask_for_memory(const char *name, int n_times)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Open open = TCOPY__OPEN__INIT;
+	Tcopy__Take take = TCOPY__TAKE__INIT;
 	Tcopy__Map map = TCOPY__MAP__INIT;
 	const Tcopy__Reply *reply;
 
@@ -94,7 +95,13 @@ void raw_ask_for_memory(const char *name, int n_times)
 	reply = raw_receive();
 	ck_assert(reply && reply->kind_case == TCOPY__REPLY__KIND_BUNDLE);
 
-	map.handle = reply->bundle->entries[0]->tensor->handle;
+	take.bundle = reply->bundle->handle;
+	take.count = 1;
+	take.first_handle = map.handle = (UINT64_C(1) << 63) + raw.last_id;
+	WIRE_SET_REQUEST(&request, TAKE, take, &take);
+	raw_send(&request);
+	ck_assert_int_eq(raw_receive()->kind_case, TCOPY__REPLY__KIND_TENSORS);
+
 	WIRE_SET_REQUEST(&request, MAP, map, &map);
 	raw_send_many(&request, n_times);
 }

@@ -215,7 +215,7 @@ HOST_TEST(whoever_has_lost_a_lock_to_a_restart_cannot_change_its_name)
 	tcopy_disconnect(second);
 }
 
-GPU_TEST(names_on_ipc_handles_and_borrowed_memory_are_dropped_and_logged)
+CUDA_TEST(names_on_ipc_handles_and_borrowed_memory_are_dropped_and_logged)
 {
 	tcopy_create_options options = { .size = sizeof(options),
 		                         .device = rig.device,
@@ -282,7 +282,7 @@ static void provoke_a_sticky_error(void)
 }
 
 TEST_LOOP(a_running_reader_outlasts_a_kill_and_a_fatal_gpu_error,
-          rig_shares_by_ipc() ? 0 : 1 + rig_has_gpu())
+          rig_shares_by_ipc() ? 0 : 1 + rig_has_cuda())
 {
 	struct reader reader = { 0 };
 	pthread_t thread;

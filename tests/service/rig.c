@@ -33,6 +33,16 @@ bool rig_has_gpu(void)
 	return strcmp(configuration(), "host") != 0;
 }
 
+bool rig_has_mock(void)
+{
+	return strcmp(configuration(), "mock") == 0;
+}
+
+bool rig_has_cuda(void)
+{
+	return rig_has_gpu() && !rig_has_mock();
+}
+
 bool rig_shares_by_ipc(void)
 {
 	return strcmp(configuration(), "ipc") == 0;
@@ -40,7 +50,7 @@ bool rig_shares_by_ipc(void)
 
 bool rig_has_standin(void)
 {
-	return rig_has_gpu() && getenv("STANDIN_DIR");
+	return rig_has_cuda() && getenv("STANDIN_DIR");
 }
 
 void rig_check_refusal(tcopy_status status, tcopy_status expected, const char *part,
@@ -78,7 +88,7 @@ static json_t *fetch_status(void)
 	return status;
 }
 
-static json_t *device_row(const json_t *status, const char *device_name)
+static json_t *find_device_row(const json_t *status, const char *device_name)
 {
 	json_t *row;
 	size_t i;
@@ -86,8 +96,23 @@ static json_t *device_row(const json_t *status, const char *device_name)
 	json_array_foreach(json_object_get(status, "devices"), i, row)
 		if (strcmp(json_string_value(json_object_get(row, "name")), device_name) == 0)
 			return row;
-	ck_abort_msg("the daemon has no %s", device_name);
 	return NULL;
+}
+
+static json_t *device_row(const json_t *status, const char *device_name)
+{
+	json_t *row = find_device_row(status, device_name);
+
+	ck_assert_msg(row, "the daemon has no %s", device_name);
+	return row;
+}
+
+const char *rig_limit(const char *size)
+{
+	static char limit[64];
+
+	snprintf(limit, sizeof(limit), "%s=%s", rig.device_name, size);
+	return limit;
 }
 
 int64_t rig_device_status(const char *device_name, const char *field)
@@ -145,10 +170,12 @@ static void exec_daemon(const char *const *extra)
 
 	if (!rig.has_default_limit)
 		arguments[count++] = "--memory-limit=cpu=6G";
-	if (rig.on_gpu) {
+	if (rig_has_mock())
+		arguments[count++] = "--mock-sharing=vmm";
+	if (rig_has_cuda()) {
 		arguments[count++] = "--cuda-sharing";
 		arguments[count++] = configuration();
-	} else {
+	} else if (!rig.shows_cuda) {
 		setenv("CUDA_VISIBLE_DEVICES", "", 1);
 	}
 	if (admits_all_users) {
@@ -192,8 +219,8 @@ static void start_daemon(const char *const *arguments)
 	uuid = json_object_get(device_row(status, rig.device_name), "uuid");
 	snprintf(rig.device, sizeof(rig.device), "%s",
 	         rig.on_gpu ? json_string_value(uuid) : "cpu");
-	/* The rows are cpu, cuda:0, cuda:1 and so on. */
-	uuid = json_object_get(json_array_get(json_object_get(status, "devices"), 2), "uuid");
+	uuid = json_object_get(find_device_row(status, rig_has_mock() ? "mock:1" : "cuda:1"),
+	                       "uuid");
 	snprintf(rig.second_gpu, sizeof(rig.second_gpu), "%s", uuid ? json_string_value(uuid) : "");
 	json_decref(status);
 }
@@ -272,7 +299,7 @@ void runner_set_up(void)
 
 	rig = (struct rig){ .folder = "/tmp/tcopy-test-XXXXXX", .on_gpu = rig_has_gpu() };
 	rig.program = "tcopyd";
-	rig.device_name = rig.on_gpu ? "cuda:0" : "cpu";
+	rig.device_name = rig_has_mock() ? "mock:0" : rig.on_gpu ? "cuda:0" : "cpu";
 	ck_assert_ptr_nonnull(mkdtemp(rig.folder));
 	snprintf(work, sizeof(work), "%s/work", rig.folder);
 	ck_assert(mkdir(work, 0700) == 0 && chdir(work) == 0);

@@ -2,8 +2,9 @@
  * The rig gives each test a daemon of its own and a client connected to it. After the test it
  * checks that no storage is left, and that the daemon exits cleanly.
  *
- * $RIG chooses where tensors go: "host", or a GPU shared by "ipc" or by "vmm". The driver is
- * whichever libcuda.so.1 the loader finds.
+ * $RIG chooses where tensors go: "host"; a CUDA GPU shared by "ipc" or by "vmm", whose driver is
+ * whichever libcuda.so.1 the loader finds; or a GPU of the backend "mock", which only the programs
+ * in tests/service/mock/ have.
  */
 #pragma once
 
@@ -20,19 +21,21 @@ struct rig {
 	char socket[96];        /* also in $TCOPY_SOCKET */
 	const char *program;    /* that the next restart runs: "tcopyd" */
 	bool has_default_limit; /* the next daemon; else its host memory is limited to 6 GiB */
+	bool shows_cuda;        /* to the next daemon, where $RIG would hide it */
 	pid_t daemon;
 	tcopy_client *client;
 	bool on_gpu;
-	char device[TCOPY_DEVICE_NAME_SIZE];     /* "cpu", or the UUID of the daemon's cuda:0 */
-	char second_gpu[TCOPY_DEVICE_NAME_SIZE]; /* the UUID of its cuda:1, or empty */
-	const char *device_name;                 /* "cpu" or "cuda:0" */
+	char device[TCOPY_DEVICE_NAME_SIZE];     /* "cpu", or the UUID of the daemon's GPU 0 */
+	char second_gpu[TCOPY_DEVICE_NAME_SIZE]; /* the UUID of its GPU 1, or empty */
+	const char *device_name;                 /* "cpu", "cuda:0" or "mock:0" */
 };
 
 extern struct rig rig;
 
-/* Tests that run only in the host's configuration, on a GPU, or on the stand-in driver. */
+/* Tests that run only in the host's configuration, on any GPU, on CUDA or on its stand-in. */
 #define HOST_TEST(name) TEST_LOOP(name, !rig_has_gpu())
 #define GPU_TEST(name) TEST_LOOP(name, rig_has_gpu())
+#define CUDA_TEST(name) TEST_LOOP(name, rig_has_cuda())
 #define STANDIN_TEST(name) TEST_LOOP(name, rig_has_standin())
 /* Only root can become other users. */
 #define ROOT_TEST(name)                   \
@@ -44,6 +47,8 @@ extern struct rig rig;
 	}                                 \
 	static void name##_as_root(void)
 bool rig_has_gpu(void);
+bool rig_has_cuda(void);
+bool rig_has_mock(void);
 bool rig_has_standin(void);
 bool rig_shares_by_ipc(void);
 
@@ -77,13 +82,17 @@ void rig_pause(int64_t start_ms, const char *condition, const char *file, int li
 
 /* The daemon */
 
-/* Replaces the daemon and the client. @arguments, which may be NULL, are added to tcopyd's, and
- * win: --supervise does, over the rig's --no-supervise. */
+/*
+ * Replaces the daemon and the client. @arguments, which may be NULL, are added to tcopyd's, and
+ * win: --supervise does, over the rig's --no-supervise.
+ */
 void rig_restart(const char *const *arguments);
 /* Sends SIGKILL. Restart the daemon before the test ends. */
 void rig_kill_daemon(void);
 /* Under --supervise: kills the serving process, and returns once it is gone. */
 void rig_crash(void);
+/* DEVICE=@size for the device under test, valid until the next. */
+const char *rig_limit(const char *size);
 /* From the next restart on, the daemon logs to the file "log", which this reads. */
 void rig_capture_log(void);
 const char *rig_log(void);
@@ -128,6 +137,8 @@ tcopy_tensor rig_create_on(tcopy_client *client, const char *device, tcopy_dtype
                            const int64_t *shape, const int64_t *strides);
 /* Row-major, on the device under test. */
 tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const int64_t *shape);
+/* So many bytes, in tensors of 256 bytes: the smallest class of size has slabs of its own. */
+void rig_create_tiny(int64_t n_bytes);
 tcopy_tensor rig_create_pinned(tcopy_dtype dtype, int rank, const int64_t *shape);
 tcopy_tensor rig_view(tcopy_client *client, tcopy_tensor base, int rank, const int64_t *shape,
                       const int64_t *strides, int64_t offset);
@@ -165,7 +176,11 @@ void rig_poke(void *mapped, const void *bytes, size_t n_bytes);
 void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *expected,
                       size_t n_bytes);
 
-/* The driver, used directly */
+/* This process's own memory on GPU 0, filled from @bytes. */
+void *rig_gpu_memory_new(const void *bytes, size_t n_bytes);
+void rig_gpu_memory_free(void *memory);
+
+/* The CUDA driver, used directly */
 
 /* A function by its exported name, with GPU 0's context current. */
 int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c);
@@ -173,13 +188,11 @@ void *rig_cuda_symbol(const char *name);
 bool rig_driver_is_loaded(void);
 /* One of the stand-in's counters, in this process. */
 uint64_t rig_driver_count(const char *name);
-/* From the next restart on, other programs hold so many MiB of the stand-in's GPUs. Call it again
- * to change that at once. */
+/*
+ * From the next restart on, other programs hold so many MiB of the stand-in's GPUs. Call it again
+ * to change that at once.
+ */
 void rig_occupy_gpus(int first_mib, int second_mib);
-
-/* This process's own memory on GPU 0, filled from @bytes. */
-void *rig_gpu_memory_new(const void *bytes, size_t n_bytes);
-void rig_gpu_memory_free(void *memory);
 
 /* A stream that is not ordered with the default one. */
 void *rig_stream_new(void);

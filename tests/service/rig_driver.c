@@ -58,20 +58,6 @@ int rig_cuda(const char *function, uintptr_t a, uintptr_t b, uintptr_t c)
 	return call_driver(function, a, b, c);
 }
 
-void *rig_gpu_memory_new(const void *bytes, size_t n_bytes)
-{
-	void *memory = NULL;
-
-	ck_assert_int_eq(rig_cuda("cuMemAlloc_v2", (uintptr_t)&memory, n_bytes, 0), 0);
-	rig_poke(memory, bytes, n_bytes);
-	return memory;
-}
-
-void rig_gpu_memory_free(void *memory)
-{
-	ck_assert_int_eq(rig_cuda("cuMemFree_v2", (uintptr_t)memory, 0, 0), 0);
-}
-
 void *rig_stream_new(void)
 {
 	void *stream = NULL;

@@ -20,6 +20,17 @@ tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const
 	return rig_create_on(client, rig.device, dtype, rank, shape, NULL);
 }
 
+void rig_create_tiny(int64_t n_bytes)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device, .uninitialised = true };
+	tcopy_status status = TCOPY_OK;
+	tcopy_tensor tensor;
+
+	for (; status == TCOPY_OK && n_bytes > 0; n_bytes -= 256)
+		status = tcopy_create(rig.client, TCOPY_UINT8, SHAPE(256), &options, &tensor);
+	ck_assert_ok(status);
+}
+
 tcopy_tensor rig_create_pinned(tcopy_dtype dtype, int rank, const int64_t *shape)
 {
 	tcopy_create_options options = { .size = sizeof(options), .pinned = true };
@@ -121,27 +132,6 @@ tcopy_tensor rig_open(tcopy_client *client, const char *name, bool writable)
 	tensor = rig_view(client, tensor, info.rank, info.shape, info.strides, 0);
 	tcopy_bundle_close(bundle);
 	return tensor;
-}
-
-void rig_peek(const void *mapped, void *bytes, size_t n_bytes)
-{
-	if (rig.on_gpu)
-		ck_assert_int_eq(
-			rig_cuda("cuMemcpyDtoH_v2", (uintptr_t)bytes, (uintptr_t)mapped, n_bytes),
-			0);
-	else
-		memcpy(bytes, mapped, n_bytes);
-}
-
-void rig_poke(void *mapped, const void *bytes, size_t n_bytes)
-{
-	if (!rig.on_gpu) {
-		memcpy(mapped, bytes, n_bytes);
-		return;
-	}
-	ck_assert_int_eq(rig_cuda("cuMemcpyHtoD_v2", (uintptr_t)mapped, (uintptr_t)bytes, n_bytes),
-	                 0);
-	ck_assert_int_eq(rig_cuda("cuCtxSynchronize", 0, 0, 0), 0);
 }
 
 void rig_check_mapped(tcopy_client *client, tcopy_tensor tensor, const void *expected,

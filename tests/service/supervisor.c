@@ -180,7 +180,7 @@ TEST_LOOP(a_catalogue_that_cannot_be_read_is_left_untouched, rig_has_gpu() ? 0 :
 		uint64_t number;
 		const char *cause;
 	} faults[] = {
-		{ FORMAT_OFFSET, 2, "has format 2, from a newer release" },
+		{ FORMAT_OFFSET, 3, "has format 3, from a newer release" },
 		{ FORMAT_OFFSET, 0, "is damaged" },
 		{ SUPERSEDED_OFFSET, FIRST_RECORD_OFFSET + 12, "is damaged in its header" },
 	};
@@ -216,9 +216,9 @@ TEST_LOOP(a_record_that_contradicts_another_or_itself_is_dropped_at_once, rig_ha
 	end = (off_t)get_number(fd, END_OFFSET);
 
 	if (_i == 0) {
-		/* The last field is the size of the storage that the two names share. */
-		ck_assert_uint_eq(get_number(fd, end - 8) >> 56, 2 * sizeof(float));
-		ck_assert_int_eq(pwrite(fd, &(uint8_t){ 16 }, 1, end - 1), 1);
+		/* The manifest ends with the offset and the segment of the storage that both names have. */
+		ck_assert_uint_eq(get_number(fd, end - 12), 0);
+		put_number(fd, end - 12, 256);
 	} else {
 		/* The record ends after two items: its name and its segment. */
 		end = record + 2 * (off_t)sizeof(uint64_t);
@@ -231,7 +231,7 @@ TEST_LOOP(a_record_that_contradicts_another_or_itself_is_dropped_at_once, rig_ha
 
 	ck_assert_floats(rig_open(rig.client, "first", false), 0, 1);
 	ck_assert_int_eq(tcopy_open(rig.client, "second", NULL, &bundle), TCOPY_ERROR_NOT_FOUND);
-	ck_assert_contains(rig_log(), _i ? "a segment of its record has no tensor"
+	ck_assert_contains(rig_log(), _i ? "its record has no manifest"
 	                                 : "records disagree about its memory");
 }
 

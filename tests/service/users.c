@@ -146,6 +146,13 @@ ROOT_TEST(the_kernel_keeps_another_user_from_writing_also_after_a_restart)
 	rig_check_mapped(rig.client, rig_open(rig.client, "0644", false), "mine", 4);
 }
 
+static void publish_in_place(tcopy_client *client, const char *name, tcopy_tensor tensor)
+{
+	tcopy_publish_options options = { .size = sizeof(options), .never_copy = true };
+
+	ck_assert_ok(tcopy_publish(client, name, &(tcopy_entry){ "w", tensor }, 1, &options, NULL));
+}
+
 ROOT_TEST(publishing_anothers_read_only_tensor_makes_it_no_more_open)
 {
 	tcopy_open_options writable = { .size = sizeof(writable), .writable = true };
@@ -156,7 +163,7 @@ ROOT_TEST(publishing_anothers_read_only_tensor_makes_it_no_more_open)
 	publish_each_mode();
 	member = rig_connect_as(MEMBER, &(gid_t){ OWNER });
 	stranger = rig_connect_as(STRANGER, NULL);
-	rig_publish(member, "again", rig_open(member, "0640", false));
+	publish_in_place(member, "again", rig_open(member, "0640", false));
 	ck_assert_refused(tcopy_open(member, "again", &writable, &bundle),
 	                  TCOPY_ERROR_PERMISSION_DENIED, "published read-only");
 	ck_assert_refused(tcopy_open(stranger, "again", NULL, &bundle),
@@ -199,7 +206,7 @@ ROOT_TEST(owners_and_modes_are_the_same_after_a_restart)
 	rig_admit_all_users();
 	rig_restart(ARGUMENTS("--supervise", "--log-level", "error"));
 	publish_each_mode();
-	rig_publish(rig.client, "0666", rig_open(rig.client, "0666", true));
+	publish_in_place(rig.client, "0666", rig_open(rig.client, "0666", true));
 	rig_crash();
 	check_each_mode();
 	check_who_may_change("0666");

@@ -4,6 +4,8 @@ tests_unit_unit_test_SOURCES = \
 	tests/unit/host_copy.c \
 	tests/unit/host_memory.c \
 	tests/unit/layout.c \
+	tests/unit/manifest.c \
+	tests/unit/order.c \
 	tests/unit/plan.c \
 	tests/unit/safetensors.c \
 	tests/unit/scalar.c \

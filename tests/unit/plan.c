@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "src/plan/chunks.h"
 #include "src/device/host/host.h"
+#include "src/plan/chunks.h"
 #include "tests/support/reference.h"
 #include "tests/support/runner.h"
 

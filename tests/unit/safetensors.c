@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/formats/safetensors.h"
+#include "client/files/safetensors.h"
 #include "tests/support/runner.h"
 
 #define ENTRY(dtype, shape, offsets) \

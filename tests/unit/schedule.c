@@ -125,7 +125,7 @@ TEST(a_shift_of_any_size_takes_one_windows_buffer)
 	struct layout to = {
 		.dtype = DTYPE_FLOAT32, .rank = 1, .shape = { 8 * GIB }, .strides = { 1 }
 	};
-	struct device device = { .ordinal = -1 };
+	struct device device = { .traits.is_host = true };
 
 	ck_assert_done(schedule_init(&schedule, &(struct operand){ &device, 4, &to },
 	                             &(struct operand){ &device, 0, &to }, true, false, &error),

@@ -1,7 +1,7 @@
 /* Text and names, as users type them and as errors show them. */
 #include <errno.h>
 
-#include "src/device/device.h"
+#include "src/device/backend.h"
 #include "tests/support/runner.h"
 
 TEST(quoting_escapes_controls_and_invalid_bytes)
@@ -91,6 +91,8 @@ TEST(devices_are_read_as_users_type_them)
 		"cuda:-1",
 		"cuda:1x",
 		"cuda0",
+		"cpu:0",
+		"mock:0",
 		"cuda:99999999999",
 		"GPU-12",
 		"GPU-00000000-0000-0000-0000-000000000000",
@@ -99,11 +101,11 @@ TEST(devices_are_read_as_users_type_them)
 	struct error error;
 
 	ck_assert_done(device_name_parse(" CPU ", &name, &error), error);
-	ck_assert(name.ordinal == -1 && device_id_is_host(&name.id));
+	ck_assert(!name.backend && device_id_is_host(&name.id));
 	ck_assert_done(device_name_parse("cuda", &name, &error), error);
 	ck_assert_int_eq(name.ordinal, 0);
 	ck_assert_done(device_name_parse("CUDA:12", &name, &error), error);
-	ck_assert_int_eq(name.ordinal, 12);
+	ck_assert_str_eq(device_name_text(&name).chars, "cuda:12");
 	ck_assert_done(device_name_parse("gpu-0123ABCD-4567-89ab-cdef-001122334455", &name, &error),
 	               error);
 	ck_assert_str_eq(device_id_text(&name.id).chars,

@@ -41,16 +41,16 @@ FUNCTION(publish)
 	tcopy_client *client;
 	uint64_t version;
 	const char *name;
-	int ephemeral;
+	int ephemeral, never_copy;
 
-	if (!PyArg_ParseTuple(args, "O&sOOO&p", to_client, &client, &name, &entries, &metadata,
-	                      to_condition, &condition, &ephemeral))
+	if (!PyArg_ParseTuple(args, "O&sOOO&pp", to_client, &client, &name, &entries, &metadata,
+	                      to_condition, &condition, &ephemeral, &never_copy))
 		return NULL;
 
 	if (contents_init(&contents, entries, metadata)) {
-		tcopy_publish_options options = { sizeof(options), contents.metadata,
+		tcopy_publish_options options = { sizeof(options),     contents.metadata,
 			                          contents.n_metadata, condition.version,
-			                          ephemeral };
+			                          ephemeral,           never_copy };
 
 		if (CALL(tcopy_publish(client, name, contents.entries, contents.n_entries, &options,
 		                       &version)))
@@ -126,24 +126,92 @@ static PyObject *dict_add(PyObject *dict, const char *key, PyObject *value)
 FUNCTION(bundle_describe)
 {
 	const tcopy_metadatum *metadata;
-	size_t n_entries, n_metadata;
-	const tcopy_entry *entries;
-	PyObject *ids, *texts;
 	tcopy_bundle *bundle;
+	tcopy_keys *keys;
+	size_t n_metadata;
+	Py_ssize_t n_keys;
+	PyObject *texts;
+
+	if (!PyArg_ParseTuple(args, "O&", to_bundle, &bundle))
+		return NULL;
+
+	metadata = tcopy_bundle_metadata(bundle, &n_metadata);
+	texts = PyDict_New();
+	for (size_t i = 0; texts && i < n_metadata; i++)
+		texts = dict_add(texts, metadata[i].key, PyUnicode_FromString(metadata[i].value));
+	if (!texts)
+		return NULL;
+	keys = tcopy_bundle_keys(bundle);
+	n_keys = (Py_ssize_t)tcopy_keys_count(keys);
+	return Py_BuildValue("zKnNN", tcopy_bundle_name(bundle), tcopy_bundle_version(bundle),
+	                     n_keys, texts, from_keys(keys));
+}
+
+FUNCTION(bundle_entries)
+{
+	const tcopy_entry *entries;
+	tcopy_bundle *bundle;
+	size_t n_entries;
+	PyObject *ids;
 
 	if (!PyArg_ParseTuple(args, "O&", to_bundle, &bundle))
 		return NULL;
 
 	entries = tcopy_bundle_entries(bundle, &n_entries);
-	metadata = tcopy_bundle_metadata(bundle, &n_metadata);
-	ids = PyDict_New();
+	ids = entries || succeeded(TCOPY_ERROR_OUT_OF_MEMORY) ? PyDict_New() : NULL;
 	for (size_t i = 0; ids && i < n_entries; i++)
 		ids = dict_add(ids, entries[i].key, from_tensor(entries[i].tensor));
-	texts = ids ? PyDict_New() : NULL;
-	for (size_t i = 0; texts && i < n_metadata; i++)
-		texts = dict_add(texts, metadata[i].key, PyUnicode_FromString(metadata[i].value));
-	return Py_BuildValue("zKNN", tcopy_bundle_name(bundle), tcopy_bundle_version(bundle), ids,
-	                     texts);
+	return ids;
+}
+
+/* The id belongs to the bundle. */
+FUNCTION(bundle_find)
+{
+	tcopy_bundle *bundle;
+	tcopy_tensor tensor;
+	const char *key;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_bundle, &bundle, &key) ||
+	    !succeeded(tcopy_bundle_find(bundle, key, &tensor)))
+		return NULL;
+	return from_tensor(tensor);
+}
+
+FUNCTION(keys_list)
+{
+	tcopy_keys *keys;
+	PyObject *list;
+
+	if (!PyArg_ParseTuple(args, "O&", to_keys, &keys))
+		return NULL;
+
+	list = PyList_New((Py_ssize_t)tcopy_keys_count(keys));
+	for (size_t i = 0; list && i < tcopy_keys_count(keys); i++) {
+		PyObject *key = PyUnicode_FromString(tcopy_keys_at(keys, i));
+
+		if (!key || PyList_SetItem(list, (Py_ssize_t)i, key) < 0)
+			Py_CLEAR(list);
+	}
+	return list;
+}
+
+/* What is no str, or is one that no key can be, is not among them. */
+FUNCTION(keys_contain)
+{
+	tcopy_keys *keys;
+	PyObject *object;
+	Py_ssize_t n_bytes;
+	const char *key;
+
+	if (!PyArg_ParseTuple(args, "O&O", to_keys, &keys, &object))
+		return NULL;
+
+	key = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &n_bytes) : NULL;
+	if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_UnicodeError))
+		return NULL;
+	PyErr_Clear();
+	return PyBool_FromLong(key && strlen(key) == (size_t)n_bytes &&
+	                       tcopy_keys_contain(keys, key));
 }
 
 FUNCTION(bundle_is_current)
@@ -247,7 +315,10 @@ PyMethodDef bundle_functions[] = {
 	ROW(open),
 	ROW(bundle_create),
 	ROW(bundle_describe),
-
+	ROW(bundle_entries),
+	ROW(bundle_find),
+	ROW(keys_list),
+	ROW(keys_contain),
 	ROW(bundle_is_current),
 	ROW(bundle_share),
 	ROW(bundle_attach),

@@ -32,6 +32,7 @@ static void disconnect_without_gpu_wait(tcopy_client *client)
 
 CAPSULE(client, disconnect_without_gpu_wait)
 CAPSULE(bundle, tcopy_bundle_close)
+CAPSULE(keys, tcopy_keys_free)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)
 
@@ -59,6 +60,11 @@ int to_client(PyObject *object, void *client)
 int to_bundle(PyObject *object, void *bundle)
 {
 	return (*(tcopy_bundle **)bundle = PyCapsule_GetPointer(object, "tcopy.bundle")) != NULL;
+}
+
+int to_keys(PyObject *object, void *keys)
+{
+	return (*(tcopy_keys **)keys = PyCapsule_GetPointer(object, "tcopy.keys")) != NULL;
 }
 
 int to_fence(PyObject *object, void *fence)

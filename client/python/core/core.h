@@ -26,6 +26,7 @@ PyObject *error_type(tcopy_status status); /* borrowed */
 /* These take the object, even if they fail. */
 PyObject *from_client(tcopy_client *object);
 PyObject *from_bundle(tcopy_bundle *object);
+PyObject *from_keys(tcopy_keys *object);
 PyObject *from_fence(tcopy_fence *object);
 PyObject *from_lock(tcopy_lock *object);
 
@@ -65,6 +66,7 @@ bool texts_init(struct texts *texts, PyObject *list);
 /* Converters for "O&". */
 int to_client(PyObject *object, void *client);
 int to_bundle(PyObject *object, void *bundle);
+int to_keys(PyObject *object, void *keys);
 int to_fence(PyObject *object, void *fence);
 int to_tensor(PyObject *object, void *tensor);
 int to_address(PyObject *object, void *pointer);

@@ -29,7 +29,8 @@ class Bundle(Mapping[str, Tensor]):
         self._connection: _core.Connection | None = client._core
         self._bundle: _core.Bundle | None = bundle
         self._generation = client._generation
-        self._name, self._version, self._ids, self._texts = _core.bundle_describe(bundle)
+        described = _core.bundle_describe(bundle)
+        self._name, self._version, self._count, self._texts, self._keys = described
         if client._made_while_lending is not None:
             client._made_while_lending.add(self)
 
@@ -57,25 +58,29 @@ class Bundle(Mapping[str, Tensor]):
 
     def __getitem__(self, key: str) -> Tensor:
         """A new Tensor, which stays valid when the bundle is closed."""
-        self._check()
-        if key not in self._ids:
-            raise NoSuchKey(f"{self._title} has no key {key!r}{suggest(key, self._ids)}")
-        _core.retain(self._client._core, self._ids[key])
-        return Tensor(self._client, self._ids[key])
+        bundle = self._core
+        try:
+            handle = _core.bundle_find(bundle, key)
+        except (NotFound, TypeError, ValueError):
+            raise NoSuchKey(f"{self._title} has no key {key!r}{suggest(key, self)}") from None
+        _core.retain(self._client._core, handle)
+        return Tensor(self._client, handle)
 
     def get(self, key: str, default: Any = None) -> Any:
         """A new Tensor, or `default` if there is no such key."""
         self._check()
-        return self[key] if key in self._ids else default
+        if key not in self:
+            return default
+        return self[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self._ids
+        return _core.keys_contain(self._keys, key)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._ids)
+        return iter(_core.keys_list(self._keys))
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return self._count
 
     def is_current(self) -> bool:
         """Whether its name still points at it. One without a name is always current."""
@@ -99,8 +104,8 @@ class Bundle(Mapping[str, Tensor]):
 
         `progress` gets the bytes done and the total now and then, and cancels by raising.
         """
-        _held = self._core
-        entries, metadata = list(self._ids.items()), to_metadata(self._texts)
+        bundle = self._core
+        entries, metadata = list(_core.bundle_entries(bundle).items()), to_metadata(self._texts)
         _core.save(
             self._client._core, to_path(path), entries, metadata, self._client._watch(progress)
         )
@@ -168,23 +173,23 @@ class Bundle(Mapping[str, Tensor]):
         return _core.bundle_share(connection, bundle, ttl_ms, True, False)
 
     def _drop_if_borrowed(self) -> None:
-        connection = self._connection
-        if connection and any(
-            Info._make(_core.describe(connection, handle)).borrowed for handle in self._ids.values()
-        ):
+        connection, bundle = self._connection, self._if_open
+        handles = _core.bundle_entries(bundle).values() if bundle else ()
+        if connection and any(Info._make(_core.describe(connection, h)).borrowed for h in handles):
             self.close()
 
     def _convert(self, prepare: Callable[[Client, Info], _export.Export]) -> dict[str, Any]:
         """Keys with the very same elements get one object."""
-        _held, connection = self._core, self._client._core
+        bundle, connection = self._core, self._client._core
+        handles = _core.bundle_entries(bundle)
 
         def prepare_for(handle: int) -> _export.Export:
             try:
                 return prepare(self._client, Info._make(_core.describe(connection, handle)))
             except NotExportable as error:
-                key = next(key for key, own in self._ids.items() if own == handle)
+                key = next(key for key, own in handles.items() if own == handle)
                 raise NotExportable(f"the key {key!r}: {error}") from None
 
         arrays = _state_dicts.new_dict(self._metadata)
-        _core.export_all(connection, self._ids, prepare_for, arrays)
+        _core.export_all(connection, handles, prepare_for, arrays)
         return arrays

@@ -209,7 +209,7 @@ class Client:
     def bundle(
         self, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any
     ) -> Bundle:
-        """Make a Bundle without a name, to send to another process, as `publish` would."""
+        """Make a Bundle without a name, to send to another process, from what `publish` takes."""
         _held, entries, texts = self._collect(tensors, metadata, options)
         return Bundle(self, _core.bundle_create(self._core, entries, texts))
 
@@ -225,13 +225,14 @@ class Client:
     ) -> int:
         """Point `name` at an array or a mapping of arrays, in one step, and give its new version.
 
-        It takes a snapshot of each array, unless copy=False, and shares only Tensors. The options
-        are `put_many`'s, such as `dtype` and `keep`. It is a Conflict unless the name is at
-        `if_version`, where 0 means absent. An ephemeral name goes with this client.
+        It takes a snapshot of each array, unless copy=False, and shares only the user's own
+        Tensors. The options are `put_many`'s, such as `dtype` and `keep`. It is a Conflict unless
+        the name is at `if_version`, where 0 means absent. An ephemeral name goes with this client.
         """
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
         _held, entries, texts = self._collect(tensors, metadata, options)
-        return _core.publish(self._core, name, entries, texts, condition, ephemeral)
+        never_copy = options.get("copy") is not None and not options["copy"]
+        return _core.publish(self._core, name, entries, texts, condition, ephemeral, never_copy)
 
     def unpublish(self, name: str) -> None:
         """Delete a name. Those who have opened it keep what they have."""

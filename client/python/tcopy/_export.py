@@ -97,7 +97,11 @@ def to_numpy(client: "Client", info: "Info") -> Export:
 def dlpack_device(client: "Client", device: str) -> tuple[int, int]:
     if device == "cpu":
         return DL_CPU, 0
-    return DL_CUDA, int(client._name_device(device).removeprefix("cuda:"))
+    name = client._name_device(device)
+    backend, _, ordinal = name.partition(":")
+    if backend != "cuda":
+        raise BufferError(f"tcopy has no DLPack device type for {name}")
+    return DL_CUDA, int(ordinal)
 
 
 def _check_reachable(client: "Client", device: str) -> None:

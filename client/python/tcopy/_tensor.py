@@ -318,6 +318,9 @@ class Tensor(_core.Handle):
         if self._info.device == "cpu":
             raise AttributeError("a tensor on the host has no __cuda_array_interface__")
         if not self._interface:
+            name = self._client._name_device(self._info.device)
+            if not name.startswith("cuda:"):
+                raise AttributeError(f"a tensor on {name} has no __cuda_array_interface__")
             self._interface = _export.to_interface(self)
         return dict(self._interface[1])
 

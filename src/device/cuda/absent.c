@@ -7,7 +7,7 @@ static int refuse(struct error *error)
 	return error_set(error, ERROR_UNSUPPORTED, "this tcopy was built without CUDA");
 }
 
-int cuda_probe(struct device *devices[CUDA_MAX_DEVICES] UNUSED, size_t *n_devices UNUSED,
+int cuda_probe(struct device *devices[MAX_GPUS] UNUSED, size_t *n_devices UNUSED,
                struct error *error)
 {
 	return refuse(error);
@@ -37,8 +37,7 @@ int cuda_locate(uintptr_t address UNUSED, int *ordinal UNUSED, struct error *err
 int cuda_lend(struct device *gpu UNUSED, uintptr_t address UNUSED,
               struct memory_export *export UNUSED, uintptr_t *base UNUSED, struct error *error)
 {
-	return error_set(error, ERROR_UNSUPPORTED,
-	                 "host memory cannot be exported: copy it with put (tcopy_put) instead");
+	return refuse(error);
 }
 
 int cuda_marker_new(struct device *gpu UNUSED, void *stream UNUSED, struct marker **markerp UNUSED,
@@ -47,11 +46,11 @@ int cuda_marker_new(struct device *gpu UNUSED, void *stream UNUSED, struct marke
 	return refuse(error);
 }
 
-int cuda_marker_wait(struct marker *marker UNUSED, struct error *error)
+int cuda_marker_wait(struct marker *base UNUSED, struct error *error)
 {
 	return refuse(error);
 }
 
-void cuda_marker_free(struct marker *marker UNUSED)
+void cuda_marker_free(struct marker *base UNUSED)
 {
 }

@@ -49,8 +49,8 @@ void gpu_report(struct gpu *gpu, const char *call, CUresult result, uint64_t n_b
 			            text_size(n_total).chars);
 	}
 	error_format(error, full ? ERROR_OUT_OF_MEMORY : ERROR_DEVICE, "%s failed on %s: %s%s",
-	             call, device_ordinal_text(gpu->device.ordinal).chars,
-	             driver_result_text(result).chars, detail.chars);
+	             call, device_text(&gpu->device).chars, driver_result_text(result).chars,
+	             detail.chars);
 }
 
 static int retain_context(struct gpu *gpu, struct error *error)
@@ -98,7 +98,7 @@ static int mark_context(struct gpu *gpu, CUevent *event, struct error *error)
 	if (driver_is_capturing(CU_STREAM_LEGACY))
 		return error_set(error, ERROR_CONFLICT,
 		                 "cannot wait for %s while a CUDA graph is being captured",
-		                 device_ordinal_text(gpu->device.ordinal).chars);
+		                 device_text(&gpu->device).chars);
 	if (!driver.cuCtxRecordEvent)
 		return gpu_check(gpu, "cuCtxSynchronize", driver.cuCtxSynchronize(), 0, error);
 	if (gpu_event_new(gpu, event, error) < 0)

@@ -1,8 +1,8 @@
 /* Chooses the kernels for a plan and works out their arguments, without calling the driver. */
 #pragma once
 
-#include "src/plan/plan.h"
 #include "src/device/cuda/kernels.h"
+#include "src/plan/plan.h"
 
 /* Keeps every index within 31 bits, and is still so much work that a launch costs nothing. */
 #define LAUNCH_MAX_BYTES (256 * MIB)

@@ -1,4 +1,4 @@
-src_libcore_la_SOURCES += src/device/cuda/private.h src/device/cuda/probe.h
+src_libcore_la_SOURCES += src/device/cuda/backend.c src/device/cuda/private.h src/device/cuda/probe.h
 kernel_sources = src/device/cuda/floats.cu src/device/cuda/kernels.cu src/device/cuda/move.cu \
 	src/device/cuda/small.cu
 EXTRA_DIST += $(kernel_sources)

@@ -1,10 +1,15 @@
-/* A marker is an event in the stream's own context, which need not be one that tcopy uses. */
+/*
+ * A marker is an event in the stream's own context, which need not be one that tcopy uses.
+ * STREAM_DEFAULT and STREAM_PER_THREAD are CUDA's own numbers, and go to the driver as they are.
+ */
 #include <stdlib.h>
 
 #include "src/device/cuda/gpu.h"
 #include "src/device/cuda/private.h"
+#include "src/device/cuda/probe.h"
 
-struct marker {
+struct event_marker {
+	struct marker base;
 	CUcontext context;
 	CUevent event;
 };
@@ -21,29 +26,26 @@ static int check(const char *call, CUresult result, struct error *error)
 
 static int find_context(struct device *gpu, void *stream, CUcontext *context, struct error *error)
 {
-	if (stream && stream != CUDA_STREAM_LEGACY && stream != CUDA_STREAM_PER_THREAD) {
+	if (!stream_is_default(stream)) {
 		if (driver_start(error) < 0)
 			return -1;
 		return marker_call(error, cuStreamGetCtx, stream, context);
 	}
 
-	if (!gpu || device_is_host(gpu))
-		return error_set(error, ERROR_INVALID_ARGUMENT,
-		                 "a default stream belongs to a GPU, and none is involved");
 	if (gpu_enter(gpu_of(gpu), error) < 0)
 		return -1;
 	*context = gpu_of(gpu)->context;
 	return gpu_leave(0);
 }
 
-static int enter(const struct marker *marker, struct error *error)
+static int enter(const struct event_marker *marker, struct error *error)
 {
 	if (driver_check_not_forked(error) < 0)
 		return -1;
 	return check("cuCtxPushCurrent", driver_enter(marker->context), error);
 }
 
-static int record(struct marker *marker, CUstream stream, struct error *error)
+static int record(struct event_marker *marker, CUstream stream, struct error *error)
 {
 	CUevent event;
 
@@ -59,23 +61,25 @@ static int record(struct marker *marker, CUstream stream, struct error *error)
 
 int cuda_marker_new(struct device *gpu, void *stream, struct marker **markerp, struct error *error)
 {
-	struct marker *marker = calloc(1, sizeof(*marker));
+	struct event_marker *marker = calloc(1, sizeof(*marker));
 
 	if (!marker)
 		return error_no_memory(error);
 
+	marker->base.backend = &cuda_backend;
 	if (find_context(gpu, stream, &marker->context, error) < 0 || enter(marker, error) < 0 ||
 	    gpu_leave(record(marker, stream, error)) < 0) {
-		cuda_marker_free(marker);
+		cuda_marker_free(&marker->base);
 		return -1;
 	}
 
-	*markerp = marker;
+	*markerp = &marker->base;
 	return 0;
 }
 
-int cuda_marker_wait(struct marker *marker, struct error *error)
+int cuda_marker_wait(struct marker *base, struct error *error)
 {
+	struct event_marker *marker = CONTAINER_OF(base, struct event_marker, base);
 	CUresult result;
 
 	if (driver_check_not_forked(error) < 0 ||
@@ -84,11 +88,12 @@ int cuda_marker_wait(struct marker *marker, struct error *error)
 	return check("a wait", result, error);
 }
 
-void cuda_marker_free(struct marker *marker)
+void cuda_marker_free(struct marker *base)
 {
+	struct event_marker *marker = CONTAINER_OF(base, struct event_marker, base);
 	struct error ignored;
 
-	if (marker && marker->event && enter(marker, &ignored) == 0) {
+	if (marker->event && enter(marker, &ignored) == 0) {
 		driver.cuEventDestroy(marker->event);
 		gpu_leave(0);
 	}

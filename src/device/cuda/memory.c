@@ -185,14 +185,6 @@ static int ipc_import(struct gpu *gpu, struct memory *memory, struct error *erro
 	return 0;
 }
 
-static int check_sharing(const struct device *device, enum sharing sharing, struct error *error)
-{
-	if (!(device->sharings & 1U << sharing))
-		return error_set(error, ERROR_UNSUPPORTED, "%s cannot share memory by %s",
-		                 device_ordinal_text(device->ordinal).chars, sharing_name(sharing));
-	return 0;
-}
-
 static int probe_vmm(struct gpu *gpu, size_t *granularity, struct error *error)
 {
 	CUmemAllocationProp properties;
@@ -244,7 +236,7 @@ int gpu_allocate(struct device *device, uint64_t n_bytes, enum sharing sharing,
 
 	if (sharing == SHARING_AUTO)
 		sharing = device->sharings & 1U << SHARING_VMM ? SHARING_VMM : SHARING_IPC;
-	if (check_sharing(device, sharing, error) < 0 || gpu_enter(gpu, error) < 0)
+	if (device_check_sharing(device, sharing, error) < 0 || gpu_enter(gpu, error) < 0)
 		return -1;
 
 	made.shared.sharing = sharing;
@@ -270,7 +262,7 @@ int gpu_import(struct device *device, const struct memory_export *export, bool w
 	struct gpu *gpu = gpu_of(device);
 	int r;
 
-	if (check_sharing(device, export->sharing, error) < 0 || gpu_enter(gpu, error) < 0)
+	if (device_check_sharing(device, export->sharing, error) < 0 || gpu_enter(gpu, error) < 0)
 		return -1;
 
 	made.shared.fd = -1;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "src/device/cuda/pointer.h"
+#include "src/device/cuda/probe.h"
 #include "src/device/cuda/resident.h"
 
 #define PUT_ADVICE "copy it with put (tcopy_put) instead"
@@ -18,10 +19,12 @@ static bool is_on_one_gpu(const struct pointer *pointer)
 static int refuse_device(const struct device *stated, uintptr_t address,
                          const struct pointer *pointer, struct error *error)
 {
+	struct device_name found = { .backend = is_on_one_gpu(pointer) ? &cuda_backend : NULL,
+		                     .ordinal = pointer->owner };
+
 	return error_set(error, ERROR_INVALID_ARGUMENT,
 	                 "address %#" PRIxPTR " is said to be on %s, but is on %s%s", address,
-	                 device_ordinal_text(stated->ordinal).chars,
-	                 device_ordinal_text(is_on_one_gpu(pointer) ? pointer->owner : -1).chars,
+	                 device_text(stated).chars, device_name_text(&found).chars,
 	                 pointer->kind == POINTER_PAGEABLE ? " or not allocated" : "");
 }
 
@@ -77,15 +80,12 @@ static int check_gpu(struct gpu *gpu, uintptr_t address, uint64_t n_bytes, struc
 	return error_set(error, ERROR_INVALID_ARGUMENT,
 	                 "the array at %#" PRIxPTR " spans %" PRIu64
 	                 " bytes, but its allocation on %s ends after %" PRIuPTR,
-	                 address, n_bytes, device_ordinal_text(gpu->device.ordinal).chars,
-	                 end - address);
+	                 address, n_bytes, device_text(&gpu->device).chars, end - address);
 }
 
 int cuda_check_private(struct device *device, uintptr_t address, uint64_t n_bytes,
                        struct error *error)
 {
-	if (n_bytes == 0)
-		return 0;
 	if (device_is_host(device)) {
 		if (check_host(device, address, error) < 0)
 			return -1;
@@ -157,9 +157,6 @@ static int lend(struct gpu *gpu, uintptr_t address, struct memory_export *export
 int cuda_lend(struct device *gpu, uintptr_t address, struct memory_export *export, uintptr_t *base,
               struct error *error)
 {
-	if (device_is_host(gpu))
-		return error_set(error, ERROR_UNSUPPORTED,
-		                 "host memory cannot be exported: " PUT_ADVICE);
 	if (gpu_enter(gpu_of(gpu), error) < 0)
 		return -1;
 	return gpu_leave(lend(gpu_of(gpu), address, export, base, error));

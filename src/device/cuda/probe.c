@@ -77,7 +77,7 @@ static int gpu_new(int ordinal, struct device **devicep, struct error *error)
 		return error_no_memory(error);
 
 	*gpu = (struct gpu){
-		.device = { .ops = &gpu_ops, .ordinal = ordinal },
+		.device = backend_device(&cuda_backend, &gpu_ops, ordinal),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.shared_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
@@ -90,9 +90,9 @@ static int gpu_new(int ordinal, struct device **devicep, struct error *error)
 	return 0;
 }
 
-int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, struct error *error)
+int cuda_probe(struct device *devices[MAX_GPUS], size_t *n_devices, struct error *error)
 {
-	struct device *found[CUDA_MAX_DEVICES];
+	struct device *found[MAX_GPUS];
 	CUresult result;
 	int count;
 
@@ -108,7 +108,7 @@ int cuda_probe(struct device *devices[CUDA_MAX_DEVICES], size_t *n_devices, stru
 		return error_set(error, ERROR_UNSUPPORTED, "the NVIDIA driver finds no GPU");
 	}
 
-	count = MIN(count, CUDA_MAX_DEVICES);
+	count = MIN(count, MAX_GPUS);
 	for (int i = 0; i < count; i++) {
 		if (gpu_new(i, &found[i], error) < 0) {
 			while (i > 0)

@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/plan/chunks.h"
 #include "src/device/cuda/launch.h"
 #include "src/device/cuda/module.h"
 #include "src/device/cuda/small.h"
+#include "src/plan/chunks.h"
 
 _Static_assert(sizeof(struct small_arguments) < 4 * KIB, "the driver takes no more");
 _Static_assert(SMALL_WRITE_MAX_BYTES / 4 <= SMALL_MAX_WORDS, "any write fits one launch");

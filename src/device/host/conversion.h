@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "src/plan/plan.h"
 #include "src/device/host/kernels.h"
+#include "src/plan/plan.h"
 
 #define CONVERSION_MAX_STEPS 5
 

@@ -1,9 +1,9 @@
 /* A plan is cut into chunks for the threads, and a chunk into planes for the kernels. */
 #include "src/device/host/copy.h"
 
-#include "src/plan/chunks.h"
 #include "src/device/host/processor.h"
 #include "src/device/host/transpose.h"
+#include "src/plan/chunks.h"
 
 #define CHUNK_BYTES (4 * MIB)
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "src/base/thread_pool.h"
-#include "src/plan/plan.h"
 #include "src/device/host/kernels.h"
+#include "src/plan/plan.h"
 
 /* A smaller copy is over before a sleeping thread can join in. */
 #define HOST_PARALLEL_BYTES (1 * MIB)

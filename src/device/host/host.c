@@ -73,8 +73,8 @@ static void commit_granule(void *context, int64_t index)
 {
 	struct sweep *sweep = context;
 	int64_t start = index * MEMORY_MIN_GRANULARITY;
-	int failure = memfd_commit_granule(sweep->start + start,
- MIN((int64_t)sweep->n_bytes - start, MEMORY_MIN_GRANULARITY));
+	int failure = memfd_commit_granule(
+		sweep->start + start, MIN((int64_t)sweep->n_bytes - start, MEMORY_MIN_GRANULARITY));
 
 	if (failure)
 		sweep->failure = failure;
@@ -85,8 +85,9 @@ static int host_commit(struct stream *stream, uintptr_t address, uint64_t n_byte
 {
 	struct sweep sweep = { .start = (char *)address, .n_bytes = n_bytes };
 
-	thread_pool_run(pool_of(stream->device), divide_up((int64_t)n_bytes, MEMORY_MIN_GRANULARITY),
-	                commit_granule, &sweep);
+	thread_pool_run(pool_of(stream->device),
+	                divide_up((int64_t)n_bytes, MEMORY_MIN_GRANULARITY), commit_granule,
+	                &sweep);
 	if (sweep.failure)
 		return error_errno(error, sweep.failure, "cannot get pages of host memory");
 	promise_settle(address, n_bytes);
@@ -176,6 +177,8 @@ static const struct device_ops host_ops = {
 	.move = host_stream_move,
 };
 
+const struct backend host_backend = { .name = "cpu", .sharings = 1U << SHARING_MEMFD };
+
 int host_device_new(unsigned n_threads, struct device **devicep, struct error *error)
 {
 	struct host_device *host = malloc(sizeof(*host));
@@ -184,13 +187,15 @@ int host_device_new(unsigned n_threads, struct device **devicep, struct error *e
 		return error_no_memory(error);
 
 	host->device = (struct device){
+		.traits.is_host = true,
+		.backend = &host_backend,
+		.prefix = host_backend.name,
 		.ops = &host_ops,
-		.ordinal = -1,
 		.model = "host memory",
 		.n_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
 		.granularity = MEMORY_MIN_GRANULARITY,
 		.page_bytes = (uint64_t)sysconf(_SC_PAGESIZE),
-		.sharings = 1U << SHARING_MEMFD,
+		.sharings = host_backend.sharings,
 	};
 	if (n_threads == 0)
 		n_threads = MIN(thread_count_processors(), DEFAULT_MAX_THREADS);

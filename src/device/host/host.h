@@ -1,7 +1,9 @@
 /* The host as a device: memfd segments, and copies on a pool of threads. */
 #pragma once
 
-#include "src/device/device.h"
+#include "src/device/backend.h"
+
+extern const struct backend host_backend;
 
 /* @n_threads is the most that one copy uses; 0 chooses by the number of processors. */
 int host_device_new(unsigned n_threads, struct device **devicep, struct error *error);

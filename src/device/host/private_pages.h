@@ -1,5 +1,7 @@
-/* Part of a host segment, mapped copy-on-write: a page is the segment's until this process writes
- * it. */
+/*
+ * Part of a host segment, mapped copy-on-write: a page is the segment's until this process writes
+ * it.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -32,7 +32,7 @@ TEST(without_a_terminal_top_prints_one_frame_of_plain_text)
 	tcopy_client *larger = pin_a_version("a\xe2\x80\xae\xe2\x80\xac");
 	const char *out = shell_ok("tcopyctl top --interval 0.01");
 
-	ck_assert_contains(out, "3 clients, 1 names, 2 tensors\n0.0 requests/s, 0.0 errors/s\n");
+	ck_assert_contains(out, "3 clients, 1 names, 4 tensors\n0.0 requests/s, 0.0 errors/s\n");
 	ck_assert_contains(out, rig.device_name);
 	ck_assert_contains(out, "HELD BY\na\\xe2\\x80\\xae\\xe2\\x80\\xac        1");
 	ck_assert_contains(out, "1000 B");

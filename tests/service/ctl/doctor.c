@@ -1,4 +1,4 @@
-/* tcopyctl doctor, and the daemon's trial of the ways to share. */
+/* tcopyctl doctor, and the daemon's test of the ways to share. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>

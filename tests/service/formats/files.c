@@ -167,8 +167,8 @@ TEST(metadata_is_kept_whether_absent_empty_or_filled)
 
 TEST_LOOP(tensors_are_aligned_in_memory_wherever_the_file_has_them, 2)
 {
-	tcopy_load_options options = { .sharing = _i && rig.on_gpu ? TCOPY_SHARING_IPC
-		                                                   : TCOPY_SHARING_AUTO,
+	tcopy_load_options options = { .sharing = _i && rig_has_cuda() ? TCOPY_SHARING_IPC
+		                                                       : TCOPY_SHARING_AUTO,
 		                       .mode = 0640 };
 	tcopy_mapping *mapping;
 	tcopy_bundle *bundle;

@@ -230,7 +230,7 @@ HOST_TEST(a_conflict_reads_the_same_whichever_check_finds_it)
 
 TEST(a_model_that_does_not_fit_leaves_nothing)
 {
-	rig_restart(ARGUMENTS("--memory-limit", rig.on_gpu ? "cuda:0=16M" : "cpu=16M"));
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("16M")));
 	prepare();
 	ck_assert_refused(load("big", "m", TCOPY_SAME_DTYPE), TCOPY_ERROR_OUT_OF_MEMORY,
 	                  "24.0 MiB");

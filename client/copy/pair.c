@@ -1,0 +1,67 @@
+#include "client/copy/pair.h"
+
+#include <stdlib.h>
+
+struct device remote_gpu;
+
+void end_deinit(struct end *end, tcopy_client *client)
+{
+	handle_put(client, end->handle);
+	free(end->dims);
+	*end = (struct end){ 0 };
+}
+
+void end_get_layout(const struct end *end, struct layout *layout)
+{
+	if (end->handle)
+		handle_get_layout(end->handle, layout);
+	else
+		layout_unpack(&end->layout, end->dims, layout);
+}
+
+int end_compare(const struct end *a, const struct end *b)
+{
+	const struct end *ends[] = { a, b };
+	const int64_t *dims[2];
+	uint64_t keys[2][6];
+	int order;
+
+	for (size_t i = 0; i < 2; i++) {
+		const struct handle *handle = ends[i]->handle;
+		const struct packed_layout *layout = handle ? &handle->layout : &ends[i]->layout;
+
+		keys[i][0] = layout->rank;
+		keys[i][1] = layout->dtype;
+		keys[i][2] = layout->flags;
+		keys[i][3] = (uint64_t)layout->offset;
+		keys[i][4] = handle ? handle->storage : ends[i]->address;
+		keys[i][5] = (uintptr_t)ends[i]->device;
+		dims[i] = handle ? handle->dims : ends[i]->dims;
+	}
+	order = memcmp(keys[0], keys[1], sizeof(keys[0]));
+	return order ? order : memcmp(dims[0], dims[1], 2 * keys[0][0] * sizeof(int64_t));
+}
+
+const struct device_id *end_device_id(const struct end *end)
+{
+	return end->handle ? &end->handle->device : &end->device->id;
+}
+
+static struct operand operand_of(const struct end *end, struct device *device, uintptr_t base,
+                                 struct layout *layout)
+{
+	end_get_layout(end, layout);
+	return end->handle ? (struct operand){ device, base, layout }
+	                   : (struct operand){ end->device, end->address, layout };
+}
+
+int pair_schedule(const struct pair *pair, bool reshape, struct device *device, uintptr_t base,
+                  struct schedule *schedule, struct error *error)
+{
+	struct layout layouts[2];
+	struct operand dst = operand_of(&pair->dst, device, base, &layouts[0]);
+	struct operand src = operand_of(&pair->src, device, base, &layouts[1]);
+
+	return schedule_init(schedule, &dst, &src, !pair->dst.handle || pair->dst.handle->writable,
+	                     reshape, error);
+}

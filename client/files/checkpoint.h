@@ -1,0 +1,36 @@
+/*
+ * What a path holds: one file, or the shards that an index names, as one list of tensors. The files
+ * stay open, so that their bytes are those of the headers that were checked.
+ */
+#pragma once
+
+#include "client/files/config.h"
+#include "client/files/format.h"
+#include "client/files/meter.h"
+
+struct checkpoint_file {
+	struct input input;
+	char *name; /* for errors; NULL if it is the very path that the caller gave */
+};
+
+/* Zeroed, it is empty. */
+struct checkpoint {
+	struct contents contents;
+	struct checkpoint_file *files;
+	size_t n_files;
+	char *path;         /* of the index, or of the only file */
+	struct input index; /* closed; zeroed if there is none */
+	struct config config;
+};
+
+void checkpoint_deinit(struct checkpoint *checkpoint);
+
+/* Reads whole elements of a tensor from its byte @offset on, in this machine's byte order. */
+int checkpoint_read(const struct checkpoint *checkpoint, const struct stored_tensor *tensor,
+                    int64_t offset, void *buffer, int64_t n_bytes, struct error *error);
+
+int checkpoint_check_unchanged(const struct checkpoint *checkpoint, struct error *error);
+
+/* Opens another file, as the checkpoint's last. @name may be NULL. */
+int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const char *name,
+                        struct error *error);

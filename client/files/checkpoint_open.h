@@ -1,0 +1,9 @@
+/* Finds the files that a path stands for: a file, an index of shards, or a model's folder. */
+#pragma once
+
+#include "client/files/checkpoint.h"
+#include "client/files/meter.h"
+
+/* Reads the headers. @variant may be NULL. Deinitialise the checkpoint whatever the result. */
+int checkpoint_open(struct checkpoint *checkpoint, const char *path, const char *variant,
+                    struct meter *meter, struct error *error);

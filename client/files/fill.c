@@ -1,0 +1,220 @@
+#include "client/files/fill.h"
+
+#include <sys/mman.h>
+
+#include "client/api/api.h"
+#include "client/copy/staging.h"
+#include "client/link/client.h"
+#include "src/base/thread.h"
+#include "src/base/thread_pool.h"
+
+#define MIN_READERS 2
+#define MAX_READERS 8
+#define JOB_BYTES (4 * MIB)
+
+/* Where the next part begins. */
+struct cursor {
+	size_t place; /* in the order */
+	int64_t offset;
+};
+
+/* Some bytes of one tensor. */
+struct part {
+	const struct stored_tensor *stored;
+	tcopy_tensor tensor;
+	int64_t offset, n_bytes;
+};
+
+/* The parts from a cursor on that one staging slot can hold. */
+struct job {
+	struct cursor cursor;
+	int64_t n_staged_bytes;
+	size_t n_parts;
+};
+
+/* What the reading threads share. */
+struct readers {
+	const struct fill *fill;
+	int64_t staging_bytes; /* of each reader */
+
+	pthread_mutex_t lock; /* for the rest */
+	struct cursor next;
+	bool has_failed;
+	struct error *error;
+};
+
+struct reader {
+	struct readers *readers;
+	struct staging_tensor staging; /* made for its first staged part */
+};
+
+static bool is_staged(const struct fill *fill, const struct stored_tensor *stored)
+{
+	return !fill->to_host || stored->cast_to != stored->layout.dtype;
+}
+
+static bool job_next(struct job *job, const struct fill *fill, struct part *part)
+{
+	struct cursor *cursor = &job->cursor;
+	size_t index;
+
+	if (cursor->place == fill->n_ordered || job->n_staged_bytes == JOB_BYTES ||
+	    job->n_parts == WIRE_BATCH_ENTRIES)
+		return false;
+
+	index = fill->order[cursor->place];
+	part->stored = &fill->checkpoint->contents.tensors[index];
+	part->tensor = fill->entries[index].tensor;
+	part->offset = cursor->offset;
+	part->n_bytes = MIN(part->stored->n_bytes - cursor->offset,
+	                    JOB_BYTES - job->n_staged_bytes);
+
+	job->n_parts++;
+	job->n_staged_bytes += staging_room(part->n_bytes);
+	cursor->offset += part->n_bytes;
+	if (cursor->offset == part->stored->n_bytes)
+		*cursor = (struct cursor){ cursor->place + 1, 0 };
+	return true;
+}
+
+static bool take_job(struct readers *readers, struct job *job)
+{
+	struct part part;
+	struct job rest;
+	bool taken;
+
+	pthread_mutex_lock(&readers->lock);
+	rest = *job = (struct job){ .cursor = readers->next };
+	while (job_next(&rest, readers->fill, &part))
+		continue;
+	readers->next = rest.cursor;
+	taken = rest.n_parts > 0 && !readers->has_failed;
+	pthread_mutex_unlock(&readers->lock);
+	return taken;
+}
+
+/*
+ * The pages stay in their segment, but leave this process's resident set, which would otherwise
+ * grow to the model's size. Small parts leave that to the one that completes a granule.
+ */
+static void forget_pages(const char *bytes, int64_t n_bytes)
+{
+	uintptr_t begin = (uintptr_t)bytes & ~(uintptr_t)(MEMORY_MIN_GRANULARITY - 1);
+	uintptr_t end = align_up((uintptr_t)bytes + n_bytes, STAGING_ALIGNMENT);
+
+	if (end - begin >= MEMORY_MIN_GRANULARITY)
+		madvise((void *)begin, end - begin, MADV_DONTNEED);
+}
+
+static int read_in_place(const struct fill *fill, const struct part *part, struct error *error)
+{
+	tcopy_mapping *mapping;
+	char *bytes;
+	int r;
+
+	if (api_check(tcopy_map(fill->client, part->tensor, &mapping), error) < 0)
+		return -1;
+
+	bytes = (char *)tcopy_mapping_data(mapping) + part->offset;
+	r = checkpoint_read(fill->checkpoint, part->stored, part->offset, bytes, part->n_bytes,
+	                    error);
+	forget_pages(bytes, part->n_bytes);
+	tcopy_unmap(mapping);
+	return r;
+}
+
+/* Reads the part straight into the reader's staging. */
+static int stage(struct reader *reader, const struct part *part, struct error *error)
+{
+	const struct fill *fill = reader->readers->fill;
+	enum dtype from = part->stored->layout.dtype;
+	enum dtype to = part->stored->cast_to;
+	struct crossing crossing = {
+		.drain = { .rank = 1,
+		           .shape = { part->n_bytes / dtype_size(from) },
+		           .dst = { .address = part->offset / dtype_size(from) * dtype_size(to),
+		                    .dtype = to,
+		                    .strides = { dtype_size(to) } },
+		           .src = { .dtype = from, .strides = { dtype_size(from) } } },
+		.n_bytes = (uint64_t)part->n_bytes,
+	};
+
+	/* One slot is enough: while the daemon copies it, the other readers read. */
+	if (reader->staging.n_slots == 0 &&
+	    staging_init(&reader->staging, fill->client, 1, reader->readers->staging_bytes,
+	                 !fill->to_host, error) < 0)
+		return error_prefix(error, "no memory for staging");
+	if (staging_upload(&reader->staging, part->tensor.id, &crossing, error) < 0)
+		return -1;
+	return checkpoint_read(fill->checkpoint, part->stored, part->offset, (void *)crossing.host,
+	                       part->n_bytes, error);
+}
+
+static int run_job(struct reader *reader, struct job *job, struct error *error)
+{
+	const struct fill *fill = reader->readers->fill;
+	int64_t n_bytes = 0;
+	struct part part;
+
+	while (job_next(job, fill, &part)) {
+		if (part.n_bytes == 0)
+			continue;
+		if ((is_staged(fill, part.stored) ? stage(reader, &part, error)
+		                                  : read_in_place(fill, &part, error)) < 0)
+			return error_prefix(error, "tensor %s", text_quote(part.stored->key).chars);
+		n_bytes += part.n_bytes;
+	}
+	if (staging_finish(&reader->staging, error) < 0)
+		return -1;
+	return meter_add(fill->meter, n_bytes, error);
+}
+
+static void reader_main(void *context, int64_t index UNUSED)
+{
+	struct readers *readers = context;
+	struct patience patience = meter_patience(readers->fill->meter);
+	struct reader reader = { .readers = readers };
+	struct error error;
+	struct job job;
+	int r = 0;
+
+	patience_push(&patience);
+	while (r == 0 && take_job(readers, &job))
+		r = run_job(&reader, &job, &error);
+
+	pthread_mutex_lock(&readers->lock);
+	if (r < 0 && !readers->has_failed) {
+		readers->has_failed = true;
+		*readers->error = error;
+	}
+	pthread_mutex_unlock(&readers->lock);
+
+	staging_deinit(&reader.staging);
+	patience_pop();
+}
+
+int fill_run(const struct fill *fill, struct error *error)
+{
+	struct readers readers = { .fill = fill,
+		                   .lock = PTHREAD_MUTEX_INITIALIZER,
+		                   .error = error };
+	unsigned n_readers = MIN(MAX(thread_count_processors(), MIN_READERS), MAX_READERS);
+	struct thread_pool *pool;
+	int64_t n_bytes = 0;
+
+	for (size_t i = 0; i < fill->n_ordered; i++) {
+		const struct stored_tensor *stored =
+			&fill->checkpoint->contents.tensors[fill->order[i]];
+		int64_t n_padded = staging_room(stored->n_bytes);
+
+		n_bytes += n_padded;
+		if (is_staged(fill, stored))
+			readers.staging_bytes = MIN(readers.staging_bytes + n_padded, JOB_BYTES);
+	}
+	if (thread_pool_new(n_readers, &pool, error) < 0)
+		return -1;
+
+	thread_pool_run(pool, MIN(n_readers, divide_up(n_bytes, JOB_BYTES)), reader_main, &readers);
+	thread_pool_free(pool);
+	return readers.has_failed ? -1 : 0;
+}

@@ -1,0 +1,316 @@
+/*
+ * Loading goes in steps, the cheap refusals first: check the arguments, list the files, create
+ * every tensor, fill them, publish. Until that last step only this client's handles hold anything.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/api/api.h"
+#include "client/api/casts.h"
+#include "client/api/publish.h"
+#include "client/files/checkpoint_open.h"
+#include "client/files/fill.h"
+#include "client/files/once.h"
+#include "client/files/source.h"
+#include "client/files/ties.h"
+#include "client/memory/devices.h"
+#include "client/objects/tensor.h"
+
+/* A handle, its dimensions aside, with its shares of the table, the entries and the order. */
+#define HANDLE_BYTES (sizeof(struct handle) + 64)
+
+struct load {
+	const char *path, *name;
+	tcopy_load_options options;
+	struct cast_options casting;
+	struct device_id device;
+	struct checkpoint checkpoint;
+	json_t *source;
+	struct meter meter;
+	struct fill fill;
+	size_t n_created; /* of the order */
+};
+
+struct item_message {
+	Tcopy__Create__Item item;
+	Tcopy__Layout message;
+	struct layout layout;
+};
+
+static int check_options(struct load *load, struct error *error)
+{
+	const tcopy_load_options *options = &load->options;
+
+	if (options->once && options->if_version)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with if_version");
+
+	load->casting = (struct cast_options){ options->dtype, true, options->keep,
+		                               options->n_keep };
+	if (api_check_name(load->name, error) < 0 ||
+	    casts_check_options(&load->casting, error) < 0 ||
+	    devices_resolve(load->fill.client, options->device, &load->device, error) < 0)
+		return -1;
+
+	load->fill.to_host = device_id_is_host(&load->device);
+	return 0;
+}
+
+static int get_layout(const struct stored_tensor *stored, struct layout *layout,
+                      struct error *error)
+{
+	enum dtype dtype = stored->cast_to;
+	unsigned rank = stored->layout.rank;
+
+	if (!dtype_converts(dtype, stored->layout.dtype))
+		return error_set(error, ERROR_UNSUPPORTED, "%s does not convert to %s",
+		                 dtype_name(stored->layout.dtype), dtype_name(dtype));
+	return layout_init(layout, dtype, rank, stored->dims, stored->dims + rank, 0, error);
+}
+
+/* Counts the memory that is still to come: the handles, and the publish's copy of the metadata. */
+static int charge_rest(struct contents *contents, struct error *error)
+{
+	size_t n_bytes = 0;
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		n_bytes += HANDLE_BYTES + 2 * contents->tensors[i].layout.rank * sizeof(int64_t);
+	for (size_t i = 0; i < contents->n_metadata; i++)
+		n_bytes += strlen(contents->metadata[i].key) + strlen(contents->metadata[i].value);
+	return contents_charge(contents, n_bytes, error);
+}
+
+static int check_config(const struct load *load, struct error *error)
+{
+	const struct config *config = &load->checkpoint.config;
+
+	if (!casts_need_plain_weights(&load->casting))
+		return 0;
+	if (*config->quantisation.chars)
+		return casts_refuse_quantised(&load->casting, config->quantisation.chars, error);
+	if (config->problem.code == ERROR_NONE)
+		return 0;
+
+	*error = config->problem;
+	error_append(error, "; a cast needs it to tell whether the model is quantised: mend it, or "
+	                    "give keep");
+	return -1;
+}
+
+static int choose_dtypes(struct load *load, struct error *error)
+{
+	struct contents *contents = &load->checkpoint.contents;
+	struct cast *casts = calloc(MAX(contents->n_tensors, 1), sizeof(*casts));
+	int r;
+
+	if (!casts)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		casts[i] = (struct cast){ .key = contents->tensors[i].key,
+			                  .twin = contents->tensors[i].twin,
+			                  .from = contents->tensors[i].layout.dtype };
+	r = casts_decide(&load->casting, casts, contents->n_tensors, error);
+	for (size_t i = 0; r == 0 && i < contents->n_tensors; i++)
+		contents->tensors[i].cast_to = casts[i].to;
+	free(casts);
+	return r;
+}
+
+/* Opens the files afresh, and describes them as they are now. */
+static int open_files(void *context, struct error *error)
+{
+	struct load *load = context;
+
+	checkpoint_deinit(&load->checkpoint);
+	json_decref(load->source);
+	load->source = NULL;
+	if (checkpoint_open(&load->checkpoint, load->path, load->options.variant, &load->meter,
+	                    error) < 0)
+		return -1;
+	return source_new(load->path, &load->checkpoint, &load->options, &load->device,
+	                  &load->source, error);
+}
+
+static int list_tensors(void *context, struct error *error)
+{
+	struct load *load = context;
+	struct contents *contents = &load->checkpoint.contents;
+	struct fill *fill = &load->fill;
+
+	if (open_files(load, error) < 0 || check_config(load, error) < 0 ||
+	    ties_find(&load->checkpoint, &load->meter, error) < 0 ||
+	    charge_rest(contents, error) < 0 || choose_dtypes(load, error) < 0 ||
+	    contents_file_order(contents, &fill->order, error) < 0)
+		return -1;
+	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
+	if (!fill->entries)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < contents->n_tensors; i++) {
+		size_t index = fill->order[i];
+		const struct stored_tensor *stored = &contents->tensors[index];
+		struct layout layout;
+
+		if (get_layout(stored, &layout, error) < 0)
+			return error_prefix(error, "tensor %s", text_quote(stored->key).chars);
+		if (stored->twin == index)
+			fill->order[fill->n_ordered++] = index;
+	}
+	return 0;
+}
+
+static const struct stored_tensor *stored_at(const struct load *load, size_t place)
+{
+	return &load->checkpoint.contents.tensors[load->fill.order[place]];
+}
+
+/* Creates the next tensors, as many as one request can. They lie side by side in one segment. */
+static int create_some(struct load *load, struct error *error)
+{
+	size_t most = load->options.sharing == TCOPY_SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
+	size_t count = MIN(load->fill.n_ordered - load->n_created, most);
+	struct item_message *messages = calloc(count, sizeof(*messages));
+	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
+	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	int r = messages ? 0 : error_no_memory(error);
+
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		r = get_layout(stored_at(load, load->n_created + i), &messages[i].layout, error);
+		messages[i].message = wire_from_layout(&messages[i].layout);
+		items[i] = &messages[i].item;
+		tcopy__create__item__init(items[i]);
+		items[i]->layout = &messages[i].message;
+	}
+
+	create.items = items;
+	create.n_items = count;
+	create.device = wire_from_device_id(&load->device);
+	create.mode = load->options.mode;
+	create.sharing = (Tcopy__Sharing)load->options.sharing;
+	create.uninitialised = true;
+	if (r == 0)
+		r = tensors_create(load->fill.client, &create, tensors, error);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		load->fill.entries[load->fill.order[load->n_created++]].tensor = tensors[i];
+	free(messages);
+	return r;
+}
+
+static int make_tensors(void *context, struct error *error)
+{
+	struct load *load = context;
+
+	while (load->n_created < load->fill.n_ordered)
+		if (create_some(load, error) < 0 || meter_add(&load->meter, 0, error) < 0)
+			return -1;
+	if (fill_run(&load->fill, error) < 0)
+		return -1;
+	return checkpoint_check_unchanged(&load->checkpoint, error);
+}
+
+static int publish(const struct load *load, uint64_t *version, struct error *error)
+{
+	const struct contents *contents = &load->checkpoint.contents;
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .metadata = contents->metadata,
+		                          .n_metadata = contents->n_metadata,
+		                          .if_version = load->options.if_version };
+	tcopy_entry *entries = load->fill.entries;
+	char *source = json_dumps(load->source, JSON_COMPACT);
+	int r;
+
+	if (!source)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		entries[i] = (tcopy_entry){ contents->tensors[i].key,
+			                    entries[contents->tensors[i].twin].tensor };
+	r = publish_with_source(load->fill.client, load->name, entries, contents->n_tensors,
+	                        &options, source, version, error);
+	free(source);
+	return r;
+}
+
+static int load_run(void *context, uint64_t *version, struct error *error)
+{
+	struct load *load = context;
+
+	if (publish_try(load->fill.client, load->name, load->options.if_version, error) < 0 ||
+	    meter_run(&load->meter, list_tensors, load, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < load->fill.n_ordered; i++)
+		load->meter.total_bytes += stored_at(load, i)->n_bytes;
+	if (meter_run_reporting(&load->meter, make_tensors, load, error) < 0)
+		return -1;
+	return publish(load, version, error);
+}
+
+static int describe_source(void *context, json_t **sourcep, struct error *error)
+{
+	struct load *load = context;
+
+	if (meter_run(&load->meter, open_files, load, error) < 0)
+		return -1;
+	*sourcep = json_incref(load->source);
+	return 0;
+}
+
+static int load_once(struct load *load, uint64_t *version, bool *has_loaded, struct error *error)
+{
+	static const uint64_t absent = 0;
+	struct once once = { .client = load->fill.client,
+		             .name = load->name,
+		             .lock_options = { .timeout_ms = TCOPY_FOREVER,
+		                               .progress = load->options.progress,
+		                               .context = load->options.context },
+		             .describe = describe_source,
+		             .load = load_run,
+		             .context = load };
+
+	load->options.if_version = &absent;
+	return once_run(&once, version, has_loaded, error);
+}
+
+static void load_deinit(struct load *load)
+{
+	for (size_t i = 0; i < load->n_created; i++)
+		tcopy_delete(load->fill.client, load->fill.entries[load->fill.order[i]].tensor);
+	free(load->fill.entries);
+	free(load->fill.order);
+	json_decref(load->source);
+	checkpoint_deinit(&load->checkpoint);
+}
+
+tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
+                        const tcopy_load_options *options, uint64_t *version)
+{
+	struct load load = { .path = path, .name = name };
+	bool has_loaded = true;
+	uint64_t published = 0;
+	struct error error;
+	int r;
+
+	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
+	    api_require(name, &error) < 0 || api_read_struct(&load.options, options, &error) < 0)
+		return api_return(-1, &error);
+
+	load.fill = (struct fill){ .client = client,
+		                   .checkpoint = &load.checkpoint,
+		                   .meter = &load.meter };
+	meter_init(&load.meter, load.options.progress, load.options.context);
+	r = check_options(&load, &error);
+	if (r == 0)
+		r = load.options.once ? load_once(&load, &published, &has_loaded, &error)
+		                      : load_run(&load, &published, &error);
+
+	if (r < 0)
+		error_format_prefix(&error, "cannot load %s", text_quote(path).chars);
+	if (r == 0 && version)
+		*version = published;
+	if (r == 0 && load.options.loaded)
+		*load.options.loaded = has_loaded;
+	load_deinit(&load);
+	return api_return(r, &error);
+}

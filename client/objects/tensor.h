@@ -1,0 +1,16 @@
+/* The requests that make tensors. */
+#pragma once
+
+#include "client/objects/handle.h"
+
+/* For a request that is answered by one Tensor. */
+int tensor_request(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *tensor,
+                   struct error *error);
+
+/* Gives a tensor for each of the items, or none. */
+int tensors_create(tcopy_client *client, Tcopy__Create *create, tcopy_tensor *tensors,
+                   struct error *error);
+
+/* @layout's offset counts from @base's first element. */
+int tensor_view(tcopy_client *client, const struct handle *base, const struct layout *layout,
+                tcopy_tensor *view, struct error *error);
