@@ -158,7 +158,8 @@ static int decide(struct put *put, struct input *input, struct error *error)
 		                 layout_text(&source).chars,
 		                 input->end.handle
 		                         ? "its dtype or its memory is not as the options ask"
-		                         : "it is the caller's own memory");
+		                         : "it is the caller's own memory, or a copy-on-write "
+		                           "array that may have been written");
 	else if (input->twin != input->index && layout_count(&source) > 0)
 		input->fate = FATE_TIED;
 	else

@@ -24,10 +24,10 @@ static int compare_sources(const struct once *once, const Tcopy__Names__Name *ro
 	int r;
 
 	if (!current && !first)
-		r = error_set(
-			error, ERROR_CONFLICT,
-			"%s exists, but has no source: it was not loaded from a file" WAYS_OUT,
-			text_quote(once->name).chars);
+		r = error_set(error, ERROR_CONFLICT,
+		              "%s exists, but has no source: it was not loaded from a file, or "
+		              "tcopy 0.1.0 loaded it" WAYS_OUT,
+		              text_quote(once->name).chars);
 	else
 		r = once->describe(once->context, &wanted, error);
 

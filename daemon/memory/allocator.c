@@ -158,6 +158,12 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 		/* A slab may have failed where one of the least size would not. */
 		allocation_start(allocation);
 	} else {
+		if (allocator->trimmer.n_last_doubted_bytes > 0)
+			error_append(
+				failure,
+				"; %s is free, but stays reserved until it is unmapped by "
+			        "processes that mapped it under an earlier daemon or connection",
+				text_size(allocator->trimmer.n_last_doubted_bytes).chars);
 		allocation->done(allocation, failure);
 	}
 }

@@ -1,6 +1,7 @@
 #include "daemon/memory/segments.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -21,6 +22,7 @@ struct charged_segment {
 	struct table_link link;
 	struct segment segment;
 	uint64_t charge;
+	uint64_t n_inherited_hole_bytes; /* refunded already, though its gaps do not say so yet */
 	unsigned n_holds;
 	struct memory awakened; /* the worker's import, until the event thread takes that */
 	int64_t cached_since_ms;
@@ -44,11 +46,32 @@ uint64_t segment_charge(const struct segment *segment)
 	return charged(segment)->charge;
 }
 
-void segment_refund(struct segment *segment, uint64_t n_bytes)
+static void refund(struct segment *segment, uint64_t n_bytes)
 {
 	charged(segment)->charge -= n_bytes;
 	segment->heap->segments->bytes_reserved -= n_bytes;
 	segment->heap->quota->bytes_reserved -= n_bytes;
+}
+
+void segment_refund_discarded(struct segment *segment, uint64_t n_bytes)
+{
+	uint64_t n_refunded = MIN(n_bytes, charged(segment)->n_inherited_hole_bytes);
+
+	charged(segment)->n_inherited_hole_bytes -= n_refunded;
+	refund(segment, n_bytes - n_refunded);
+}
+
+void segment_refund_inherited_holes(struct segment *segment)
+{
+	struct stat status;
+	uint64_t n_kept;
+
+	if (!segment_can_discard(segment) || fstat(segment->memory.shared.fd, &status) < 0)
+		return;
+
+	n_kept = MAX((uint64_t)status.st_blocks * S_BLKSIZE, segment->n_taken_bytes);
+	charged(segment)->n_inherited_hole_bytes = segment->n_bytes - MIN(n_kept, segment->n_bytes);
+	refund(segment, charged(segment)->n_inherited_hole_bytes);
 }
 
 bool segment_can_discard(const struct segment *segment)
@@ -74,7 +97,7 @@ static int release_step(struct job *job, struct stream *stream UNUSED, struct er
 
 void segment_free(struct segment *segment)
 {
-	segment_refund(segment, segment_charge(segment));
+	refund(segment, segment_charge(segment));
 	segment->heap->quota->n_open_segments -= heap_admits_others(segment->heap);
 	table_remove(&segment->heap->segments->all, &charged(segment)->link);
 	if (segment->loan)

@@ -75,7 +75,9 @@ void segment_set_use(struct segment *segment, enum segment_use use);
 /* What it counts for against the limits. */
 uint64_t segment_charge(const struct segment *segment);
 /* For pages that have gone back to the system. */
-void segment_refund(struct segment *segment, uint64_t n_bytes);
+void segment_refund_discarded(struct segment *segment, uint64_t n_bytes);
+/* For those that an earlier daemon gave back. Call it once, when all storages are restored. */
+void segment_refund_inherited_holes(struct segment *segment);
 /* Whether single pages of it can. Pinned ones would stay. */
 bool segment_can_discard(const struct segment *segment);
 

@@ -54,7 +54,7 @@ static void discard_finish(struct job *job, struct error *failure UNUSED)
 	struct segment *segment = trimming->segment;
 	bool has_more = trimming->has_more;
 
-	segment_refund(segment, trimming->n_gained_bytes);
+	segment_refund_discarded(segment, trimming->n_gained_bytes);
 	free(trimming);
 	trimmer->trimming = NULL;
 	if (has_more && !trimmer->segments->stopping && segment_users_are_known(segment))

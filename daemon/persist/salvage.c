@@ -173,6 +173,8 @@ void salvage_deinit(struct salvage *salvage, bool is_whole)
 	while ((known = table_first(&salvage->segments))) {
 		table_remove(&salvage->segments, &known->link);
 		kept_unref(salvage->recovery, known->kept);
+		if (known->segment && is_whole)
+			segment_refund_inherited_holes(known->segment);
 		if (known->segment && is_whole && !known->has_unlocked_mappings) {
 			known->segment->users.are_unknown = false;
 			segment_doubt_users(known->segment);

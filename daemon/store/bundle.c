@@ -117,6 +117,14 @@ static int check_access(const struct object *object, const struct credentials *u
 {
 	const struct bundle *bundle = CONTAINER_OF(object, struct bundle, object);
 
+	/* With no tensor there is no mode, and the default admits nobody else. */
+	if (bundle_count(bundle) == 0 && bundle->manifest.header.metadata_bytes > 0 &&
+	    user->uid != 0 && user->uid != bundle->account->uid)
+		return error_set(error, ERROR_PERMISSION_DENIED,
+		                 "uid %u may not read the metadata of uid %u: it has no tensor "
+		                 "whose mode admits others",
+		                 user->uid, bundle->account->uid);
+
 	for (size_t i = 0; i < bundle->placement.n_segments; i++)
 		if (segment_check_access(bundle->placement.segments[i], user,
 		                         writable &&

@@ -124,12 +124,37 @@ HOST_TEST(no_page_goes_from_under_a_mapping_from_before_a_restart)
 	rig_crash();
 
 	ck_assert_refused(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(120 * MIB), &options, &large),
-	                  TCOPY_ERROR_OUT_OF_MEMORY, "limit is free");
+	                  TCOPY_ERROR_OUT_OF_MEMORY, "under an earlier daemon");
 	ck_assert_bytes(tcopy_mapping_data(mapping), "wwww", 4);
 	tcopy_unmap(mapping);
 	ck_assert_soon(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(120 * MIB), &options, &large) ==
 	               TCOPY_OK);
 	rig_check_mapped(rig.client, rig_open(rig.client, "step", false), "ssss", 4);
+}
+
+HOST_TEST(pages_that_have_gone_back_do_not_count_again_after_a_restart)
+{
+	tcopy_tensor tensors[N_WEIGHTS + 1];
+	tcopy_mapping *mapping;
+
+	rig_restart(ARGUMENTS("--supervise", "--memory-limit", "cpu=128M", "--log-level", "error"));
+	put_model(4 * MIB, 5000, tensors);
+	rig_publish(rig.client, "step", tensors[N_WEIGHTS]);
+	rig_publish(rig.client, "weight", tensors[0]);
+	ck_assert_ok(tcopy_map(rig.client, tensors[N_WEIGHTS], &mapping));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	rig_create(rig.client, TCOPY_UINT8, SHAPE(120 * MIB));
+	rig_crash();
+	rig_create(rig.client, TCOPY_UINT8, SHAPE(120 * MIB));
+	ck_assert_int_eq(memory_count_resident(), rig_bytes_reserved());
+	ck_assert_bytes(tcopy_mapping_data(mapping), "ssss", 4);
+
+	/* Nor are they refunded twice. */
+	tcopy_unmap(mapping);
+	ck_assert_ok(tcopy_unpublish(rig.client, "weight"));
+	ck_assert_soon(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(6 * MIB), NULL, tensors) ==
+	               TCOPY_OK);
+	ck_assert_int_eq(memory_count_resident(), rig_bytes_reserved());
 }
 
 static void run_sleep(tcopy_client *client UNUSED)

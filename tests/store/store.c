@@ -221,6 +221,20 @@ TEST(opening_takes_access_to_the_memory)
 	ck_assert(!open_name(&bob, "open")->grant.writable);
 }
 
+TEST(metadata_with_no_tensors_is_its_own_users)
+{
+	struct bundle *bundle;
+	struct grant grant;
+
+	ck_assert_done(bundle_new(&store.bundles, alice.account, &bundle, &error), error);
+	ck_assert_done(bundle_add_metadata(bundle, "key\0secret", 11, &error), error);
+	ck_assert_done(bundle_seal_now(bundle, &error), error);
+	publish(&alice, "m", bundle, false);
+	ck_assert_int_lt(store_open(&store, "m", &bob.peer, false, 0, &grant, &error), 0);
+	ck_assert_contains(error.message, "no tensor whose mode admits others");
+	open_name(&alice, "m");
+}
+
 TEST(a_large_bundle_goes_over_many_turns_and_leaves_the_entry_that_was_taken)
 {
 	struct handle *handle;
