@@ -25,4 +25,5 @@ tcopy_status entry_describe(tcopy_client *client, const tcopy_entry *entry, tcop
                             json_t **description);
 
 /* tcopy_bundle_entries(), with a status. */
-tcopy_status entries_get(const tcopy_bundle *bundle, const tcopy_entry **entries, size_t *n_entries);
+tcopy_status entries_get(const tcopy_bundle *bundle, const tcopy_entry **entries,
+                         size_t *n_entries);

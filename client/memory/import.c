@@ -179,8 +179,9 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 	/* Only a mapping from a handle's own time has kept its bytes from being reused. */
 	if ((handle->bundle ? handle->bundle : handle->id) < import->first_handle) {
 		import_put(client, import);
-		return error_set(error, ERROR_DISCONNECTED,
-		                 "the tensor is from before the daemon restarted: open its name again");
+		return error_set(
+			error, ERROR_DISCONNECTED,
+			"the tensor is from before the daemon restarted: open its name again");
 	}
 	*importp = import;
 	return 0;

@@ -162,7 +162,7 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 			error_append(
 				failure,
 				"; %s is free, but stays reserved until it is unmapped by "
-			        "processes that mapped it under an earlier daemon or connection",
+				"processes that mapped it under an earlier daemon or connection",
 				text_size(allocator->trimmer.n_last_doubted_bytes).chars);
 		allocation->done(allocation, failure);
 	}

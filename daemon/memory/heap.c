@@ -156,8 +156,10 @@ struct gap *heap_find(struct heap *heap, uint64_t n_bytes)
 	unsigned bin = bin_of(align_up(n_bytes, RANGE_ALIGNMENT));
 	unsigned n_tried = 0;
 
-	for (struct shelf *shelf = heap->bins[bin]; shelf && n_tried < NEAR_FITS_TRIED; shelf = shelf->next)
-		for (struct gap *gap = shelf->gaps; gap && n_tried++ < NEAR_FITS_TRIED; gap = gap->shelf_next)
+	for (struct shelf *shelf = heap->bins[bin]; shelf && n_tried < NEAR_FITS_TRIED;
+	     shelf = shelf->next)
+		for (struct gap *gap = shelf->gaps; gap && n_tried++ < NEAR_FITS_TRIED;
+		     gap = gap->shelf_next)
 			if (gap->n_bytes >= n_bytes)
 				return gap;
 	while (++bin < HEAP_BINS)

@@ -154,7 +154,8 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	     format_1_finish(&restoration->format_1, restoration->bundle, error) < 0) ||
 	    names_prepare(names, &publication, error) < 0)
 		return -1;
-	if (record_new(recovery, restoration->bundle, is_outdated ? RECORD_FORMAT_1 : RECORD_LASTING, &record, error) < 0) {
+	if (record_new(recovery, restoration->bundle,
+	               is_outdated ? RECORD_FORMAT_1 : RECORD_LASTING, &record, error) < 0) {
 		names_abandon(names, &publication);
 		return -1;
 	}

@@ -19,8 +19,7 @@ int store_init(struct store *store, struct event_base *base, struct error *error
 
 void store_settle(struct store *store)
 {
-	while (chores_are_pending(&store->chores) ||
-	       !bundles_are_idle(&store->bundles))
+	while (chores_are_pending(&store->chores) || !bundles_are_idle(&store->bundles))
 		event_base_loop(store->tokens.base, EVLOOP_ONCE);
 }
 

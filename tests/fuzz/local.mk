@@ -47,5 +47,5 @@ tests_fuzz_safetensors_LDADD = $(fuzz_formats) $(JANSSON_LIBS)
 tests_fuzz_safetensors_LDFLAGS = -fsanitize=fuzzer
 
 tests_fuzz_manifest_SOURCES = tests/fuzz/manifest.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h
-tests_fuzz_manifest_LDADD = src/libcore.la
+tests_fuzz_manifest_LDADD = src/libcore.la $(JANSSON_LIBS)
 tests_fuzz_manifest_LDFLAGS = -fsanitize=fuzzer

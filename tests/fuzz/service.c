@@ -48,7 +48,7 @@ void service_init(struct service *service)
 
 void service_keep(struct service *service, const char *name, int fd)
 {
-	struct kept *kept = &service->store[service->n_kept];
+	struct kept_file *kept = &service->store[service->n_kept];
 
 	REQUIRE(fd >= 0 && service->n_kept < SERVICE_STORE_SLOTS);
 	snprintf(kept->name, sizeof(kept->name), "%s", name);
@@ -58,7 +58,7 @@ void service_keep(struct service *service, const char *name, int fd)
 
 static void discard(struct service *service, const char *name)
 {
-	struct kept *kept = service->store;
+	struct kept_file *kept = service->store;
 
 	while (kept < service->store + service->n_kept && strcmp(kept->name, name) != 0)
 		kept++;
@@ -100,7 +100,7 @@ int service_start(struct service *service, struct error *error)
 	service->keeper = ends[0];
 	inheritance.list[inheritance.count++] = (struct inherited){ dup(listener), "socket" };
 	inheritance.list[inheritance.count++] = (struct inherited){ ends[1], INHERITED_NOTIFY };
-	for (const struct kept *kept = service->store; kept < service->store + service->n_kept;
+	for (const struct kept_file *kept = service->store; kept < service->store + service->n_kept;
 	     kept++)
 		inheritance.list[inheritance.count++] = (struct inherited){ dup(kept->fd),
 			                                                    kept->name };

@@ -9,7 +9,7 @@
 struct service {
 	struct server *server;
 	int keeper;
-	struct kept {
+	struct kept_file {
 		char name[16];
 		int fd;
 	} store[SERVICE_STORE_SLOTS];

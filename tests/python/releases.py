@@ -112,18 +112,20 @@ class Talker:
         return {f.name: abstract(f, v) for f, v in message.ListFields() if f.name not in VOLATILE}
 
 
-def sealed_memfd(contents, is_segment):
+def stored_memfd(contents):
+    """Sealed as the daemon seals its kind."""
     fd = os.memfd_create("stored", os.MFD_ALLOW_SEALING)
     os.pwrite(fd, contents, 0)
-    if is_segment:
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    if not contents.startswith(b"tcopycat"):
+        writing = fcntl.F_SEAL_WRITE if contents.startswith(b"tcopyman") else 0
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | writing)
     return fd
 
 
 @contextlib.contextmanager
 def kept_daemon(folder, files, capacity=100):
     """Plays systemd to a daemon that inherits `files`. Gives a client, and the store by name."""
-    store = {name: sealed_memfd(data, name != "catalogue") for name, data in files.items()}
+    store = {name: stored_memfd(data) for name, data in files.items()}
     notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     notices.bind(str(folder / "notify"))
     is_ready = threading.Event()

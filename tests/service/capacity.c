@@ -124,7 +124,8 @@ static tcopy_tensor create_hollow_segment(tcopy_client *client, unsigned mode, f
 
 	ck_assert_ok(tcopy_create(client, TCOPY_FLOAT32, 0, NULL, &options, &tensor));
 	ck_assert_ok(tcopy_map(client, tensor, &mapping));
-	ck_assert_int_eq(madvise(tcopy_mapping_data(mapping), mode & 077 ? 1 : 2 * MIB, MADV_REMOVE), 0);
+	ck_assert_int_eq(
+		madvise(tcopy_mapping_data(mapping), mode & 077 ? 1 : 2 * MIB, MADV_REMOVE), 0);
 	rig_poke(tcopy_mapping_data(mapping), &value, sizeof(value));
 	tcopy_unmap(mapping);
 	return tensor;

@@ -116,7 +116,8 @@ TEST_LOOP(names_that_share_storages_still_do_after_restarts, !rig_shares_by_ipc(
 	rig_restart(ARGUMENTS("--supervise", "--log-level", "error"));
 	make_entries();
 	ck_assert_ok(tcopy_publish(rig.client, "all", entries, N_ENTRIES, NULL, NULL));
-	ck_assert_ok(tcopy_publish(rig.client, "half", entries + N_ENTRIES / 2, N_ENTRIES / 2, NULL, NULL));
+	ck_assert_ok(tcopy_publish(rig.client, "half", entries + N_ENTRIES / 2, N_ENTRIES / 2, NULL,
+	                           NULL));
 	rig_publish(rig.client, "one", entries[3].tensor);
 	rig_crash();
 	ck_assert_int_eq(rig_status("storages"), N_ENTRIES);
@@ -138,7 +139,8 @@ HOST_TEST(twenty_thousand_small_names_survive_a_restart)
 	rig_restart(ARGUMENTS("--supervise", "--log-level", "error"));
 	make_entries();
 	for (size_t i = 0; i < N_ENTRIES; i++)
-		n_failures += tcopy_publish(rig.client, entries[i].key, &entries[i], 1, NULL, NULL) != TCOPY_OK;
+		n_failures += tcopy_publish(rig.client, entries[i].key, &entries[i], 1, NULL,
+		                            NULL) != TCOPY_OK;
 	ck_assert_uint_eq(n_failures, 0);
 	rig_crash();
 	ck_assert_int_eq(rig_status("names"), N_ENTRIES);

@@ -7,7 +7,8 @@
 
 bool memory_is_within_bound(void)
 {
-	return rig_bytes_reserved() <= rig_bytes_used() * 5 / 4 + 64 * MIB + 8 * KIB * rig_status("storages");
+	return rig_bytes_reserved() <=
+	       rig_bytes_used() * 5 / 4 + 64 * MIB + 8 * KIB * rig_status("storages");
 }
 
 int64_t memory_count_resident(void)
@@ -23,7 +24,8 @@ int64_t memory_count_resident(void)
 		struct stat status;
 
 		if (readlink(paths.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
-		    strcmp(target, "/memfd:tcopy (deleted)") == 0 && stat(paths.gl_pathv[i], &status) == 0)
+		    strcmp(target, "/memfd:tcopy (deleted)") == 0 &&
+		    stat(paths.gl_pathv[i], &status) == 0)
 			n_bytes += status.st_blocks * 512;
 	}
 	globfree(&paths);
@@ -43,7 +45,8 @@ int64_t memory_count_resident_in(pid_t pid)
 	while (fgets(line, sizeof(line), file)) {
 		if (is_segment && strncmp(line, "Rss:", 4) == 0)
 			n_bytes += strtoll(line + 4, NULL, 10) * KIB;
-		is_segment = strstr(line, "/memfd:tcopy ") || (is_segment && strncmp(line, "Rss:", 4) != 0);
+		is_segment = strstr(line, "/memfd:tcopy ") ||
+		             (is_segment && strncmp(line, "Rss:", 4) != 0);
 	}
 	fclose(file);
 	return n_bytes;

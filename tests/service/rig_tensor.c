@@ -22,7 +22,9 @@ tcopy_tensor rig_create(tcopy_client *client, tcopy_dtype dtype, int rank, const
 
 void rig_create_tiny(int64_t n_bytes)
 {
-	tcopy_create_options options = { .size = sizeof(options), .device = rig.device, .uninitialised = true };
+	tcopy_create_options options = { .size = sizeof(options),
+		                         .device = rig.device,
+		                         .uninitialised = true };
 	tcopy_status status = TCOPY_OK;
 	tcopy_tensor tensor;
 

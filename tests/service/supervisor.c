@@ -216,7 +216,8 @@ TEST_LOOP(a_record_that_contradicts_another_or_itself_is_dropped_at_once, rig_ha
 	end = (off_t)get_number(fd, END_OFFSET);
 
 	if (_i == 0) {
-		/* The manifest ends with the offset and the segment of the storage that both names have. */
+		/* The manifest ends with the offset and the segment of the storage that both names
+		 * have. */
 		ck_assert_uint_eq(get_number(fd, end - 12), 0);
 		put_number(fd, end - 12, 256);
 	} else {
@@ -231,8 +232,8 @@ TEST_LOOP(a_record_that_contradicts_another_or_itself_is_dropped_at_once, rig_ha
 
 	ck_assert_floats(rig_open(rig.client, "first", false), 0, 1);
 	ck_assert_int_eq(tcopy_open(rig.client, "second", NULL, &bundle), TCOPY_ERROR_NOT_FOUND);
-	ck_assert_contains(rig_log(), _i ? "its record has no manifest"
-	                                 : "records disagree about its memory");
+	ck_assert_contains(rig_log(),
+	                   _i ? "its record has no manifest" : "records disagree about its memory");
 }
 
 HOST_TEST(sighup_starts_the_program_that_is_on_disk_now)

@@ -106,7 +106,8 @@ TEST(damage_is_found_by_the_check)
 		memcpy(bytes, sound.bytes, sound.n_bytes);
 		bytes[faults[i].place] = faults[i].value;
 		if (manifest_init_copy(&damaged, bytes, sound.n_bytes, &error) == 0) {
-			ck_assert_msg(manifest_check(&damaged, NULL, &(size_t){ 0 }, &error) < 0, "fault %zu", i);
+			ck_assert_msg(manifest_check(&damaged, NULL, &(size_t){ 0 }, &error) < 0,
+			              "fault %zu", i);
 			manifest_deinit(&damaged);
 		}
 		ck_assert_contains(error.message, faults[i].cause);
