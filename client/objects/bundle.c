@@ -159,26 +159,28 @@ static int take_run_locked(tcopy_bundle *bundle, size_t first, size_t count, str
 	struct table *handles = &bundle->client->handles;
 	Tcopy__Take take = TCOPY__TAKE__INIT;
 	struct handle *made[ENTRIES_PER_TAKE];
+	uint32_t n_made = 0;
 	int r = 0;
 
 	take.bundle = bundle->handle;
 	take.first_entry = (uint32_t)first;
 	take.first_handle = bundle->first_id + first;
-	while (r == 0 && take.count < count) {
-		struct handle *handle = describe_entry(bundle, manifest, first + take.count, error);
+	while (r == 0 && n_made < count) {
+		struct handle *handle = describe_entry(bundle, manifest, first + n_made, error);
 
 		r = handle ? table_add(handles, &handle->link, &handle->id, sizeof(handle->id),
 		                       error)
 		           : -1;
 		if (r == 0)
-			made[take.count++] = handle;
+			made[n_made++] = handle;
 		else
 			free(handle);
 	}
+	take.count = n_made;
 	if (r == 0)
 		r = link_queue_take(&bundle->client->link, &take, error);
 
-	for (size_t i = 0; i < take.count; i++) {
+	for (size_t i = 0; i < n_made; i++) {
 		if (r == 0) {
 			bundle->is_taken[(first + i) / 64] |= UINT64_C(1) << (first + i) % 64;
 			continue;

@@ -101,7 +101,7 @@ int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error)
 		handle->is_bundle = true;
 	else
 		error_no_memory(error);
-	return add(client, id, handle, error);
+	return add(client, id, handle, error); // NOLINT(clang-analyzer-unix.Malloc): a table has it
 }
 
 int handle_new_hidden(tcopy_client *client, const Tcopy__Tensor *message, struct handle **handlep,

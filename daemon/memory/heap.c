@@ -59,6 +59,7 @@ static void leave_lists(struct gap *gap)
 	if (gap->segment->shelves)
 		unshelve(gap);
 	if (gap->discardable_prev)
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list
 		DL_DELETE2(gap->segment->discardable, gap, discardable_prev, discardable_next);
 	gap->discardable_prev = NULL;
 }

@@ -236,7 +236,7 @@ int keeper_inherit(struct keeper *keeper, struct inheritance *inheritance, struc
 		if (slot_new(keeper, number, inherited->fd, &slot, error) < 0)
 			return -1;
 		slot->is_inherited = slot->is_sent = true;
-		inherited->fd = -1;
+		inherited->fd = -1; // NOLINT(clang-analyzer-unix.Malloc): a table has the slot
 	}
 	return 0;
 }

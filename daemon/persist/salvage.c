@@ -30,7 +30,7 @@ int salvage_mention(struct salvage *salvage, uint64_t segment_id, unsigned n_tim
 		}
 	}
 	known->n_mentions = MIN(known->n_mentions + n_times, 2);
-	return 0;
+	return 0; // NOLINT(clang-analyzer-unix.Malloc): the table has it
 }
 
 static int find_heap(struct salvage *salvage, const struct manifest_segment *described,

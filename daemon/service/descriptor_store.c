@@ -26,7 +26,7 @@ int descriptor_store_add(struct descriptor_store *store, const char *name, int f
 		stored->fd = fd;
 		memcpy(stored->name, name, length + 1);
 		if (table_add(&store->table, &stored->link, stored->name, length, error) == 0)
-			return 0;
+			return 0; // NOLINT(clang-analyzer-unix.Malloc): the table has it
 	}
 	free(stored);
 	close(fd);

@@ -28,14 +28,15 @@ enum {
 /* The caller sets the first part, zeroes the rest, and keeps it until done is called. */
 struct survey {
 	const struct device *device; /* if it is set, only its memory counts */
-	bool tokens_end;             /* unread tokens count as ending with their sender */
 	uint64_t first_id;           /* of a session */
 	/* For each session that is open or holds something. Returns whether to go on. */
 	bool (*visit)(struct survey *survey, const struct session *session,
 	              const struct holdings *holdings);
 	/* Called now or later. @next_id is that of the first session that was left out, or 0. */
 	void (*done)(struct survey *survey, uint64_t next_id);
+	bool tokens_end; /* unread tokens count as ending with their sender */
 
+	bool bundle_ends; /* the bundle in hand goes with the session */
 	struct store *store;
 	struct chore chore;
 	struct table_cursor sessions;
@@ -51,7 +52,6 @@ struct survey {
 	struct table_cursor items;
 	struct bundle *bundle; /* whose entries are being counted */
 	size_t n_entries_left;
-	bool bundle_ends;
 	struct holdings holdings;
 	struct survey *prev, *next;
 };

@@ -97,6 +97,7 @@ void pool_free(void *object)
 
 	/* The last block with room stays, for the next object. */
 	if (--block->n_used == 0 && (*list)->next) {
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list
 		DL_DELETE(*list, block);
 		ASAN_UNPOISON_MEMORY_REGION(block, BLOCK_BYTES);
 		munmap(block, BLOCK_BYTES);

@@ -14,9 +14,12 @@
 #define RECORD_MAX_BYTES (MANIFEST_MAX_KEY_BYTES + 1 + 9 * (4 + 2 * LAYOUT_MAX_RANK))
 
 /* An element of a section, as a value. */
-#define READ_AT(manifest, section, type, number)                                         \
-	(*(const type *)view(manifest, (manifest)->at.section + (number) * sizeof(type), \
-	                     sizeof(type), &(type){ 0 }))
+#define READ_AT(manifest, section, type, number)                                                \
+	__extension__({                                                                         \
+		type buffer;                                                                    \
+		*(const type *)view(manifest, (manifest)->at.section + (number) * sizeof(type), \
+		                    sizeof(type), &buffer);                                     \
+	})
 
 static inline const void *view(const struct manifest *manifest, size_t offset, size_t n_bytes,
                                void *buffer)

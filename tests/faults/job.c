@@ -65,13 +65,16 @@ static bool same(const void *found, const void *expected, size_t n_bytes, const 
 static bool load_and_open(struct job *job)
 {
 	tcopy_load_options options = { .size = sizeof(options), .device = job->device };
+	const tcopy_entry *entries;
 	size_t count;
 
 	return TRY(tcopy_load(job->client, JOB_INPUT, JOB_MODEL, &options, NULL)) &&
 	       TRY(tcopy_open(job->client, JOB_MODEL, NULL, &job->model)) &&
 	       TRY(tcopy_bundle_find(job->model, NULL, &job->vector)) &&
-	       require(strcmp(tcopy_bundle_entries(job->model, &count)->key, JOB_KEY) == 0,
-	               "the key is wrong");
+	       TRY((entries = tcopy_bundle_entries(job->model, &count))
+	                   ? TCOPY_OK
+	                   : TCOPY_ERROR_OUT_OF_MEMORY) &&
+	       require(strcmp(entries->key, JOB_KEY) == 0, "the key is wrong");
 }
 
 static bool map(struct job *job)

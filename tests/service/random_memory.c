@@ -221,7 +221,9 @@ static void run_round(void)
 
 static int count_seeds(void)
 {
-	return rig_has_gpu() ? 0 : getenv("SEEDS") ? (int)strtol(getenv("SEEDS"), NULL, 10) : 3;
+	const char *seeds = getenv("SEEDS");
+
+	return rig_has_gpu() ? 0 : seeds ? (int)strtol(seeds, NULL, 10) : 3;
 }
 
 TEST_LOOP(no_mapping_loses_a_byte_and_reserved_memory_keeps_its_bound, count_seeds())

@@ -78,7 +78,7 @@ TEST(a_key_that_is_there_twice_is_refused)
 
 TEST(damage_is_found_by_the_check)
 {
-	struct manifest sound, damaged;
+	struct manifest sound = { 0 }, damaged;
 	char bytes[1024];
 	int fd;
 

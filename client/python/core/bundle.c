@@ -158,7 +158,11 @@ FUNCTION(bundle_entries)
 		return NULL;
 
 	entries = tcopy_bundle_entries(bundle, &n_entries);
-	ids = entries || succeeded(TCOPY_ERROR_OUT_OF_MEMORY) ? PyDict_New() : NULL;
+	if (!entries) {
+		succeeded(TCOPY_ERROR_OUT_OF_MEMORY);
+		return NULL;
+	}
+	ids = PyDict_New();
 	for (size_t i = 0; ids && i < n_entries; i++)
 		ids = dict_add(ids, entries[i].key, from_tensor(entries[i].tensor));
 	return ids;
