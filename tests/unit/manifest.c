@@ -83,6 +83,8 @@ TEST(damage_is_found_by_the_check)
 	int fd;
 
 	ck_assert_done(build(4, NULL, &sound, &fd), error);
+	if (!sound.bytes)
+		abort();
 	const struct {
 		size_t place;
 		char value;
