@@ -97,7 +97,7 @@ HOST_TEST(scratch_memory_beside_a_name_goes_after_a_restart)
 	rig_restart(ARGUMENTS("--supervise", "--log-level", "error"));
 	for (int round = 0; round < 10; round++) {
 		tcopy_tensor tensors[N_WEIGHTS + 1];
-		char name[8];
+		char name[16];
 
 		put_model(8 * MIB, round % 2 ? 5000 : 32, tensors);
 		snprintf(name, sizeof(name), "%d", round);
