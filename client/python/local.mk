@@ -23,7 +23,13 @@ python_sources = \
 	client/python/tcopy/_puts.py \
 	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_tensor.py \
-	client/python/tcopy/py.typed
+	client/python/tcopy/py.typed \
+	client/python/tcopy/_modules.py \
+	client/python/tcopy/_progress.py \
+	client/python/tcopy/_resident.py \
+	client/python/tcopy/_streaming.py \
+	client/python/tcopy/torch.py \
+	client/python/tcopy/transformers.py
 EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core.map $(python_sources)
 
 .PHONY: python-package

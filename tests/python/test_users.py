@@ -1,13 +1,15 @@
 """What passes between users."""
 
+import contextlib
 import os
+import shutil
 import subprocess
 import tempfile
 
 import numpy as np
 import pytest
 from releases import TCOPYD
-from support import PATIENCE_S, run_python, values
+from support import PATIENCE_S, in_child, run_python, values
 
 import tcopy
 
@@ -47,3 +49,30 @@ def test_what_another_user_owns_is_copied_when_it_is_published(open_socket):
             "arrays": (1002, 0o600, [0, 0]),
             "shared": (0, 0o644, [1, 1]),
         }
+
+
+SQUATTER = """
+import os, sys, tcopy, numpy
+os.setuid(1002)
+tcopy.connect(sys.argv[1]).publish("m", numpy.ones(1), mode=int(sys.argv[2], 8))
+"""
+
+
+@pytest.mark.parametrize("mode", ["600", "644"])
+def test_a_model_is_never_taken_from_another_users_name(open_socket, tmp_path, mode):
+    import tiny_models
+
+    from tcopy.transformers import from_pretrained
+
+    def load():
+        os.setuid(1001)
+        with pytest.raises(tcopy.Conflict, match="its owner is another user, uid 1002"):
+            from_pretrained(model_class, ".", name="m", client=tcopy.connect(open_socket))
+
+    model_class = type(tiny_models.save("llama", tmp_path))
+    tcopy.connect(open_socket, timeout=PATIENCE_S).close()
+    run_python(SQUATTER, open_socket, mode)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(tmp_path, folder, dirs_exist_ok=True)
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        assert in_child(load)() == 0

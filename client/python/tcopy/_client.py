@@ -35,6 +35,7 @@ from ._bundle import Bundle
 from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, WrongType
 from ._fence import Fence
 from ._keeper import keeper
+from ._progress import Progress
 from ._tensor import Tensor
 
 _Key = TypeVar("_Key")
@@ -297,23 +298,25 @@ class Client:
         """Publish a safetensors file, a Hugging Face folder or a .npy file, and give the version.
 
         `dtype` and `keep` are as in `put_many`. `variant` picks a folder's other weights: "fp16"
-        for model.fp16.safetensors. `progress` is as in `Bundle.save`.
+        for model.fp16.safetensors. `progress` is as in `Bundle.save`. Without it, a long load shows
+        its progress on a terminal.
 
         With `once`, one of many callers loads, and the others wait for it. A name that came from
         other files or options, or from another user, is then a Conflict.
         """
-        return _core.load(
-            self._core,
-            to_path(path),
-            to_text(name, "name"),
-            to_place(device, mode, sharing),
-            to_optional_dtype(dtype),
-            to_patterns(keep),
-            None if variant is None else to_text(variant, "variant"),
-            once,
-            to_version(if_version, "if_version"),
-            self._watch(progress),
-        )
+        with Progress(f"loading {name}") as shown:
+            return _core.load(
+                self._core,
+                to_path(path),
+                to_text(name, "name"),
+                to_place(device, mode, sharing),
+                to_optional_dtype(dtype),
+                to_patterns(keep),
+                None if variant is None else to_text(variant, "variant"),
+                once,
+                to_version(if_version, "if_version"),
+                self._watch(shown if progress is None else progress),
+            )
 
     def status(self) -> dict[str, Any]:
         """The daemon's counts and memory, as `tcopyctl status --json` prints them."""

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from . import _core, _programs
-from ._arguments import Path, to_int, to_milliseconds, to_path, to_text
+from ._arguments import Path, to_int, to_milliseconds, to_path, to_text, wrong_type
 from ._client import Client
 from ._errors import Disconnected
 
@@ -41,11 +41,17 @@ def connect(
 
 
 def shared_client(socket: str | None) -> Client:
-    """The package's own, for what it unpickles: no user's close() ends that."""
+    """The package's own, for what it unpickles and for client=None: no user's close() ends that."""
     key = (socket,) if socket else (*map(os.environ.get, ("TCOPY_SOCKET", "XDG_RUNTIME_DIR")),)
     if key not in _shared:
         _shared[key] = connect(socket)
     return _shared[key]
+
+
+def choose_client(client: Client | None) -> Client:
+    if client is not None and not isinstance(client, Client):
+        raise wrong_type("client", "a Client", client)
+    return shared_client(None) if client is None else client
 
 
 def check(name: str, path: Path | None = None) -> dict[str, Any]:

@@ -1,0 +1,131 @@
+"""Loading a model under a name once, however many processes ask for it. It needs no framework."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ._bundle import Bundle
+from ._client import Client
+from ._errors import Conflict, NotFound, OutOfMemory, PermissionDenied, Timeout
+from ._progress import Progress
+
+KEY = "tcopy.origin"
+
+_WAYS_OUT = "choose another name, or delete this one"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+class Origin:
+    """Where a model's weights come from.
+
+    `choices` are JSON values for all that the caller chose and that changes the weights. One of
+    them is "source". `files` are the source's, and may change from one load to the next.
+    """
+
+    def __init__(self, choices: Mapping[str, Any], files: Iterable[str]) -> None:
+        self.choices = json.loads(json.dumps(choices))
+        self._files = sorted(files)
+
+    def make_name(self, title: str) -> str:
+        label = re.sub(r"[^\w./-]", "_", title, flags=re.ASCII)[-200:]
+        return f"{label}@{digest([self.choices, os.geteuid()])}"
+
+    def stamp(self) -> str:
+        """The time of the last change of status is there, as `cp -p` keeps the other."""
+        found = ((os.path.basename(path), os.stat(path)) for path in self._files)
+        return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found])
+
+
+def _refuse_owner(name: str, owner: int | None) -> Conflict:
+    return Conflict(
+        f"{name!r} exists, and its owner is another user, uid {owner}: choose another name"
+    )
+
+
+def _open_own(client: Client, name: str) -> Bundle | None:
+    try:
+        bundle = client.open(name)
+    except NotFound:
+        return None
+    except PermissionDenied as error:
+        owners = [row["owner"] for row in client.names() if row["name"] == name]
+        raise _refuse_owner(name, owners[0]) if owners else error from None
+    if not bundle._is_own:
+        raise _refuse_owner(name, bundle.owner)
+    return bundle
+
+
+def _find(client: Client, name: str, origin: Origin) -> tuple[Bundle | None, int]:
+    """Gives the bundle if it can be used, and the name's version."""
+    if (bundle := _open_own(client, name)) is None:
+        return None, 0
+    if KEY not in bundle.metadata:
+        raise Conflict(f"{name!r} exists, and no model loader published it: {_WAYS_OUT}")
+
+    choices, stamp = json.loads(bundle.metadata[KEY])
+    if choices.get("source") == origin.choices["source"] and stamp != origin.stamp():
+        return None, bundle.version
+    for what, wanted in origin.choices.items():
+        if (found := choices.get(what)) != wanted:
+            raise Conflict(
+                f"{name!r} exists, and was loaded with the {what} {found!r}, not {wanted!r}: "
+                + _WAYS_OUT
+            )
+    return bundle, bundle.version
+
+
+def _replace(
+    client: Client,
+    name: str,
+    version: int,
+    origin: Origin,
+    load: Callable[[], tuple[Mapping[str, Any], dict[str, str]]],
+) -> None:
+    stamp = origin.stamp()
+    try:
+        tensors, metadata = load()
+    except OutOfMemory:
+        if not version:
+            raise
+        tensors = None
+    if tensors is None:  # the outdated version may be what takes the room
+        client.unpublish(name)
+        version, (tensors, metadata) = 0, load()
+
+    if origin.stamp() != stamp:
+        raise Conflict(f"{origin.choices['source']} changed while it was being loaded")
+    metadata = metadata | {KEY: json.dumps([origin.choices, stamp])}
+    client.publish(name, tensors, metadata, if_version=version, keep_strides=True)
+
+
+def open_once(
+    client: Client,
+    name: str,
+    origin: Origin,
+    load: Callable[[], tuple[Mapping[str, Any], dict[str, str]]],
+) -> Bundle:
+    """Opens the caller's own `name`, after publishing what `load` gives if nobody has.
+
+    Of those who race, one calls `load`, and if it dies the next does. It may be called twice.
+    """
+    with Progress(f"waiting for another process to load {name}") as waiting:
+        while (bundle := _find(client, name, origin)[0]) is None:
+            has_lock = False
+            try:
+                with client.lock(name, timeout=0.25):
+                    has_lock = True
+                    waiting.close()
+                    bundle, version = _find(client, name, origin)
+                    if bundle is None:
+                        _replace(client, name, version, origin, load)
+            except Timeout:
+                if has_lock:
+                    raise
+                waiting(0, 0)
+    return bundle
