@@ -95,6 +95,18 @@ uint64_t tcopy_bundle_version(const tcopy_bundle *bundle)
 	return bundle ? bundle->version : 0;
 }
 
+bool tcopy_bundle_owner(const tcopy_bundle *bundle, uint32_t *uid, bool *is_own)
+{
+	if (!bundle || !bundle->name)
+		return false;
+
+	if (uid)
+		*uid = bundle->owner;
+	if (is_own)
+		*is_own = bundle->is_own;
+	return true;
+}
+
 const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries)
 {
 	const tcopy_entry *entries = NULL;

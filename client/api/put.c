@@ -26,6 +26,7 @@ struct input {
 	struct end end;
 	struct device_id device;
 	enum dtype dtype;
+	bool keeps_strides;
 	enum fate fate;
 	size_t twin; /* the first input with the same elements: this one, usually */
 };
@@ -52,7 +53,8 @@ static int result_layout(const struct input *input, struct layout *result, struc
 	struct layout source;
 
 	end_get_layout(&input->end, &source);
-	return layout_init(result, input->dtype, source.rank, source.shape, NULL, 0, error);
+	return layout_init(result, input->dtype, source.rank, source.shape,
+	                   input->keeps_strides ? source.strides : NULL, 0, error);
 }
 
 static bool is_as_wanted(const struct put *put, const struct input *input)
@@ -145,6 +147,7 @@ static int decide(struct put *put, struct input *input, struct error *error)
 
 	end_get_layout(&input->end, &source);
 	input->device = options->device ? put->device : *end_device_id(&input->end);
+	input->keeps_strides = options->keep_strides && layout_is_dense(&source);
 	if (result_layout(input, &result, error) < 0)
 		return -1;
 	if (!dtype_converts(input->dtype, source.dtype))

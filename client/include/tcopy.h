@@ -460,13 +460,15 @@ typedef struct tcopy_put_options {
 	const char *const *keys; /* one for each input, or NULL */
 	const char *const *keep; /* as in tcopy_load_options; patterns need keys */
 	size_t n_keep;
+	/* If not 0, a dense input's copy has its strides: channels_last, say, or a transpose. */
+	uint64_t keep_strides;
 } tcopy_put_options;
 
 /*
- * Gives a new handle for each input, with its values. The copies are row-major, and are allocated
- * and filled together. After a failure nothing is left of them. Inputs that are the very same
- * elements stay tied: they are copied once, onto one storage. An array that lies in one of this
- * process's mappings, and has not been privately written, counts as a view of that tensor.
+ * Gives a new handle for each input, with its values. The copies are row-major by default, and are
+ * allocated and filled together. After a failure nothing is left of them. Inputs that are the very
+ * same elements stay tied: they are copied once, onto one storage. An array that lies in one of
+ * this process's mappings, and has not been privately written, counts as a view of that tensor.
  */
 tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
                        const tcopy_put_options *options, tcopy_tensor *tensors);
@@ -566,6 +568,12 @@ const tcopy_metadatum *tcopy_bundle_metadata(const tcopy_bundle *bundle, size_t 
  * whatever the count.
  */
 const tcopy_entry *tcopy_bundle_entries(const tcopy_bundle *bundle, size_t *n_entries);
+
+/*
+ * The user who owns the name that it was opened under, and whether that is the client's own user,
+ * both as the daemon sees them. Returns false if it has no name. Either output may be NULL.
+ */
+bool tcopy_bundle_owner(const tcopy_bundle *bundle, uint32_t *uid, bool *is_own);
 
 /* A bundle's keys alone. They hold none of its tensors, and stay valid until tcopy_keys_free(). */
 typedef struct tcopy_keys tcopy_keys;

@@ -79,6 +79,8 @@ static int read_reply(tcopy_bundle *bundle, struct exchange *exchange, struct er
 	bundle->handle = message->handle;
 	bundle->version = message->version;
 	bundle->version_id = message->edition;
+	bundle->owner = message->owner;
+	bundle->is_own = message->own;
 	bundle->writable = message->writable;
 	bundle->dormant = message->dormant;
 	if (message->name.len > 0 &&

@@ -17,7 +17,8 @@ struct tcopy_bundle {
 	uint64_t handle;
 	char *name; /* NULL if it has none */
 	uint64_t version, version_id;
-	bool writable, dormant;
+	uint32_t owner; /* of the name */
+	bool is_own, writable, dormant;
 	tcopy_keys *keys;
 	struct manifest sparse; /* the keys' manifest, for single lookups; it owns its descriptor */
 	char *text;             /* of the metadata */

@@ -124,6 +124,8 @@ int call_describe_bundle(const struct call *call, struct handle *handle, struct 
 		message.name = wire_from_string(version->name);
 		message.version = version->number;
 		message.edition = version->id;
+		message.owner = version->owner;
+		message.own = version->owner == call->session->peer.uid;
 	}
 	WIRE_SET_REPLY(&reply, BUNDLE, bundle, &message);
 	call_reply_with_fd(call, &reply, fd);

@@ -185,6 +185,7 @@ void names_commit(const struct publication *publication)
 	name_clear(name);
 	name->bundle = publication->bundle;
 	name->version = publication->version;
+	name->version->owner = name->owner;
 	name->publisher = publication->publisher;
 	name->ephemeral = publication->ephemeral;
 }

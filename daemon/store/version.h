@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "src/base/error.h"
 
@@ -12,6 +13,7 @@ struct version {
 	uint64_t n_refs;
 	uint64_t id; /* tells it from an equal number, after names were lost in a restart */
 	uint64_t number;
+	uid_t owner;     /* of the name */
 	bool superseded; /* or deleted */
 	uint32_t survey; /* the mark of the last survey that counted this version */
 	/* Where it was loaded from, and where the name's first version was. Either may be empty. */

@@ -242,6 +242,28 @@ struct span layout_span(const struct layout *layout)
 	return (struct span){ lowest * size, (highest + 1) * size };
 }
 
+bool layout_is_dense(const struct layout *layout)
+{
+	int64_t count = layout_count(layout);
+
+	for (unsigned i = 0; i < layout->rank; i++)
+		if (layout->strides[i] < 0)
+			return false;
+
+	/* Some dimension must step over just the elements that the inner ones have covered. */
+	for (int64_t n_covered = 1; n_covered < count;) {
+		unsigned i = 0;
+
+		while (i < layout->rank &&
+		       (layout->shape[i] == 1 || layout->strides[i] != n_covered))
+			i++;
+		if (i == layout->rank)
+			return false;
+		n_covered *= layout->shape[i];
+	}
+	return count > 0;
+}
+
 struct text layout_text(const struct layout *layout)
 {
 	int64_t row_major[LAYOUT_MAX_RANK];

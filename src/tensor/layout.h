@@ -58,6 +58,8 @@ bool layout_match_shapes(struct layout *a, struct layout *b);
 
 int64_t layout_count(const struct layout *layout);
 struct span layout_span(const struct layout *layout);
+/* Whether it has elements, and is row-major once its dimensions are put in some order. */
+bool layout_is_dense(const struct layout *layout);
 
 /* "float32[2,3]", with the strides unless they are row-major, and the offset unless it is 0. */
 struct text layout_text(const struct layout *layout);

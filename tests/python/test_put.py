@@ -40,6 +40,21 @@ def test_any_numpy_layout_is_put_row_major(client, source):
     assert t.writable and t.numpy().flags.c_contiguous
 
 
+def test_dense_strides_are_kept_on_request(client):
+    image = torch.rand(2, 3, 4, 5).to(memory_format=torch.channels_last)
+    state = {"image": image, "tied": image, "turned": torch.rand(3, 4).T, "gaps": image[:, :2]}
+    client.publish("a", state, dtype="float64", keep_strides=True)
+    for made in (
+        client.open("a"),
+        client.bundle(state, keep_strides=True),
+        client.put_many(state, keep_strides=True),
+    ):
+        assert [t.strides for t in made.values()] == [*[image.stride()] * 2, (1, 4), (40, 20, 5, 1)]
+        assert all(torch.equal(made[key].torch().float(), state[key]) for key in state)
+        assert made["image"].storage_id == made["tied"].storage_id
+    assert client.put(GRID.T, keep_strides=True).strides == (1, 4)
+
+
 def test_buffers_are_put(client):
     assert values(client.put(b"ab")) == [97, 98]
     assert values(client.put(memoryview(array.array("d", [1, 2, 3]))[::-2])) == [3, 1]

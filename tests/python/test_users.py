@@ -47,3 +47,11 @@ def test_what_another_user_owns_is_copied_when_it_is_published(open_socket):
             "arrays": (1002, 0o600, [0, 0]),
             "shared": (0, 0o644, [1, 1]),
         }
+
+
+def test_a_bundle_tells_who_owns_its_name(open_socket):
+    with tcopy.connect(open_socket, timeout=PATIENCE_S) as client:
+        client.publish("a", np.zeros(2), mode=0o644)
+        run_python(OTHER_USER, open_socket)
+        bundles = client.open("a"), client.open("shared"), client.bundle({})
+        assert [(b.owner, b._is_own) for b in bundles] == [(0, True), (1002, False), (None, False)]

@@ -42,6 +42,53 @@ TEST(a_reversed_array_is_put_in_row_major_order)
 	rig_check_mapped(rig.client, tensor, (float[]){ 3, 2, 1 }, 12);
 }
 
+/* The small one reaches a GPU inside the request, and the large one through staging. */
+TEST_LOOP(a_dense_input_keeps_its_strides_through_a_cast_and_a_tie, 2)
+{
+	int64_t n_rows = _i ? 5000 : 2, shape[] = { n_rows, 1, 3 }, strides[] = { 1, 7, n_rows };
+	static int32_t values[3 * 5000];
+	static float expected[3 * 5000];
+	tcopy_array array = rig_array(values, TCOPY_INT32, 3, shape);
+	tcopy_operand inputs[] = { { .array = &array }, { .array = &array } };
+	tcopy_put_options options = on(rig.device);
+	tcopy_tensor tensors[3];
+
+	for (int i = 0; i < 3 * n_rows; i++)
+		expected[i] = (float)(values[i] = i);
+	array.strides = strides;
+	options.dtype = TCOPY_FLOAT32;
+	options.keep_strides = true;
+	ck_assert_ok(tcopy_put(rig.client, inputs, 2, &options, tensors));
+	options.copying = TCOPY_COPY_ALWAYS;
+	tensors[2] = put_one((tcopy_operand){ .tensor = tensors[0] }, options);
+
+	ck_assert_uint_eq(rig_describe(rig.client, tensors[0]).storage_id,
+	                  rig_describe(rig.client, tensors[1]).storage_id);
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++) {
+		tcopy_tensor_info info = rig_describe(rig.client, tensors[i]);
+
+		ck_assert_bytes(info.strides, strides, sizeof(strides));
+		rig_check_mapped(rig.client, tensors[i], expected, 3 * n_rows * sizeof(float));
+	}
+}
+
+TEST(an_input_that_is_not_dense_becomes_row_major_though_strides_are_kept)
+{
+	static const int64_t strides[][2] = { { 1, 3 }, { 0, 1 }, { 1, 1 }, { -1, 2 } };
+	const float values[] = { 0, 1, 2, 3, 4, 5 };
+	tcopy_array array = rig_array(values + 1, TCOPY_FLOAT32, SHAPE(2, 2));
+	tcopy_put_options options = on(rig.device);
+
+	options.keep_strides = true;
+	for (size_t i = 0; i < ARRAY_SIZE(strides); i++) {
+		float down = (float)strides[i][0], right = (float)strides[i][1];
+
+		array.strides = strides[i];
+		rig_check_mapped(rig.client, put_one((tcopy_operand){ .array = &array }, options),
+		                 (float[]){ 1, 1 + right, 1 + down, 1 + down + right }, 16);
+	}
+}
+
 TEST(a_lazy_conjugate_is_put_as_its_values)
 {
 	tcopy_array array = rig_array((float[]){ 2, 5 }, TCOPY_COMPLEX64, 0, NULL);

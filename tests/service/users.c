@@ -270,3 +270,33 @@ ROOT_TEST(freed_memory_never_reaches_another_user_or_a_wider_mode)
 	tcopy_disconnect(owner);
 	tcopy_disconnect(stranger);
 }
+
+static void check_owner(tcopy_client *client, bool expects_own)
+{
+	tcopy_bundle *bundle;
+	uint32_t uid;
+	bool is_own;
+
+	ck_assert_ok(tcopy_open(client, "a", NULL, &bundle));
+	ck_assert(tcopy_bundle_owner(bundle, &uid, &is_own));
+	ck_assert(uid == OWNER && is_own == expects_own);
+	tcopy_bundle_close(bundle);
+}
+
+ROOT_TEST(a_bundle_tells_who_owns_its_name_whoever_published_it_last)
+{
+	tcopy_client *owner;
+	tcopy_bundle *nameless;
+
+	rig_admit_all_users();
+	owner = rig_connect_as(OWNER, NULL);
+	rig_publish(owner, "a", create_with_mode(owner, 0644));
+	rig_publish(rig.client, "a", create_with_mode(rig.client, 0644));
+	check_owner(owner, true);
+	check_owner(rig.client, false);
+	tcopy_disconnect(owner);
+
+	ck_assert_ok(tcopy_bundle_create(rig.client, NULL, 0, NULL, &nameless));
+	ck_assert(!tcopy_bundle_owner(nameless, NULL, NULL));
+	tcopy_bundle_close(nameless);
+}

@@ -147,6 +147,19 @@ FUNCTION(bundle_describe)
 	                     n_keys, texts, from_keys(keys));
 }
 
+FUNCTION(bundle_owner)
+{
+	tcopy_bundle *bundle;
+	uint32_t uid;
+	bool is_own;
+
+	if (!PyArg_ParseTuple(args, "O&", to_bundle, &bundle))
+		return NULL;
+	if (!tcopy_bundle_owner(bundle, &uid, &is_own))
+		return Py_BuildValue("OO", Py_None, Py_False);
+	return Py_BuildValue("IO", uid, is_own ? Py_True : Py_False);
+}
+
 FUNCTION(bundle_entries)
 {
 	const tcopy_entry *entries;
@@ -319,6 +332,7 @@ PyMethodDef bundle_functions[] = {
 	ROW(open),
 	ROW(bundle_create),
 	ROW(bundle_describe),
+	ROW(bundle_owner),
 	ROW(bundle_entries),
 	ROW(bundle_find),
 	ROW(keys_list),

@@ -159,17 +159,18 @@ FUNCTION(put)
 	tcopy_put_options options = { .size = sizeof(options) };
 	PyObject *list, *key_list, *patterns, *result = NULL;
 	struct texts keys = { 0 }, keep = { 0 };
-	int pinned, floating_only;
+	int pinned, floating_only, keep_strides;
 	tcopy_client *client;
 
-	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&OO", to_client, &client, &list, &options.device,
-	                      &options.mode, &options.sharing, &pinned, to_dtype, &options.dtype,
-	                      &floating_only, &options.copying, to_address, &options.stream,
-	                      &key_list, &patterns))
+	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&OOp", to_client, &client, &list,
+	                      &options.device, &options.mode, &options.sharing, &pinned, to_dtype,
+	                      &options.dtype, &floating_only, &options.copying, to_address,
+	                      &options.stream, &key_list, &patterns, &keep_strides))
 		return NULL;
 
 	options.pinned = pinned;
 	options.floating_only = floating_only;
+	options.keep_strides = keep_strides;
 	if (texts_init(&keys, key_list) && texts_init(&keep, patterns)) {
 		options.keys = keys.items;
 		options.keep = keep.items;

@@ -31,6 +31,7 @@ class Bundle(Mapping[str, Tensor]):
         self._generation = client._generation
         described = _core.bundle_describe(bundle)
         self._name, self._version, self._count, self._texts, self._keys = described
+        self._owner, self._is_own = _core.bundle_owner(bundle)
         if client._made_while_lending is not None:
             client._made_while_lending.add(self)
 
@@ -43,6 +44,11 @@ class Bundle(Mapping[str, Tensor]):
     def version(self) -> int:
         """Its version under that name, or 0 without one."""
         return self._version
+
+    @property
+    def owner(self) -> int | None:
+        """The uid that owns that name, as the daemon sees it, or None without one."""
+        return self._owner
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -110,6 +110,7 @@ class Client:
         device: Any = None,
         *,
         copy: bool | None = None,
+        keep_strides: bool = False,
         mode: int | None = None,
         pinned: bool = False,
         sharing: str | None = None,
@@ -118,10 +119,12 @@ class Client:
         """Give a Tensor with the values of any array, by default on its device.
 
         A Tensor, or an array exported from one, is shared if it already is as asked. copy=True
-        copies it anyway, and with copy=False needing a copy is an error.
+        copies it anyway, and with copy=False needing a copy is an error. A copy is row-major,
+        unless `keep_strides` keeps a dense layout, such as channels_last or a transpose.
         """
         given = {"dtype": dtype, "device": device, "copy": copy, "mode": mode}
         given |= {"pinned": pinned, "sharing": sharing, "stream": stream}
+        given |= {"keep_strides": keep_strides}
         return _puts.put_one(self, array, _puts.read_options(given))
 
     @overload

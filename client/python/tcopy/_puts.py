@@ -27,7 +27,17 @@ if TYPE_CHECKING:
 LONE_KEY = "tensor"
 
 _ANYWHERE = Place(None, 0, 0)
-_OPTION_NAMES = "dtype", "device", "keep", "copy", "mode", "pinned", "sharing", "stream"
+_OPTION_NAMES = (
+    "dtype",
+    "device",
+    "keep",
+    "keep_strides",
+    "copy",
+    "mode",
+    "pinned",
+    "sharing",
+    "stream",
+)
 
 
 class Copying(enum.IntEnum):
@@ -44,6 +54,7 @@ class Options(NamedTuple):
     copying: Copying
     stream: Any
     keep: list[str] | None
+    keep_strides: bool
 
 
 class Contents(NamedTuple):
@@ -66,6 +77,7 @@ def read_options(given: Mapping[str, Any], by_default: Copying = Copying.IF_NEED
         by_default if copy is None else Copying.ALWAYS if copy else Copying.NEVER,
         given.get("stream"),
         to_patterns(given.get("keep")),
+        bool(given.get("keep_strides")),
     )
 
 
@@ -118,7 +130,7 @@ def _put(
     is_model: bool = True,
 ) -> list["Tensor"]:
     """Only a model's floating values are cast. With `labels`, an error says whose it is."""
-    dtype, place, pinned, copying, stream, keep = options
+    dtype, place, pinned, copying, stream, keep, keep_strides = options
     casts = dtype is not None or keep is not None
     changes_nothing = not (casts or pinned or place != _ANYWHERE or copying == Copying.ALWAYS)
     keys = [to_text(str(label), "a key") for label in labels] if casts and labels else None
@@ -140,7 +152,7 @@ def _put(
         operands.wait_for_streams()
         if operands.stream:
             _wait_for_tensors(client, values, operands.stream)
-        chosen = place, pinned, dtype, is_model, copying, operands.stream, keys, keep
+        chosen = place, pinned, dtype, is_model, copying, operands.stream, keys, keep, keep_strides
         ids = _core.put(client._core, operands.items, *chosen)
     except Error as error:
         _label(error, labels, sent, at)
