@@ -76,3 +76,11 @@ def test_a_model_is_never_taken_from_another_users_name(open_socket, tmp_path, m
         shutil.copytree(tmp_path, folder, dirs_exist_ok=True)
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
         assert in_child(load)() == 0
+
+
+def test_a_bundle_tells_who_owns_its_name(open_socket):
+    with tcopy.connect(open_socket, timeout=PATIENCE_S) as client:
+        client.publish("a", np.zeros(2), mode=0o644)
+        run_python(OTHER_USER, open_socket)
+        bundles = client.open("a"), client.open("shared"), client.bundle({})
+        assert [(b.owner, b._is_own) for b in bundles] == [(0, True), (1002, False), (None, False)]
