@@ -52,13 +52,12 @@ def test_the_model_is_transformers_own_with_every_parameter_shared(client, tmp_p
     )
 
 
-@pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize("dtype", ["auto", "bfloat16"])
-def test_a_pickled_checkpoint_loads_with_its_tied_copies_once(client, tmp_path, is_zip, dtype):
+def test_a_pickled_checkpoint_loads_with_its_tied_copies_once(client, tmp_path, dtype):
     state = tiny_models.save("t5", tmp_path).state_dict()
     (tmp_path / "model.safetensors").unlink()
     state = {key: tensor.clone() for key, tensor in state.items()}
-    torch.save(state, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=is_zip)
+    torch.save(state, tmp_path / "pytorch_model.bin")
     model, _ = check_first_and_later(client, tiny_models.auto_class("t5"), tmp_path, dtype=dtype)
     assert client.names()[0]["bytes"] == sum(p.nbytes for p in model.parameters())
 

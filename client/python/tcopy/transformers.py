@@ -113,7 +113,7 @@ class _Load:
     client: Client
     device: Tensor  # an empty one that lies there
     name: str | None
-    shared: dict[str, int] | None = None  # the parameters' addresses, once they are set
+    shared: dict[str, torch.Tensor] | None = None  # the parameters' values, once they are set
 
     def share(
         self, model: Any, files: list[str], config: Any, own_step: Callable[..., Any]
@@ -207,7 +207,7 @@ class _Load:
                 tensor = array.to("cpu", copy=True)
             else:
                 tensor = torch.nn.Parameter(array, array.is_cpu and array.is_floating_point())
-                self.shared[key] = array.data_ptr()
+                self.shared[key] = array
             tensor._is_hf_initialized = True
             setattr(slot.owner, slot.name, tensor)
 
@@ -230,16 +230,18 @@ class _Load:
         if self.device.device != "cpu":
             torch.nn.Module.to(model, self.device.device)
         slots = _modules.find_slots(model)
-        addresses = {slot.tensor.data_ptr() for slot in slots.values()}
-        if copied := [
-            key
-            for key, address in self.shared.items()
-            if address not in addresses and key not in model.all_tied_weights_keys
-        ]:
-            raise Unsupported(
-                f"transformers has replaced {len(copied)} shared weights after loading them, such "
-                f"as {copied[0]}: share this model with tcopy.torch"
-            )
+        shared = {array.data_ptr() for array in self.shared.values()}
+        for key, array in self.shared.items():
+            # A wrapper, such as an adapter's, moves a parameter to another key.
+            if key not in slots or (tensor := slots[key].tensor).data_ptr() in shared:
+                continue
+            # Tying pads a bias, usually by nothing, and so copies it.
+            if tensor.dtype != array.dtype or not torch.equal(tensor, array):
+                raise Unsupported(
+                    f"transformers changes {key} after loading it, so it would be a private copy: "
+                    "share this model with tcopy.torch"
+                )
+            tensor.data = array
 
 
 def from_pretrained(
