@@ -1,6 +1,6 @@
 EXTRA_DIST += bench/bare.py bench/chart.py bench/gpu.py bench/gpu_open.py bench/gpu_torch.py bench/growth.py \
 	bench/handover.py bench/host_copy.py bench/kinds.py bench/measure.py bench/models.py \
-	bench/run.py
+	bench/pretrained.py bench/run.py
 CLEANFILES += bench.md bench.svg
 bench_support = bench/support.c bench/support.h
 
@@ -42,6 +42,11 @@ bench: all
 bench-models: all
 	$(MAKE) $(AM_MAKEFLAGS) bin/model-bench
 	$(PYTHON) $(top_srcdir)/bench/models.py bin $(MODEL)
+
+# It must have transformers. MODEL is a hub id or a folder, and a dtype to cast it to.
+.PHONY: bench-pretrained
+bench-pretrained: all
+	PYTHONPATH=python $(PYTHON) -B $(top_srcdir)/bench/pretrained.py $(MODEL)
 
 .PHONY: bench-service
 bench-service: all

@@ -9,22 +9,20 @@ from multiprocessing.connection import Connection
 import torch
 
 import tcopy
+import tcopy.torch
 
 
 def serve(pipe: Connection) -> None:
-    client = tcopy.connect()
     model = torch.nn.Linear(1, 1, device="meta")
-    bundle = None
+    line = tcopy.torch.attach(model, "line", timeout=None)
     while (x := pipe.recv()) is not None:
-        if bundle is None or not bundle.is_current():
-            bundle = client.open("line")
-            model.load_state_dict(bundle.torch(), assign=True)  # this frees the old version
+        line.refresh()  # this frees the old version
         with torch.inference_mode():
             y = model(torch.tensor([x])).item()
-        pipe.send(f"version {bundle.version}, step {bundle.metadata['step']}: f({x}) = {y:.2f}")
+        pipe.send(f"version {line.version}, step {line.metadata['step']}: f({x}) = {y:.2f}")
 
 
-def train(client: tcopy.Client, server: Connection) -> None:
+def train(server: Connection) -> None:
     """Learns f(x) = 3x + 2."""
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -35,18 +33,18 @@ def train(client: tcopy.Client, server: Connection) -> None:
         optimizer.step()
 
         if step % 40 == 0:
-            # It copies these tensors, so the server never sees a step half done.
-            client.publish("line", model.state_dict(), metadata={"step": str(step)})
+            # It takes a snapshot, so the server never sees a step half done.
+            tcopy.torch.publish("line", model, metadata={"step": str(step)})
             server.send(10.0)
             print(server.recv())
 
 
 def main() -> None:
-    with tcopy.start_daemon(), tcopy.connect() as client:
+    with tcopy.start_daemon():
         ours, theirs = multiprocessing.Pipe()
         server = multiprocessing.Process(target=serve, args=(theirs,), daemon=True)
         server.start()
-        train(client, ours)
+        train(ours)
         ours.send(None)
         server.join()
 

@@ -5,42 +5,17 @@ It needs torch and transformers.
 
 import argparse
 import multiprocessing
-import os
 from multiprocessing.connection import Connection
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tcopy
-
-
-def with_all_buffers(model: Any) -> Any:
-    """Adds to the state dict the buffers that it leaves out, such as rotary frequencies."""
-    for module in model.modules():
-        for name, buffer in list(module.named_buffers(recurse=False)):
-            module.register_buffer(name, buffer, persistent=True)
-    return model
-
-
-def open_model(client: tcopy.Client, source: str, device: str) -> Any:
-    with client.lock("model"):  # so that only the first worker loads
-        try:
-            bundle = client.open("model")
-        except tcopy.NotFound:
-            print(f"worker {os.getpid()} loads {source}", flush=True)
-            loaded = with_all_buffers(AutoModelForCausalLM.from_pretrained(source))
-            client.publish("model", loaded.state_dict(), device=device)
-            bundle = client.open("model")
-
-    with torch.device("meta"):  # no memory, and no time spent on random weights
-        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(source))
-    with_all_buffers(model).load_state_dict(bundle.torch(), assign=True)
-    return model.eval()
+import tcopy.transformers
 
 
 def work(source: str, device: str, pipe: Connection) -> None:
-    model = open_model(tcopy.connect(), source, device)
+    model = tcopy.transformers.from_pretrained(AutoModelForCausalLM, source, device=device)
     tokenizer: Any = AutoTokenizer.from_pretrained(source)
     while True:
         inputs = tokenizer(pipe.recv(), return_tensors="pt").to(device)
@@ -78,8 +53,8 @@ def main() -> None:
         workers[0] = Worker(options.model, options.device)
         workers[0].ask(options.prompt)
 
-        n_bytes = sum(device["bytes_used"] for device in client.status()["devices"])
-        print(f"{len(workers)} workers share {n_bytes:,} bytes")
+        [row] = client.names()
+        print(f"{len(workers)} workers share version {row['version']}, of {row['bytes']:,} bytes")
         for worker in workers:
             worker.process.terminate()
 

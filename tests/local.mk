@@ -16,6 +16,11 @@ check-python: all
 	$(MAKE) $(AM_MAKEFLAGS) python-package $(python_standin)
 	$(AM_TESTS_ENVIRONMENT) test -n "$(python_standin)" || unset STANDIN_DIR; \
 	PYTHONPATH="$(abs_top_builddir)/python" $(PYTHON) -m pytest $(top_srcdir)/tests/python $(PYTEST_FLAGS)
+
+# It downloads 2 GB of models.
+.PHONY: check-real-models
+check-real-models: all
+	PYTHONPATH=python $(PYTHON) -B $(top_srcdir)/tests/python/real_models.py
 else
 check-python:
 	@echo "This build has no Python package: configure --with-python." >&2; exit 1

@@ -15,7 +15,15 @@ from pathlib import Path
 GLIBC = ("linux-vdso", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "/lib64/ld-linux")
 NEEDS_RUNTIME = {
     *("bench-torch", "bench-open", "dlpack-torch", "dlpack-cupy", "dlpack-jax", "frameworks"),
-    *("adopt-torch", "model-torch", "runtime-ipc", "cupy-ipc", "memcheck", "racecheck"),
+    *(
+        "adopt-torch",
+        "model-torch",
+        "pretrained",
+        "runtime-ipc",
+        "cupy-ipc",
+        "memcheck",
+        "racecheck",
+    ),
 }
 # Even if they are made one after another at 2 s each, that leaves the first part 100 s for work.
 MAX_FIRST_CONTEXTS = 35

@@ -15,6 +15,7 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401 (safetensors reads bfloat16 with it)
 import numpy
 import pytest
+import tiny_models
 from safetensors.numpy import load_file, save_file
 from support import PATIENCE_S, wait_until
 
@@ -104,9 +105,16 @@ def compile_c(source, compiler="cc -std=c99 -pedantic -Wall -Werror -x c"):
 
 
 @pages_with("python")
-def test_the_python_runs(page):
-    program = "\n".join(blocks(page, "python"))
-    subprocess.run([sys.executable, "-c", program], timeout=300, check=True)
+def test_the_python_runs(page, tmp_path):
+    """With a daemon running, and a tiny model in gpt2's place."""
+    repository = tmp_path / "models--openai-community--gpt2"
+    tiny_models.save("gpt2", repository / "snapshots" / ("0" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("0" * 40)
+    hub = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-c", "\n".join(blocks(page, "python"))]
+    with tcopy.start_daemon("--memory-limit", "cpu=1G"):
+        subprocess.run(command, env=os.environ | hub, timeout=300, check=True)
 
 
 @pages_with("sh")

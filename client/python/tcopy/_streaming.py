@@ -38,7 +38,7 @@ class _Weight(NamedTuple):
 
     @property
     def n_bytes(self) -> int:
-        return self.source.numel() * self.dtype.itemsize
+        return int(self.source.numel() * self.dtype.itemsize)
 
     @property
     def n_private_bytes(self) -> int:
@@ -46,11 +46,11 @@ class _Weight(NamedTuple):
         return self.source.nbytes if self.source.untyped_storage().resizable() else 0
 
 
-class _LateCasts(TorchFunctionMode):
+class _LateCasts(TorchFunctionMode):  # type: ignore[misc]
     """A cast gives untouched memory, which is filled when some operation first needs it."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._sources: weakref.WeakKeyDictionary[Any, torch.Tensor] = weakref.WeakKeyDictionary()
 
     def __torch_function__(

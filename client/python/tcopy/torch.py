@@ -150,7 +150,7 @@ def _split(groups: Sequence[list[Slot]]) -> Iterator[list[list[Slot]]]:
 def _give_back_freed_memory() -> None:
     """Both allocators keep what is freed, where the daemon cannot use it."""
     ctypes.CDLL(None).malloc_trim(0)
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+    if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
 
 

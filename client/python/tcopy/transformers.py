@@ -6,6 +6,7 @@ transformers' own from_pretrained runs from end to end, in every process. tcopy 
 one step that reads the checkpoint, so all else about the model is as transformers makes it.
 """
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
@@ -17,6 +18,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch.overrides import TorchFunctionMode
 from transformers.core_model_loading import WeightConverter
 from transformers.integrations.deepspeed import is_deepspeed_zero3_enabled
 from transformers.utils.loading_report import LoadStateDictInfo
@@ -62,7 +64,21 @@ def _stand_in_for_loading() -> None:
             return own_step(model, state_dict, files, config, *more, **named)
         return load.share(model, files, config, own_step), None
 
-    transformers.PreTrainedModel._load_pretrained_model = staticmethod(step)  # type: ignore[method-assign, assignment]
+    transformers.PreTrainedModel._load_pretrained_model = staticmethod(step)
+
+
+class _NoRandomValuesOnMeta(TorchFunctionMode):  # type: ignore[misc]
+    """Pretending to draw them is a fifth of a later worker's time."""
+
+    _DRAWING = torch.nn.init.kaiming_uniform_, torch.nn.init.uniform_, torch.nn.init.normal_
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in self._DRAWING and "tensor" in kwargs and kwargs["tensor"].is_meta:
+            return kwargs["tensor"]
+        return func(*args, **kwargs)
 
 
 def _check_options(options: dict[str, Any], device: Any) -> Any:
@@ -113,20 +129,23 @@ class _Load:
     client: Client
     device: Tensor  # an empty one that lies there
     name: str | None
+    building: contextlib.ExitStack  # ends once the empty model is there
     shared: dict[str, torch.Tensor] | None = None  # the parameters' values, once they are set
 
     def share(
         self, model: Any, files: list[str], config: Any, own_step: Callable[..., Any]
     ) -> LoadStateDictInfo:
+        self.building.close()
         if config.hf_quantizer is not None:
             raise Unsupported(f"tcopy cannot honour the model's quantization_config: {_QUANTISED}")
-        if is_deepspeed_zero3_enabled():  # type: ignore[no-untyped-call]
+        if is_deepspeed_zero3_enabled():
             raise Unsupported(f"tcopy cannot honour DeepSpeed's ZeRO-3: {_ONE_DEVICE}")
         if config.device_map and {str(d) for d in config.device_map.values()} != {
             self.device.device
         }:
             raise InvalidArgument(
-                f"PyTorch's default device is not {self.device.device}: say where the model goes with device="
+                f"PyTorch's default device is not {self.device.device}: "
+                "say where the model goes with device="
             )
         _modules.check_has_no_other_state(model)
         slots = _modules.find_slots(model)
@@ -264,12 +283,14 @@ def from_pretrained(
         raise wrong_type("model_class", "a class such as AutoModelForCausalLM", model_class)
     device, client = _check_options(options, device), choose_client(client)
     name = None if name is None else to_text(name, "name")
-    load = _Load(client, client.empty(0, device=device), name)
+    load = _Load(client, client.empty(0, device=device), name, contextlib.ExitStack())
 
     _stand_in_for_loading()
     token = _current.set(load)
     try:
-        result = model_class.from_pretrained(source, *model_arguments, **options)
+        with load.building:
+            load.building.enter_context(_NoRandomValuesOnMeta())
+            result = model_class.from_pretrained(source, *model_arguments, **options)
     finally:
         _current.reset(token)
     load.finish(result[0] if isinstance(result, tuple) else result)

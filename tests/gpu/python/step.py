@@ -76,6 +76,13 @@ def need_torch(device="cuda"):
     return torch
 
 
+def need_transformers():
+    transformers = _import("transformers")
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < (5, 27):
+        skip(f"transformers is {transformers.__version__}, and tcopy needs 5.27")
+    return transformers
+
+
 def need_cupy():
     os.environ.setdefault("CUPY_CACHE_DIR", os.path.abspath("cupy-cache"))
     cupy = _import("cupy")

@@ -46,6 +46,7 @@ static const struct step second[] = {
 	{ FRAMEWORK("dlpack-torch", "frameworks.py torch") },
 	{ FRAMEWORK("adopt-torch", "adopt.py") },
 	{ FRAMEWORK("model-torch", "model.py") },
+	{ FRAMEWORK("pretrained", "pretrained.py") },
 	{ "runtime-ipc", WITH_DAEMON "runtime-ipc.sh", .timeout_s = 60, .needs_runtime = true },
 	{ FRAMEWORK("cupy-ipc", "cupy_ipc.py") },
 	{ FRAMEWORK("dlpack-cupy", "frameworks.py cupy") },
