@@ -12,7 +12,7 @@ from torch import nn
 
 import tcopy
 import tcopy.torch
-from tcopy import _progress
+from tcopy import _modules, _progress
 
 
 class Net(nn.Module):
@@ -123,19 +123,54 @@ def test_a_mismatch_lists_keys_and_shapes_and_changes_nothing(client):
     assert all(tensor.is_meta for tensor in tensors(empty).values())
 
 
-def test_an_interrupted_attach_is_undone(client):
-    def interrupt_once(owner, name, parameter):
-        if owner is module.last:
-            hook.remove()
+@pytest.mark.parametrize("make", [on_meta, lambda: Net().eval()])
+def test_an_interrupted_attach_is_undone(client, monkeypatch, make):
+    def exchange_or_interrupt(slots, other):
+        if slots[0].owner is module.first:
+            monkeypatch.undo()
             raise KeyboardInterrupt
+        exchange(slots, other)
 
-    module = on_meta()
-    before = tensors(module)
+    module, exchange = make(), _modules._exchange
+    before = {key: (t.device, t.data_ptr()) for key, t in tensors(module).items()}
     tcopy.torch.publish("m", Net())
-    hook = nn.modules.module.register_module_parameter_registration_hook(interrupt_once)
+    monkeypatch.setattr(_modules, "_exchange", exchange_or_interrupt)
     with pytest.raises(KeyboardInterrupt):
         tcopy.torch.attach(module, "m")
-    assert all(tensor is before[key] and tensor.is_meta for key, tensor in tensors(module).items())
+    assert {key: (t.device, t.data_ptr()) for key, t in tensors(module).items()} == before
+
+
+def test_whatever_holds_a_parameter_follows_it(client):
+    original = Net().eval()
+    tcopy.torch.publish("m", original)
+    with torch.inference_mode():
+        for_inference = Net().eval()
+    for module in on_meta(), for_inference:
+        module.listed = [module.first.bias]
+        tcopy.torch.attach(module, "m")
+        check_equal(module, original)
+        assert module.listed[0] is module.first.bias and not module.rnn._weights_have_changed()
+
+
+def test_a_tensor_that_would_be_left_behind_is_refused(client):
+    tcopy.torch.publish("m", Net())
+    empty, whole = on_meta(), Net()
+    empty.first.masks = {"a": torch.ones(4, device="meta")}
+    with pytest.raises(tcopy.InvalidArgument, match=r"first\.masks is on the meta device"):
+        tcopy.torch.attach(empty, "m")
+    whole.turned = whole.first.weight.detach().t()
+    with pytest.raises(tcopy.InvalidArgument, match=r"turned is a view of \w+\.weight"):
+        tcopy.torch.attach(whole, "m")
+
+
+def test_a_refresh_takes_effect_inside_autocast(client):
+    module, newer = nn.Linear(4, 4), nn.Linear(4, 4)
+    tcopy.torch.publish("m", module)
+    attached = tcopy.torch.attach(module, "m")
+    with torch.no_grad(), torch.autocast("cpu"):
+        module(torch.ones(4))
+        tcopy.torch.publish("m", newer)
+        assert attached.refresh() and torch.equal(module(torch.ones(4)), newer(torch.ones(4)))
 
 
 def test_a_plain_state_dict_serves_unless_a_computed_buffer_has_no_values(client):

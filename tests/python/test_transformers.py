@@ -13,6 +13,7 @@ from tiny_models import check_same, check_shared
 from transformers import AutoModelForCausalLM
 
 import tcopy
+import tcopy.torch
 from tcopy._streaming import Stream
 from tcopy.transformers import from_pretrained
 
@@ -184,6 +185,7 @@ def test_a_given_name_that_holds_something_else_is_a_conflict(client, llama):
         {"device_map": "auto"},
         {"device_map": {"model": "cpu", "lm_head": "disk"}},
         {"weights_only": False},
+        {"disable_mmap": True},
         {"quantization_config": {"quant_method": "fp8"}},
         {"state_dict": {}},
         {"tp_plan": "auto"},
@@ -227,13 +229,58 @@ def test_one_of_racing_workers_loads_and_another_takes_over_if_it_dies(client, l
 
 
 def test_workers_follow_updates_and_later_ones_start_from_them(client, llama):
-    import tcopy.torch
-
     model = from_pretrained(AutoModelForCausalLM, llama, name="m", dtype="bfloat16")
     attached = tcopy.torch.attach(model, "m")
     client.update("m", {"model.embed_tokens.weight": torch.ones(64, 32, dtype=torch.bfloat16)})
     assert attached.refresh() and model.lm_head.weight.eq(1).all()
     check_same(from_pretrained(AutoModelForCausalLM, llama, name="m", dtype="bfloat16"), model)
+
+
+def test_a_trainer_with_a_new_head_publishes_to_running_and_later_workers(client, llama):
+    model_class = transformers.AutoModelForSequenceClassification
+    with torch.inference_mode():
+        served = from_pretrained(model_class, llama, name="m")
+    attached, trained = tcopy.torch.attach(served, "m"), model_class.from_pretrained(llama)
+    tcopy.torch.publish("m", trained)
+    assert attached.refresh()
+    for model in served, from_pretrained(model_class, llama, name="m"):
+        check_same(model, trained)
+        check_shared(client, model)
+
+
+def test_a_later_version_that_does_not_fit_is_refused(client, llama):
+    from_pretrained(AutoModelForCausalLM, llama, name="m")
+    bundle = client.open("m")
+    state = dict(bundle) | {"model.norm.weight": torch.ones(32, dtype=torch.int8)}
+    del state["model.layers.0.mlp.up_proj.weight"]
+    client.publish("m", state, bundle.metadata)
+    with pytest.raises(tcopy.InvalidArgument, match=r"(?s)not int8\[32\].*up_proj.*not in the"):
+        from_pretrained(AutoModelForCausalLM, llama, name="m")
+
+
+def test_a_given_name_follows_a_link_that_now_leads_elsewhere(client, tmp_path):
+    for step in "1", "2":
+        tiny_models.save("llama", tmp_path / step, int(step))
+        (tmp_path / "next").symlink_to(step)
+        (tmp_path / "next").rename(tmp_path / "latest")
+        model = from_pretrained(AutoModelForCausalLM, tmp_path / "latest", name="m")
+        assert torch.equal(
+            model.lm_head.weight,
+            AutoModelForCausalLM.from_pretrained(tmp_path / step).lm_head.weight,
+        )
+    with pytest.raises(tcopy.Conflict, match="source"):
+        from_pretrained(AutoModelForCausalLM, tmp_path / "1", name="m")
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_class_that_would_end_with_private_weights_is_refused(client, llama, count):
+    class Halved(torch.nn.ModuleList):
+        @classmethod
+        def from_pretrained(cls, source):
+            return cls(AutoModelForCausalLM.from_pretrained(source) for _ in range(count)).half()
+
+    with pytest.raises(tcopy.Unsupported, match=r"share .* with tcopy\.torch"):
+        from_pretrained(Halved, llama)
 
 
 def test_importing_tcopy_imports_no_framework():

@@ -13,7 +13,11 @@ from ._errors import Conflict, NotFound, OutOfMemory, PermissionDenied, Timeout
 from ._progress import Progress
 
 KEY = "tcopy.origin"
+# What transformers found as it loaded: above all, the keys that each worker must make itself.
+REPORT_KEY = "tcopy.transformers.report"
 
+# The choices that a change of the files cannot explain.
+_LASTING = "class", "device", "dtype"
 _WAYS_OUT = "choose another name, or delete this one"
 
 
@@ -25,10 +29,12 @@ class Origin:
     """Where a model's weights come from.
 
     `choices` are JSON values for all that the caller chose and that changes the weights. One of
-    them is "source". `files` are the source's, and may change from one load to the next.
+    them is "source". `files` are the source's, and may change from one load to the next. So may
+    the source itself, where the caller has given an `alias` for it: a link, or a hub's branch.
     """
 
-    def __init__(self, choices: Mapping[str, Any], files: Iterable[str]) -> None:
+    def __init__(self, choices: Mapping[str, Any], files: Iterable[str], alias: str = "") -> None:
+        self.alias = alias
         self.choices = json.loads(json.dumps(choices))
         self._files = sorted(files)
 
@@ -37,9 +43,28 @@ class Origin:
         return f"{label}@{digest([self.choices, os.geteuid()])}"
 
     def stamp(self) -> str:
-        """The time of the last change of status is there, as `cp -p` keeps the other."""
-        found = ((os.path.basename(path), os.stat(path)) for path in self._files)
-        return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found])
+        """Weights have their last change of status too, as `cp -p` keeps the other time."""
+        facts = []
+        for path in self._files:
+            status, name = os.stat(path), os.path.basename(path)
+            changed_ns = None if name.endswith(".json") else status.st_ctime_ns
+            facts.append((name, status.st_size, status.st_mtime_ns, changed_ns))
+        return digest(facts)
+
+
+def list_own_keys(bundle: Bundle) -> set[str]:
+    report = json.loads(bundle.metadata.get(REPORT_KEY, "{}"))
+    return {*report.get("missing", ()), *(row[0] for row in report.get("mismatched", ()))}
+
+
+def find_inheritance(client: Client, name: str) -> dict[str, str]:
+    """The metadata by which loaders will still know the name, once a trainer has replaced it."""
+    try:
+        bundle = client.open(name)
+    except (NotFound, PermissionDenied):
+        return {}
+    metadata = bundle.metadata if bundle._is_own else {}
+    return {key: metadata[key] for key in (KEY, REPORT_KEY)} if REPORT_KEY in metadata else {}
 
 
 def _refuse_owner(name: str, owner: int | None) -> Conflict:
@@ -68,16 +93,16 @@ def _find(client: Client, name: str, origin: Origin) -> tuple[Bundle | None, int
     if KEY not in bundle.metadata:
         raise Conflict(f"{name!r} exists, and no model loader published it: {_WAYS_OUT}")
 
-    choices, stamp = json.loads(bundle.metadata[KEY])
-    if choices.get("source") == origin.choices["source"] and stamp != origin.stamp():
-        return None, bundle.version
+    choices, stamp, alias = json.loads(bundle.metadata[KEY])
+    is_same = choices.get("source") == origin.choices["source"]
+    is_outdated = stamp != origin.stamp() if is_same else bool(alias) and alias == origin.alias
     for what, wanted in origin.choices.items():
-        if (found := choices.get(what)) != wanted:
+        if (found := choices.get(what)) != wanted and (what in _LASTING or not is_outdated):
             raise Conflict(
                 f"{name!r} exists, and was loaded with the {what} {found!r}, not {wanted!r}: "
                 + _WAYS_OUT
             )
-    return bundle, bundle.version
+    return None if is_outdated else bundle, bundle.version
 
 
 def _replace(
@@ -100,7 +125,7 @@ def _replace(
 
     if origin.stamp() != stamp:
         raise Conflict(f"{origin.choices['source']} changed while it was being loaded")
-    metadata = metadata | {KEY: json.dumps([origin.choices, stamp])}
+    metadata = metadata | {KEY: json.dumps([origin.choices, stamp, origin.alias])}
     client.publish(name, tensors, metadata, if_version=version, keep_strides=True)
 
 

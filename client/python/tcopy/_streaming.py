@@ -21,7 +21,7 @@ from ._client import Client
 from ._progress import Progress
 from ._tensor import Tensor
 
-_CAST_BY_TCOPY = torch.float16, torch.bfloat16, torch.float32, torch.float64
+_CAST_BY_TCOPY = torch.float16, torch.bfloat16, torch.float32
 _READ_NO_VALUES = (
     torch.Tensor.is_floating_point,
     *(getattr(torch.Tensor, name).__get__ for name in ("shape", "dtype", "device", "grad_fn")),
@@ -30,6 +30,7 @@ _MOST_PRIVATE_BYTES = 64 << 20
 _PUT_BYTES = 1 << 30
 
 _in_turn = threading.Lock()
+os.register_at_fork(after_in_child=_in_turn._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _Weight(NamedTuple):
@@ -140,6 +141,7 @@ class Stream:
             load()
         self._drop_copies_of_tied()
         self._put(list(self._waiting))
+        _modules.give_back_freed_memory()
         return {key: self._tensors[key] for key in slots if key in self._tensors}
 
     def _add(self, key: str, weight: _Weight) -> None:

@@ -39,10 +39,10 @@ from ._bundle import Bundle
 from ._client import Client
 from ._connecting import choose_client
 from ._errors import Conflict, Disconnected, OutOfMemory
+from ._modules import give_back_freed_memory
 from ._tensor import Tensor
 from ._vllm_refusals import refuse, refuse_writing
 from ._vllm_storages import Layout, Mapped
-from .torch import _give_back_freed_memory
 
 _LAYOUT_KEY = "tcopy.vllm.layout"
 _MODEL_KEY = "tcopy.vllm.model"
@@ -256,7 +256,7 @@ def _open(config: Any) -> Bundle:
             remove_bytecode_hooks(_build(scratch, bundle)[0])
     if some_rank_loads or has_loaded:
         gc.collect()
-        _give_back_freed_memory()
+        give_back_freed_memory()
     return bundle
 
 

@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._bundle import Bundle
 from ._client import Client
+from ._modules import give_back_freed_memory
 from ._tensor import Tensor
-from .torch import _give_back_freed_memory
 
-_PIECE_BYTES = 256 << 20
+_PIECE_BYTES = 128 << 20
 _SEGMENT_BYTES = 2 << 20  # the daemon reserves multiples of this
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -98,7 +98,7 @@ def move(
         layout.gpu_bytes += -(-gpu_bytes // _SEGMENT_BYTES) * _SEGMENT_BYTES
         # A buffer stays, as it may be a constant that the process keeps for its next model.
         _free(tensors[key] for storage in piece for key in groups[storage] if key in parameters)
-        _give_back_freed_memory()
+        give_back_freed_memory()
     return moved, layout
 
 

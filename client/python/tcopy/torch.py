@@ -5,13 +5,12 @@
 >>> attached.refresh()  # between requests
 """
 
-import ctypes
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from . import _modules
+from . import _modules, _resident
 from ._arguments import wrong_type
 from ._bundle import Bundle
 from ._client import Client
@@ -29,39 +28,43 @@ _PLACE_OPTIONS = "device", "mode", "pinned", "sharing", "stream"
 _Change = tuple[list[Slot], torch.Tensor]
 
 
-def _find_slots(module: torch.nn.Module) -> dict[str, Slot]:
+def _check_module(module: torch.nn.Module) -> None:
     if not isinstance(module, torch.nn.Module):
         raise wrong_type("module", "a torch.nn.Module", module)
-    return _modules.find_slots(module)
+    _modules.check_has_no_other_state(module)
 
 
 def _find_fault(
-    keys: Sequence[str], old: torch.Tensor, arrays: Mapping[str, torch.Tensor], is_first: bool
+    keys: Sequence[str], slot: Slot, arrays: Mapping[str, torch.Tensor], is_first: bool
 ) -> str | None:
+    """A buffer that is not persistent may be a cache, and have any shape."""
+    old = slot.tensor
     new = arrays[keys[0]]
     if other := next((key for key in keys if arrays[key] is not new), None):
         return f"{keys[0]} and {other} are tied in the module, and not in the bundle"
-    kinds_differ = old.is_floating_point() != new.is_floating_point()
-    if old.shape != new.shape or (old.dtype != new.dtype and (kinds_differ or not is_first)):
+    may_cast = is_first and old.is_floating_point() and new.is_floating_point()
+    if (old.shape != new.shape and slot.is_persistent) or (old.dtype != new.dtype and not may_cast):
         return f"{keys[0]} is {describe(old)} in the module, and {describe(new)} in the bundle"
     if not is_first and old.device != new.device:
         return f"{keys[0]} is on {old.device} in the module, and on {new.device} in the bundle"
     return None
 
 
-def _plan(slots: Mapping[str, Slot], bundle: Bundle, is_first: bool) -> list[_Change]:
+def _plan(module: torch.nn.Module, bundle: Bundle, is_first: bool) -> list[_Change]:
     """A bundle may lack what a state dict may: all but one of tied keys, and computed buffers."""
-    arrays = bundle.torch()
+    slots, arrays = _modules.find_slots(module), bundle.torch()
+    own = _resident.list_own_keys(bundle)
     device = next((array.device for array in arrays.values()), None)
-    changes, faults = [], []
+    changes, faults = [], list(_modules.list_left_behind(module, slots)) if is_first else []
     for keys in _modules.group_tied(slots):
         slot, present = slots[keys[0]], [key for key in keys if key in arrays]
         old = slot.tensor
-        if not present and (slot.is_persistent or old.is_meta):
+        if not present and (old.is_meta or (slot.is_persistent and not own.issuperset(keys))):
             faults.append(f"{keys[0]}, {describe(old)}, is not in the bundle")
         elif not present:
-            changes.append(([slots[key] for key in keys], old.to(device)))
-        elif fault := _find_fault(present, old, arrays, is_first):
+            if slot.is_buffer and device not in (None, old.device):
+                changes.append(([slots[key] for key in keys], old.to(device)))
+        elif fault := _find_fault(present, slot, arrays, is_first):
             faults.append(fault)
         else:
             new = arrays[present[0]]
@@ -79,7 +82,7 @@ def _plan(slots: Mapping[str, Slot], bundle: Bundle, is_first: bool) -> list[_Ch
 
 def _switch_to(module: torch.nn.Module, bundle: Bundle, is_first: bool) -> None:
     with bundle, torch.inference_mode(False):
-        changes = _plan(_find_slots(module), bundle, is_first)
+        changes = _plan(module, bundle, is_first)
         _modules.switch(changes, is_read_only=True)
     if not all(values.is_cpu for _, values in changes):
         unpark()
@@ -129,7 +132,7 @@ def attach(
     The module may be on the meta device, and takes the bundle's device and floating dtypes. If
     their keys or shapes differ, it stays as it was. `timeout` waits for the name.
     """
-    _find_slots(module)
+    _check_module(module)
     client = choose_client(client)
     return Attached(module, client, name, client.open(name, timeout=timeout))
 
@@ -147,19 +150,14 @@ def _split(groups: Sequence[list[Slot]]) -> Iterator[list[list[Slot]]]:
         yield piece
 
 
-def _give_back_freed_memory() -> None:
-    """Both allocators keep what is freed, where the daemon cannot use it."""
-    ctypes.CDLL(None).malloc_trim(0)
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
-
-
 def _move(client: Client, name: str, module: torch.nn.Module, options: dict[str, Any]) -> int:
     if refused := options.keys() & {"dtype", "keep", "copy"}:
         raise InvalidArgument(
             f"move=True takes no {min(refused)}: it moves the parameters as they are"
         )
     slots = _modules.find_slots(module)
+    if faults := list(_modules.list_left_behind(module, slots)):
+        raise _modules.refuse("the module cannot be moved", faults)
     place = {key: options[key] for key in _PLACE_OPTIONS if key in options}
     groups = [[slots[key] for key in keys] for keys in _modules.group_tied(slots)]
     moved: dict[int, tuple[list[Slot], torch.device, Tensor]] = {}
@@ -170,7 +168,7 @@ def _move(client: Client, name: str, module: torch.nn.Module, options: dict[str,
             for group, old, new in zip(piece, olds, news, strict=True):
                 moved[id(old)] = group, old.device, new
                 _modules.switch([(group, new.torch())], is_read_only=False)
-            _give_back_freed_memory()
+            _modules.give_back_freed_memory()
 
         tensors = {
             key: moved[id(slot.tensor)][2] if id(slot.tensor) in moved else slot.tensor
@@ -208,12 +206,14 @@ def publish(
     With `move`, the parameters go into tcopy piece by piece, so that they are never there twice.
     The module then uses them there, as after `attach`. If that fails, it has its own again.
     """
-    slots, client = _find_slots(module), choose_client(client)
-    _modules.check_has_no_other_state(module)
+    _check_module(module)
+    slots, client = _modules.find_slots(module), choose_client(client)
     if empty := [key for key, slot in slots.items() if slot.tensor.is_meta]:
         raise _modules.refuse("these are on the meta device, and have no values", empty)
 
     options = {"keep_strides": True} | options
+    if inherited := _resident.find_inheritance(client, name):
+        options["metadata"] = inherited | dict(options.get("metadata") or {})
     if move:
         return _move(client, name, module, options)
     return client.publish(name, {key: slot.tensor for key, slot in slots.items()}, **options)

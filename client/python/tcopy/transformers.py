@@ -13,7 +13,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -35,11 +35,10 @@ from ._tensor import Tensor
 
 __all__ = ["from_pretrained"]
 
-_REPORT_KEY = "tcopy.transformers.report"
-
 _ONE_DEVICE = "a shared model lies whole on one device: say which with device="
 _QUANTISED = "a quantiser makes weights of its own after loading"
 _REFUSED = {
+    "disable_mmap": "the loader would hold a private copy of the whole checkpoint",
     "state_dict": "it has no source by which other processes could find it: use tcopy.torch",
     **dict.fromkeys(
         ["quantization_config", "gguf_file", "load_in_4bit", "load_in_8bit"], _QUANTISED
@@ -48,7 +47,17 @@ _REFUSED = {
     **dict.fromkeys(["tp_plan", "tp_size", "distributed_config", "device_mesh"], _ONE_DEVICE),
 }
 # Settings of a config that no conversion of weights reads.
-_ONLY_FOR_RUNNING = "_name_or_path", "use_cache", "output_", "return_dict"
+_ONLY_FOR_RUNNING = (
+    "_name_or_path",
+    "use_cache",
+    "output_",
+    "return_dict",
+    "rope_",
+    "max_position",
+    "pad_token",
+    "bos_token",
+    "eos_token",
+)
 
 _current: contextvars.ContextVar["_Load | None"] = contextvars.ContextVar("load", default=None)
 
@@ -60,7 +69,7 @@ def _stand_in_for_loading() -> None:
 
     @functools.wraps(own_step)
     def step(model: Any, state_dict: Any, files: Any, config: Any, *more: Any, **named: Any) -> Any:
-        if (load := _current.get()) is None or load.shared is not None:
+        if (load := _current.get()) is None or load.model is model:  # an adapter, the second time
             return own_step(model, state_dict, files, config, *more, **named)
         return load.share(model, files, config, own_step), None
 
@@ -122,6 +131,24 @@ def _describe_layout(model: Any, slots: dict[str, _modules.Slot], config: Any) -
     )
 
 
+def _list_misfits(
+    slots: dict[str, _modules.Slot], arrays: dict[str, torch.Tensor], may_lack: set[str]
+) -> Iterator[str]:
+    """A trainer may have published since the load."""
+    for key, array in arrays.items():
+        if key not in slots:
+            yield f"{key}, {_modules.describe(array)}, is not in the model"
+        elif slots[key].is_persistent and (
+            (own := slots[key].tensor).shape != array.shape
+            or own.is_floating_point() != array.is_floating_point()
+        ):
+            yield f"{key} is {_modules.describe(own)} in the model, not {_modules.describe(array)}"
+    places = {(id(slots[key].owner), slots[key].name) for key in arrays.keys() & slots.keys()}
+    for key, slot in slots.items():
+        if slot.is_persistent and key not in may_lack and (id(slot.owner), slot.name) not in places:
+            yield f"{key}, {_modules.describe(slot.tensor)}, is not in the bundle"
+
+
 @dataclasses.dataclass
 class _Load:
     """One call of from_pretrained."""
@@ -129,26 +156,17 @@ class _Load:
     client: Client
     device: Tensor  # an empty one that lies there
     name: str | None
+    alias: str
     building: contextlib.ExitStack  # ends once the empty model is there
-    shared: dict[str, torch.Tensor] | None = None  # the parameters' values, once they are set
+    model: Any = None
+    shared: dict[str, torch.Tensor] = dataclasses.field(default_factory=dict)  # its parameters
 
     def share(
         self, model: Any, files: list[str], config: Any, own_step: Callable[..., Any]
     ) -> LoadStateDictInfo:
         self.building.close()
-        if config.hf_quantizer is not None:
-            raise Unsupported(f"tcopy cannot honour the model's quantization_config: {_QUANTISED}")
-        if is_deepspeed_zero3_enabled():
-            raise Unsupported(f"tcopy cannot honour DeepSpeed's ZeRO-3: {_ONE_DEVICE}")
-        if config.device_map and {str(d) for d in config.device_map.values()} != {
-            self.device.device
-        }:
-            raise InvalidArgument(
-                f"PyTorch's default device is not {self.device.device}: "
-                "say where the model goes with device="
-            )
-        _modules.check_has_no_other_state(model)
-        slots = _modules.find_slots(model)
+        self._check(model, config)
+        self.model, slots = model, _modules.find_slots(model)
         config = dataclasses.replace(config, device_map=None)
         origin = self._find_origin(model, slots, files, config)
         source = str(config.pretrained_model_name_or_path)
@@ -161,8 +179,31 @@ class _Load:
                 )
 
         name = self.name or origin.make_name(title)
-        with _resident.open_once(self.client, name, origin, load) as bundle:
+        with (
+            _resident.open_once(self.client, name, origin, load) as bundle,
+            torch.inference_mode(False),
+        ):
             return self._attach(model, slots, bundle, config)
+
+    def _check(self, model: Any, config: Any) -> None:
+        if self.model is not None:
+            raise Unsupported("the class loads more than one model: share it with tcopy.torch")
+        if getattr(model.config, "rescale_every", 0) > 0:
+            raise Unsupported(
+                "tcopy cannot honour rescale_every, which rewrites the weights: pass 0"
+            )
+        if config.hf_quantizer is not None:
+            raise Unsupported(f"tcopy cannot honour the model's quantization_config: {_QUANTISED}")
+        if is_deepspeed_zero3_enabled():
+            raise Unsupported(f"tcopy cannot honour DeepSpeed's ZeRO-3: {_ONE_DEVICE}")
+        if config.device_map and {str(d) for d in config.device_map.values()} != {
+            self.device.device
+        }:
+            raise InvalidArgument(
+                f"PyTorch's default device is not {self.device.device}: "
+                "say where the model goes with device="
+            )
+        _modules.check_has_no_other_state(model)
 
     def _find_origin(
         self, model: Any, slots: dict[str, _modules.Slot], files: list[str], config: Any
@@ -175,10 +216,12 @@ class _Load:
             "dtype": str(config.dtype),
             "device": self.device._info.device,
             "transformers": transformers.__version__,
-            "layout": _describe_layout(model, slots, config),
+            "digest of shapes and settings": _describe_layout(model, slots, config),
         }
         own_config = os.path.join(folder, transformers.utils.CONFIG_NAME)
-        return _resident.Origin(choices, [*files, *filter(os.path.exists, [own_config])])
+        return _resident.Origin(
+            choices, [*files, *filter(os.path.exists, [own_config])], self.alias
+        )
 
     def _load(
         self, model: Any, read: Callable[[], Any], config: Any, progress: Progress
@@ -204,22 +247,31 @@ class _Load:
             "mismatched": [(key, list(a), list(b)) for key, a, b in info.mismatched_keys],
             "conversions": [i for i, way in enumerate(config.weight_mapping) if id(way) in used],
         }
-        return tensors, {_REPORT_KEY: json.dumps(report)}
+        return tensors, {_resident.REPORT_KEY: json.dumps(report)}
 
     def _attach(
         self, model: Any, slots: dict[str, _modules.Slot], bundle: Bundle, config: Any
     ) -> LoadStateDictInfo:
         """Leaves the model as transformers' own step would. What is missing, it then makes."""
-        arrays, report = bundle.torch(), json.loads(bundle.metadata[_REPORT_KEY])
-        mismatched = {(key, torch.Size(a), torch.Size(b)) for key, a, b in report["mismatched"]}
-        if faults := [
-            f"{key}, {_modules.describe(array)}"
-            for key, array in arrays.items()
-            if key not in slots or slots[key].tensor.shape != array.shape
-        ]:
-            raise _modules.refuse(f"an update of {bundle._title} does not fit the model", faults)
+        arrays, report = bundle.torch(), json.loads(bundle.metadata[_resident.REPORT_KEY])
+        mismatched = {
+            (key, torch.Size(a), torch.Size(b))
+            for key, a, b in report["mismatched"]
+            if key not in arrays
+        }
+        ties = model.all_tied_weights_keys
+        if faults := list(
+            _list_misfits(slots, arrays, _resident.list_own_keys(bundle) | ties.keys())
+        ):
+            raise _modules.refuse(
+                f"the model does not match {bundle._title}, version {bundle.version}", faults
+            )
 
-        self.shared = {}
+        # transformers ties what is missing. Otherwise it would first compare all the values.
+        missing = {key for key in ties if key not in arrays or arrays[key] is arrays.get(ties[key])}
+        missing -= {key for key, _, _ in mismatched}
+        missing |= set(report["missing"]) - arrays.keys()
+        arrays = {key: array for key, array in arrays.items() if key not in missing}
         for key, array in arrays.items():
             slot = slots[key]
             if slot.is_buffer:
@@ -232,7 +284,7 @@ class _Load:
 
         model._weight_conversions = [config.weight_mapping[i] for i in report["conversions"]]
         return LoadStateDictInfo(
-            missing_keys=set(report["missing"]) - arrays.keys(),
+            missing_keys=missing,
             unexpected_keys=set(report["unexpected"]),
             mismatched_keys=mismatched,
             conversion_errors={},
@@ -241,23 +293,23 @@ class _Load:
         )
 
     def finish(self, model: Any) -> None:
-        if self.shared is None:
+        if self.model is None or not isinstance(model, torch.nn.Module):
             raise Unsupported(
                 f"{type(model).__name__} of transformers {transformers.__version__} reads its "
                 "weights in a way that tcopy does not know: share it with tcopy.torch"
             )
         if self.device.device != "cpu":
             torch.nn.Module.to(model, self.device.device)
-        slots = _modules.find_slots(model)
-        shared = {array.data_ptr() for array in self.shared.values()}
+        slots = _modules.find_slots(self.model)
+        in_use = {slot.tensor.data_ptr() for slot in _modules.find_slots(model).values()}
         for key, array in self.shared.items():
-            # A wrapper, such as an adapter's, moves a parameter to another key.
-            if key not in slots or (tensor := slots[key].tensor).data_ptr() in shared:
+            if array.data_ptr() in in_use or key in self.model.all_tied_weights_keys:
                 continue
             # Tying pads a bias, usually by nothing, and so copies it.
-            if tensor.dtype != array.dtype or not torch.equal(tensor, array):
+            tensor = slots[key].tensor if key in slots else None
+            if tensor is None or tensor.dtype != array.dtype or not torch.equal(tensor, array):
                 raise Unsupported(
-                    f"transformers changes {key} after loading it, so it would be a private copy: "
+                    f"{key} is changed after it is loaded, so it would be a private copy: "
                     "share this model with tcopy.torch"
                 )
             tensor.data = array
@@ -265,25 +317,31 @@ class _Load:
 
 def from_pretrained(
     model_class: Any,
-    source: Path,
-    /,
+    pretrained_model_name_or_path: Path,
     *model_arguments: Any,
     device: Any = "cpu",
     name: str | None = None,
     client: Client | None = None,
     **options: Any,
 ) -> Any:
-    """Give what `model_class.from_pretrained(source, **options)` gives, on shared weights.
+    """Give what `model_class.from_pretrained` gives for these arguments, on shared weights.
 
     The first caller loads them into tcopy, and every later one maps them. They are loaded again if
     the files have changed. `name` is by default made from the source, the user, and all that
     changes the weights. An option that would need a private copy is refused.
     """
+    source = pretrained_model_name_or_path
+    if not isinstance(source, str | os.PathLike):
+        raise wrong_type("the source", "a hub id or a folder", source)
     if not (isinstance(model_class, type) and hasattr(model_class, "from_pretrained")):
         raise wrong_type("model_class", "a class such as AutoModelForCausalLM", model_class)
     device, client = _check_options(options, device), choose_client(client)
     name = None if name is None else to_text(name, "name")
-    load = _Load(client, client.empty(0, device=device), name, contextlib.ExitStack())
+    given = os.path.abspath(source) if os.path.exists(source) else source
+    alias = repr(
+        [given, *map(options.get, ("revision", "subfolder", "variant", "use_safetensors"))]
+    )
+    load = _Load(client, client.empty(0, device=device), name, alias, contextlib.ExitStack())
 
     _stand_in_for_loading()
     token = _current.set(load)
