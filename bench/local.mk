@@ -1,6 +1,6 @@
 EXTRA_DIST += bench/bare.py bench/chart.py bench/gpu.py bench/gpu_open.py bench/gpu_torch.py bench/growth.py \
 	bench/handover.py bench/host_copy.py bench/kinds.py bench/measure.py bench/models.py \
-	bench/run.py
+	bench/run.py bench/updates.py
 CLEANFILES += bench.md bench.svg
 bench_support = bench/support.c bench/support.h
 

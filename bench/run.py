@@ -11,6 +11,7 @@ import growth
 import handover
 import host_copy
 import torch
+import updates
 from measure import THREADS, Row
 
 # Each part's subject, its peer, and what measures it.
@@ -25,6 +26,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "requests": ("Requests from C", "A bare round trip", bare.requests),
     "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
     "open": ("A bundle of 200,000", "One of 300", growth.one_of_many),
+    "update": ("An update", "Publishing all", updates.one_in_a_hundred),
     "gpu": ("On a GPU", "Peer", gpu.targets),
 }
 CHARTED = "copies", "handover"

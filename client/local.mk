@@ -15,16 +15,19 @@ client_libclient_la_SOURCES = \
 	client/api/lock.c client/api/lock.h \
 	client/api/map.c \
 	client/api/mapped_array.c client/api/mapped_array.h \
+	client/api/merged_metadata.c client/api/merged_metadata.h \
 	client/api/operand.c client/api/operand.h \
 	client/api/own_entries.c client/api/own_entries.h \
 	client/api/publish.c client/api/publish.h \
-	client/api/put.c \
+	client/api/put.c client/api/put.h \
 	client/api/quantised.c client/api/quantised.h \
 	client/api/report.c \
+	client/api/revision.c client/api/revision.h \
 	client/api/stop.c \
 	client/api/tensor.c \
 	client/api/tensor_cast.h \
 	client/api/token.c \
+	client/api/update.c client/api/update.h \
 	client/copy/copy_list.c client/copy/copy_list.h \
 	client/copy/copy_request.c client/copy/copy_request.h \
 	client/copy/fence.c client/copy/fence.h \

@@ -34,6 +34,7 @@ store_sources = \
 	daemon/store/survey.c daemon/store/survey.h \
 	daemon/store/tensor.c daemon/store/tensor.h \
 	daemon/store/tokens.c daemon/store/tokens.h \
+	daemon/store/update.c daemon/store/update.h \
 	daemon/store/version.c daemon/store/version.h \
 	daemon/store/waits.c daemon/store/waits.h \
 	daemon/work/chores.c daemon/work/chores.h \

@@ -86,8 +86,16 @@ static int refuse_pattern(const char *pattern, const struct cast *casts, size_t 
 	                 *hint.chars ? hint.chars : spelling_hint(&spelling).chars);
 }
 
-static int keep_matches(const char *pattern, struct cast *casts, size_t n_casts,
-                        struct error *error)
+static bool matches_in(const char *pattern, const struct manifest *manifest)
+{
+	for (size_t i = 0; manifest && i < manifest->header.n_entries; i++)
+		if (matches(pattern, manifest_key(manifest, i)))
+			return true;
+	return false;
+}
+
+static int keep_matches(const char *pattern, const struct manifest *base, struct cast *casts,
+                        size_t n_casts, struct error *error)
 {
 	bool has_matched = false;
 
@@ -101,7 +109,26 @@ static int keep_matches(const char *pattern, struct cast *casts, size_t n_casts,
 			has_matched = true;
 		}
 	}
-	return has_matched ? 0 : refuse_pattern(pattern, casts, n_casts, error);
+	return has_matched || matches_in(pattern, base)
+	               ? 0
+	               : refuse_pattern(pattern, casts, n_casts, error);
+}
+
+/* A narrower float comes with a scale, which a cast would not apply. */
+static bool is_wide_float(enum dtype dtype)
+{
+	return dtype != DTYPE_NONE && dtype_kind(dtype) == DTYPE_KIND_FLOAT &&
+	       dtype_size(dtype) > 1;
+}
+
+static enum dtype choose(const struct cast_options *options, const struct cast *cast)
+{
+	if (!options->dtype)
+		return is_wide_float(cast->from) && is_wide_float(cast->replaced) ? cast->replaced
+		                                                                  : cast->from;
+	if (options->floating_only && dtype_kind(cast->from) != DTYPE_KIND_FLOAT)
+		return cast->from;
+	return (enum dtype)options->dtype;
 }
 
 int casts_decide(const struct cast_options *options, struct cast *casts, size_t n_casts,
@@ -115,15 +142,10 @@ int casts_decide(const struct cast_options *options, struct cast *casts, size_t 
 	if (*evidence.chars)
 		return casts_refuse_quantised(options, evidence.chars, error);
 
-	for (size_t i = 0; i < n_casts; i++) {
-		bool applies = !options->floating_only ||
-		               dtype_kind(casts[i].from) == DTYPE_KIND_FLOAT;
-
-		casts[i].to = options->dtype && applies ? (enum dtype)options->dtype
-		                                        : casts[i].from;
-	}
-	for (size_t i = 0; options->dtype && i < options->n_keep; i++)
-		if (keep_matches(options->keep[i], casts, n_casts, error) < 0)
+	for (size_t i = 0; i < n_casts; i++)
+		casts[i].to = choose(options, &casts[i]);
+	for (size_t i = 0; (options->dtype || options->base) && i < options->n_keep; i++)
+		if (keep_matches(options->keep[i], options->base, casts, n_casts, error) < 0)
 			return -1;
 	for (size_t i = 0; i < n_casts; i++)
 		casts[i].to = casts[casts[i].twin].to;

@@ -8,12 +8,14 @@
 
 #include "client/api/tensor_cast.h"
 #include "src/base/error.h"
+#include "src/manifest/manifest.h"
 
 struct cast_options {
-	tcopy_dtype dtype; /* with TCOPY_SAME_DTYPE, nothing is cast */
+	tcopy_dtype dtype; /* with TCOPY_SAME_DTYPE, only replacements are cast */
 	bool floating_only;
 	const char *const *keep; /* if not NULL, the caller answers for a quantised model */
 	size_t n_keep;
+	const struct manifest *base; /* of an update, whose keys a pattern may match too; or NULL */
 };
 
 /* Refuses what is wrong whatever the tensors are. */

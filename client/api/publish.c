@@ -18,7 +18,9 @@ struct draft {
 	tcopy_client *client;
 	uint64_t bundle; /* the daemon's handle, once there is one */
 	const tcopy_entry *entries;
-	size_t n_entries; /* left to send */
+	size_t n_entries, n_sent;
+	struct kept_entries kept; /* the runs that are left to send */
+	uint32_t n_kept_sent;     /* of the first of them */
 	char *metadata;
 	size_t metadata_bytes, n_metadata_sent;
 };
@@ -101,10 +103,38 @@ static int join_metadata(struct draft *draft, const tcopy_metadatum *metadata, s
 	return 0;
 }
 
+static bool has_entries_left(const struct draft *draft)
+{
+	return draft->n_sent < draft->n_entries || draft->kept.n_runs > 0;
+}
+
+/* Gives the number of entries that the message stands for, which is at most @most. */
+static size_t fill_entry(struct draft *draft, Tcopy__Collect__Entry *message, size_t most)
+{
+	const struct kept_run *run = draft->kept.runs;
+
+	tcopy__collect__entry__init(message);
+	if (draft->kept.n_runs == 0 || run->n_before > draft->n_sent) {
+		message->key = wire_from_string(draft->entries[draft->n_sent].key);
+		message->handle = draft->entries[draft->n_sent++].tensor.id;
+		return 1;
+	}
+
+	message->first_kept = run->first + draft->n_kept_sent;
+	message->n_kept = (uint32_t)MIN(run->count - draft->n_kept_sent, most);
+	draft->n_kept_sent += message->n_kept;
+	if (draft->n_kept_sent == run->count) {
+		draft->kept.runs++;
+		draft->kept.n_runs--;
+		draft->n_kept_sent = 0;
+	}
+	return message->n_kept;
+}
+
 static int fill_part(struct draft *draft, Tcopy__Collect *part, struct arena *arena,
                      struct error *error)
 {
-	size_t count = MIN(draft->n_entries, ENTRIES_PER_PART);
+	size_t count = MIN(draft->n_entries - draft->n_sent + draft->kept.n_runs, ENTRIES_PER_PART);
 	Tcopy__Collect__Entry *entries = arena_allocate(arena, count * sizeof(*entries));
 	int64_t room = WIRE_PART_BYTES;
 
@@ -112,15 +142,16 @@ static int fill_part(struct draft *draft, Tcopy__Collect *part, struct arena *ar
 	if (!entries || !part->entries)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i < count && room > 0; i++, draft->entries++, draft->n_entries--) {
-		tcopy__collect__entry__init(&entries[i]);
-		entries[i].key = wire_from_string(draft->entries->key);
-		entries[i].handle = draft->entries->tensor.id;
-		part->entries[part->n_entries++] = &entries[i];
-		room -= (int64_t)entries[i].key.len + ENTRY_OVERHEAD_BYTES;
+	for (size_t n_left = ENTRIES_PER_PART; n_left > 0 && room > 0 && has_entries_left(draft);) {
+		Tcopy__Collect__Entry *entry = &entries[part->n_entries];
+
+		n_left -= fill_entry(draft, entry, n_left);
+		part->entries[part->n_entries++] = entry;
+		room -= (int64_t)entry->key.len + ENTRY_OVERHEAD_BYTES;
 	}
 
 	part->bundle = draft->bundle;
+	part->base_handle = draft->kept.base;
 	part->metadata.data = (uint8_t *)draft->metadata + draft->n_metadata_sent;
 	part->metadata.len = MIN(draft->metadata_bytes - draft->n_metadata_sent,
 	                         (size_t)MAX(room, 0));
@@ -149,30 +180,29 @@ static int send_part(struct draft *draft, struct error *error)
 	return r;
 }
 
-/* Gives the table's handle on a new bundle. */
-static int collect(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
-                   const tcopy_metadatum *metadata, size_t n_metadata, uint64_t *bundle,
+/* Leaves in the draft the table's handle on a new bundle. */
+static int collect(struct draft *draft, const tcopy_metadatum *metadata, size_t n_metadata,
                    struct error *error)
 {
-	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
+	const tcopy_entry *entries = draft->entries;
+	tcopy_client *client = draft->client;
 	struct error ignored;
 	int r;
 
-	if ((n_entries > 0 && api_require(entries, error) < 0) ||
-	    check_entries(client, entries, n_entries, error) < 0 ||
-	    settle(client, entries, n_entries, error) < 0 ||
-	    join_metadata(&draft, metadata, n_metadata, error) < 0)
+	if ((draft->n_entries > 0 && api_require(entries, error) < 0) ||
+	    check_entries(client, entries, draft->n_entries, error) < 0 ||
+	    settle(client, entries, draft->n_entries, error) < 0 ||
+	    join_metadata(draft, metadata, n_metadata, error) < 0)
 		return -1;
 
 	do
-		r = send_part(&draft, error);
-	while (r == 0 && (draft.n_entries > 0 || draft.n_metadata_sent < draft.metadata_bytes));
-	free(draft.metadata);
+		r = send_part(draft, error);
+	while (r == 0 &&
+	       (has_entries_left(draft) || draft->n_metadata_sent < draft->metadata_bytes));
+	free(draft->metadata);
 
 	if (r < 0)
-		handle_delete(client, draft.bundle, &ignored);
-	else
-		*bundle = draft.bundle;
+		handle_delete(client, draft->bundle, &ignored);
 	return r;
 }
 
@@ -197,10 +227,11 @@ int publish_try(tcopy_client *client, const char *name, const uint64_t *if_versi
 	return link_command(&client->link, &request, error);
 }
 
-int publish_with_source(tcopy_client *client, const char *name, const tcopy_entry *entries,
-                        size_t n_entries, const tcopy_publish_options *options, const char *source,
-                        uint64_t *version, struct error *error)
+static int publish_draft(struct draft *draft, const char *name,
+                         const tcopy_publish_options *options, const char *source,
+                         uint64_t *version, struct error *error)
 {
+	tcopy_client *client = draft->client;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
 	struct exchange exchange = { 0 };
@@ -208,13 +239,13 @@ int publish_with_source(tcopy_client *client, const char *name, const tcopy_entr
 	int r;
 
 	if (locks_guard(client, name, &exchange, error) < 0 ||
-	    collect(client, entries, n_entries, options->metadata, options->n_metadata,
-	            &message.bundle, error) < 0)
+	    collect(draft, options->metadata, options->n_metadata, error) < 0)
 		return -1;
 
 	if (options->ephemeral)
 		client->has_presence = true;
 	set_target(&message, name, options->if_version);
+	message.bundle = draft->bundle;
 	message.ephemeral = options->ephemeral;
 	message.source = wire_from_string(source);
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
@@ -224,6 +255,26 @@ int publish_with_source(tcopy_client *client, const char *name, const tcopy_entr
 	exchange_deinit(&client->link, &exchange);
 	handle_delete(client, message.bundle, &ignored);
 	return r;
+}
+
+int publish_with_source(tcopy_client *client, const char *name, const tcopy_entry *entries,
+                        size_t n_entries, const tcopy_publish_options *options, const char *source,
+                        uint64_t *version, struct error *error)
+{
+	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
+
+	return publish_draft(&draft, name, options, source, version, error);
+}
+
+int publish_update(tcopy_client *client, const char *name, const tcopy_entry *entries,
+                   size_t n_entries, const struct kept_entries *kept,
+                   const tcopy_publish_options *options, uint64_t *version, struct error *error)
+{
+	struct draft draft = {
+		.client = client, .entries = entries, .n_entries = n_entries, .kept = *kept
+	};
+
+	return publish_draft(&draft, name, options, "", version, error);
 }
 
 tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_entry *entries,
@@ -250,6 +301,7 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
 tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entries, size_t n_entries,
                                  const tcopy_bundle_options *options, tcopy_bundle **bundle)
 {
+	struct draft draft = { .client = client, .entries = entries, .n_entries = n_entries };
 	Tcopy__ReadBundle read = TCOPY__READ_BUNDLE__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	tcopy_bundle_options chosen;
@@ -257,10 +309,10 @@ tcopy_status tcopy_bundle_create(tcopy_client *client, const tcopy_entry *entrie
 
 	if (api_require(client, &error) < 0 || api_require(bundle, &error) < 0 ||
 	    api_read_struct(&chosen, options, &error) < 0 ||
-	    collect(client, entries, n_entries, chosen.metadata, chosen.n_metadata, &read.bundle,
-	            &error) < 0)
+	    collect(&draft, chosen.metadata, chosen.n_metadata, &error) < 0)
 		return api_return(-1, &error);
 
+	read.bundle = draft.bundle;
 	WIRE_SET_REQUEST(&request, READ_BUNDLE, read_bundle, &read);
 	return api_return(bundle_fetch(client, read.bundle, &request, bundle, &error), &error);
 }

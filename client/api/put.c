@@ -1,8 +1,10 @@
 /*
  * A put has three phases. It decides what becomes of each input; creates the copies, together for
- * each device, with the values of the small ones inside the request; and fills the rest as one
+ * each place, with the values of the small ones inside the request; and fills the rest as one
  * copy list.
  */
+#include "client/api/put.h"
+
 #include <stdlib.h>
 
 #include "client/api/api.h"
@@ -24,9 +26,11 @@ enum fate {
 struct input {
 	size_t index;
 	struct end end;
-	struct device_id device;
+	const struct handle *replaced; /* or NULL */
+	struct put_place place;
 	enum dtype dtype;
-	bool keeps_strides;
+	const int64_t *strides; /* of a copy; NULL for row-major */
+	bool needs_strides;     /* else a tensor is shared whatever its own are */
 	enum fate fate;
 	size_t twin; /* the first input with the same elements: this one, usually */
 };
@@ -34,6 +38,7 @@ struct input {
 struct put {
 	tcopy_client *client;
 	tcopy_put_options options;
+	struct put_precedents precedents;
 	struct device_id device; /* if the options name one */
 	struct input *inputs;
 	tcopy_tensor *results; /* in the caller's order */
@@ -53,21 +58,31 @@ static int result_layout(const struct input *input, struct layout *result, struc
 	struct layout source;
 
 	end_get_layout(&input->end, &source);
-	return layout_init(result, input->dtype, source.rank, source.shape,
-	                   input->keeps_strides ? source.strides : NULL, 0, error);
+	return layout_init(result, input->dtype, source.rank, source.shape, input->strides, 0,
+	                   error);
+}
+
+static bool has_strides(const struct handle *handle, const int64_t *strides)
+{
+	for (unsigned i = 0; i < handle->layout.rank; i++)
+		if (handle->dims[i] > 1 && handle->dims[handle->layout.rank + i] != strides[i])
+			return false;
+	return true;
 }
 
 static bool is_as_wanted(const struct put *put, const struct input *input)
 {
-	const tcopy_put_options *options = &put->options;
 	const struct handle *handle = input->end.handle;
+	const struct put_place *place = &input->place;
 
 	return handle && handle->layout.dtype == input->dtype &&
-	       device_id_equal(&handle->device, &input->device) &&
-	       (options->copying != TCOPY_COPY_ARRAYS || handle->owner == put->uid) &&
-	       (!options->mode || options->mode == handle->mode) &&
-	       (!options->sharing || (enum sharing)options->sharing == handle->sharing) &&
-	       (!options->pinned || handle->pinned);
+	       device_id_equal(&handle->device, &place->device) &&
+	       (put->options.copying != TCOPY_COPY_ARRAYS || handle->owner == put->uid) &&
+	       (!place->mode || place->mode == handle->mode) &&
+	       (!place->sharing || place->sharing == handle->sharing) &&
+	       (!place->pinned || handle->pinned) &&
+	       (!put->precedents.are_writable || handle->writable) &&
+	       (!input->needs_strides || has_strides(handle, input->strides));
 }
 
 /* A stream may still be writing a host array, so with one nothing is read this early. */
@@ -77,7 +92,7 @@ static bool take_inline_room(struct put *put, const struct input *input,
 	int64_t n_bytes = (int64_t)align_up(layout_span(result).end, 4);
 
 	if (input->end.handle || !device_is_host(input->end.device) ||
-	    device_id_is_host(&input->device) || put->options.stream ||
+	    device_id_is_host(&input->place.device) || put->options.stream ||
 	    n_bytes > SMALL_WRITE_MAX_BYTES || put->n_inline_bytes + n_bytes > WIRE_INLINE_BYTES)
 		return false;
 
@@ -85,11 +100,29 @@ static bool take_inline_room(struct put *put, const struct input *input,
 	return true;
 }
 
+/* Inputs that are equal by this can have one copy. */
+static int compare_results(const struct input *a, const struct input *b)
+{
+	int order = end_compare(&a->end, &b->end);
+	struct layout first, second;
+	struct error decide_reports_it;
+
+	if (order == 0)
+		order = memcmp(&a->place, &b->place, sizeof(a->place));
+	if (order == 0)
+		order = (int)a->dtype - (int)b->dtype;
+	if (order != 0 || a->strides == b->strides ||
+	    result_layout(a, &first, &decide_reports_it) < 0 ||
+	    result_layout(b, &second, &decide_reports_it) < 0)
+		return order;
+	return memcmp(first.strides, second.strides, first.rank * sizeof(*first.strides));
+}
+
 static int compare_elements(const void *left, const void *right)
 {
 	const struct input *a = *(const struct input *const *)left;
 	const struct input *b = *(const struct input *const *)right;
-	int order = end_compare(&a->end, &b->end);
+	int order = compare_results(a, b);
 
 	return order ? order : a->index < b->index ? -1 : 1;
 }
@@ -101,32 +134,59 @@ static int find_twins(struct put *put, struct error *error)
 	if (!sorted)
 		return error_no_memory(error);
 
-	for (size_t i = 0; i < put->n_inputs; i++)
+	for (size_t i = 0; i < put->n_inputs; i++) {
 		sorted[i] = &put->inputs[i];
+		sorted[i]->twin = i;
+	}
 	qsort(sorted, put->n_inputs, sizeof(struct input *), compare_elements);
 	for (size_t i = 1; i < put->n_inputs; i++)
-		if (end_compare(&sorted[i]->end, &sorted[i - 1]->end) == 0)
+		if (compare_results(sorted[i], sorted[i - 1]) == 0)
 			sorted[i]->twin = sorted[i - 1]->twin;
 	free(sorted);
 	return 0;
+}
+
+/* A new key that is tied to a replaced one takes after the same tensor. */
+static void find_replaced(struct put *put)
+{
+	struct input *inputs = put->inputs;
+
+	for (size_t i = 0; i < put->n_inputs; i++) {
+		inputs[i].replaced = put->precedents.replaced[i];
+		if (!inputs[inputs[i].twin].replaced)
+			inputs[inputs[i].twin].replaced = inputs[i].replaced;
+	}
+	for (size_t i = 0; i < put->n_inputs; i++)
+		if (!inputs[i].replaced)
+			inputs[i].replaced = inputs[inputs[i].twin].replaced;
+}
+
+static enum dtype replaced_dtype(const struct input *input)
+{
+	return input->replaced ? input->replaced->layout.dtype : DTYPE_NONE;
 }
 
 static int choose_dtypes(struct put *put, struct error *error)
 {
 	const char *const *keys = put->options.keys;
 	struct cast_options options = { put->options.dtype, put->options.floating_only,
-		                        put->options.keep, put->options.n_keep };
+		                        put->options.keep, put->options.n_keep,
+		                        put->precedents.base };
 	struct cast *casts = calloc(MAX(put->n_inputs, 1), sizeof(*casts));
 	int r = casts ? casts_check_options(&options, error) : error_no_memory(error);
 
 	for (size_t i = 0; r == 0 && i < put->n_inputs; i++) {
+		const struct input *input = &put->inputs[i];
 		struct layout source;
 
-		end_get_layout(&put->inputs[i].end, &source);
+		end_get_layout(&input->end, &source);
 		casts[i] = (struct cast){ .key = keys ? keys[i] : NULL,
-			                  .twin = layout_count(&source) > 0 ? put->inputs[i].twin
-			                                                    : i,
-			                  .from = source.dtype };
+			                  .twin = input->twin,
+			                  .from = source.dtype,
+			                  .replaced = replaced_dtype(input) };
+		if (layout_count(&source) == 0 ||
+		    casts[i].replaced != replaced_dtype(&put->inputs[input->twin]))
+			casts[i].twin = i;
 		if (keys && !keys[i])
 			r = error_set(error, ERROR_INVALID_ARGUMENT, "the key of input %zu is NULL",
 			              i);
@@ -139,6 +199,83 @@ static int choose_dtypes(struct put *put, struct error *error)
 	return r;
 }
 
+/* A daemon that shares by IPC handle unasked packs its tensors, and asking would stop that. */
+struct put_place put_place_like(const struct handle *precedent)
+{
+	bool was_asked = precedent->sharing == SHARING_VMM ||
+	                 (precedent->sharing == SHARING_IPC && !precedent->borrowed &&
+	                  precedent->segment_offset == 0);
+
+	return (struct put_place){ precedent->device, precedent->mode,
+		                   was_asked ? precedent->sharing : 0, precedent->pinned };
+}
+
+static void choose_place(const struct put *put, struct input *input)
+{
+	const struct handle *precedent = input->replaced ? input->replaced
+	                                                 : put->precedents.largest;
+	const tcopy_put_options *options = &put->options;
+	struct put_place *place = &input->place;
+
+	*place = precedent ? put_place_like(precedent)
+	                   : (struct put_place){ .device = *end_device_id(&input->end) };
+	if (options->device && !device_id_equal(&put->device, &place->device))
+		*place = (struct put_place){ .device = put->device, .mode = place->mode };
+	if (options->mode)
+		place->mode = options->mode;
+	if (options->sharing)
+		place->sharing = options->sharing;
+	place->pinned |= options->pinned;
+}
+
+static void choose_strides(const struct put *put, struct input *input)
+{
+	const struct end *end = &input->end;
+	struct layout source, replaced;
+
+	end_get_layout(end, &source);
+	if (put->options.keep_strides) {
+		if (layout_is_dense(&source))
+			input->strides = (end->handle ? end->handle->dims : end->dims) +
+			                 source.rank;
+	} else if (input->replaced) {
+		handle_get_layout(input->replaced, &replaced);
+		input->needs_strides = layout_is_dense(&replaced) && replaced.rank == source.rank &&
+		                       memcmp(replaced.shape, source.shape,
+		                              source.rank * sizeof(*source.shape)) == 0;
+		if (input->needs_strides)
+			input->strides = input->replaced->dims + source.rank;
+	}
+}
+
+/* Twins that replace unlike tensors get unlike results, and so are twins no more. */
+static int choose_results(struct put *put, struct error *error)
+{
+	if (find_twins(put, error) < 0)
+		return -1;
+	if (put->precedents.base)
+		find_replaced(put);
+	if (choose_dtypes(put, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < put->n_inputs; i++) {
+		choose_place(put, &put->inputs[i]);
+		choose_strides(put, &put->inputs[i]);
+	}
+	return put->precedents.base ? find_twins(put, error) : 0;
+}
+
+static const char *explain_copy(const struct put *put, const struct input *input)
+{
+	if (!input->end.handle)
+		return "it is the caller's own memory, or a copy-on-write array that may have been "
+		       "written";
+	if (put->precedents.are_writable && !input->end.handle->writable)
+		return "it is read-only, and the name can be opened writable";
+	return put->precedents.base ? "its dtype, its strides or its memory is not as the name's"
+	                            : "its dtype or its memory is not as the options ask";
+}
+
 static int decide(struct put *put, struct input *input, struct error *error)
 {
 	const tcopy_put_options *options = &put->options;
@@ -146,8 +283,6 @@ static int decide(struct put *put, struct input *input, struct error *error)
 	struct layout result;
 
 	end_get_layout(&input->end, &source);
-	input->device = options->device ? put->device : *end_device_id(&input->end);
-	input->keeps_strides = options->keep_strides && layout_is_dense(&source);
 	if (result_layout(input, &result, error) < 0)
 		return -1;
 	if (!dtype_converts(input->dtype, source.dtype))
@@ -158,11 +293,7 @@ static int decide(struct put *put, struct input *input, struct error *error)
 		input->fate = FATE_SHARED;
 	else if (options->copying == TCOPY_COPY_NEVER)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "%s needs a copy: %s",
-		                 layout_text(&source).chars,
-		                 input->end.handle
-		                         ? "its dtype or its memory is not as the options ask"
-		                         : "it is the caller's own memory, or a copy-on-write "
-		                           "array that may have been written");
+		                 layout_text(&source).chars, explain_copy(put, input));
 	else if (input->twin != input->index && layout_count(&source) > 0)
 		input->fate = FATE_TIED;
 	else
@@ -174,10 +305,10 @@ static int compare_inputs(const void *left, const void *right)
 {
 	const struct input *a = left;
 	const struct input *b = right;
-	int by_device = memcmp(&a->device, &b->device, sizeof(a->device));
+	int by_place = memcmp(&a->place, &b->place, sizeof(a->place));
 
-	if (by_device != 0)
-		return by_device;
+	if (by_place != 0)
+		return by_place;
 	if (a->fate != b->fate)
 		return a->fate < b->fate ? -1 : 1;
 	return a->index < b->index ? -1 : 1;
@@ -226,23 +357,23 @@ static int add_item(Tcopy__Create *create, const struct input *input, struct are
 /* Creates the copies from @next on that one request can make, and moves @next past them. */
 static int create_some(struct put *put, size_t *next, struct error *error)
 {
-	size_t most = put->options.sharing == TCOPY_SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
 	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
 	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
 	struct input *first = &put->inputs[*next];
+	size_t most = first->place.sharing == SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
 	Tcopy__Create create = TCOPY__CREATE__INIT;
 	struct arena arena = { 0 };
 	int r = 0;
 
 	create.items = items;
-	create.device = wire_from_device_id(&first->device);
-	create.mode = put->options.mode;
-	create.sharing = (Tcopy__Sharing)put->options.sharing;
-	create.pinned = put->options.pinned;
+	create.device = wire_from_device_id(&first->place.device);
+	create.mode = first->place.mode;
+	create.sharing = (Tcopy__Sharing)first->place.sharing;
+	create.pinned = first->place.pinned;
 	create.uninitialised = true;
 	for (; r == 0 && *next < put->n_inputs && create.n_items < most &&
 	       put->inputs[*next].fate <= FATE_COPIED &&
-	       device_id_equal(&put->inputs[*next].device, &first->device);
+	       memcmp(&put->inputs[*next].place, &first->place, sizeof(first->place)) == 0;
 	     ++*next)
 		r = add_item(&create, &put->inputs[*next], &arena, error);
 
@@ -339,12 +470,12 @@ static int put_run(struct put *put, const tcopy_operand *operands, struct error 
 		return -1;
 
 	for (size_t i = 0; i < put->n_inputs; i++) {
-		put->inputs[i].index = put->inputs[i].twin = i;
+		put->inputs[i].index = i;
 		if (end_init(&put->inputs[i].end, put->client, &operands[i], error) < 0 ||
 		    recognise(put, &put->inputs[i].end, error) < 0)
 			return error_prefix(error, "input %zu", i);
 	}
-	if (find_twins(put, error) < 0 || choose_dtypes(put, error) < 0)
+	if (choose_results(put, error) < 0)
 		return -1;
 	for (size_t i = 0; i < put->n_inputs; i++)
 		if (decide(put, &put->inputs[i], error) < 0)
@@ -352,24 +483,21 @@ static int put_run(struct put *put, const tcopy_operand *operands, struct error 
 	return make_results(put, error) < 0 ? -1 : fill_results(put, error);
 }
 
-tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
-                       const tcopy_put_options *options, tcopy_tensor *tensors)
+int put_all(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
+            const tcopy_put_options *options, const struct put_precedents *precedents,
+            tcopy_tensor *tensors, struct error *error)
 {
-	struct put put = { .client = client, .n_inputs = n_inputs };
+	struct put put = { .client = client, .options = *options, .n_inputs = n_inputs };
 	struct error ignored;
-	struct error error;
 	int r;
 
-	if (api_require(client, &error) < 0 ||
-	    (n_inputs > 0 &&
-	     (api_require(inputs, &error) < 0 || api_require(tensors, &error) < 0)) ||
-	    api_read_struct(&put.options, options, &error) < 0)
-		return api_return(-1, &error);
+	if (precedents)
+		put.precedents = *precedents;
 	put.uid = link_uid(&client->link);
 	put.inputs = calloc(MAX(n_inputs, 1), sizeof(*put.inputs));
 	put.results = calloc(MAX(n_inputs, 1), sizeof(*put.results));
 
-	r = put.inputs && put.results ? put_run(&put, inputs, &error) : error_no_memory(&error);
+	r = put.inputs && put.results ? put_run(&put, inputs, error) : error_no_memory(error);
 	for (size_t i = 0; put.inputs && put.results && i < n_inputs; i++) {
 		end_deinit(&put.inputs[i].end, client);
 		if (r == 0)
@@ -379,5 +507,20 @@ tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t
 	}
 	free(put.results);
 	free(put.inputs);
-	return api_return(r, &error);
+	return r;
+}
+
+tcopy_status tcopy_put(tcopy_client *client, const tcopy_operand *inputs, size_t n_inputs,
+                       const tcopy_put_options *options, tcopy_tensor *tensors)
+{
+	tcopy_put_options chosen;
+	struct error error;
+
+	if (api_require(client, &error) < 0 ||
+	    (n_inputs > 0 &&
+	     (api_require(inputs, &error) < 0 || api_require(tensors, &error) < 0)) ||
+	    api_read_struct(&chosen, options, &error) < 0)
+		return api_return(-1, &error);
+	return api_return(put_all(client, inputs, n_inputs, &chosen, NULL, tensors, &error),
+	                  &error);
 }

@@ -9,4 +9,5 @@ struct cast {
 	const char *key; /* NULL in all of a list, or in none */
 	size_t twin;     /* the tensor that it is tied to, which has no other twin; or itself */
 	enum dtype from, to;
+	enum dtype replaced; /* in an update, of the tensor whose place it takes, if any */
 };

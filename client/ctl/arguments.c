@@ -48,6 +48,9 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 	case OPTION_VARIANT:
 		arguments->variant = value;
 		return NULL;
+	case OPTION_REMOVE:
+		arguments->remove[arguments->n_remove++] = value;
+		return NULL;
 	case OPTION_DEVICE:
 		arguments->device = value;
 		return NULL;
@@ -184,6 +187,19 @@ static int check_layout(const struct arguments *arguments)
 	return 0;
 }
 
+/* An update with no file. */
+static int check_removal(const struct arguments *arguments)
+{
+	option_set of_file = arguments->given & (OPTION(DTYPE) | OPTION(KEEP) | OPTION(VARIANT));
+
+	if (!(arguments->given & OPTION(REMOVE)))
+		return command_misused(arguments->command, "it needs a file or --remove");
+	if (of_file)
+		return command_misused(arguments->command, "%s needs a file",
+		                       option_rows[__builtin_ctzll(of_file)].flag);
+	return 0;
+}
+
 static int check_against_command(const struct arguments *arguments)
 {
 	const struct command *command = arguments->command;
@@ -208,6 +224,8 @@ static int check_against_command(const struct arguments *arguments)
 	if (command->options & OPTION(GONE) &&
 	    !(arguments->given & OPTION(GONE)) == !(arguments->given & OPTION(PID)))
 		return command_misused(command, "it needs either --gone or --pid");
+	if (command->options & OPTION(REMOVE) && arguments->n_operands == 1)
+		return check_removal(arguments);
 	return check_layout(arguments);
 }
 
@@ -218,6 +236,7 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 	*arguments = (struct arguments){
 		.operands = allocate((argc + 1) * sizeof(char *)),
 		.keep = allocate((argc + 1) * sizeof(char *)),
+		.remove = allocate((argc + 1) * sizeof(char *)),
 		.daemon_words = allocate((2 * argc + 1) * sizeof(char *)),
 		.start_s = now_s(),
 	};
@@ -237,5 +256,6 @@ void arguments_deinit(struct arguments *arguments)
 {
 	free(arguments->operands);
 	free(arguments->keep);
+	free(arguments->remove);
 	free(arguments->daemon_words);
 }

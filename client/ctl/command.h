@@ -29,6 +29,8 @@ struct arguments {
 	const char **keep;
 	size_t n_keep;
 	const char *variant;
+	const char **remove;
+	size_t n_remove;
 	uint64_t newer_than;
 	int64_t pid;
 	double timeout_s;
@@ -55,7 +57,7 @@ struct command {
 };
 
 command_function command_create, command_reinterpret, command_copy, command_delete;
-command_function command_load, command_save, command_wait;
+command_function command_load, command_update, command_save, command_wait;
 command_function command_show, command_ls, command_status, command_devices, command_clients,
 	command_top, command_metrics;
 command_function command_revoke, command_stop, command_doctor, command_run;

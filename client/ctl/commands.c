@@ -76,6 +76,23 @@ static const struct command commands[] = {
 	                   OPTION(KEEP) | OPTION(VARIANT),
 	},
 	{
+		.name = "update",
+		.other_names = { "patch", "merge" },
+		.synopsis = "update [FILE|FOLDER] NAME",
+		.summary = "Replace, add or remove some of a name's tensors",
+		.details =
+			"The file's tensors and metadata go into a new version, which shares the\n"
+			"rest with the old. A replaced floating key keeps its dtype, unless\n"
+			"--dtype gives another, or --keep asks for the file's.",
+		.examples = { "update step-2000.safetensors model",
+	                      "update model --remove wte.weight" },
+		.function = command_update,
+		.min_operands = 1,
+		.max_operands = 2,
+		.options = OPTION(REMOVE) | OPTION(IF_VERSION) | OPTION(DTYPE) | OPTION(KEEP) |
+	                   OPTION(VARIANT),
+	},
+	{
 		.name = "save",
 		.other_names = { "export", "dump" },
 		.synopsis = "save NAME|REF FILE",

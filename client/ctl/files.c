@@ -1,4 +1,7 @@
-/* The commands load and save. They print only with --json, and an interrupt needs no message. */
+/*
+ * The commands load, update and save. They print only with --json, and an interrupt needs no
+ * message.
+ */
 #include <sys/resource.h>
 
 #include "client/ctl/command.h"
@@ -15,7 +18,7 @@ static void raise_descriptor_limit(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-int command_load(tcopy_client *client, const struct arguments *arguments)
+static int load(tcopy_client *client, const struct arguments *arguments, bool is_update)
 {
 	struct progress progress = { .label = "Loading" };
 	bool once = arguments->given & OPTION(ONCE);
@@ -34,6 +37,9 @@ int command_load(tcopy_client *client, const struct arguments *arguments)
 		.variant = arguments->variant,
 		.once = once,
 		.loaded = &loaded,
+		.update = is_update,
+		.remove = arguments->remove,
+		.n_remove = arguments->n_remove,
 	};
 	uint64_t version = 0;
 	tcopy_status status;
@@ -52,6 +58,32 @@ int command_load(tcopy_client *client, const struct arguments *arguments)
 		print_json(json_pack("{s:s, s:I, s:o*}", "name", arguments->operands[1], "version",
 		                     (json_int_t)version, "loaded",
 		                     once ? json_boolean(loaded) : NULL));
+	return 0;
+}
+
+int command_load(tcopy_client *client, const struct arguments *arguments)
+{
+	return load(client, arguments, false);
+}
+
+int command_update(tcopy_client *client, const struct arguments *arguments)
+{
+	tcopy_update_options options = {
+		.size = sizeof(options),
+		.remove = arguments->remove,
+		.n_remove = arguments->n_remove,
+		.if_version = arguments->given & OPTION(IF_VERSION) ? &arguments->if_version : NULL,
+	};
+	const char *name = arguments->operands[0];
+	uint64_t version;
+
+	if (arguments->n_operands == 2)
+		return load(client, arguments, true);
+	if (tcopy_update(client, name, NULL, 0, &options, &version) != TCOPY_OK)
+		return fail_to("update '%s'", name);
+
+	if (arguments->given & OPTION(JSON))
+		print_json(json_pack("{s:s, s:I}", "name", name, "version", (json_int_t)version));
 	return 0;
 }
 

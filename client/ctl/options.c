@@ -23,6 +23,7 @@ const struct option_row option_rows[N_OPTIONS] = {
 	[OPTION_ONCE] = { "--once", NULL, "load only if NAME is absent; fail if it differs" },
 	[OPTION_KEEP] = { "--keep", "GLOB", "keys that --dtype leaves alone; may be repeated" },
 	[OPTION_VARIANT] = { "--variant", "V", "which of a folder's weights, such as fp16" },
+	[OPTION_REMOVE] = { "--remove", "KEY", "a key to drop from NAME; may be repeated" },
 	[OPTION_NEWER_THAN] = { "--newer-than", "V", "take only a later version than this" },
 	[OPTION_TIMEOUT] = { "--timeout", "SECONDS", "how long to wait" },
 	[OPTION_INTERVAL] = { "--interval", "SECONDS", "between two looks; by default 1" },

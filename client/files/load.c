@@ -8,6 +8,7 @@
 #include "client/api/api.h"
 #include "client/api/casts.h"
 #include "client/api/publish.h"
+#include "client/api/update.h"
 #include "client/files/checkpoint_open.h"
 #include "client/files/fill.h"
 #include "client/files/once.h"
@@ -23,12 +24,13 @@ struct load {
 	const char *path, *name;
 	tcopy_load_options options;
 	struct cast_options casting;
-	struct device_id device;
 	struct checkpoint checkpoint;
 	json_t *source;
 	struct meter meter;
 	struct fill fill;
-	size_t n_created; /* of the order */
+	size_t n_created;     /* of the order */
+	struct update update; /* if the options ask for one */
+	struct put_place place;
 };
 
 struct item_message {
@@ -43,15 +45,20 @@ static int check_options(struct load *load, struct error *error)
 
 	if (options->once && options->if_version)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with if_version");
+	if (options->once && options->update)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with update");
+	if (options->n_remove > 0 && !options->update)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "only an update can remove keys");
 
-	load->casting = (struct cast_options){ options->dtype, true, options->keep,
-		                               options->n_keep };
+	load->casting = (struct cast_options){ options->dtype, true, options->keep, options->n_keep,
+		                               NULL };
 	if (api_check_name(load->name, error) < 0 ||
 	    casts_check_options(&load->casting, error) < 0 ||
-	    devices_resolve(load->fill.client, options->device, &load->device, error) < 0)
+	    devices_resolve(load->fill.client, options->device, &load->place.device, error) < 0)
 		return -1;
 
-	load->fill.to_host = device_id_is_host(&load->device);
+	load->place.mode = options->mode;
+	load->place.sharing = options->sharing;
 	return 0;
 }
 
@@ -96,9 +103,72 @@ static int check_config(const struct load *load, struct error *error)
 	return -1;
 }
 
+/* The tensors are made as most will be needed. The update copies those that are not. */
+static void take_place_of(struct load *load, const struct handle *precedent)
+{
+	struct put_place place = put_place_like(precedent);
+
+	if (!load->options.device) {
+		load->place.device = place.device;
+		load->place.pinned = place.pinned;
+	}
+	if (!load->options.device && !load->options.sharing)
+		load->place.sharing = place.sharing;
+	if (!load->options.mode)
+		load->place.mode = place.mode;
+}
+
+static int begin_update(struct load *load, struct error *error)
+{
+	const struct contents *contents = &load->checkpoint.contents;
+	const tcopy_load_options *options = &load->options;
+	struct update *update = &load->update;
+
+	*update = (struct update){
+		.client = load->fill.client,
+		.name = load->name,
+		.keys = calloc(contents->n_tensors + 1, sizeof(char *)),
+		.inputs = calloc(contents->n_tensors + 1, sizeof(tcopy_operand)),
+		.n_changes = contents->n_tensors,
+		.options = { .remove = options->remove,
+		             .n_remove = options->n_remove,
+		             .metadata = contents->metadata,
+		             .n_metadata = contents->n_metadata,
+		             .if_version = options->if_version },
+		.put = { .device = options->device,
+		         .mode = options->mode,
+		         .sharing = options->sharing,
+		         .dtype = options->dtype,
+		         .keep = options->keep,
+		         .n_keep = options->n_keep },
+	};
+	if (!update->keys || !update->inputs)
+		return error_no_memory(error);
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		update->keys[i] = contents->tensors[i].key;
+	if (update_begin(update, error) < 0)
+		return -1;
+
+	load->casting.base = update->revision.precedents.base;
+	if (update->revision.precedents.largest)
+		take_place_of(load, update->revision.precedents.largest);
+	return 0;
+}
+
+static int finish_update(struct load *load, uint64_t *version, struct error *error)
+{
+	const struct contents *contents = &load->checkpoint.contents;
+
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		load->update.inputs[i].tensor =
+			load->fill.entries[contents->tensors[i].twin].tensor;
+	return update_finish(&load->update, version, error);
+}
+
 static int choose_dtypes(struct load *load, struct error *error)
 {
 	struct contents *contents = &load->checkpoint.contents;
+	struct handle **replaced = load->update.revision.precedents.replaced;
 	struct cast *casts = calloc(MAX(contents->n_tensors, 1), sizeof(*casts));
 	int r;
 
@@ -108,7 +178,10 @@ static int choose_dtypes(struct load *load, struct error *error)
 	for (size_t i = 0; i < contents->n_tensors; i++)
 		casts[i] = (struct cast){ .key = contents->tensors[i].key,
 			                  .twin = contents->tensors[i].twin,
-			                  .from = contents->tensors[i].layout.dtype };
+			                  .from = contents->tensors[i].layout.dtype,
+			                  .replaced = replaced && replaced[i]
+			                                      ? replaced[i]->layout.dtype
+			                                      : DTYPE_NONE };
 	r = casts_decide(&load->casting, casts, contents->n_tensors, error);
 	for (size_t i = 0; r == 0 && i < contents->n_tensors; i++)
 		contents->tensors[i].cast_to = casts[i].to;
@@ -127,7 +200,7 @@ static int open_files(void *context, struct error *error)
 	if (checkpoint_open(&load->checkpoint, load->path, load->options.variant, &load->meter,
 	                    error) < 0)
 		return -1;
-	return source_new(load->path, &load->checkpoint, &load->options, &load->device,
+	return source_new(load->path, &load->checkpoint, &load->options, &load->place.device,
 	                  &load->source, error);
 }
 
@@ -139,9 +212,12 @@ static int list_tensors(void *context, struct error *error)
 
 	if (open_files(load, error) < 0 || check_config(load, error) < 0 ||
 	    ties_find(&load->checkpoint, &load->meter, error) < 0 ||
-	    charge_rest(contents, error) < 0 || choose_dtypes(load, error) < 0 ||
+	    charge_rest(contents, error) < 0 ||
+	    (load->options.update && begin_update(load, error) < 0) ||
+	    choose_dtypes(load, error) < 0 ||
 	    contents_file_order(contents, &fill->order, error) < 0)
 		return -1;
+	fill->to_host = device_id_is_host(&load->place.device);
 	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
 	if (!fill->entries)
 		return error_no_memory(error);
@@ -167,7 +243,7 @@ static const struct stored_tensor *stored_at(const struct load *load, size_t pla
 /* Creates the next tensors, as many as one request can. They lie side by side in one segment. */
 static int create_some(struct load *load, struct error *error)
 {
-	size_t most = load->options.sharing == TCOPY_SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
+	size_t most = load->place.sharing == SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
 	size_t count = MIN(load->fill.n_ordered - load->n_created, most);
 	struct item_message *messages = calloc(count, sizeof(*messages));
 	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
@@ -185,9 +261,10 @@ static int create_some(struct load *load, struct error *error)
 
 	create.items = items;
 	create.n_items = count;
-	create.device = wire_from_device_id(&load->device);
-	create.mode = load->options.mode;
-	create.sharing = (Tcopy__Sharing)load->options.sharing;
+	create.device = wire_from_device_id(&load->place.device);
+	create.mode = load->place.mode;
+	create.pinned = load->place.pinned;
+	create.sharing = (Tcopy__Sharing)load->place.sharing;
 	create.uninitialised = true;
 	if (r == 0)
 		r = tensors_create(load->fill.client, &create, tensors, error);
@@ -244,7 +321,8 @@ static int load_run(void *context, uint64_t *version, struct error *error)
 		load->meter.total_bytes += stored_at(load, i)->n_bytes;
 	if (meter_run_reporting(&load->meter, make_tensors, load, error) < 0)
 		return -1;
-	return publish(load, version, error);
+	return load->options.update ? finish_update(load, version, error)
+	                            : publish(load, version, error);
 }
 
 static int describe_source(void *context, json_t **sourcep, struct error *error)
@@ -277,6 +355,9 @@ static void load_deinit(struct load *load)
 {
 	for (size_t i = 0; i < load->n_created; i++)
 		tcopy_delete(load->fill.client, load->fill.entries[load->fill.order[i]].tensor);
+	update_deinit(&load->update);
+	free(load->update.inputs);
+	free(load->update.keys);
 	free(load->fill.entries);
 	free(load->fill.order);
 	json_decref(load->source);

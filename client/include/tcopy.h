@@ -526,6 +526,40 @@ tcopy_status tcopy_publish(tcopy_client *client, const char *name, const tcopy_e
                            uint64_t *version);
 tcopy_status tcopy_unpublish(tcopy_client *client, const char *name);
 
+typedef struct tcopy_change {
+	const char *key;
+	tcopy_operand input;
+} tcopy_change;
+
+typedef struct tcopy_update_options {
+	size_t size;
+	const char *const *remove; /* keys that the name has, and that are not among the changes */
+	size_t n_remove;
+	const tcopy_metadatum *metadata; /* merged into the name's */
+	size_t n_metadata;
+	const uint64_t *if_version; /* as in tcopy_publish_options */
+	/*
+	 * What is set here overrides what a key would take from the name, and the keys that keep
+	 * matches have their inputs' dtypes. Its keys are ignored, it is always floating_only, and
+	 * its copying is TCOPY_COPY_ARRAYS by default.
+	 */
+	const tcopy_put_options *put;
+} tcopy_update_options;
+
+/*
+ * Publishes a version of the caller's own @name in which these keys are replaced, or added at the
+ * end. Its other tensors are shared with the version before, and an ephemeral name stays with its
+ * client. It is one step: of updates that race, each builds on the one before. @version may be
+ * NULL.
+ *
+ * Arrays are copied. A replaced key keeps its device and mode, its dense strides if the shape is
+ * the same, and its dtype if the old and the new are both floats of 16 bits or more. A new key goes
+ * where the name's largest storage is. Keys that were the very same elements as a replaced one are
+ * replaced with it, unless they are changed or removed too. A name that opened writable still does.
+ */
+tcopy_status tcopy_update(tcopy_client *client, const char *name, const tcopy_change *changes,
+                          size_t n_changes, const tcopy_update_options *options, uint64_t *version);
+
 typedef struct tcopy_bundle tcopy_bundle;
 
 typedef struct tcopy_open_options {
@@ -690,6 +724,13 @@ typedef struct tcopy_load_options {
 	 */
 	uint64_t once;
 	bool *loaded; /* if not NULL, receives whether this call was the one that loaded */
+	/*
+	 * If not 0, the file's tensors and metadata are changes to the name, as in tcopy_update(),
+	 * and these keys are removed from it. It excludes once.
+	 */
+	uint64_t update;
+	const char *const *remove;
+	size_t n_remove;
 } tcopy_load_options;
 
 /*

@@ -149,6 +149,11 @@ static struct handle *describe_entry(const tcopy_bundle *bundle, const struct ma
 	return handle_new(&fields, &entry.layout, error);
 }
 
+struct handle *bundle_describe_entry(const tcopy_bundle *bundle, size_t number, struct error *error)
+{
+	return describe_entry(bundle, &bundle->keys->manifest, number, error);
+}
+
 static bool is_taken(const tcopy_bundle *bundle, size_t number)
 {
 	return bundle->is_taken[number / 64] >> number % 64 & 1;
@@ -257,7 +262,7 @@ static struct text title(const tcopy_bundle *bundle)
 	return bundle->name ? text_quote(bundle->name) : (struct text){ "the bundle" };
 }
 
-static int refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error)
+int bundle_refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error)
 {
 	struct spelling spelling = spelling_begin(key);
 
@@ -277,7 +282,7 @@ int bundle_find(tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor, str
 		                 "%s has %zu tensors, so a key must say which", title(bundle).chars,
 		                 bundle_count(bundle));
 	if (key && !manifest_find(&bundle->sparse, key, &number))
-		return refuse_key(bundle, key, error);
+		return bundle_refuse_key(bundle, key, error);
 	if (take(bundle, number, number + 1, error) < 0)
 		return -1;
 

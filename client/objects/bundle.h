@@ -48,3 +48,8 @@ static inline size_t bundle_count(const tcopy_bundle *bundle)
 /* A NULL @key finds the only tensor. */
 int bundle_find(tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor, struct error *error);
 int bundle_list(tcopy_bundle *bundle, const tcopy_entry **entriesp, struct error *error);
+/* Says that it has no such key, and which is nearest. Always fails. */
+int bundle_refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error);
+/* A mere description, which holds nothing: pass it to free(). NULL after a failure. */
+struct handle *bundle_describe_entry(const tcopy_bundle *bundle, size_t number,
+                                     struct error *error);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "daemon/requests/handlers.h"
+#include "daemon/store/update.h"
 
 _Static_assert(WIRE_MAX_BUNDLE_ENTRIES == MANIFEST_MAX_ENTRIES &&
                        WIRE_MAX_METADATA_BYTES == MANIFEST_MAX_METADATA_BYTES &&
@@ -24,17 +25,51 @@ static int add_entry(struct bundle *bundle, const struct handles *handles,
 	                         error);
 }
 
-static int add_part(struct bundle *bundle, const struct handles *handles,
-                    const Tcopy__Collect *collect, struct error *error)
+static int check_part(const Tcopy__Collect *collect, struct error *error)
 {
-	if (collect->n_entries > WIRE_PART_ENTRIES)
-		return error_set(error, ERROR_LIMIT,
-		                 "one part has %zu entries, but the limit is %d",
-		                 collect->n_entries, WIRE_PART_ENTRIES);
+	size_t count = 0;
 
 	for (size_t i = 0; i < collect->n_entries; i++)
-		if (add_entry(bundle, handles, collect->entries[i], error) < 0)
+		count += MAX(collect->entries[i]->n_kept, 1);
+	if (count > WIRE_PART_ENTRIES)
+		return error_set(error, ERROR_LIMIT,
+		                 "one part has %zu entries, but the limit is %d", count,
+		                 WIRE_PART_ENTRIES);
+	return 0;
+}
+
+/* @base is NULL if the part names none. */
+static int keep_entries(struct bundle *bundle, const struct handle *base,
+                        const Tcopy__Collect__Entry *entry, struct error *error)
+{
+	if (!base)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a part that keeps entries must name their base");
+	return update_keep_entries(bundle, handle_bundle(base), entry->first_kept, entry->n_kept,
+	                           error);
+}
+
+static int add_part(struct handle *draft, const struct session *session,
+                    const Tcopy__Collect *collect, struct error *error)
+{
+	const struct handles *handles = &session->handles;
+	struct bundle *bundle = handle_bundle(draft);
+	struct handle *base = NULL;
+
+	if (check_part(collect, error) < 0)
+		return -1;
+	if (collect->base_handle != 0 &&
+	    (handles_find_bundle(handles, collect->base_handle, &base, error) < 0 ||
+	     update_set_base(draft, collect->bundle == 0, base, session->peer.uid, error) < 0))
+		return -1;
+
+	for (size_t i = 0; i < collect->n_entries; i++) {
+		const Tcopy__Collect__Entry *entry = collect->entries[i];
+
+		if ((entry->n_kept > 0 ? keep_entries(bundle, base, entry, error)
+		                       : add_entry(bundle, handles, entry, error)) < 0)
 			return -1;
+	}
 	return bundle_add_metadata(bundle, collect->metadata.data, collect->metadata.len, error);
 }
 
@@ -70,7 +105,7 @@ int request_collect(const struct call *call, const Tcopy__Request *request, stru
 
 	if (find_or_start(call->session, request->collect->bundle, &handle, error) < 0)
 		return -1;
-	if (add_part(handle_bundle(handle), handles, request->collect, error) < 0) {
+	if (add_part(handle, call->session, request->collect, error) < 0) {
 		handles_delete(handles, handle->id);
 		return -1;
 	}

@@ -35,6 +35,7 @@ struct bundle {
 	int manifest_fd; /* -1 if that is small */
 	struct placement placement;
 	size_t first_read_only; /* entry, or SIZE_MAX */
+	uint64_t base_id;       /* of the version that it updates, or 0 */
 	uint32_t survey;        /* the mark of the last survey that counted this bundle */
 	uint64_t n_refs_seen;
 

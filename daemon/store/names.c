@@ -89,12 +89,12 @@ void names_remove(struct names *names, struct name *name)
 	free(name);
 }
 
-int name_check_owner(const struct name *name, uid_t uid, struct error *error)
+int name_check_owner(const struct version *version, uid_t uid, struct error *error)
 {
-	if (uid != name->owner && uid != 0)
+	if (uid != version->owner && uid != 0)
 		return error_set(error, ERROR_PERMISSION_DENIED,
 		                 "the name %s belongs to uid %u, not to uid %u",
-		                 text_quote(name->chars).chars, name->owner, uid);
+		                 text_quote(version->name).chars, version->owner, uid);
 	return 0;
 }
 
@@ -144,7 +144,7 @@ int names_check(const struct names *names, const char *chars, uid_t uid, const u
 {
 	const struct name *name = table_find(&names->table, chars, strlen(chars));
 
-	if (name && name_check_owner(name, uid, error) < 0)
+	if (name && name_check_owner(name->version, uid, error) < 0)
 		return -1;
 	return check_version(chars, name ? name->version->number : 0, if_version, error);
 }

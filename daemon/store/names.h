@@ -51,7 +51,7 @@ int names_find(const struct names *names, const char *chars, struct name **namep
 uint64_t names_version(const struct names *names, const char *chars);
 
 /* Only a name's first publisher, or root, may replace or delete it. */
-int name_check_owner(const struct name *name, uid_t uid, struct error *error);
+int name_check_owner(const struct version *version, uid_t uid, struct error *error);
 
 /* Whether the owner and the version allow a publish. */
 int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,

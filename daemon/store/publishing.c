@@ -2,7 +2,25 @@
 
 #include <inttypes.h>
 
+#include "daemon/store/update.h"
 #include "src/base/log.h"
+
+/* The names that this one goes with, or NULL. An update leaves it with the session that it had. */
+static int find_ephemerals(const struct publishing *publishing, const struct bundle *bundle,
+                           struct table **ephemerals, struct error *error)
+{
+	struct session *session = publishing->session;
+	const struct name *name;
+
+	if (!publishing->is_update) {
+		*ephemerals = publishing->is_ephemeral ? &session->ephemerals : NULL;
+		return 0;
+	}
+	if (update_find_name(bundle, &session->store->names, publishing->name, &name, error) < 0)
+		return -1;
+	*ephemerals = name->ephemeral ? name->ephemeral->table : NULL;
+	return 0;
+}
 
 static int take_effect(struct publishing *publishing, uint64_t *version, struct error *error)
 {
@@ -16,13 +34,13 @@ static int take_effect(struct publishing *publishing, uint64_t *version, struct 
 		.source = publishing->source,
 		.first_source = publishing->source,
 		.if_version = publishing->if_version,
-		.ephemerals = publishing->is_ephemeral ? &session->ephemerals : NULL,
 	};
 	struct name_change change;
 
 	if (!session_is_open(session))
 		return error_set(error, ERROR_DISCONNECTED, "the client is gone");
-	if (names_prepare(&store->names, &publication, error) < 0)
+	if (find_ephemerals(publishing, publishing->bundle, &publication.ephemerals, error) < 0 ||
+	    names_prepare(&store->names, &publication, error) < 0)
 		return -1;
 	change = (struct name_change){ publication.target, publication.version,
 		                       publishing->record };
@@ -62,14 +80,18 @@ int publishing_start(struct publishing *publishing, const struct grant *grant, s
 {
 	struct journal *journal = publishing->session->store->journal;
 	struct bundle *bundle = bundle_of(grant->object);
+	struct table *ephemerals;
 
+	/* Once an update has been published and opened, it is a bundle like any other. */
+	publishing->is_update = bundle->base_id != 0 && !grant->version;
 	/* Its entries may be writable, which publishing would pass on. */
-	if (!grant->writable)
+	if (!grant->writable && !publishing->is_update)
 		return error_set(
 			error, ERROR_PERMISSION_DENIED,
 			"a bundle opened read-only cannot be published: collect its tensors");
-	if (journal->prepare(journal, bundle, publishing->is_ephemeral, &publishing->record,
-	                     error) < 0)
+	if (find_ephemerals(publishing, bundle, &ephemerals, error) < 0)
+		return -1;
+	if (journal->prepare(journal, bundle, ephemerals != NULL, &publishing->record, error) < 0)
 		return error_prefix(error, "cannot publish %s", text_quote(publishing->name).chars);
 
 	publishing->bundle = bundle_ref(bundle);

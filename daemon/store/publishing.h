@@ -15,6 +15,7 @@ struct publishing {
 	void (*done)(struct publishing *publishing, uint64_t version, const struct error *failure);
 
 	struct bundle *bundle;
+	bool is_update;
 	struct record *record;
 	struct waiter waiter;
 };

@@ -46,7 +46,7 @@ int store_unpublish(struct store *store, const char *name, const struct credenti
 	struct name *found;
 
 	if (names_find(&store->names, name, &found, error) < 0 ||
-	    name_check_owner(found, user->uid, error) < 0)
+	    name_check_owner(found->version, user->uid, error) < 0)
 		return -1;
 
 	store_delete_name(store, found);

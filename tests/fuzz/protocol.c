@@ -63,7 +63,8 @@ int __wrap_peer_get_credentials(int socket UNUSED, struct credentials *credentia
 static struct known_ids *ids_for(struct conversation *conversation,
                                  const ProtobufCFieldDescriptor *field)
 {
-	if (strncmp(field->name, "handle", 6) == 0 || strcmp(field->name, "bundle") == 0)
+	if (strncmp(field->name, "handle", 6) == 0 || strcmp(field->name, "base_handle") == 0 ||
+	    strcmp(field->name, "bundle") == 0)
 		return &conversation->handles;
 	if (strcmp(field->name, "segment") == 0 || strcmp(field->name, "segments") == 0)
 		return &conversation->segments;

@@ -47,6 +47,7 @@ def conversations() -> list[bytes]:
     view = "dtype: DTYPE_FLOAT32 shape: [4, 4] strides: [1, 4]"
     collect = r'collect { entries { key: "w" handle: 1 } entries { key: "b" handle: 2 } metadata: "k\0v\0" }'  # noqa: E501
     publish, open_name = 'publish { name: "m" bundle: 3 }', 'open { name: "m" writable: true }'
+    keep = "collect { entries { first_kept: 1 n_kept: 1 } base_handle: 4 }"
     model: list[Step] = [pair, collect, publish]
     reports = ["list_names {}", "list_clients {}", "get_status {}", "get_metrics {}", "diagnose {}"]
     large = "source_views { dtype: DTYPE_FLOAT32 shape: [200, 200] strides: [1, 200] }"
@@ -71,6 +72,7 @@ def conversations() -> list[bytes]:
         [*model, (2, hello), (2, open_name), (2, "read_bundle { bundle: 4 }"), *reports],
         [*model, open_name, f"take {{ bundle: 4 count: 2 first_handle: {1 << 63} }}", "witness {}"],
         [*model, open_name, publish, (RESTART, b""), hello, open_name, 'unpublish { name: "m" }'],
+        [*model, open_name, keep, 'publish { name: "m" bundle: 5 }', keep],
         [pair, collect, 'publish { name: "m" bundle: 3 ephemeral: true }', "leave {}"],
         [(1, hello), (1, 'id: 5 watch { name: "m" }'), *model, (1, "release { request: 5 }")],
         [

@@ -67,6 +67,7 @@ WAITING = {
     "Client.revoke_all": lambda s: s.client.revoke_all(gone=True),
     "Client.status": lambda s: s.client.status(),
     "Client.unpublish": lambda s: s.client.unpublish("m"),
+    "Client.update": lambda s: s.client.update("m", ONES),
     "Client.zeros": lambda s: s.client.zeros(1),
     "Bundle.__deepcopy__": lambda s: copy.deepcopy(s.bundle),
     "Bundle.__reduce__": lambda s: pickle.dumps(s.bundle),

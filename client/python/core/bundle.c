@@ -14,16 +14,12 @@ static bool contents_init(struct contents *contents, PyObject *entries, PyObject
 	bool is_good;
 
 	contents->entries = allocate_for(entries, sizeof(tcopy_entry), &contents->n_entries);
-	contents->metadata = allocate_for(metadata, sizeof(tcopy_metadatum), &contents->n_metadata);
+	contents->metadata = metadata_new(metadata, &contents->n_metadata);
 	is_good = contents->entries && contents->metadata;
 	for (size_t i = 0; is_good && i < contents->n_entries; i++)
 		is_good = PyArg_ParseTuple(PyList_GetItem(entries, (Py_ssize_t)i), "sO&",
 		                           &contents->entries[i].key, to_tensor,
 		                           &contents->entries[i].tensor);
-	for (size_t i = 0; is_good && i < contents->n_metadata; i++)
-		is_good = PyArg_ParseTuple(PyList_GetItem(metadata, (Py_ssize_t)i), "ss",
-		                           &contents->metadata[i].key,
-		                           &contents->metadata[i].value);
 	return is_good;
 }
 

@@ -180,3 +180,17 @@ bool texts_init(struct texts *texts, PyObject *list)
 			return false;
 	return texts->items != NULL;
 }
+
+tcopy_metadatum *metadata_new(PyObject *list, size_t *count)
+{
+	tcopy_metadatum *metadata = allocate_for(list, sizeof(*metadata), count);
+
+	for (size_t i = 0; i < *count; i++) {
+		if (!PyArg_ParseTuple(PyList_GetItem(list, (Py_ssize_t)i), "ss", &metadata[i].key,
+		                      &metadata[i].value)) {
+			PyMem_Free(metadata);
+			return NULL;
+		}
+	}
+	return metadata;
+}

@@ -153,32 +153,104 @@ static PyObject *put(struct call *call, tcopy_client *client, PyObject *list,
 	return result;
 }
 
-/* The keys are None, or one for each input. */
+struct put_options {
+	tcopy_put_options options;
+	struct texts keys, keep;
+};
+
+/* From a tuple. The keys are None, or one for each input. It needs a deinit even if this fails. */
+static bool put_options_init(struct put_options *chosen, PyObject *tuple)
+{
+	tcopy_put_options *options = &chosen->options;
+	int pinned, floating_only, keep_strides;
+	PyObject *key_list, *patterns;
+
+	*chosen = (struct put_options){ .options.size = sizeof(*options) };
+	if (!PyArg_ParseTuple(tuple, "(zIi)pO&piO&OOp", &options->device, &options->mode,
+	                      &options->sharing, &pinned, to_dtype, &options->dtype, &floating_only,
+	                      &options->copying, to_address, &options->stream, &key_list, &patterns,
+	                      &keep_strides) ||
+	    !texts_init(&chosen->keys, key_list) || !texts_init(&chosen->keep, patterns))
+		return false;
+
+	options->pinned = pinned;
+	options->floating_only = floating_only;
+	options->keep_strides = keep_strides;
+	options->keys = chosen->keys.items;
+	options->keep = chosen->keep.items;
+	options->n_keep = chosen->keep.count;
+	return true;
+}
+
+static void put_options_deinit(struct put_options *chosen)
+{
+	PyMem_Free((void *)chosen->keep.items);
+	PyMem_Free((void *)chosen->keys.items);
+}
+
 FUNCTION(put)
 {
-	tcopy_put_options options = { .size = sizeof(options) };
-	PyObject *list, *key_list, *patterns, *result = NULL;
-	struct texts keys = { 0 }, keep = { 0 };
-	int pinned, floating_only, keep_strides;
+	PyObject *list, *tuple, *result = NULL;
+	struct put_options chosen;
 	tcopy_client *client;
 
-	if (!PyArg_ParseTuple(args, "O&O(zIi)pO&piO&OOp", to_client, &client, &list,
-	                      &options.device, &options.mode, &options.sharing, &pinned, to_dtype,
-	                      &options.dtype, &floating_only, &options.copying, to_address,
-	                      &options.stream, &key_list, &patterns, &keep_strides))
+	if (!PyArg_ParseTuple(args, "O&OO", to_client, &client, &list, &tuple))
 		return NULL;
 
-	options.pinned = pinned;
-	options.floating_only = floating_only;
-	options.keep_strides = keep_strides;
-	if (texts_init(&keys, key_list) && texts_init(&keep, patterns)) {
-		options.keys = keys.items;
-		options.keep = keep.items;
-		options.n_keep = keep.count;
-		result = put(call, client, list, &options);
+	if (put_options_init(&chosen, tuple))
+		result = put(call, client, list, &chosen.options);
+	put_options_deinit(&chosen);
+	return result;
+}
+
+/* The put's options have a key for each input. */
+static PyObject *update(struct call *call, tcopy_client *client, const char *name, PyObject *list,
+                        const tcopy_update_options *options)
+{
+	tcopy_change *changes = NULL;
+	struct operands operands;
+	PyObject *result = NULL;
+	uint64_t version;
+	size_t count;
+
+	if (operands_init(&operands, list) &&
+	    (changes = allocate_for(list, sizeof(*changes), &count))) {
+		for (size_t i = 0; i < count; i++)
+			changes[i] = (tcopy_change){ options->put->keys[i], operands.list[i] };
+		if (CALL(tcopy_update(client, name, changes, count, options, &version)))
+			result = PyLong_FromUnsignedLongLong(version);
 	}
-	PyMem_Free((void *)keep.items);
-	PyMem_Free((void *)keys.items);
+	PyMem_Free(changes);
+	operands_deinit(&operands);
+	return result;
+}
+
+FUNCTION(update)
+{
+	PyObject *list, *tuple, *removed, *pairs, *result = NULL;
+	tcopy_metadatum *metadata = NULL;
+	struct texts remove = { 0 };
+	struct condition condition;
+	struct put_options chosen;
+	tcopy_client *client;
+	size_t n_metadata;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "O&sOOOOO&", to_client, &client, &name, &list, &tuple, &removed,
+	                      &pairs, to_condition, &condition))
+		return NULL;
+
+	if (put_options_init(&chosen, tuple) && texts_init(&remove, removed) &&
+	    (metadata = metadata_new(pairs, &n_metadata))) {
+		tcopy_update_options options = { sizeof(options), remove.items, remove.count,
+			                         metadata,        n_metadata,   condition.version,
+			                         &chosen.options };
+
+		result = update(call, client, name, list, &options);
+	}
+	PyMem_Free(metadata);
+	PyMem_Free((void *)remove.items);
+	put_options_deinit(&chosen);
 	return result;
 }
 
@@ -269,6 +341,9 @@ FUNCTION(fence_check)
 }
 
 PyMethodDef copy_functions[] = {
-	ROW(copy),        ROW(copy_async),        ROW(put),         ROW(adopt), ROW(share_array),
-	ROW(stream_wait), ROW(fence_ends_within), ROW(fence_check), { 0 },
+	ROW(copy),        ROW(copy_async),
+	ROW(put),         ROW(update),
+	ROW(adopt),       ROW(share_array),
+	ROW(stream_wait), ROW(fence_ends_within),
+	ROW(fence_check), { 0 },
 };

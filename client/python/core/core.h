@@ -63,6 +63,9 @@ struct texts {
 
 bool texts_init(struct texts *texts, PyObject *list);
 
+/* From a list of pairs, whose text it borrows. Give it to PyMem_Free(). */
+tcopy_metadatum *metadata_new(PyObject *list, size_t *count);
+
 /* Converters for "O&". */
 int to_client(PyObject *object, void *client);
 int to_bundle(PyObject *object, void *bundle);

@@ -237,6 +237,30 @@ class Client:
         never_copy = options.get("copy") is not None and not options["copy"]
         return _core.publish(self._core, name, entries, texts, condition, ephemeral, never_copy)
 
+    def update(
+        self,
+        name: str,
+        changed: Any,
+        remove: str | Iterable[str] = (),
+        metadata: Mapping[str, str] | None = None,
+        if_version: int | None = None,
+        **options: Any,
+    ) -> int:
+        """Publish a version with the keys in `changed` replaced or added, and give its number.
+
+        The other tensors are shared, not copied, and `metadata` is merged. It is one step, so
+        updates that race all take effect. Replacing a key replaces those tied to it, unless they
+        are given too. `changed`, `if_version` and the options are as in `publish`.
+
+        A replaced key keeps its device, mode and strides, and a floating one its dtype: float32
+        values update a bfloat16 model. `dtype` gives another, and the keys that `keep` matches
+        have their arrays' own. A new key goes where the name's largest tensor is.
+        """
+        name, condition = to_text(name, "name"), to_version(if_version, "if_version")
+        if metadata is None and isinstance(changed, Bundle):
+            metadata = changed.metadata
+        return _puts.update(self, name, changed, remove, metadata, condition, options)
+
     def unpublish(self, name: str) -> None:
         """Delete a name. Those who have opened it keep what they have."""
         _core.unpublish(self._core, to_text(name, "name"))

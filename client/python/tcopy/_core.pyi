@@ -18,6 +18,10 @@ _DataType = tuple[int, int, int]
 _Entries = list[tuple[str, int]]
 _Metadata = list[tuple[str, str]]
 _Progress = Callable[[int, int], object]
+# The place, pinned, dtype, floating_only, copying, stream, keys, keep and keep_strides.
+_PutOptions = tuple[
+    Place, bool, str | None, bool, int, int, list[str] | None, list[str] | None, bool
+]
 
 VERSION: str
 FAREWELL_MS: int
@@ -97,19 +101,18 @@ def copy_async(
     /,
 ) -> Fence: ...
 def put(
-    connection: Connection,
-    inputs: list[int | Array],
-    place: Place,
-    pinned: bool,
-    dtype: str | None,
-    floating_only: bool,
-    copying: int,
-    stream: int,
-    keys: list[str] | None,
-    keep: list[str] | None,
-    keep_strides: bool,
-    /,
+    connection: Connection, inputs: list[int | Array], options: _PutOptions, /
 ) -> list[int]: ...
+def update(
+    connection: Connection,
+    name: str,
+    inputs: list[int | Array],
+    options: _PutOptions,
+    remove: list[str],
+    metadata: _Metadata,
+    if_version: int | None,
+    /,
+) -> int: ...
 def adopt(
     connection: Connection,
     array: Array,

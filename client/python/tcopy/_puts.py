@@ -1,9 +1,9 @@
-"""Puts: one array, a collection of them, or the contents of a bundle, as a client's Tensors."""
+"""Puts: one array, a collection of them, the contents of a bundle, or the changes to a name."""
 
 import enum
 import re
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core, _state_dicts, _tensor
@@ -106,12 +106,7 @@ def collect(
     client: "Client", arrays: Any, metadata: Mapping[str, str] | None, given: Mapping[str, Any]
 ) -> Contents:
     """A bundle must not change when its maker's arrays do, so it shares only Tensors."""
-    options, texts = read_options(given, Copying.ARRAYS), to_metadata(metadata)
-    if metadata and _state_dicts.KEY in metadata:
-        raise InvalidArgument(f"the metadata key {_state_dicts.KEY!r} is tcopy's own")
-    if (versions := _state_dicts.find_metadata(arrays)) is not None:
-        texts.append((_state_dicts.KEY, _state_dicts.encode(versions)))
-
+    options, texts = read_options(given, Copying.ARRAYS), _list_metadata(arrays, metadata)
     if isinstance(arrays, Mapping):
         keys = [to_text(key, "a key") for key in arrays]
         tensors = _put(client, [arrays[key] for key in keys], keys, options)
@@ -119,6 +114,50 @@ def collect(
         keys, tensors = [LONE_KEY], _put(client, [arrays], None, options)
     entries = [(key, tensor._id) for key, tensor in zip(keys, tensors, strict=True)]
     return Contents(tensors, entries, texts)
+
+
+def update(
+    client: "Client",
+    name: str,
+    changed: Any,
+    remove: str | Iterable[str],
+    metadata: Mapping[str, str] | None,
+    if_version: int | None,
+    given: Mapping[str, Any],
+) -> int:
+    dtype, place, pinned, copying, stream, keep, keep_strides = read_options(given, Copying.ARRAYS)
+    if not isinstance(remove, Iterable):
+        raise wrong_type("remove", "a list of keys", remove)
+    removed = [to_text(key, "a key") for key in ([remove] if isinstance(remove, str) else remove)]
+    texts = _list_metadata(changed, metadata)
+    arrays = changed if isinstance(changed, Mapping) else {LONE_KEY: changed}
+    keys = [to_text(key, "a key") for key in arrays]
+    values = [arrays[key] for key in keys]
+
+    operands = Operands(client, stream)
+    at = None
+    try:
+        for at, value in enumerate(values):
+            if isinstance(value, Mapping):
+                raise _refuse_nested(keys[at], value)
+            operands.add(value)
+        at = None
+
+        _wait_for_streams(client, values, operands)
+        chosen = place, pinned, dtype, True, copying, operands.stream, keys, keep, keep_strides
+        return _core.update(client._core, name, operands.items, chosen, removed, texts, if_version)
+    except Error as error:
+        _label(error, keys, range(len(keys)), at)
+        raise
+
+
+def _list_metadata(arrays: Any, metadata: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    texts = to_metadata(metadata)
+    if metadata and _state_dicts.KEY in metadata:
+        raise InvalidArgument(f"the metadata key {_state_dicts.KEY!r} is tcopy's own")
+    if (versions := _state_dicts.find_metadata(arrays)) is not None:
+        texts.append((_state_dicts.KEY, _state_dicts.encode(versions)))
+    return texts
 
 
 def _put(
@@ -149,11 +188,9 @@ def _put(
                 sent.append(at)
         at = sent[0] if len(sent) == 1 else None
 
-        operands.wait_for_streams()
-        if operands.stream:
-            _wait_for_tensors(client, values, operands.stream)
+        _wait_for_streams(client, values, operands)
         chosen = place, pinned, dtype, is_model, copying, operands.stream, keys, keep, keep_strides
-        ids = _core.put(client._core, operands.items, *chosen)
+        ids = _core.put(client._core, operands.items, chosen)
     except Error as error:
         _label(error, labels, sent, at)
         raise
@@ -175,14 +212,18 @@ def _refuse_nested(label: object, value: Any) -> WrongType:
     )
 
 
-def _wait_for_tensors(client: "Client", values: Sequence[Any], stream: int) -> None:
+def _wait_for_streams(client: "Client", values: Sequence[Any], operands: Operands) -> None:
     """The caller's stream may be writing a tensor that is shared, which no copy waits for."""
-    devices = {value._info.device for value in values if isinstance(value, _tensor.Tensor)}
-    for device in devices - {"cpu"}:
-        _core.stream_wait(client._core, device, stream)
+    operands.wait_for_streams()
+    if operands.stream:
+        devices = {value._info.device for value in values if isinstance(value, _tensor.Tensor)}
+        for device in devices - {"cpu"}:
+            _core.stream_wait(client._core, device, operands.stream)
 
 
-def _label(error: Error, labels: Sequence[object] | None, sent: list[int], at: int | None) -> None:
+def _label(
+    error: Error, labels: Sequence[object] | None, sent: Sequence[int], at: int | None
+) -> None:
     message = str(error)
     if match := re.match(r"input (\d+): ", message):
         at, message = sent[int(match[1])], message[match.end() :]

@@ -209,3 +209,38 @@ HOST_TEST(metadata_never_reaches_a_terminal_raw)
 	assert_json(out, "metadata",
 	            "{\"\\u001B]0;k\\u0007\":\"a\\r\\nb\xc2\x9b\xe2\x80\xaez\xe2\x80\xac\"}");
 }
+
+TEST(update_takes_a_files_tensors_and_removes_keys)
+{
+	const char *tied = "{\"__metadata__\":{\"head.w\":\"a\",\"step\":\"1\"},"
+			   "\"a\":{\"dtype\":\"F64\",\"shape\":[1],\"data_offsets\":[0,8]},"
+			   "\"bias\":{\"dtype\":\"F64\",\"shape\":[1],\"data_offsets\":[8,16]}}";
+	const char *changes = "{\"__metadata__\":{\"step\":\"2\"},"
+			      "\"a\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[0,4]},"
+			      "\"new\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[4,8]}}";
+	const struct file *file;
+
+	file_write("model", tied, (double[]){ 1, 2 }, 16);
+	file_write("changes", changes, (float[]){ 7, 8 }, 8);
+	shell_ok("tcopyctl load model m --mode 640 --device %s", rig.device_name);
+	assert_json(shell_ok("tcopyctl update changes m --if-version 1 --json"), "version", "2");
+	assert_json(shell_ok("tcopyctl show m:head.w --json"), "values", "[7.0]");
+	ck_assert_contains(shell_ok("tcopyctl show m:new"), rig.device_name);
+	ck_assert_contains(shell_ok("tcopyctl show m:new"), "640");
+
+	ctl_assert_fails("update changes m --if-version 1", 1, "at version 2, not 1");
+	ctl_assert_fails("update changes m --remove bais", 1, "did you mean 'bias'?");
+	ctl_assert_fails("update changes absent", 1, "no name 'absent'");
+	ctl_assert_fails("update m", 2, "it needs a file or --remove");
+	ctl_assert_fails("update m --remove a --dtype bf16", 2, "--dtype needs a file");
+	shell_ok(
+		"tcopyctl update m --remove head.w --remove bias && tcopyctl save m m.safetensors");
+	file = file_read("m.safetensors");
+	file_assert_tensor(file, "a", "F64 [1]", &(double){ 7 }, 8);
+	file_assert_tensor(file, "new", "F32 [1]", &(float){ 8 }, 4);
+	assert_json(shell_ok("tcopyctl wait m --json"), NULL,
+	            "{\"name\":\"m\",\"version\":3,\"tensors\":2,\"metadata\":{\"step\":\"2\"}}");
+
+	shell_ok("tcopyctl update changes m --keep a");
+	assert_json(shell_ok("tcopyctl show m:a --json"), "dtype", "\"float32\"");
+}
