@@ -18,6 +18,7 @@ client_libclient_la_SOURCES = \
 	client/api/merged_metadata.c client/api/merged_metadata.h \
 	client/api/operand.c client/api/operand.h \
 	client/api/own_entries.c client/api/own_entries.h \
+	client/api/poller.c \
 	client/api/publish.c client/api/publish.h \
 	client/api/put.c client/api/put.h \
 	client/api/quantised.c client/api/quantised.h \
@@ -37,6 +38,7 @@ client_libclient_la_SOURCES = \
 	client/copy/settle.c client/copy/settle.h \
 	client/copy/staged_copy.c client/copy/staged_copy.h \
 	client/copy/staging.c client/copy/staging.h \
+	client/link/alarm.h \
 	client/link/client.c client/link/client.h \
 	client/link/clone.c client/link/clone.h \
 	client/link/dial.c client/link/dial.h \
@@ -44,6 +46,7 @@ client_libclient_la_SOURCES = \
 	client/link/janitor.c client/link/janitor.h \
 	client/link/launcher.c client/link/launcher.h \
 	client/link/link.c client/link/link.h \
+	client/link/readiness.c client/link/readiness.h \
 	client/link/releases.c client/link/releases.h \
 	client/link/request.c client/link/request.h \
 	client/link/start.c client/link/start.h \
@@ -58,6 +61,7 @@ client_libclient_la_SOURCES = \
 	client/objects/bundle.c client/objects/bundle.h \
 	client/objects/handle.c client/objects/handle.h \
 	client/objects/name.c client/objects/name.h \
+	client/objects/opening.c client/objects/opening.h \
 	client/objects/tensor.c client/objects/tensor.h
 client_libclient_la_CPPFLAGS = $(AM_CPPFLAGS) -DBINDIR='"$(bindir)"'
 client_libclient_la_LIBADD = proto/libproto.la src/libcore.la $(JANSSON_LIBS)

@@ -106,6 +106,8 @@ void tcopy_leave(tcopy_client *client)
 	if (!client)
 		return;
 
+	client->has_left = true;
+	link_ring_alarms(&client->link, &client->leave_alarms);
 	imports_stop_caching(client);
 	if (atomic_exchange(&client->has_presence, false))
 		leave(client);

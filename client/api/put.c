@@ -369,7 +369,7 @@ static int create_some(struct put *put, size_t *next, struct error *error)
 	create.device = wire_from_device_id(&first->place.device);
 	create.mode = first->place.mode;
 	create.sharing = (Tcopy__Sharing)first->place.sharing;
-	create.pinned = first->place.pinned;
+	create.pinned = first->place.pinned != 0;
 	create.uninitialised = true;
 	for (; r == 0 && *next < put->n_inputs && create.n_items < most &&
 	       put->inputs[*next].fate <= FATE_COPIED &&

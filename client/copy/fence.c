@@ -15,6 +15,7 @@ struct tcopy_fence {
 	struct copy_list copies;
 	struct ticket ticket;
 	struct exchange exchange; /* if it is not deferred */
+	struct alarm *alarms;     /* if it is; under the link's lock */
 	bool is_loan;             /* it ends when lent memory is returned */
 	bool has_ticket;
 	bool is_deferred;
@@ -251,6 +252,7 @@ static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 
 	if (r < 0)
 		fence->failure = error;
+	link_ring_alarms(&client->link, &fence->alarms);
 	finish_locked(&client->deferred, fence);
 	pthread_cond_broadcast(&client->fences_changed);
 }
@@ -359,7 +361,15 @@ static tcopy_fence *fence_new(tcopy_client *client, struct error *error)
 	return fence;
 }
 
-/* Drops the user's reference, which alone holds the client. */
+tcopy_fence *fence_ref(tcopy_fence *fence)
+{
+	pthread_mutex_lock(&client_ref(fence->client)->lock);
+	fence->n_refs++;
+	pthread_mutex_unlock(&fence->client->lock);
+	return fence;
+}
+
+/* Drops a user's reference. Only those hold the client. */
 void fence_free(tcopy_fence *fence)
 {
 	tcopy_client *client = fence->client;
@@ -432,13 +442,18 @@ void fences_end(tcopy_client *client)
 	pthread_mutex_unlock(&client->lock);
 }
 
+static bool is_inherited(const tcopy_fence *fence)
+{
+	return fence->serial <= fence->client->n_inherited_fences;
+}
+
 static int await_deferred_result(tcopy_fence *fence, struct error *error)
 {
 	struct waiting waiting = waiting_begin(0);
 	tcopy_client *client = fence->client;
 	int r = 0;
 
-	if (fence->serial <= client->n_inherited_fences && !fence->is_done)
+	if (is_inherited(fence) && !fence->is_done)
 		return link_refuse_inherited(error);
 
 	pthread_mutex_lock(&client->lock);
@@ -450,6 +465,37 @@ static int await_deferred_result(tcopy_fence *fence, struct error *error)
 	}
 	pthread_mutex_unlock(&client->lock);
 	return r;
+}
+
+tcopy_client *fence_client(const tcopy_fence *fence)
+{
+	return fence->client;
+}
+
+bool fence_needs_reader(const tcopy_fence *fence)
+{
+	return !fence->is_deferred;
+}
+
+bool fence_is_loan(const tcopy_fence *fence)
+{
+	return fence->is_loan;
+}
+
+void fence_alarm_at_end(tcopy_fence *fence, struct alarm *alarm)
+{
+	tcopy_client *client = fence->client;
+
+	if (!fence->is_deferred) {
+		link_alarm_at_end(&client->link, &fence->exchange, alarm);
+		return;
+	}
+
+	pthread_mutex_lock(&client->lock);
+	link_set_alarm(&client->link, alarm, &fence->alarms);
+	if (fence->is_done || is_inherited(fence))
+		link_ring_alarms(&client->link, &fence->alarms);
+	pthread_mutex_unlock(&client->lock);
 }
 
 int fence_wait(tcopy_fence *fence, struct error *error)

@@ -18,6 +18,16 @@ int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struc
 
 /* Waits with the thread's patience, and gives the result of the fence's work. */
 int fence_wait(tcopy_fence *fence, struct error *error);
+/* Rings once that would not wait, which may be now. Clear it, on the client's link, before a free.
+ */
+void fence_alarm_at_end(tcopy_fence *fence, struct alarm *alarm);
+/* Whether it ends by a reply, so that somebody must read the client's link. */
+bool fence_needs_reader(const tcopy_fence *fence);
+bool fence_is_loan(const tcopy_fence *fence);
+tcopy_client *fence_client(const tcopy_fence *fence);
+
+/* Makes it outlast one more free. */
+tcopy_fence *fence_ref(tcopy_fence *fence);
 /* The work goes on. */
 void fence_free(tcopy_fence *fence);
 

@@ -263,7 +263,7 @@ static int create_some(struct load *load, struct error *error)
 	create.n_items = count;
 	create.device = wire_from_device_id(&load->place.device);
 	create.mode = load->place.mode;
-	create.pinned = load->place.pinned;
+	create.pinned = load->place.pinned != 0;
 	create.sharing = (Tcopy__Sharing)load->place.sharing;
 	create.uninitialised = true;
 	if (r == 0)

@@ -180,8 +180,9 @@ tcopy_status tcopy_drain(tcopy_client *client, int64_t timeout_ms);
 void tcopy_disconnect(tcopy_client *client);
 
 /*
- * Only ends its locks, its ephemeral names and its cache of mappings, for a binding whose tensors
- * outlast its close. The locks must still be freed, and guard nothing from now on. Accepts NULL.
+ * Only ends its locks, its ephemeral names, its opens in pollers and its cache of mappings, for a
+ * binding whose tensors outlast its close. The locks must still be freed, and guard nothing from
+ * now on. Accepts NULL.
  */
 void tcopy_leave(tcopy_client *client);
 
@@ -537,13 +538,13 @@ typedef struct tcopy_update_options {
 	size_t n_remove;
 	const tcopy_metadatum *metadata; /* merged into the name's */
 	size_t n_metadata;
-	const uint64_t *if_version; /* as in tcopy_publish_options */
 	/*
 	 * What is set here overrides what a key would take from the name, and the keys that keep
 	 * matches have their inputs' dtypes. Its keys are ignored, it is always floating_only, and
 	 * its copying is TCOPY_COPY_ARRAYS by default.
 	 */
 	const tcopy_put_options *put;
+	const uint64_t *if_version; /* as in tcopy_publish_options */
 } tcopy_update_options;
 
 /*
@@ -626,6 +627,60 @@ tcopy_status tcopy_bundle_find(const tcopy_bundle *bundle, const char *key, tcop
 
 /* Whether its name still points at it. One with no name is always current. */
 tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current);
+
+/* Waiting in an event loop */
+
+/*
+ * Any number of waits, for fences and for names, of any clients, behind one descriptor. It has no
+ * thread, and none of its calls waits for a daemon. A forked child can only free its parent's.
+ */
+typedef struct tcopy_poller tcopy_poller;
+
+tcopy_status tcopy_poller_create(tcopy_poller **poller);
+
+/* Calls off its waits, and closes its descriptor. Accepts NULL. */
+void tcopy_poller_free(tcopy_poller *poller);
+
+/*
+ * For poll() or epoll; never read or close it. It stays the same through restarts. Whenever it is
+ * readable, call tcopy_poller_next() until that has no event, which may be at once.
+ */
+int tcopy_poller_fd(const tcopy_poller *poller);
+
+/*
+ * These start a wait, which ends with one event. Its @tag is the caller's to choose, and may be no
+ * other current wait's. The fence may be freed at once.
+ */
+tcopy_status tcopy_poller_add_fence(tcopy_poller *poller, tcopy_fence *fence, uint64_t tag);
+
+/*
+ * As tcopy_open(), with no progress. If the client disconnects or leaves, it ends with
+ * TCOPY_ERROR_DISCONNECTED. To follow a name, add another with newer_than after each event. Like
+ * any request, it first releases parked mappings, and so may wait for a GPU.
+ */
+tcopy_status tcopy_poller_add_open(tcopy_poller *poller, tcopy_client *client, const char *name,
+                                   const tcopy_open_options *options, uint64_t tag);
+
+/* Ends a wait with no event, and gives back what it has got. An unknown tag is nothing to do. */
+void tcopy_poller_cancel(tcopy_poller *poller, uint64_t tag);
+
+typedef enum tcopy_event_kind {
+	TCOPY_EVENT_NONE = 0,
+	TCOPY_EVENT_FENCE = 1,
+	TCOPY_EVENT_OPEN = 2,
+	TCOPY_EVENT_KIND_MAX = 0x7fffffff
+} tcopy_event_kind;
+
+typedef struct tcopy_event {
+	tcopy_event_kind kind;
+	tcopy_status
+		status; /* of the work or the open; if it failed, tcopy_last_error() says why */
+	uint64_t tag;
+	tcopy_bundle *bundle; /* of an open that succeeded: the caller's to close */
+} tcopy_event;
+
+/* Moves the waits on, and gives the end of one, or TCOPY_EVENT_NONE. */
+tcopy_status tcopy_poller_next(tcopy_poller *poller, tcopy_event *event);
 
 /* Locks */
 

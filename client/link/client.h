@@ -38,10 +38,12 @@ struct tcopy_client {
 	tcopy_client *prev, *next; /* of this process */
 	atomic_uint n_refs;
 	atomic_bool has_presence; /* it may have locks or ephemeral names */
+	atomic_bool has_left;
 	bool daemon_ordinals;
 	struct link link;
 	struct device *host;
 	struct client_hooks hooks;
+	struct alarm *leave_alarms; /* under the link's lock; they ring once it has left */
 
 	pthread_mutex_t lock; /* for the rest */
 	tcopy_lock *locks;

@@ -20,6 +20,7 @@ void link_end_exchanges(struct link *link, int state)
 	while ((exchange = table_first(&link->exchanges))) {
 		table_remove(&link->exchanges, &exchange->link);
 		exchange->state = state;
+		alarms_ring(&exchange->alarms);
 	}
 }
 
@@ -190,4 +191,25 @@ void link_deinit(struct link *link)
 	free(link->recalls.ids);
 	pthread_cond_destroy(&link->progress);
 	pthread_mutex_destroy(&link->lock);
+}
+
+void link_set_alarm(struct link *link, struct alarm *alarm, struct alarm **list)
+{
+	pthread_mutex_lock(&link->lock);
+	alarm_set(alarm, list);
+	pthread_mutex_unlock(&link->lock);
+}
+
+void link_clear_alarm(struct link *link, struct alarm *alarm)
+{
+	pthread_mutex_lock(&link->lock);
+	alarm_clear(alarm);
+	pthread_mutex_unlock(&link->lock);
+}
+
+void link_ring_alarms(struct link *link, struct alarm **list)
+{
+	pthread_mutex_lock(&link->lock);
+	alarms_ring(list);
+	pthread_mutex_unlock(&link->lock);
 }

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "client/link/alarm.h"
 #include "client/link/id_list.h"
 #include "client/link/welcome.h"
 #include "proto/address.h"
@@ -59,7 +60,8 @@ struct exchange {
 	const Tcopy__Reply *reply;
 	uint64_t answered_on; /* the connection that brought it */
 	struct arena arena;
-	int fd; /* as in struct frame */
+	int fd;               /* as in struct frame */
+	struct alarm *alarms; /* they ring when it is pending no more */
 };
 
 /* @path is NULL for the default. A link that failed needs no deinit. */
@@ -72,6 +74,11 @@ void link_get_welcome(struct link *link, struct welcome *welcome);
 /* Fails for a handle that the daemon gave out, and that is known to be an earlier one's. */
 int link_check_handle(struct link *link, uint64_t handle, struct error *error);
 void link_deinit(struct link *link);
+
+/* For any list of alarms that its lock covers. */
+void link_set_alarm(struct link *link, struct alarm *alarm, struct alarm **list);
+void link_clear_alarm(struct link *link, struct alarm *alarm);
+void link_ring_alarms(struct link *link, struct alarm **list);
 
 /* Frees the reply, and zeroes the exchange. That must be in no link's table. */
 void exchange_clear(struct exchange *exchange);

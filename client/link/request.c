@@ -55,8 +55,18 @@ static int start_locked(struct link *link, Tcopy__Request *request, struct excha
 	return 0;
 }
 
-/* Without the lock. */
-static void abandon(struct link *link, struct exchange *exchange)
+static int start_on_live_daemon_locked(struct link *link, Tcopy__Request *request,
+                                       struct exchange *exchange, struct error *error)
+{
+	int r = start_locked(link, request, exchange, error);
+
+	/* This is how an idle client learns of a restart. No daemon has seen the request. */
+	if (r == 0 && link->is_broken && link->writer.n_bytes > 0)
+		r = start_locked(link, request, exchange, error);
+	return r;
+}
+
+void link_abandon(struct link *link, struct exchange *exchange)
 {
 	pthread_mutex_lock(&link->lock);
 	if (exchange->state == EXCHANGE_PENDING && !exchange->reply) {
@@ -81,17 +91,39 @@ int link_start(struct link *link, Tcopy__Request *request, struct exchange *exch
 		return -1;
 
 	pthread_mutex_lock(&link->lock);
-	r = start_locked(link, request, exchange, error);
-	/* This is how an idle client learns of a restart. No daemon has seen the request. */
-	if (r == 0 && link->is_broken && link->writer.n_bytes > 0)
-		r = start_locked(link, request, exchange, error);
+	r = start_on_live_daemon_locked(link, request, exchange, error);
 	if (r == 0)
 		gave_up = link_send_patiently(link, error) < 0;
 	pthread_mutex_unlock(&link->lock);
 
 	if (gave_up)
-		abandon(link, exchange);
+		link_abandon(link, exchange);
 	return gave_up ? -1 : r;
+}
+
+int link_submit(struct link *link, Tcopy__Request *request, struct exchange *exchange,
+                struct error *error)
+{
+	bool is_unsent;
+	int r;
+
+	pthread_mutex_lock(&link->lock);
+	r = start_on_live_daemon_locked(link, request, exchange, error);
+	is_unsent = link->writer.n_bytes > 0;
+	pthread_mutex_unlock(&link->lock);
+	if (r == 0 && is_unsent && link->on_abandoned)
+		link->on_abandoned(link);
+	return r;
+}
+
+void link_alarm_at_end(struct link *link, struct exchange *exchange, struct alarm *alarm)
+{
+	pthread_mutex_lock(&link->lock);
+	if (exchange->state == EXCHANGE_PENDING)
+		alarm_set(alarm, &exchange->alarms);
+	else
+		alarm->ring(alarm);
+	pthread_mutex_unlock(&link->lock);
 }
 
 void link_post(struct link *link, const Tcopy__Request *request)
@@ -119,7 +151,7 @@ void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection)
 	r = start_locked(link, request, &exchange, &ignored);
 	pthread_mutex_unlock(&link->lock);
 	if (r == 0)
-		abandon(link, &exchange);
+		link_abandon(link, &exchange);
 	exchange_deinit(link, &exchange);
 }
 
@@ -181,7 +213,7 @@ int link_collect(struct link *link, struct exchange *exchange, Tcopy__Reply__Kin
                  struct error *error)
 {
 	if (link_await_end(link, exchange, LINK_ANSWER_MS, error) < 0) {
-		abandon(link, exchange);
+		link_abandon(link, exchange);
 		return -1;
 	}
 	return check_reply(exchange->reply, expected, error);

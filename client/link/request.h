@@ -17,6 +17,13 @@ static inline int link_refuse_inherited(struct error *error)
 /* Sends the queued deletes and unmaps, and then @request. */
 int link_start(struct link *link, Tcopy__Request *request, struct exchange *exchange,
                struct error *error);
+/* The same, but it never waits: what the socket does not take now is sent later. */
+int link_submit(struct link *link, Tcopy__Request *request, struct exchange *exchange,
+                struct error *error);
+/* Rings once the exchange has ended, which may be now. Clear it before exchange_deinit(). */
+void link_alarm_at_end(struct link *link, struct exchange *exchange, struct alarm *alarm);
+/* Gives back what its reply has brought, or will. It still needs exchange_deinit(). */
+void link_abandon(struct link *link, struct exchange *exchange);
 /*
  * Fails if the reply is an error, or not of the @expected kind. It waits at least @min_ms, as
  * waiting_begin() does, and after a time-out or a cancellation it can be called again.

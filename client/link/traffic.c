@@ -19,6 +19,7 @@ static int deliver(struct link *link, struct exchange *arrival, struct error *er
 
 	if (exchange) {
 		table_remove(&link->exchanges, &exchange->link);
+		alarms_ring(&exchange->alarms);
 		*exchange = *arrival;
 		*arrival = (struct exchange){ 0 };
 		pthread_cond_broadcast(&link->progress);
@@ -140,6 +141,12 @@ void link_send_all(struct link *link, int64_t deadline_ms)
 		;
 }
 
+int link_refuse_silence(const struct link *link, struct error *error)
+{
+	return error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
+	                 text_quote(link->address.socket.sun_path).chars);
+}
+
 int link_wait_patiently(struct link *link, struct waiting *waiting, struct error *error)
 {
 	int r;
@@ -152,8 +159,7 @@ int link_wait_patiently(struct link *link, struct waiting *waiting, struct error
 	r = waiting_go_on(waiting, error);
 	pthread_mutex_lock(&link->lock);
 	if (r < 0 && error->code == ERROR_TIMEOUT)
-		error_set(error, ERROR_TIMEOUT, "the daemon at %s has not answered in time",
-		          text_quote(link->address.socket.sun_path).chars);
+		link_refuse_silence(link, error);
 	return r;
 }
 

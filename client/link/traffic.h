@@ -10,6 +10,9 @@
 /* What a daemon gets for each answer, however short the caller's time-out. */
 #define LINK_ANSWER_MS 500
 
+/* The words for a daemon that has had that. Always fails. */
+int link_refuse_silence(const struct link *link, struct error *error);
+
 int link_await_welcome(struct link *link, struct error *error);
 /* Sends and receives what it can without blocking. Returns whether to poll again soon. */
 bool link_poll(struct link *link);

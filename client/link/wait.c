@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#define REDIAL_MS 50
-
 /* Else `deadline - now` would wait for ever once it is late. */
 int timeout_check(int64_t timeout_ms, struct error *error)
 {

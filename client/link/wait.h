@@ -3,6 +3,9 @@
 
 #include "client/link/client.h"
 
+/* How often a wait tries a daemon that is away. */
+#define REDIAL_MS 50
+
 int timeout_check(int64_t timeout_ms, struct error *error);
 /* For a time that timeout_check() accepts. */
 int64_t deadline_after(int64_t timeout_ms);

@@ -229,31 +229,43 @@ static int take(tcopy_bundle *bundle, size_t first, size_t end, struct error *er
 	return r;
 }
 
-int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
-                 tcopy_bundle **bundlep, struct error *error)
+int bundle_take_reply(tcopy_client *client, uint64_t handle, struct exchange *exchange,
+                      tcopy_bundle **bundlep, struct error *error)
 {
 	tcopy_bundle *bundle = calloc(1, sizeof(*bundle));
-	struct exchange exchange = { 0 };
 	int r;
 
 	if (!bundle) {
-		handle_delete(client, handle, error);
+		if (handle_delete(client, handle, error) < 0)
+			link_abandon(&client->link, exchange);
 		return error_no_memory(error);
 	}
 
 	bundle->client = client_ref(client);
 	bundle->handle = handle;
-	r = link_call(&client->link, request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
-	if (r == 0)
-		r = read_reply(bundle, &exchange, error);
+	r = read_reply(bundle, exchange, error);
 	/* A forked child inherits the entries that are not borrowed, but could not take them. */
-	if (r == 0 && exchange.reply->bundle->borrowed)
+	if (r == 0 && exchange->reply->bundle->borrowed)
 		r = take(bundle, 0, bundle_count(bundle), error);
-	exchange_deinit(&client->link, &exchange);
 	if (r < 0)
 		bundle_free(bundle);
 	else
 		*bundlep = bundle;
+	return r;
+}
+
+int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
+                 tcopy_bundle **bundlep, struct error *error)
+{
+	struct exchange exchange = { 0 };
+	struct error ignored;
+	int r = link_call(&client->link, request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
+
+	if (r == 0)
+		r = bundle_take_reply(client, handle, &exchange, bundlep, error);
+	else
+		handle_delete(client, handle, &ignored);
+	exchange_deinit(&client->link, &exchange);
 	return r;
 }
 

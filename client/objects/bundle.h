@@ -37,6 +37,9 @@ struct tcopy_bundle {
  */
 int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
                  tcopy_bundle **bundlep, struct error *error);
+/* Its second half, for an exchange that has such a reply. */
+int bundle_take_reply(tcopy_client *client, uint64_t handle, struct exchange *exchange,
+                      tcopy_bundle **bundlep, struct error *error);
 void bundle_free(tcopy_bundle *bundle);
 void keys_unref(tcopy_keys *keys);
 

@@ -3,6 +3,7 @@ python_sources = \
 	client/python/tcopy/__init__.py \
 	client/python/tcopy/_arguments.py \
 	client/python/tcopy/_arrays.py \
+	client/python/tcopy/_awaiting.py \
 	client/python/tcopy/_bundle.py \
 	client/python/tcopy/_client.py \
 	client/python/tcopy/_connecting.py \
@@ -23,6 +24,7 @@ python_sources = \
 	client/python/tcopy/_puts.py \
 	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_tensor.py \
+	client/python/tcopy/_watch.py \
 	client/python/tcopy/py.typed
 EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core.map $(python_sources)
 
@@ -44,6 +46,7 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/memory.c \
 	client/python/core/memory.h \
 	client/python/core/module.c \
+	client/python/core/poller.c \
 	client/python/core/python.h \
 	client/python/core/tensor.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)

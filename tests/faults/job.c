@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,6 +157,37 @@ static bool publish_and_save(struct job *job)
 	       TRY(tcopy_save(job->client, OUTPUT, &entry, 1, NULL)) && check_file();
 }
 
+static bool await_event(tcopy_poller *poller, tcopy_event *event)
+{
+	while (event->kind == TCOPY_EVENT_NONE) {
+		poll(&(struct pollfd){ tcopy_poller_fd(poller), POLLIN, 0 }, 1, -1);
+		if (!TRY(tcopy_poller_next(poller, event)))
+			return false;
+	}
+	return TRY(event->status);
+}
+
+static bool update_and_follow(struct job *job)
+{
+	tcopy_open_options next = { .size = sizeof(next),
+		                    .newer_than = tcopy_bundle_version(job->model),
+		                    .timeout_ms = TCOPY_FOREVER };
+	tcopy_update_options options = { .size = sizeof(options),
+		                         .metadata = &(tcopy_metadatum){ "step", "2" },
+		                         .n_metadata = 1 };
+	tcopy_change change = { "added", { .tensor = job->result } };
+	tcopy_event event = { TCOPY_EVENT_NONE };
+	tcopy_poller *poller = NULL;
+	bool ok = TRY(tcopy_poller_create(&poller)) &&
+	          TRY(tcopy_poller_add_open(poller, job->client, JOB_MODEL, &next, 0)) &&
+	          TRY(tcopy_update(job->client, JOB_MODEL, &change, 1, &options, NULL)) &&
+	          await_event(poller, &event);
+
+	tcopy_bundle_close(event.bundle);
+	tcopy_poller_free(poller);
+	return ok;
+}
+
 static bool delete_all(struct job *job)
 {
 	tcopy_status unpublished = tcopy_unpublish(job->client, JOB_MODEL);
@@ -171,7 +203,7 @@ static bool run(tcopy_client **client, const char *device)
 
 	job.client = *client;
 	ok = ok && load_and_open(&job) && map(&job) && transpose_and_convert(&job) &&
-	     share_and_copy(&job) && publish_and_save(&job);
+	     share_and_copy(&job) && publish_and_save(&job) && update_and_follow(&job);
 
 	if (*job.token)
 		tcopy_revoke(job.client, job.token);

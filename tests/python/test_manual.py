@@ -28,6 +28,7 @@ WEIGHT = numpy.arange(6, dtype="f").reshape(2, 3)
 
 # What a fragment of C may take for granted.
 FRAGMENT = """
+#include <poll.h>
 #include <stdio.h>
 #include <tcopy.h>
 #define check(call) if ((call) != TCOPY_OK) return puts(tcopy_last_error()) + 1

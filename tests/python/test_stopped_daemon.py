@@ -1,5 +1,6 @@
 """While the daemon is stopped, every call answers its time-out and Ctrl-C, and leaks nothing."""
 
+import asyncio
 import contextlib
 import copy
 import inspect
@@ -43,6 +44,10 @@ def exit_while_copying(s):
         s.t.copy_async(s.t)
 
 
+async def await_it(awaitable):
+    await awaitable
+
+
 WAITING = {
     "check": lambda s: tcopy.check("host-round-trip"),
     "connect": lambda s: tcopy.connect(),
@@ -60,6 +65,7 @@ WAITING = {
     "Client.metrics": lambda s: s.client.metrics(),
     "Client.names": lambda s: s.client.names(),
     "Client.open": lambda s: s.client.open("m"),
+    "Client.open_async": lambda s: asyncio.run(s.client.open_async("m")),
     "Client.publish": lambda s: s.client.publish("m", s.t),
     "Client.put": lambda s: s.client.put(ONES),
     "Client.put_many": lambda s: s.client.put_many([ONES, ONES]),
@@ -76,6 +82,7 @@ WAITING = {
     "Bundle.save": lambda s: s.bundle.save(s.path),
     "Bundle.share": lambda s: s.bundle.share(),
     "Bundle.torch": lambda s: s.bundle.torch(),
+    "Fence.__await__": lambda s: asyncio.run(await_it(s.t.copy_async(s.t))),
     "Fence.wait": lambda s: s.t.copy_async(s.t).wait(),
     "Tensor.__array__": lambda s: s.t.__array__(),
     "Tensor.__deepcopy__": lambda s: copy.deepcopy(s.t),
@@ -93,6 +100,8 @@ WAITING = {
     "Tensor.reinterpret": lambda s: s.t.reinterpret(1),
     "Tensor.share": lambda s: s.t.share(),
     "Tensor.torch": lambda s: s.t.torch(),
+    "Watch.__anext__": lambda s: asyncio.run(anext(s.client.watch("m"))),
+    "Watch.__next__": lambda s: next(s.client.watch("m")),
     "a buffer": lambda s: memoryview(s.t),
     "sending": lambda s: ForkingPickler.dumps(s.t),
     "receiving": lambda s: pickle.loads(s.delivery),
@@ -103,6 +112,8 @@ TIMED = {
     "Client.close": lambda s: close_while_copying(s, timeout=WAIT_S),
     "Client.lock": lambda s: hold_lock(s.client, timeout=WAIT_S),
     "Client.open": lambda s: s.client.open("m", timeout=WAIT_S),
+    "Client.open_async": lambda s: asyncio.run(s.client.open_async("m", timeout=WAIT_S)),
+    "Client.watch": lambda s: next(s.client.watch("m", timeout=WAIT_S)),
     "Fence.wait": lambda s: s.t.copy_async(s.t).wait(WAIT_S),
 }
 
@@ -123,6 +134,7 @@ PROMPT = {
     "Client.__reduce__": lambda s: pickle.dumps(s.client),
     "Client.__repr__": lambda s: repr(s.client),
     "Client.copy_many_async": lambda s: s.client.copy_many_async([(s.t, s.t)]),
+    "Client.watch": lambda s: s.client.watch("m"),
     "Daemon.__enter__": lambda s: s.daemon.__enter__(),
     "Daemon.__repr__": lambda s: repr(s.daemon),
     "Fence.__repr__": lambda s: repr(s.t.copy_async(s.t)),
@@ -137,6 +149,9 @@ PROMPT = {
     "Tensor.__repr__": lambda s: repr(s.t),
     "Tensor.copy_async": lambda s: s.t.copy_async(s.t),
     "Tensor.delete": lambda s: s.t.delete(),
+    "Watch.__aiter__": lambda s: aiter(s.client.watch("m")),
+    "Watch.__iter__": lambda s: iter(s.client.watch("m")),
+    "Watch.__repr__": lambda s: repr(s.client.watch("m")),
 }
 
 # These need a GPU, JAX or a daemon of their own: see test_gpu.py, and below.

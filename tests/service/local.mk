@@ -36,6 +36,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/namespaces.c \
 	tests/service/overlap.c \
 	tests/service/parking.c \
+	tests/service/pollers.c \
 	tests/service/protocol.c \
 	tests/service/put.c \
 	tests/service/random_copies.c \

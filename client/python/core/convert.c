@@ -35,6 +35,7 @@ CAPSULE(bundle, tcopy_bundle_close)
 CAPSULE(keys, tcopy_keys_free)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)
+CAPSULE(poller, tcopy_poller_free)
 
 tcopy_lock *take_lock(PyObject *capsule)
 {
@@ -70,6 +71,11 @@ int to_keys(PyObject *object, void *keys)
 int to_fence(PyObject *object, void *fence)
 {
 	return (*(tcopy_fence **)fence = PyCapsule_GetPointer(object, "tcopy.fence")) != NULL;
+}
+
+int to_poller(PyObject *object, void *poller)
+{
+	return (*(tcopy_poller **)poller = PyCapsule_GetPointer(object, "tcopy.poller")) != NULL;
 }
 
 PyObject *from_tensor(tcopy_tensor tensor)

@@ -242,9 +242,9 @@ FUNCTION(update)
 
 	if (put_options_init(&chosen, tuple) && texts_init(&remove, removed) &&
 	    (metadata = metadata_new(pairs, &n_metadata))) {
-		tcopy_update_options options = { sizeof(options), remove.items, remove.count,
-			                         metadata,        n_metadata,   condition.version,
-			                         &chosen.options };
+		tcopy_update_options options = { sizeof(options),  remove.items, remove.count,
+			                         metadata,         n_metadata,   &chosen.options,
+			                         condition.version };
 
 		result = update(call, client, name, list, &options);
 	}

@@ -14,7 +14,7 @@
 
 /* Each ends with a zeroed row. */
 extern PyMethodDef array_functions[], client_functions[], tensor_functions[], copy_functions[],
-	bundle_functions[], dlpack_functions[], memory_functions[];
+	bundle_functions[], dlpack_functions[], memory_functions[], poller_functions[];
 int memory_add_type(PyObject *module);
 int handle_add_type(PyObject *module);
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
@@ -29,6 +29,7 @@ PyObject *from_bundle(tcopy_bundle *object);
 PyObject *from_keys(tcopy_keys *object);
 PyObject *from_fence(tcopy_fence *object);
 PyObject *from_lock(tcopy_lock *object);
+PyObject *from_poller(tcopy_poller *object);
 
 /* Takes the lock out of its capsule, which then frees nothing. */
 tcopy_lock *take_lock(PyObject *capsule);
@@ -71,6 +72,7 @@ int to_client(PyObject *object, void *client);
 int to_bundle(PyObject *object, void *bundle);
 int to_keys(PyObject *object, void *keys);
 int to_fence(PyObject *object, void *fence);
+int to_poller(PyObject *object, void *poller);
 int to_tensor(PyObject *object, void *tensor);
 int to_address(PyObject *object, void *pointer);
 int to_dtype(PyObject *object, void *dtype); /* None is TCOPY_SAME_DTYPE */

@@ -52,7 +52,7 @@ static int populate(PyObject *module)
 {
 	PyMethodDef *tables[] = { client_functions, tensor_functions, copy_functions,
 		                  bundle_functions, array_functions,  dlpack_functions,
-		                  memory_functions };
+		                  memory_functions, poller_functions };
 	PyObject *errors = PyImport_ImportModule("tcopy._errors");
 
 	error_types = errors ? PyObject_GetAttrString(errors, "BY_STATUS") : NULL;

@@ -27,6 +27,7 @@ from ._errors import (
 from ._fence import Fence
 from ._parking import keep_parked, unpark
 from ._tensor import Tensor
+from ._watch import Watch
 
 __version__: str = _core.VERSION
 
@@ -48,6 +49,7 @@ __all__ = [
     "Tensor",
     "Timeout",
     "Unsupported",
+    "Watch",
     "check",
     "connect",
     "keep_parked",

@@ -36,6 +36,7 @@ from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, Wr
 from ._fence import Fence
 from ._keeper import keeper
 from ._tensor import Tensor
+from ._watch import Watch
 
 _Key = TypeVar("_Key")
 
@@ -285,6 +286,41 @@ class Client:
             self._check()  # closing calls the wait off
             raise
         return Bundle(self, opened)
+
+    async def open_async(
+        self,
+        name: str,
+        *,
+        writable: bool = False,
+        newer_than: int | None = None,
+        timeout: float | None = 0,
+    ) -> Bundle:
+        """As `open`, for asyncio. It takes no thread, and leaves nothing if it is cancelled."""
+        from . import _awaiting
+
+        name, version = to_text(name, "name"), to_version(newer_than, "newer_than") or 0
+        request = name, writable, version, to_milliseconds(timeout, "timeout")
+        return Bundle(
+            self,
+            await _awaiting.wait(
+                lambda poller, tag: _core.poller_add_open(poller, tag, self._core, *request)
+            ),
+        )
+
+    def watch(
+        self,
+        name: str,
+        timeout: float | None = None,
+        *,
+        writable: bool = False,
+        newer_than: int | None = None,
+    ) -> Watch:
+        """Iterate over a name's current Bundle, and then each newest, with `for` or `async for`.
+
+        It skips the versions that came and went meanwhile, and waits on if the name is absent or
+        the daemon restarts. `timeout` is for each Bundle, and raises as in `open`.
+        """
+        return Watch(self, name, timeout, writable, newer_than)
 
     @contextlib.contextmanager
     def lock(self, name: str, timeout: float | None = None) -> Iterator[None]:

@@ -1,5 +1,8 @@
 """Fence."""
 
+from collections.abc import Generator
+from typing import Any
+
 from . import _core
 from ._arguments import to_milliseconds
 from ._errors import Timeout
@@ -23,6 +26,16 @@ class Fence:
         if not keeper.ends_within(self._fence, to_milliseconds(timeout, "timeout")):
             raise Timeout(f"the copy is not done after {timeout} s")
         _core.fence_check(self._fence)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """As `wait`, for asyncio. Cancelling it does not stop the copy."""
+        if not self.done():
+            from . import _awaiting
+
+            yield from _awaiting.wait(
+                lambda poller, tag: _core.poller_add_fence(poller, tag, self._fence)
+            ).__await__()
+        self.wait(0)
 
     def __repr__(self) -> str:
         return f"<tcopy.Fence {'done' if self.done() else 'pending'}>"
