@@ -126,6 +126,31 @@ CUDA_TEST(a_fence_that_waits_for_a_stream_wakes_each_of_its_waits)
 	rig_stream_free(stream);
 }
 
+GPU_TEST(a_worker_that_only_follows_a_name_releases_its_parked_version)
+{
+	tcopy_tensor tensor = rig_count_on(rig.device, 2);
+	tcopy_client *observer = rig.client, *worker = rig_connect();
+	tcopy_mapping *mapping;
+
+	rig_publish(observer, "m", tensor);
+	ck_assert_ok(tcopy_map(worker, rig_open(worker, "m", false), &mapping));
+	publish(observer);
+	ck_assert_ok(tcopy_delete_all(observer));
+	ck_assert_ok(tcopy_delete_all(worker));
+	tcopy_unmap(mapping);
+
+	tcopy_keep_parked(true);
+	ck_assert_int_eq(rig_status("storages"), 1);
+	tcopy_keep_parked(false);
+	ck_assert_ok(tcopy_poller_create(&poller));
+	add_open(worker, 2, TCOPY_FOREVER, 1);
+	tcopy_keep_parked(true);
+	ck_assert_soon(rig_status("storages") == 0);
+	tcopy_keep_parked(false);
+	tcopy_poller_free(poller);
+	tcopy_disconnect(worker);
+}
+
 HOST_TEST(a_wait_fails_as_an_open_does)
 {
 	ck_assert_ok(tcopy_poller_create(&poller));
