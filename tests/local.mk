@@ -6,7 +6,7 @@ AM_TESTS_ENVIRONMENT = \
 	export STANDIN_DIR="$(abs_top_builddir)/tests/standin/.libs";
 
 # PYTHON must have the packages in tests/python/requirements.txt. PYTEST_FLAGS are pytest's.
-EXTRA_DIST += tests/python
+EXTRA_DIST += tests/python tests/vllm
 .PHONY: check-chaos check-python
 if WITH_PYTHON
 if WITH_CUDA

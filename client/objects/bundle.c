@@ -149,6 +149,11 @@ static struct handle *describe_entry(const tcopy_bundle *bundle, const struct ma
 	return handle_new(&fields, &entry.layout, error);
 }
 
+struct handle *bundle_describe_entry(const tcopy_bundle *bundle, size_t number, struct error *error)
+{
+	return describe_entry(bundle, &bundle->keys->manifest, number, error);
+}
+
 static bool is_taken(const tcopy_bundle *bundle, size_t number)
 {
 	return bundle->is_taken[number / 64] >> number % 64 & 1;
@@ -224,31 +229,43 @@ static int take(tcopy_bundle *bundle, size_t first, size_t end, struct error *er
 	return r;
 }
 
-int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
-                 tcopy_bundle **bundlep, struct error *error)
+int bundle_take_reply(tcopy_client *client, uint64_t handle, struct exchange *exchange,
+                      tcopy_bundle **bundlep, struct error *error)
 {
 	tcopy_bundle *bundle = calloc(1, sizeof(*bundle));
-	struct exchange exchange = { 0 };
 	int r;
 
 	if (!bundle) {
-		handle_delete(client, handle, error);
+		if (handle_delete(client, handle, error) < 0)
+			link_abandon(&client->link, exchange);
 		return error_no_memory(error);
 	}
 
 	bundle->client = client_ref(client);
 	bundle->handle = handle;
-	r = link_call(&client->link, request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
-	if (r == 0)
-		r = read_reply(bundle, &exchange, error);
+	r = read_reply(bundle, exchange, error);
 	/* A forked child inherits the entries that are not borrowed, but could not take them. */
-	if (r == 0 && exchange.reply->bundle->borrowed)
+	if (r == 0 && exchange->reply->bundle->borrowed)
 		r = take(bundle, 0, bundle_count(bundle), error);
-	exchange_deinit(&client->link, &exchange);
 	if (r < 0)
 		bundle_free(bundle);
 	else
 		*bundlep = bundle;
+	return r;
+}
+
+int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
+                 tcopy_bundle **bundlep, struct error *error)
+{
+	struct exchange exchange = { 0 };
+	struct error ignored;
+	int r = link_call(&client->link, request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
+
+	if (r == 0)
+		r = bundle_take_reply(client, handle, &exchange, bundlep, error);
+	else
+		handle_delete(client, handle, &ignored);
+	exchange_deinit(&client->link, &exchange);
 	return r;
 }
 
@@ -257,7 +274,7 @@ static struct text title(const tcopy_bundle *bundle)
 	return bundle->name ? text_quote(bundle->name) : (struct text){ "the bundle" };
 }
 
-static int refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error)
+int bundle_refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error)
 {
 	struct spelling spelling = spelling_begin(key);
 
@@ -277,7 +294,7 @@ int bundle_find(tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor, str
 		                 "%s has %zu tensors, so a key must say which", title(bundle).chars,
 		                 bundle_count(bundle));
 	if (key && !manifest_find(&bundle->sparse, key, &number))
-		return refuse_key(bundle, key, error);
+		return bundle_refuse_key(bundle, key, error);
 	if (take(bundle, number, number + 1, error) < 0)
 		return -1;
 

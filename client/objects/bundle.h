@@ -37,6 +37,9 @@ struct tcopy_bundle {
  */
 int bundle_fetch(tcopy_client *client, uint64_t handle, Tcopy__Request *request,
                  tcopy_bundle **bundlep, struct error *error);
+/* Its second half, for an exchange that has such a reply. */
+int bundle_take_reply(tcopy_client *client, uint64_t handle, struct exchange *exchange,
+                      tcopy_bundle **bundlep, struct error *error);
 void bundle_free(tcopy_bundle *bundle);
 void keys_unref(tcopy_keys *keys);
 
@@ -48,3 +51,8 @@ static inline size_t bundle_count(const tcopy_bundle *bundle)
 /* A NULL @key finds the only tensor. */
 int bundle_find(tcopy_bundle *bundle, const char *key, tcopy_tensor *tensor, struct error *error);
 int bundle_list(tcopy_bundle *bundle, const tcopy_entry **entriesp, struct error *error);
+/* Says that it has no such key, and which is nearest. Always fails. */
+int bundle_refuse_key(const tcopy_bundle *bundle, const char *key, struct error *error);
+/* A mere description, which holds nothing: pass it to free(). NULL after a failure. */
+struct handle *bundle_describe_entry(const tcopy_bundle *bundle, size_t number,
+                                     struct error *error);

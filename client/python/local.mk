@@ -3,6 +3,7 @@ python_sources = \
 	client/python/tcopy/__init__.py \
 	client/python/tcopy/_arguments.py \
 	client/python/tcopy/_arrays.py \
+	client/python/tcopy/_awaiting.py \
 	client/python/tcopy/_bundle.py \
 	client/python/tcopy/_client.py \
 	client/python/tcopy/_connecting.py \
@@ -17,19 +18,25 @@ python_sources = \
 	client/python/tcopy/_indexing.py \
 	client/python/tcopy/_keeper.py \
 	client/python/tcopy/_lost.py \
+	client/python/tcopy/_modules.py \
 	client/python/tcopy/_parking.py \
 	client/python/tcopy/_pickles.py \
 	client/python/tcopy/_programs.py \
-	client/python/tcopy/_puts.py \
-	client/python/tcopy/_state_dicts.py \
-	client/python/tcopy/_tensor.py \
-	client/python/tcopy/py.typed \
-	client/python/tcopy/_modules.py \
 	client/python/tcopy/_progress.py \
+	client/python/tcopy/_puts.py \
 	client/python/tcopy/_resident.py \
+	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_streaming.py \
+	client/python/tcopy/_tensor.py \
+	client/python/tcopy/_vllm_engine.py \
+	client/python/tcopy/_vllm_loader.py \
+	client/python/tcopy/_vllm_refusals.py \
+	client/python/tcopy/_vllm_storages.py \
+	client/python/tcopy/_watch.py \
+	client/python/tcopy/py.typed \
 	client/python/tcopy/torch.py \
-	client/python/tcopy/transformers.py
+	client/python/tcopy/transformers.py \
+	client/python/tcopy/vllm.py
 EXTRA_DIST += pyproject.toml client/python/build_hook.py client/python/core/core.map $(python_sources)
 
 .PHONY: python-package
@@ -50,6 +57,7 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/memory.c \
 	client/python/core/memory.h \
 	client/python/core/module.c \
+	client/python/core/poller.c \
 	client/python/core/python.h \
 	client/python/core/tensor.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)

@@ -36,6 +36,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/namespaces.c \
 	tests/service/overlap.c \
 	tests/service/parking.c \
+	tests/service/pollers.c \
 	tests/service/protocol.c \
 	tests/service/put.c \
 	tests/service/random_copies.c \
@@ -56,6 +57,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/supervisor.c \
 	tests/service/swapping.c \
 	tests/service/tokens.c \
+	tests/service/updates.c \
 	tests/service/users.c \
 	tests/service/versions.c \
 	tests/service/waits.c

@@ -35,6 +35,7 @@ CAPSULE(bundle, tcopy_bundle_close)
 CAPSULE(keys, tcopy_keys_free)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)
+CAPSULE(poller, tcopy_poller_free)
 
 tcopy_lock *take_lock(PyObject *capsule)
 {
@@ -70,6 +71,11 @@ int to_keys(PyObject *object, void *keys)
 int to_fence(PyObject *object, void *fence)
 {
 	return (*(tcopy_fence **)fence = PyCapsule_GetPointer(object, "tcopy.fence")) != NULL;
+}
+
+int to_poller(PyObject *object, void *poller)
+{
+	return (*(tcopy_poller **)poller = PyCapsule_GetPointer(object, "tcopy.poller")) != NULL;
 }
 
 PyObject *from_tensor(tcopy_tensor tensor)
@@ -179,4 +185,18 @@ bool texts_init(struct texts *texts, PyObject *list)
 		if (!PyArg_Parse(PyList_GetItem(list, (Py_ssize_t)i), "s", &texts->items[i]))
 			return false;
 	return texts->items != NULL;
+}
+
+tcopy_metadatum *metadata_new(PyObject *list, size_t *count)
+{
+	tcopy_metadatum *metadata = allocate_for(list, sizeof(*metadata), count);
+
+	for (size_t i = 0; i < *count; i++) {
+		if (!PyArg_ParseTuple(PyList_GetItem(list, (Py_ssize_t)i), "ss", &metadata[i].key,
+		                      &metadata[i].value)) {
+			PyMem_Free(metadata);
+			return NULL;
+		}
+	}
+	return metadata;
 }

@@ -37,6 +37,7 @@ from ._fence import Fence
 from ._keeper import keeper
 from ._progress import Progress
 from ._tensor import Tensor
+from ._watch import Watch
 
 _Key = TypeVar("_Key")
 
@@ -238,6 +239,30 @@ class Client:
         never_copy = options.get("copy") is not None and not options["copy"]
         return _core.publish(self._core, name, entries, texts, condition, ephemeral, never_copy)
 
+    def update(
+        self,
+        name: str,
+        changed: Any,
+        remove: str | Iterable[str] = (),
+        metadata: Mapping[str, str] | None = None,
+        if_version: int | None = None,
+        **options: Any,
+    ) -> int:
+        """Publish a version with the keys in `changed` replaced or added, and give its number.
+
+        The other tensors are shared, not copied, and `metadata` is merged. It is one step, so
+        updates that race all take effect. Replacing a key replaces those tied to it, unless they
+        are given too. `changed`, `if_version` and the options are as in `publish`.
+
+        A replaced key keeps its device, mode and strides, and a floating one its dtype: float32
+        values update a bfloat16 model. `dtype` gives another, and the keys that `keep` matches
+        have their arrays' own. A new key goes where the name's largest tensor is.
+        """
+        name, condition = to_text(name, "name"), to_version(if_version, "if_version")
+        if metadata is None and isinstance(changed, Bundle):
+            metadata = changed.metadata
+        return _puts.update(self, name, changed, remove, metadata, condition, options)
+
     def unpublish(self, name: str) -> None:
         """Delete a name. Those who have opened it keep what they have."""
         _core.unpublish(self._core, to_text(name, "name"))
@@ -262,6 +287,41 @@ class Client:
             self._check()  # closing calls the wait off
             raise
         return Bundle(self, opened)
+
+    async def open_async(
+        self,
+        name: str,
+        *,
+        writable: bool = False,
+        newer_than: int | None = None,
+        timeout: float | None = 0,
+    ) -> Bundle:
+        """As `open`, for asyncio. It takes no thread, and leaves nothing if it is cancelled."""
+        from . import _awaiting
+
+        name, version = to_text(name, "name"), to_version(newer_than, "newer_than") or 0
+        request = name, writable, version, to_milliseconds(timeout, "timeout")
+        return Bundle(
+            self,
+            await _awaiting.wait(
+                lambda poller, tag: _core.poller_add_open(poller, tag, self._core, *request)
+            ),
+        )
+
+    def watch(
+        self,
+        name: str,
+        timeout: float | None = None,
+        *,
+        writable: bool = False,
+        newer_than: int | None = None,
+    ) -> Watch:
+        """Iterate over a name's current Bundle, and then each newest, with `for` or `async for`.
+
+        It skips the versions that came and went meanwhile, and waits on if the name is absent or
+        the daemon restarts. `timeout` is for each Bundle, and raises as in `open`.
+        """
+        return Watch(self, name, timeout, writable, newer_than)
 
     @contextlib.contextmanager
     def lock(self, name: str, timeout: float | None = None) -> Iterator[None]:

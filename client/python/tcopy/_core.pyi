@@ -11,6 +11,7 @@ Bundle = NewType("Bundle", object)
 Keys = NewType("Keys", object)
 Fence = NewType("Fence", object)
 Lock = NewType("Lock", object)
+Poller = NewType("Poller", object)
 
 _Dims = tuple[int, ...]
 _Device = tuple[int, int]
@@ -18,6 +19,10 @@ _DataType = tuple[int, int, int]
 _Entries = list[tuple[str, int]]
 _Metadata = list[tuple[str, str]]
 _Progress = Callable[[int, int], object]
+# The place, pinned, dtype, floating_only, copying, stream, keys, keep and keep_strides.
+_PutOptions = tuple[
+    Place, bool, str | None, bool, int, int, list[str] | None, list[str] | None, bool
+]
 
 VERSION: str
 FAREWELL_MS: int
@@ -97,19 +102,18 @@ def copy_async(
     /,
 ) -> Fence: ...
 def put(
-    connection: Connection,
-    inputs: list[int | Array],
-    place: Place,
-    pinned: bool,
-    dtype: str | None,
-    floating_only: bool,
-    copying: int,
-    stream: int,
-    keys: list[str] | None,
-    keep: list[str] | None,
-    keep_strides: bool,
-    /,
+    connection: Connection, inputs: list[int | Array], options: _PutOptions, /
 ) -> list[int]: ...
+def update(
+    connection: Connection,
+    name: str,
+    inputs: list[int | Array],
+    options: _PutOptions,
+    remove: list[str],
+    metadata: _Metadata,
+    if_version: int | None,
+    /,
+) -> int: ...
 def adopt(
     connection: Connection,
     array: Array,
@@ -142,6 +146,20 @@ def open(
     progress: _Progress,
     /,
 ) -> Bundle: ...
+def poller_create() -> tuple[Poller, int]: ...
+def poller_add_fence(poller: Poller, tag: int, fence: Fence, /) -> None: ...
+def poller_add_open(
+    poller: Poller,
+    tag: int,
+    connection: Connection,
+    name: str,
+    writable: bool,
+    newer_than: int,
+    timeout_ms: int,
+    /,
+) -> None: ...
+def poller_cancel(poller: Poller, tag: int, /) -> None: ...
+def poller_next(poller: Poller, /) -> tuple[int, Bundle | Exception | None] | None: ...
 def bundle_create(connection: Connection, entries: _Entries, metadata: _Metadata, /) -> Bundle: ...
 def bundle_describe(bundle: Bundle, /) -> tuple[str | None, int, int, dict[str, str], Keys]: ...
 def bundle_owner(bundle: Bundle, /) -> tuple[int | None, bool]: ...
