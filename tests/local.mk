@@ -18,7 +18,6 @@ check-python: all
 	PYTHONPATH="$(abs_top_builddir)/python" $(PYTHON) -m pytest $(top_srcdir)/tests/python $(PYTEST_FLAGS)
 
 # It downloads 2 GB of models.
-.PHONY: check-real-models
 check-real-models: all
 	PYTHONPATH=python $(PYTHON) -B $(top_srcdir)/tests/python/real_models.py
 else
