@@ -73,20 +73,26 @@ def main() -> None:
         tcopy.connect() as client,
     ):
         write_entry_points(Path(folder))
-        published = []
-        for title, asks in ("first engine", "1"), ("second engine", ""):
-            report = run_engine(Path(folder), options, ASK_FOR_WEIGHT_MEMORY=asks)
-            published.append([(row["name"], row["version"]) for row in client.names()])
-            print(f"{title}, started in {report['start_s']:.1f} s:", report["ranks"], flush=True)
 
+        def check_engine(title: str, **variables: str) -> dict[str, int]:
+            """Gives the names' versions afterwards."""
+            report = run_engine(Path(folder), options, **variables)
+            print(f"{title}, started in {report['start_s']:.1f} s:", report["ranks"], flush=True)
             assert report["tokens"] == expected, tokenizer.batch_decode(report["tokens"])
-            assert len(published[-1]) == len(report["ranks"]) == arguments.n_ranks, published
+            assert len(client.names()) == len(report["ranks"]) == arguments.n_ranks
             for rank in report["ranks"]:
                 assert rank["shared_parameters"] == rank["parameters"] > 0
                 assert rank["shared_buffers"] == 0
                 assert rank["refused"] == ["reload_weights", "reset_weights"]
-        assert published[0] == published[1], "the second engine loaded the weights again"
-    print("Both engines generated transformers' text, on", published[0])
+            return {row["name"]: row["version"] for row in client.names()}
+
+        versions = check_engine("first engine", ASK_FOR_WEIGHT_MEMORY="1")
+        assert check_engine("second engine") == versions, "it loaded the weights again"
+        if arguments.n_ranks > 1:
+            client.unpublish(lost := max(versions))
+            after = check_engine("engine without one rank's name")
+            assert [name for name in versions if after[name] != versions[name]] == [lost]
+    print("Each engine generated transformers' text, on", *versions)
 
 
 if __name__ == "__main__":

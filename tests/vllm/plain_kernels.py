@@ -152,4 +152,5 @@ def install() -> None:
         if name.startswith("cpu_") or name.endswith("_cpu"):
             setattr(_cpu_ops, name, kernel)
     torch.ops._C.init_cpu_memory_env = lambda nodes: None
+    torch.ops._C.gelu_new = None  # GPT-2 looks it up, and never calls it here
     utils.check_cpu_sgl_kernel = lambda *shape: False  # which a CPU with AMX would choose
