@@ -193,7 +193,8 @@ static int check_removal(const struct arguments *arguments)
 	option_set of_file = arguments->given & (OPTION(DTYPE) | OPTION(KEEP) | OPTION(VARIANT));
 
 	if (!(arguments->given & OPTION(REMOVE)))
-		return command_misused(arguments->command, "it needs a file or --remove");
+		return command_misused(arguments->command,
+		                       "it needs a file and a name, or a name and --remove");
 	if (of_file)
 		return command_misused(arguments->command, "%s needs a file",
 		                       option_rows[__builtin_ctzll(of_file)].flag);

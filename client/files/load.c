@@ -182,6 +182,11 @@ static int choose_dtypes(struct load *load, struct error *error)
 			                  .replaced = replaced && replaced[i]
 			                                      ? replaced[i]->layout.dtype
 			                                      : DTYPE_NONE };
+	/* Twins that replace unlike dtypes are read as stored, and the update casts each. */
+	for (size_t i = 0; i < contents->n_tensors; i++)
+		if (casts[i].replaced != DTYPE_NONE &&
+		    casts[i].replaced != casts[casts[i].twin].replaced)
+			casts[casts[i].twin].replaced = DTYPE_NONE;
 	r = casts_decide(&load->casting, casts, contents->n_tensors, error);
 	for (size_t i = 0; r == 0 && i < contents->n_tensors; i++)
 		contents->tensors[i].cast_to = casts[i].to;

@@ -231,7 +231,7 @@ TEST(update_takes_a_files_tensors_and_removes_keys)
 	ctl_assert_fails("update changes m --if-version 1", 1, "at version 2, not 1");
 	ctl_assert_fails("update changes m --remove bais", 1, "did you mean 'bias'?");
 	ctl_assert_fails("update changes absent", 1, "no name 'absent'");
-	ctl_assert_fails("update m", 2, "it needs a file or --remove");
+	ctl_assert_fails("update m", 2, "a file and a name, or a name and --remove");
 	ctl_assert_fails("update m --remove a --dtype bf16", 2, "--dtype needs a file");
 	shell_ok(
 		"tcopyctl update m --remove head.w --remove bias && tcopyctl save m m.safetensors");
@@ -243,4 +243,21 @@ TEST(update_takes_a_files_tensors_and_removes_keys)
 
 	shell_ok("tcopyctl update changes m --keep a");
 	assert_json(shell_ok("tcopyctl show m:a --json"), "dtype", "\"float32\"");
+}
+
+TEST(a_files_tied_keys_lose_no_digits_to_each_others_dtypes)
+{
+	const char *model = "{\"a\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[8,12]},"
+			    "\"head.w\":{\"dtype\":\"F64\",\"shape\":[1],\"data_offsets\":[0,8]}}";
+	const char *tied = "{\"__metadata__\":{\"head.w\":\"a\"},"
+			   "\"a\":{\"dtype\":\"F64\",\"shape\":[1],\"data_offsets\":[0,8]}}";
+	const struct file *file;
+
+	file_write("model", model, (float[3]){ 0 }, 12);
+	file_write("changes", tied, &(double){ 0.1 }, 8);
+	shell_ok("tcopyctl load model m --device %s", rig.device_name);
+	shell_ok("tcopyctl update changes m && tcopyctl save m m.safetensors");
+	file = file_read("m.safetensors");
+	file_assert_tensor(file, "a", "F32 [1]", &(float){ 0.1F }, 4);
+	file_assert_tensor(file, "head.w", "F64 [1]", &(double){ 0.1 }, 8);
 }
