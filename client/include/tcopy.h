@@ -631,7 +631,7 @@ tcopy_status tcopy_bundle_is_current(const tcopy_bundle *bundle, bool *current);
 /* Waiting in an event loop */
 
 /*
- * Any number of waits, for fences and for names, of any clients, behind one descriptor. It has no
+ * Many waits, for fences and for names, of any clients, behind one descriptor. It has no
  * thread, and none of its calls waits for a daemon. A forked child can only free its parent's.
  */
 typedef struct tcopy_poller tcopy_poller;
