@@ -34,6 +34,15 @@ def test_a_lone_array_updates_a_lone_tensor(client):
     assert values(client.open("m").tensor) == [1, 1, 1]
 
 
+def test_a_lone_array_needs_a_name_with_one_key(client):
+    client.publish("one", {"w": np.zeros(1)})
+    client.update("one", np.ones(1))
+    assert {key: values(tensor) for key, tensor in client.open("one").items()} == {"w": [1]}
+    client.update("one", {"b": np.ones(1)})
+    with pytest.raises(tcopy.InvalidArgument, match="has 2 tensors, so a key must say which"):
+        client.update("one", np.ones(1))
+
+
 def test_a_trainers_floats_take_the_names_dtypes(client):
     state = {"w": torch.ones(2), "norm": torch.ones(2), "n": torch.ones(2, dtype=torch.int8)}
     client.publish("m", state, dtype="bfloat16", keep="norm")

@@ -58,9 +58,7 @@ class Bundle(Mapping[str, Tensor]):
     @property
     def tensor(self) -> Tensor:
         """Its only tensor."""
-        if len(self) != 1:
-            raise InvalidArgument(f"{self._title} has {len(self)} tensors, so a key must say which")
-        return self[next(iter(self))]
+        return self[self._only_key]
 
     def __getitem__(self, key: str) -> Tensor:
         """A new Tensor, which stays valid when the bundle is closed."""
@@ -152,6 +150,12 @@ class Bundle(Mapping[str, Tensor]):
         """As a state dict's. Loading changes it, so each caller gets its own."""
         text = self._texts.get(_state_dicts.KEY)
         return None if text is None else _state_dicts.decode(text)
+
+    @property
+    def _only_key(self) -> str:
+        if len(self) != 1:
+            raise InvalidArgument(f"{self._title} has {len(self)} tensors, so a key must say which")
+        return next(iter(self))
 
     @property
     def _title(self) -> str:

@@ -261,6 +261,9 @@ class Client:
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
         if metadata is None and isinstance(changed, Bundle):
             metadata = changed.metadata
+        if not isinstance(changed, Mapping):
+            with self.open(name) as bundle:
+                changed = {bundle._only_key: changed}
         return _puts.update(self, name, changed, remove, metadata, condition, options)
 
     def unpublish(self, name: str) -> None:
