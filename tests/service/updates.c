@@ -305,7 +305,7 @@ HOST_TEST(replacing_a_model_piece_by_piece_keeps_the_bound_on_memory)
 	static float values[MIB];
 	tcopy_change changes[N_LAYERS];
 	tcopy_array arrays[N_LAYERS];
-	char keys[N_LAYERS][8];
+	char keys[N_LAYERS][16];
 	int64_t counts[N_LAYERS];
 
 	ck_assert_ok(tcopy_publish(rig.client, "m", NULL, 0, NULL, NULL));
