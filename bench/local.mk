@@ -4,7 +4,9 @@ EXTRA_DIST += bench/bare.py bench/chart.py bench/gpu.py bench/gpu_open.py bench/
 CLEANFILES += bench.md bench.svg
 bench_support = bench/support.c bench/support.h
 
-bench_programs = bin/request-bench
+bench_programs = bin/channel-bench bin/request-bench
+bin_channel_bench_SOURCES = bench/channels.c $(bench_support)
+bin_channel_bench_LDADD = client/libclient.la
 bin_request_bench_SOURCES = bench/requests.c $(bench_support)
 bin_request_bench_LDADD = client/libclient.la
 

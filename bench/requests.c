@@ -17,20 +17,7 @@
 static tcopy_client *client;
 static tcopy_pair pairs[N_ENTRIES + 1]; /* the last is copied alone */
 
-/* Keeps the caller to the @index-th of @allowed. */
-static void pin(const cpu_set_t *allowed, int index)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, allowed) && index-- == 0)
-			CPU_SET(cpu, &one);
-	if (sched_setaffinity(0, sizeof(one), &one) < 0)
-		errx(EXIT_FAILURE, "this needs two processors");
-}
-
-static int start_echo(const cpu_set_t *allowed)
+static int start_echo(void)
 {
 	char message[MESSAGE_BYTES];
 	int ends[2];
@@ -39,7 +26,7 @@ static int start_echo(const cpu_set_t *allowed)
 		err(EXIT_FAILURE, "socketpair");
 	if (fork() == 0) {
 		close(ends[0]);
-		pin(allowed, 1);
+		pin_to_processor(1);
 		while (read(ends[1], message, sizeof(message)) > 0 &&
 		       write(ends[1], message, sizeof(message)) > 0)
 			;
@@ -111,14 +98,14 @@ int main(void)
 	int echo;
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	echo = start_echo(&allowed);
+	echo = start_echo();
 	check(tcopy_connect(NULL, &client));
 	make_pairs();
 
 	for (int round = 0; round < N_ROUNDS; round++) {
 		tcopy_tensor source = pairs[N_ENTRIES].source.tensor;
 
-		pin(&allowed, 0);
+		pin_to_processor(0);
 		SAMPLE(&bare, BURST_MS, round_trip(echo));
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 		SAMPLE(&creates, BURST_MS, check(tcopy_delete(client, create())));

@@ -1,6 +1,7 @@
 #include "bench/support.h"
 
 #include <err.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -39,7 +40,7 @@ void samples_print(struct samples *samples, const char *name, int64_t n_bytes)
 {
 	double ns = (double)samples_quantile_ns(samples, 0.5);
 
-	printf("figure %s %.1f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
+	printf("figure %s %.3f %s\n", name, n_bytes ? (double)n_bytes / ns : ns / 1000,
 	       n_bytes ? "GB/s" : "us");
 }
 
@@ -51,4 +52,19 @@ void report(const char *what, double value, const char *unit, double target)
 	       target);
 	fflush(stdout);
 	has_missed |= value > target;
+}
+
+void pin_to_processor(int index)
+{
+	static cpu_set_t allowed;
+	cpu_set_t one;
+
+	if (CPU_COUNT(&allowed) == 0)
+		sched_getaffinity(0, sizeof(allowed), &allowed);
+	CPU_ZERO(&one);
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && index-- == 0)
+			CPU_SET(cpu, &one);
+	if (sched_setaffinity(0, sizeof(one), &one) < 0)
+		errx(EXIT_FAILURE, "this needs two processors");
 }

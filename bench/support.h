@@ -35,6 +35,9 @@ struct samples {
 
 void check(tcopy_status status);
 
+/* Keeps the caller to one of the processors that this program had at the first call. */
+void pin_to_processor(int index);
+
 /* Ends the sample that began at start_ns. Returns whether more are wanted. */
 bool samples_add(struct samples *samples);
 int64_t samples_quantile_ns(struct samples *samples, double fraction);

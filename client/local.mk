@@ -7,11 +7,13 @@ client_libclient_la_SOURCES = \
 	client/api/api.c client/api/api.h \
 	client/api/bundle.c \
 	client/api/casts.c client/api/casts.h \
+	client/api/channel.c \
 	client/api/connect.c \
 	client/api/copy.c \
 	client/api/devices.c \
 	client/api/fence.c \
 	client/api/fork.c client/api/fork.h \
+	client/api/frame.c \
 	client/api/lock.c client/api/lock.h \
 	client/api/map.c \
 	client/api/mapped_array.c client/api/mapped_array.h \
@@ -29,6 +31,18 @@ client_libclient_la_SOURCES = \
 	client/api/tensor_cast.h \
 	client/api/token.c \
 	client/api/update.c client/api/update.h \
+	client/channel/audience.c client/channel/audience.h \
+	client/channel/description.c client/channel/description.h \
+	client/channel/frame.c client/channel/frame.h \
+	client/channel/join.c client/channel/join.h \
+	client/channel/member.c client/channel/member.h \
+	client/channel/quarantine.c client/channel/quarantine.h \
+	client/channel/reader.c client/channel/reader.h \
+	client/channel/send.c client/channel/send.h \
+	client/channel/sleep.c client/channel/sleep.h \
+	client/channel/slots.c client/channel/slots.h \
+	client/channel/view.c client/channel/view.h \
+	client/channel/writer.c client/channel/writer.h \
 	client/copy/copy_list.c client/copy/copy_list.h \
 	client/copy/copy_request.c client/copy/copy_request.h \
 	client/copy/fence.c client/copy/fence.h \

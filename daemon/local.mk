@@ -19,9 +19,12 @@ store_sources = \
 	daemon/store/account.c daemon/store/account.h \
 	daemon/store/adoption.c daemon/store/adoption.h \
 	daemon/store/bundle.c daemon/store/bundle.h \
+	daemon/store/channel.c daemon/store/channel.h \
+	daemon/store/channels.c daemon/store/channels.h \
 	daemon/store/creation.c daemon/store/creation.h \
 	daemon/store/follower.c daemon/store/follower.h \
 	daemon/store/handles.c daemon/store/handles.h \
+	daemon/store/joining.c daemon/store/joining.h \
 	daemon/store/names.c daemon/store/names.h \
 	daemon/store/object.h \
 	daemon/store/placement.c daemon/store/placement.h \
@@ -55,6 +58,7 @@ daemon_sources = \
 	daemon/copy/copy_queue.c daemon/copy/copy_queue.h \
 	daemon/copy/moves.c daemon/copy/moves.h \
 	daemon/persist/catalogue.c daemon/persist/catalogue.h \
+	daemon/persist/channel_record.c daemon/persist/channel_record.h \
 	daemon/persist/format_1.c daemon/persist/format_1.h \
 	daemon/persist/inheritance.c daemon/persist/inheritance.h \
 	daemon/persist/keeper.c daemon/persist/keeper.h \
@@ -62,11 +66,13 @@ daemon_sources = \
 	daemon/persist/record.c daemon/persist/record.h \
 	daemon/persist/restore.c daemon/persist/restore.h \
 	daemon/persist/restore_bundle.c daemon/persist/restore_bundle.h \
+	daemon/persist/restore_channel.c daemon/persist/restore_channel.h \
 	daemon/persist/salvage.c daemon/persist/salvage.h \
 	daemon/persist/version_file.c daemon/persist/version_file.h \
 	daemon/requests/adopt.c \
 	daemon/requests/bundles.c \
 	daemon/requests/call.c daemon/requests/call.h \
+	daemon/requests/channels.c \
 	daemon/requests/clients.c \
 	daemon/requests/copy.c \
 	daemon/requests/counters.c daemon/requests/counters.h \

@@ -226,3 +226,28 @@ int wire_to_token(ProtobufCBinaryData bytes, struct wire_text *token, struct err
 	memcpy(token->chars, text.chars, sizeof(text.chars));
 	return 0;
 }
+
+Tcopy__ChannelSettings wire_from_channel_settings(const struct ring_settings *settings,
+                                                  const struct device_id *device, uint32_t mode)
+{
+	Tcopy__ChannelSettings message = TCOPY__CHANNEL_SETTINGS__INIT;
+
+	message.slots = settings->n_slots;
+	message.slot_bytes = settings->slot_bytes;
+	message.device = wire_from_device_id(device);
+	message.drops_oldest = settings->drops_oldest;
+	message.pinned = settings->pinned;
+	message.mode = mode;
+	return message;
+}
+
+int wire_to_channel_settings(const Tcopy__ChannelSettings *message, struct ring_settings *settings,
+                             struct error *error)
+{
+	if (!message)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "the channel has no settings");
+
+	*settings = (struct ring_settings){ message->slots, message->slot_bytes,
+		                            message->drops_oldest != 0, message->pinned != 0 };
+	return ring_check_settings(settings, error);
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/tcopy.pb-c.h"
+#include "src/channel/ring.h"
 #include "src/device/device.h"
 
 #define PROTOCOL_VERSION 2
@@ -35,11 +36,16 @@ ProtobufCBinaryData wire_from_device_id(const struct device_id *id);
 Tcopy__Error wire_from_error(const struct error *error);
 Tcopy__Copy wire_from_pairs(uint64_t *destinations, uint64_t *sources, size_t n_pairs);
 Tcopy__Export wire_from_export(const struct memory_export *export);
+Tcopy__ChannelSettings wire_from_channel_settings(const struct ring_settings *settings,
+                                                  const struct device_id *device, uint32_t mode);
 
 int wire_check_batch(size_t n_entries, struct error *error);
 int wire_to_layout(const Tcopy__Layout *message, struct layout *layout, struct error *error);
 int wire_to_device_id(ProtobufCBinaryData bytes, struct device_id *id, struct error *error);
 int wire_to_sharing(Tcopy__Sharing number, enum sharing *sharing, struct error *error);
+/* All but the device and the mode. */
+int wire_to_channel_settings(const Tcopy__ChannelSettings *message, struct ring_settings *settings,
+                             struct error *error);
 /* Always fails, with the error in @message. */
 int wire_to_error(const Tcopy__Error *message, struct error *error);
 int wire_to_export(const Tcopy__Export *message, int fd, struct memory_export *export,

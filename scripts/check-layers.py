@@ -15,11 +15,12 @@ ROOT = Path(__file__).resolve().parents[1]
 # A folder may include itself, the folders before it, and for the daemon and the library, SHARED.
 SHARED = [
     *(f"src/{name}" for name in ["base", "tensor", "plan", "device", "copy", "manifest"]),
+    "src/channel",
     "proto",
 ]
 DAEMON = "work memory devices store copy persist connection requests service"
 # Loads, saves and checks are built on the public functions, so they come after those.
-LIBRARY = "include link objects memory copy api files checks"
+LIBRARY = "include link objects memory copy channel api files checks"
 COLUMNS = [
     SHARED + [f"daemon/{name}" for name in DAEMON.split()],
     SHARED + [f"client/{name}" for name in LIBRARY.split()],

@@ -12,6 +12,10 @@ src_libcore_la_SOURCES = \
 	src/base/thread.c src/base/thread.h \
 	src/base/thread_pool.c src/base/thread_pool.h \
 	src/base/util.h \
+	src/channel/mailbox.c src/channel/mailbox.h \
+	src/channel/ring.c src/channel/ring.h \
+	src/channel/ring_reader.c src/channel/ring_reader.h \
+	src/channel/ring_writer.c src/channel/ring_writer.h \
 	src/plan/chunks.c src/plan/chunks.h \
 	src/copy/crossing.c src/copy/crossing.h \
 	src/copy/execute.c src/copy/execute.h \

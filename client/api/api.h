@@ -46,6 +46,10 @@ struct api_struct {
 	API_STRUCT_ROW(tcopy_bundle_options, n_metadata), \
 	API_STRUCT_ROW(tcopy_lock_options, context), \
 	API_STRUCT_ROW(tcopy_share_options, read_only), \
+	API_STRUCT_ROW(tcopy_channel_options, pinned), \
+	API_STRUCT_ROW(tcopy_frame_options, stream), \
+	API_STRUCT_ROW(tcopy_subscribe_options, timeout_ms), \
+	API_STRUCT_ROW(tcopy_channel_info, is_pinned_here), \
 	API_STRUCT_ROW(tcopy_load_options, context), \
 	API_STRUCT_ROW(tcopy_save_options, context))
 // clang-format on

@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "client/api/lock.h"
+#include "client/channel/member.h"
 #include "client/link/clone.h"
 #include "client/memory/devices.h"
 #include "client/memory/import.h"
@@ -22,6 +23,7 @@ static void before_fork(void)
 {
 	tcopy_client *client;
 
+	members_lock();
 	clients_lock();
 	mappings_lock();
 	DL_FOREACH(clients_first(), client) {
@@ -43,6 +45,7 @@ static void after_fork_in_parent(void)
 	}
 	mappings_unlock();
 	clients_unlock();
+	members_unlock();
 	errno = fork_errno;
 }
 
@@ -64,6 +67,8 @@ static void after_fork_in_child(void)
 {
 	tcopy_client *client;
 
+	members_after_fork();
+	members_unlock();
 	devices_after_fork();
 	DL_FOREACH(clients_first(), client)
 		inherit(client);

@@ -59,7 +59,8 @@ void tcopy_unmap(tcopy_mapping *mapping)
 	if (!mapping)
 		return;
 
-	mapping_hide(mapping);
+	if (mapping->handle)
+		mapping_hide(mapping);
 	if (!mapping->import || device_is_host(mapping->import->memory.device) ||
 	    device_is_forked(mapping->import->memory.device))
 		mapping_unref(mapping);

@@ -196,6 +196,77 @@ static json_t *fetch_clients(tcopy_client *client, struct error *error)
 	return clients;
 }
 
+static json_t *member_row(const Tcopy__Channels__Member *member, bool reads)
+{
+	json_t *row = json_pack("{sI sI ss%}", "pid", (json_int_t)member->pid, "uid",
+	                        (json_int_t)member->uid, "command", wire_chars(member->command),
+	                        member->command.len);
+
+	if (reads &&
+	    json_object_update_new(row, json_pack("{sI sI sI}", "lag", (json_int_t)member->lag,
+	                                          "held", (json_int_t)member->held, "dropped",
+	                                          (json_int_t)member->dropped)) < 0) {
+		json_decref(row);
+		return NULL;
+	}
+	return row;
+}
+
+static json_t *channel_row(const Tcopy__Channels__Channel *channel)
+{
+	const Tcopy__ChannelSettings *settings = channel->settings;
+	json_t *readers = settings ? json_array() : NULL;
+
+	for (size_t i = 0; i < channel->n_readers; i++) {
+		if (json_array_append_new(readers, member_row(channel->readers[i], true)) < 0) {
+			json_decref(readers);
+			return NULL;
+		}
+	}
+	if (!readers)
+		return NULL;
+	return json_pack("{ss% sI ss% sI sI ss sb sI sI sb sI sI sI so so}", "name",
+	                 wire_chars(channel->name), channel->name.len, "id",
+	                 (json_int_t)channel->id, "device", wire_chars(channel->device_name),
+	                 channel->device_name.len, "slots", (json_int_t)settings->slots,
+	                 "slot_bytes", (json_int_t)settings->slot_bytes, "on_full",
+	                 settings->drops_oldest ? "drop_oldest" : "block", "pinned",
+	                 settings->pinned, "owner", (json_int_t)channel->owner, "mode",
+	                 (json_int_t)settings->mode, "closed", channel->closed, "frames",
+	                 (json_int_t)channel->frames, "bytes", (json_int_t)channel->bytes,
+	                 "dropped", (json_int_t)channel->dropped, "writer",
+	                 channel->writer ? member_row(channel->writer, false) : json_null(),
+	                 "readers", readers);
+}
+
+static json_t *fetch_channels(tcopy_client *client, struct error *error)
+{
+	Tcopy__ListChannels message = TCOPY__LIST_CHANNELS__INIT;
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+	json_t *channels = json_array();
+	int r;
+
+	WIRE_SET_REQUEST(&request, LIST_CHANNELS, list_channels, &message);
+	do {
+		struct exchange exchange = { 0 };
+
+		r = link_call(&client->link, &request, TCOPY__REPLY__KIND_CHANNELS, &exchange,
+		              error);
+		for (size_t i = 0; r == 0 && i < exchange.reply->channels->n_channels; i++)
+			r = json_array_append_new(
+				channels, channel_row(exchange.reply->channels->channels[i]));
+		if (r == 0)
+			message.cursor = exchange.reply->channels->cursor;
+		exchange_deinit(&client->link, &exchange);
+	} while (r == 0 && message.cursor != 0);
+
+	if (r < 0) {
+		json_decref(channels);
+		return NULL;
+	}
+	return channels;
+}
+
 static tcopy_status report(tcopy_client *client, json_t *(*fetch)(tcopy_client *, struct error *),
                            char **json)
 {
@@ -236,6 +307,11 @@ tcopy_status tcopy_report_names(tcopy_client *client, char **json)
 tcopy_status tcopy_report_clients(tcopy_client *client, char **json)
 {
 	return report(client, fetch_clients, json);
+}
+
+tcopy_status tcopy_report_channels(tcopy_client *client, char **json)
+{
+	return report(client, fetch_channels, json);
 }
 
 tcopy_status tcopy_report_metrics(tcopy_client *client, char **text)

@@ -15,13 +15,13 @@
  *          the caller's own GPU memory and streams.
  * fork     A child goes on with its parent's clients, tensors, bundles and host mappings, on
  *          references of its own, so neither process affects the other's. Fences, locks, ephemeral
- *          names and borrowed tensors stay the parent's. A child forked after CUDA started can use
- *          GPU tensors through the daemon, but cannot map them.
+ *          names, borrowed tensors and places in channels stay the parent's. A child forked after
+ *          CUDA started can use GPU tensors through the daemon, but cannot map them.
  * Waits    Each wait of a call honours its time-out, if it has one, and tcopy_set_interrupt(). The
  *          daemon gets half a second for each answer, however short the time-out.
  * Restarts If the daemon goes, the calls in flight fail with TCOPY_ERROR_DISCONNECTED, except that
  *          waits for a name or a lock go on, and the next call connects again. Tensors from before
- *          can be read through their mappings, and no more: open their names again.
+ *          can be read through their mappings, and no more: open their names again. Channels go on.
  *
  * The library never prints, exits or touches signal handlers. A call may use 128 KiB of stack.
  */
@@ -41,6 +41,7 @@ extern "C" {
 #define TCOPY_IPC_HANDLE_SIZE 64
 #define TCOPY_TOKEN_SIZE 64
 #define TCOPY_SOCKET_SIZE 108
+#define TCOPY_MAX_TAG_BYTES 1024
 #define TCOPY_FOREVER (-1) /* as a time; other negative ones are refused */
 
 /* Errors */
@@ -196,11 +197,13 @@ tcopy_status tcopy_device_name(tcopy_client *client, const char *device,
 /* Asks the driver where an address of this process is: on "cpu" or "cuda:N". */
 tcopy_status tcopy_locate(const void *address, char name[TCOPY_DEVICE_NAME_SIZE]);
 
-/* What `tcopyctl --json` prints for status, devices, ls and clients. Pass the text to free(). */
+/* What `tcopyctl --json` prints for status, devices, ls, clients and channels, less the rates. Pass
+ * the text to free(). */
 tcopy_status tcopy_report_status(tcopy_client *client, char **json);
 tcopy_status tcopy_report_devices(tcopy_client *client, char **json);
 tcopy_status tcopy_report_names(tcopy_client *client, char **json);
 tcopy_status tcopy_report_clients(tcopy_client *client, char **json);
+tcopy_status tcopy_report_channels(tcopy_client *client, char **json);
 /* The same for metrics, in Prometheus's text format. */
 tcopy_status tcopy_report_metrics(tcopy_client *client, char **text);
 
@@ -752,6 +755,188 @@ tcopy_status tcopy_revoke(tcopy_client *client, const char *token);
  * user's. @n_tokens may be NULL.
  */
 tcopy_status tcopy_revoke_all(tcopy_client *client, int64_t pid, uint64_t *n_tokens);
+
+/*
+ * Channels: streams of frames from one writer to any number of readers, up to 256, through a ring
+ * of slots that all of them map. No frame needs the daemon. Their names are apart from bundles'.
+ *
+ * A writer, a reader and their frames outlast their client. A wait here that has lasted a second
+ * asks the interrupt once a second, and at once when a signal comes to its thread.
+ */
+
+typedef struct tcopy_channel tcopy_channel; /* the writer's end */
+typedef struct tcopy_reader tcopy_reader;
+typedef struct tcopy_frame tcopy_frame;
+
+typedef enum tcopy_on_full {
+	TCOPY_BLOCK = 0,       /* wait for the slowest reader */
+	TCOPY_DROP_OLDEST = 1, /* overwrite the oldest frame that nobody holds */
+	TCOPY_ON_FULL_MAX = 0x7fffffff
+} tcopy_on_full;
+
+typedef struct tcopy_channel_options {
+	size_t size;
+	uint64_t slots;      /* by default 8; at most 4,096 */
+	uint64_t slot_bytes; /* the most in one frame; by default 8 MiB */
+	const char *device;  /* by default "cpu" */
+	tcopy_on_full on_full;
+	unsigned mode; /* who may read, as for a file; by default 0600 */
+	/* If not 0, each process that has a GPU pins the host's slots, in its first GPU's context.
+	 */
+	uint64_t pinned;
+} tcopy_channel_options;
+
+/*
+ * Makes a channel, which goes with its last user. If its readers are waiting because its writer
+ * has died, this carries on the sequence, for the same user and options. A channel that has a
+ * writer, or other options, is TCOPY_ERROR_CONFLICT.
+ */
+tcopy_status tcopy_channel_create(tcopy_client *client, const char *name,
+                                  const tcopy_channel_options *options, tcopy_channel **channel);
+
+/*
+ * Ends the stream, once the frames that follow a GPU's stream are committed: readers get what is
+ * left, and then TCOPY_ERROR_DISCONNECTED, as do this writer's calls, waiting ones too. The name is
+ * free at once. It may be called again.
+ */
+tcopy_status tcopy_channel_close(tcopy_channel *channel);
+
+/* Unless it is closed, that is the writer's death: its readers wait for another. Accepts NULL. */
+void tcopy_channel_free(tcopy_channel *channel);
+
+/* A row-major tensor in a frame. A frame is one with no key, or any number with keys. */
+typedef struct tcopy_frame_tensor {
+	const char *key;
+	tcopy_dtype dtype;
+	int rank;
+	const int64_t *shape;
+	void *data; /* on the channel's device; read-only for a reader. A write ignores it */
+} tcopy_frame_tensor;
+
+typedef struct tcopy_frame_options {
+	size_t size;
+	const void *tag; /* any bytes, up to TCOPY_MAX_TAG_BYTES */
+	size_t n_tag_bytes;
+	/* For a frame or an input on a GPU, in place of the legacy default stream. */
+	void *stream;
+} tcopy_frame_options;
+
+/*
+ * Takes a slot for a frame of these tensors, to be filled and then committed or released. It holds
+ * what it last did. TCOPY_ERROR_TIMEOUT names the reader that is in the way.
+ */
+tcopy_status tcopy_channel_write(tcopy_channel *channel, const tcopy_frame_tensor *tensors,
+                                 size_t n_tensors, const tcopy_frame_options *options,
+                                 int64_t timeout_ms, tcopy_frame **frame);
+
+typedef struct tcopy_frame_input {
+	const char *key; /* as in tcopy_frame_tensor */
+	tcopy_operand input;
+} tcopy_frame_input;
+
+/*
+ * Writes a frame, copies the inputs into it, and commits it. The copy of an array on a GPU is only
+ * queued in the stream, if the slots are on that GPU, or are pinned and the array is row-major.
+ * Other inputs have been read on return. @sequence may be NULL.
+ */
+tcopy_status tcopy_channel_send(tcopy_channel *channel, const tcopy_frame_input *inputs,
+                                size_t n_inputs, const tcopy_frame_options *options,
+                                int64_t timeout_ms, uint64_t *sequence);
+
+/* Waits until it has at least @n_wanted readers, and gives how many. @n_readers may be NULL. */
+tcopy_status tcopy_channel_await_readers(tcopy_channel *channel, size_t n_wanted,
+                                         int64_t timeout_ms, size_t *n_readers);
+
+/*
+ * For poll() or epoll; never read or close it. After one of the three calls above has timed out, it
+ * is readable once that is worth another try. -1 in a forked child.
+ */
+int tcopy_channel_fd(const tcopy_channel *channel);
+
+typedef struct tcopy_subscribe_options {
+	size_t size;
+	int64_t timeout_ms; /* how long to wait for the channel; by default not at all */
+} tcopy_subscribe_options;
+
+/* The reader gets the frames that are committed from now on. */
+tcopy_status tcopy_subscribe(tcopy_client *client, const char *name,
+                             const tcopy_subscribe_options *options, tcopy_reader **reader);
+
+/*
+ * Gives the next frame, which does not change until it is released. It waits through the writer's
+ * death. The end of the stream is TCOPY_ERROR_DISCONNECTED, as is the loss of both the writer and
+ * the daemon for good, which tcopy_reader_has_ended() tells apart.
+ */
+tcopy_status tcopy_reader_receive(tcopy_reader *reader, int64_t timeout_ms, tcopy_frame **frame);
+
+/*
+ * For poll() or epoll; never read or close it. It is readable while a receive would not wait, and
+ * now and then once more, so follow it with a time-out of 0.
+ */
+tcopy_status tcopy_reader_fd(tcopy_reader *reader, int *fd);
+
+bool tcopy_reader_has_writer(tcopy_reader *reader);
+/* Whether the writer has closed the channel, or this reader is closed. */
+bool tcopy_reader_has_ended(tcopy_reader *reader);
+
+/*
+ * The writer waits for it no more, and its receives, waiting ones too, fail with
+ * TCOPY_ERROR_DISCONNECTED. Its frames stay held until they are released. The second also frees it.
+ * Both accept NULL.
+ */
+void tcopy_reader_close(tcopy_reader *reader);
+void tcopy_reader_free(tcopy_reader *reader);
+
+typedef struct tcopy_channel_info {
+	size_t size;
+	uint64_t slots, slot_bytes;
+	char device[TCOPY_DEVICE_NAME_SIZE]; /* "cpu" or "GPU-<uuid>" */
+	tcopy_on_full on_full;
+	unsigned mode;
+	uint64_t n_frames; /* that have been committed */
+	bool pinned;
+	bool is_pinned_here; /* this process has a GPU, and so has pinned them */
+} tcopy_channel_info;
+
+/* As tcopy_describe(). */
+tcopy_status tcopy_channel_describe(tcopy_channel *channel, tcopy_channel_info *info);
+tcopy_status tcopy_reader_describe(tcopy_reader *reader, tcopy_channel_info *info);
+
+/* What a frame is. It all belongs to the frame, and lasts until that is committed or released. */
+typedef struct tcopy_frame_contents {
+	/* It counts from 0. A writer's holds if its frames are committed in the order of writing.
+	 */
+	uint64_t sequence;
+	uint64_t n_dropped; /* that this reader has missed just before it */
+	const void *tag;
+	size_t n_tag_bytes;
+	const tcopy_frame_tensor *tensors;
+	size_t n_tensors;
+} tcopy_frame_contents;
+
+const tcopy_frame_contents *tcopy_frame_describe(const tcopy_frame *frame);
+
+/*
+ * Gives a mapping for each of its tensors, for a binding whose arrays outlast the frame. A reader's
+ * hold the slot until all are unmapped. A writer's keep the memory, but after the commit it is not
+ * theirs. With @copy_on_write, a reader's on the host can be written, for these mappings alone.
+ */
+tcopy_status tcopy_frame_map(tcopy_frame *frame, bool copy_on_write, tcopy_mapping **mappings);
+
+/*
+ * Makes the frame follow one of the caller's streams, up to 8. Its commit, or its release, then
+ * takes effect only after the work that the stream has at that call, and the call does not wait.
+ * A frame on a GPU that follows none follows the legacy default stream. @device says whose default
+ * stream is meant, and is by default the channel's. The stream must outlast the frame's mappings.
+ */
+tcopy_status tcopy_frame_follow(tcopy_frame *frame, const char *device, void *stream);
+
+/* Shows a writer's frame to the readers. It is released even if this fails. @sequence may be NULL.
+ */
+tcopy_status tcopy_frame_commit(tcopy_frame *frame, uint64_t *sequence);
+
+/* Gives a reader's frame back, or discards a writer's. It never waits. Accepts NULL. */
+void tcopy_frame_release(tcopy_frame *frame);
 
 /* Files */
 

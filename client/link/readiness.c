@@ -9,11 +9,18 @@
 /* How often a link is read if the kernel has no room to listen to it. */
 #define DEAF_MS 20
 
-static int add(const struct readiness *readiness, int fd)
+int readiness_add(struct readiness *readiness, int fd, uint32_t tag, struct error *error)
 {
-	return fd < 0 ? -1
-	              : epoll_ctl(readiness->fd, EPOLL_CTL_ADD, fd,
-	                          &(struct epoll_event){ .events = EPOLLIN });
+	struct epoll_event event = { .events = EPOLLIN, .data.u32 = tag };
+
+	if (fd < 0 || epoll_ctl(readiness->fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return error_errno(error, errno, "cannot make a descriptor to poll");
+	return 0;
+}
+
+void readiness_remove(struct readiness *readiness, int fd)
+{
+	epoll_ctl(readiness->fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
 int readiness_init(struct readiness *readiness, struct error *error)
@@ -23,9 +30,9 @@ int readiness_init(struct readiness *readiness, struct error *error)
 		readiness->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (readiness->bell_fd >= 0)
 		readiness->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (add(readiness, readiness->timer_fd) < 0 || add(readiness, readiness->bell_fd) < 0)
-		return error_errno(error, errno, "cannot make a poller's descriptors");
-	return 0;
+	if (readiness_add(readiness, readiness->timer_fd, 0, error) < 0)
+		return -1;
+	return readiness_add(readiness, readiness->bell_fd, 0, error);
 }
 
 void readiness_deinit(struct readiness *readiness)

@@ -17,6 +17,11 @@ int readiness_init(struct readiness *readiness, struct error *error);
 /* It only closes descriptors, so a forked child's call leaves the parent's alone. */
 void readiness_deinit(struct readiness *readiness);
 
+/* It is readable while @fd is. epoll_wait() tells that by @tag, which is 0 for its own. */
+int readiness_add(struct readiness *readiness, int fd, uint32_t tag, struct error *error);
+/* Closing @fd is not enough, if another process has it too. */
+void readiness_remove(struct readiness *readiness, int fd);
+
 /* It is readable from the one to the other. */
 void readiness_ring(struct readiness *readiness);
 void readiness_silence(struct readiness *readiness);

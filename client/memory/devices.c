@@ -49,6 +49,18 @@ static struct device *find_probed(const struct device_id *id)
 	return NULL;
 }
 
+struct device *devices_first_gpu(void)
+{
+	struct error there_is_none;
+
+	if (probe_gpus(backend_default(), &there_is_none) < 0)
+		return NULL;
+	for (size_t i = 0; i < gpus.count; i++)
+		if (gpus.list[i]->backend == backend_default())
+			return gpus.list[i];
+	return NULL;
+}
+
 bool devices_have_gpus(void)
 {
 	return gpus.count > 0;

@@ -16,6 +16,9 @@ int devices_open(tcopy_client *client, const struct device_id *id, struct device
 int devices_find_name(tcopy_client *client, const struct device_id *id, struct text *name,
                       struct error *error);
 
+/* The first of the default backend's that this process sees, or NULL. */
+struct device *devices_first_gpu(void);
+
 /* Whether this process has opened any GPU. */
 bool devices_have_gpus(void);
 

@@ -71,6 +71,10 @@ void mapping_init(tcopy_mapping *mapping, tcopy_client *client, struct handle *h
 
 void mapping_unref(tcopy_mapping *mapping)
 {
+	if (mapping->release) {
+		mapping->release(mapping);
+		return;
+	}
 	if (atomic_fetch_sub(&mapping->n_refs, 1) > 1)
 		return;
 
@@ -109,7 +113,7 @@ int mapping_new(tcopy_client *client, tcopy_tensor tensor, tcopy_mapping **mappi
 void *mapping_data(const tcopy_mapping *mapping)
 {
 	if (!mapping->import)
-		return NULL;
+		return mapping->data;
 	return (void *)(mapping->import->memory.address + handle_byte_offset(mapping->handle));
 }
 

@@ -23,6 +23,11 @@ struct tcopy_mapping {
 	uintptr_t begin, end;       /* of the storage */
 	tcopy_mapping *prev, *next; /* with the same bounds; unset if it is not in the tree */
 
+	/* Instead of those: a channel's memory, which is in no tree and is never a tensor's. */
+	void (*release)(tcopy_mapping *mapping);
+	void *data;
+	struct device *gpu; /* for which it is parked */
+
 	uint64_t parked_at; /* by the count of all parkings */
 	tcopy_mapping *next_parked;
 };

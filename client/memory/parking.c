@@ -15,18 +15,29 @@ static _Atomic uint64_t occupied;
 
 static _Thread_local bool keeps_parked;
 
+static struct device *gpu_of_mapping(const tcopy_mapping *mapping)
+{
+	return mapping->import ? mapping->import->memory.device : mapping->gpu;
+}
+
+static void tell_handle(tcopy_mapping *mapping, bool is_parked)
+{
+	if (mapping->handle)
+		handle_set_parked(mapping->client, mapping->handle, is_parked ? mapping : NULL);
+}
+
 void parking_add(tcopy_mapping *mapping)
 {
-	unsigned index = mapping->import->memory.device->index;
+	unsigned index = gpu_of_mapping(mapping)->index;
 	tcopy_mapping *twin;
 
 	mappings_lock();
-	twin = mapping->handle->parked;
+	twin = mapping->handle ? mapping->handle->parked : NULL;
 	(twin ? twin : mapping)->parked_at = ++n_parkings;
 	if (!twin) {
 		LL_PREPEND2(parked[index], mapping, next_parked);
 		occupied |= UINT64_C(1) << index;
-		handle_set_parked(mapping->client, mapping->handle, mapping);
+		tell_handle(mapping, true);
 	}
 	mappings_unlock();
 
@@ -47,7 +58,7 @@ static tcopy_mapping *take_parked(unsigned index, uint64_t latest)
 			continue;
 		}
 		*link = mapping->next_parked;
-		handle_set_parked(mapping->client, mapping->handle, NULL);
+		tell_handle(mapping, false);
 		LL_PREPEND2(taken, mapping, next_parked);
 	}
 	if (!parked[index])
@@ -78,7 +89,7 @@ static int release_on(unsigned index, struct error *error)
 	uint64_t latest;
 
 	mappings_lock();
-	gpu = parked[index] ? parked[index]->import->memory.device : NULL;
+	gpu = parked[index] ? gpu_of_mapping(parked[index]) : NULL;
 	latest = n_parkings;
 	mappings_unlock();
 

@@ -34,7 +34,7 @@ static uint64_t min_segment_bytes(const struct allocation *allocation)
 	const struct device *device = allocation->heap->device;
 
 	return align_up(allocation->n_bytes,
-	                heap_admits_others(allocation->heap) && device->page_bytes
+	                use_for(allocation) == SEGMENT_ONE_TIME && device->page_bytes
 	                        ? device->page_bytes
 	                        : device->granularity);
 }

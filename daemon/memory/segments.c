@@ -367,7 +367,8 @@ int segment_pin(struct segment *segment, struct device *gpu, struct error *error
 	if (!segment->heap->key.pinned || !gpu->ops->pin ||
 	    atomic_exchange(&segment->pin_was_tried, true))
 		return 0;
-	if (gpu->ops->pin(gpu, segment->memory.address, segment->memory.shared.n_bytes, error) < 0)
+	if (gpu->ops->pin(gpu, segment->memory.address, segment->memory.shared.n_bytes, true,
+	                  error) < 0)
 		return -1;
 
 	segment->pinned_by = gpu;

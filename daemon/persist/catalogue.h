@@ -12,6 +12,9 @@
 #define CATALOGUE_FORMAT 2
 #define CATALOGUE_MAX_ITEM_BYTES (64 * KIB)
 
+#define SET_ITEM(item, KIND, field, message) \
+	((item)->kind_case = TCOPY__CATALOGUE__ITEM__KIND_##KIND, (item)->field = (message))
+
 /* Where a live record is. The catalogue moves it about. */
 struct extent {
 	uint64_t offset, n_bytes;

@@ -255,10 +255,12 @@ void keeper_settle_inheritance(struct keeper *keeper)
 int keeper_store(struct keeper *keeper, int fd, struct slot **slotp, struct error *error)
 {
 	if (keeper->n_slots >= keeper->capacity)
-		return error_set(error, ERROR_LIMIT,
-		                 "the keeper's store is full: it holds %zu descriptors, one for "
-		                 "each published segment and large manifest",
-		                 keeper->capacity);
+		return error_set(
+			error, ERROR_LIMIT,
+			"the keeper's store is full: it holds %zu descriptors, one for "
+			"each published segment and large manifest, and up to five for each "
+			"member of a channel",
+			keeper->capacity);
 
 	while (keeper_find(keeper, keeper->last_number))
 		keeper->last_number++;

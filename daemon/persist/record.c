@@ -9,9 +9,6 @@
 _Static_assert(MANIFEST_INLINE_BYTES + 16 < CATALOGUE_MAX_ITEM_BYTES,
                "a small manifest is one item");
 
-#define SET_ITEM(item, KIND, field, message) \
-	((item)->kind_case = TCOPY__CATALOGUE__ITEM__KIND_##KIND, (item)->field = (message))
-
 int kept_new(struct recovery *recovery, const void *owner, struct slot *slot, struct kept **keptp,
              struct error *error)
 {
@@ -41,23 +38,37 @@ void kept_unref(struct recovery *recovery, struct kept *kept)
 	free(kept);
 }
 
-static int keep(struct recovery *recovery, struct record *record, const void *owner, int fd,
-                struct error *error)
+struct kept *kept_find(const struct recovery *recovery, const void *owner)
 {
-	struct kept *kept = table_find(&recovery->kept, (const void *)&owner, sizeof(owner));
+	return table_find(&recovery->kept, (const void *)&owner, sizeof(owner));
+}
+
+int kept_get(struct recovery *recovery, const void *owner, int fd, struct kept **keptp,
+             struct error *error)
+{
+	struct kept *kept = kept_find(recovery, owner);
 	struct slot *slot;
+	int r;
 
 	if (kept) {
 		kept->n_refs++;
-	} else {
-		if (keeper_store(&recovery->keeper, fd, &slot, error) < 0)
-			return -1;
-		kept_new(recovery, owner, slot, &kept, error);
-		keeper_release(&recovery->keeper, slot);
-		if (!kept)
-			return -1;
+		*keptp = kept;
+		return 0;
 	}
-	record->kept[record->n_kept++] = kept;
+
+	if (keeper_store(&recovery->keeper, fd, &slot, error) < 0)
+		return -1;
+	r = kept_new(recovery, owner, slot, keptp, error);
+	keeper_release(&recovery->keeper, slot);
+	return r;
+}
+
+static int keep(struct recovery *recovery, struct record *record, const void *owner, int fd,
+                struct error *error)
+{
+	if (kept_get(recovery, owner, fd, &record->kept[record->n_kept], error) < 0)
+		return -1;
+	record->n_kept++;
 	return 0;
 }
 

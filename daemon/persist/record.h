@@ -24,7 +24,7 @@ struct recovery {
 /* A descriptor at the keeper, for as long as some record needs it. */
 struct kept {
 	struct table_link link;
-	const void *owner; /* a segment, or the bundle of a manifest */
+	const void *owner; /* a segment, the bundle of a manifest, or a channel's descriptor */
 	struct slot *slot;
 	size_t n_refs;
 };
@@ -44,6 +44,10 @@ void recovery_init(struct recovery *recovery, struct names *names);
 /* For a slot that the last daemon left. The caller has one reference. */
 int kept_new(struct recovery *recovery, const void *owner, struct slot *slot, struct kept **keptp,
              struct error *error);
+/* The same for @fd, which is sent to the keeper unless @owner has a slot. */
+int kept_get(struct recovery *recovery, const void *owner, int fd, struct kept **keptp,
+             struct error *error);
+struct kept *kept_find(const struct recovery *recovery, const void *owner);
 void kept_unref(struct recovery *recovery, struct kept *kept);
 
 enum record_kind {

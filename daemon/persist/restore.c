@@ -5,6 +5,7 @@
 
 #include "daemon/persist/format_1.h"
 #include "daemon/persist/restore_bundle.h"
+#include "daemon/persist/restore_channel.h"
 #include "proto/arena.h"
 #include "proto/wire.h"
 #include "src/base/log.h"
@@ -23,6 +24,7 @@ struct restoration {
 	struct wire_source source, first_source;
 	Tcopy__Catalogue__Name head;
 	struct account *owner;
+	struct channel *channel; /* or else: */
 	struct bundle *bundle;
 	struct growing_bytes kept; /* each a struct kept_segment */
 	struct format_1 format_1;
@@ -116,10 +118,17 @@ static int read_item(struct restoration *restoration, const Tcopy__Catalogue__It
                      struct error *error)
 {
 	struct bundle *bundle = restoration->bundle;
+	bool is_first = !bundle && !restoration->channel;
 	bool is_open = bundle && bundle->state == BUNDLE_DRAFT;
 	struct growing_bytes *kept = &restoration->kept;
 
-	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && !bundle)
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_CHANNEL && is_first)
+		return restore_channel(&restoration->salvage, restoration->store, item->channel,
+		                       &restoration->channel, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_MEMBER && restoration->channel)
+		return restore_member(&restoration->salvage, restoration->store,
+		                      restoration->channel, item->member, error);
+	if (item->kind_case == TCOPY__CATALOGUE__ITEM__KIND_NAME && is_first)
 		return read_name(restoration, item->name, error);
 	if (is_open && format_1_has(item))
 		return format_1_read(&restoration->format_1, &restoration->salvage, item, bundle,
@@ -169,35 +178,56 @@ static int publish(struct restoration *restoration, const struct record_reader *
 	return 0;
 }
 
+static int finish(struct restoration *restoration, const struct record_reader *reader,
+                  struct error *error)
+{
+	if (restoration->channel)
+		return restore_channel_finish(&restoration->salvage, restoration->channel, reader,
+		                              error);
+	return restoration->bundle ? publish(restoration, reader, error)
+	                           : salvage_refuse(error, "its record is empty");
+}
+
+/* Unless the cause may pass. */
+static int drop_record(struct restoration *restoration, const struct record_reader *reader,
+                       struct error *error)
+{
+	struct catalogue *catalogue = &restoration->salvage.recovery->catalogue;
+	struct channel *channel = restoration->channel;
+	struct text name = text_quote(channel ? channel->name : restoration->name.chars);
+	struct extent dropped;
+
+	if (channel)
+		restore_channel_abandon(restoration->store, channel);
+	if (may_pass(error))
+		return error_prefix(error, "cannot restore %s", name.chars);
+
+	if (channel)
+		log_warning("dropped the channel %s: %s", name.chars, error->message);
+	else
+		log_warning("dropped %s, version %" PRIu64 ": %s", name.chars,
+		            restoration->head.version, error->message);
+	catalogue_keep(catalogue, &dropped, reader);
+	catalogue_erase(catalogue, &dropped, restoration->head.version);
+	return 0;
+}
+
 static int restore_record(void *context, struct record_reader *reader, struct error *error)
 {
 	struct restoration *restoration = context;
-	struct catalogue *catalogue = &restoration->salvage.recovery->catalogue;
-	struct extent dropped;
 	int r;
 
 	restoration->name.chars[0] = '\0';
 	restoration->head.version = 0;
+	restoration->channel = NULL;
 	restoration->bundle = NULL;
 	restoration->kept.n_bytes = 0;
 	restoration->format_1 = (struct format_1){ 0 };
 	r = read_items(restoration, reader, read_item, error);
 	if (r == 0)
-		r = restoration->bundle ? publish(restoration, reader, error)
-		                        : salvage_refuse(error, "its record is empty");
+		r = finish(restoration, reader, error);
 	bundle_unref(restoration->bundle);
-	if (r == 0)
-		return 0;
-	if (may_pass(error))
-		return error_prefix(error, "cannot restore %s",
-		                    text_quote(restoration->name.chars).chars);
-
-	log_warning("dropped %s, version %" PRIu64 ": %s",
-	            text_quote(restoration->name.chars).chars, restoration->head.version,
-	            error->message);
-	catalogue_keep(catalogue, &dropped, reader);
-	catalogue_erase(catalogue, &dropped, restoration->head.version);
-	return 0;
+	return r < 0 ? drop_record(restoration, reader, error) : 0;
 }
 
 static int restore_all(struct restoration *restoration, struct error *error)

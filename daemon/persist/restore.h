@@ -1,4 +1,4 @@
-/* Brings back the names that the last daemon left with the keeper. */
+/* Brings back the names and channels that the last daemon left with the keeper. */
 #pragma once
 
 #include "daemon/persist/salvage.h"

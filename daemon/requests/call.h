@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/connection/connection.h"
-#include "daemon/persist/record.h"
+#include "daemon/persist/channel_record.h"
 #include "daemon/requests/counters.h"
 
 /* What handlers can reach, beyond their own connection. */
@@ -14,6 +14,7 @@ struct daemon {
 	struct store store;
 	struct devices devices;
 	struct recovery recovery;
+	struct channel_recovery channel_recovery;
 	struct counters counters;
 	/*
 	 * Starts to end the daemon, if @user may. Gives a pipe that ends once the socket is free.

@@ -17,6 +17,7 @@ request_handler request_watch, request_lock, request_release, request_leave;    
 request_handler request_share, request_attach, request_confirm;                   /* tokens.c */
 request_handler request_revoke, request_revoke_all;                               /* tokens.c */
 request_handler request_clone, request_claim, request_witness;                    /* fork.c */
+request_handler request_join, request_map_channel, request_list_channels;         /* channels.c */
 request_handler request_list_clients;                                             /* clients.c */
 request_handler request_hello, request_get_status, request_stop;                  /* status.c */
 request_handler request_get_metrics;                                              /* metrics.c */

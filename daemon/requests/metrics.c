@@ -18,6 +18,12 @@ static void print_gauge(FILE *out, const char *name, const char *help, uint64_t 
 	fprintf(out, "tcopy_%s %" PRIu64 "\n", name, value);
 }
 
+static void print_counter(FILE *out, const char *name, const char *help, uint64_t value)
+{
+	print_family(out, name, "counter", help);
+	fprintf(out, "tcopy_%s %" PRIu64 "\n", name, value);
+}
+
 /* @offset is that of a uint64_t in the allocator. */
 static void print_devices(FILE *out, const struct devices *devices, const char *name,
                           const char *help, size_t offset)
@@ -67,6 +73,21 @@ static void print_holdings(FILE *out, const struct daemon *daemon)
 	print_gauge(out, "kept_descriptors_limit",
 	            "The room in that store; 0 if names do not survive.",
 	            daemon->recovery.keeper.capacity);
+}
+
+static void print_channels(FILE *out, const struct channels *channels)
+{
+	struct channel_counts counts = channels_count(channels);
+
+	print_gauge(out, "channels", "Channels that have a user.", table_count(&channels->all));
+	print_gauge(out, "channel_readers", "Readers of all channels.", counts.n_readers);
+	print_gauge(out, "channel_max_lag_frames", "How far the slowest reader is behind.",
+	            counts.max_lag);
+	print_counter(out, "channel_frames_total", "Frames that writers have committed.",
+	              counts.n_frames);
+	print_counter(out, "channel_bytes_total", "Bytes in those frames.", counts.n_bytes);
+	print_counter(out, "channel_dropped_frames_total",
+	              "Frames that readers have missed, once for each reader.", counts.n_dropped);
 }
 
 static void print_requests(FILE *out, const char *kind, const struct kind_counters *counters)
@@ -125,9 +146,9 @@ static void print_kinds(FILE *out, const struct counters *counters,
 static void print_all(FILE *out, const struct daemon *daemon)
 {
 	print_holdings(out, daemon);
-	print_family(out, "log_lines_dropped_total", "counter",
-	             "Lines that standard error did not take.");
-	fprintf(out, "tcopy_log_lines_dropped_total %" PRIu64 "\n", log_count_dropped());
+	print_channels(out, &daemon->store.channels);
+	print_counter(out, "log_lines_dropped_total", "Lines that standard error did not take.",
+	              log_count_dropped());
 	print_family(out, "requests_total", "counter", "Requests since the daemon started.");
 	print_kinds(out, &daemon->counters, print_requests);
 	print_family(out, "errors_total", "counter", "Requests that failed.");

@@ -33,6 +33,17 @@ static int wait_new(const struct call *call, struct wait **waitp, struct error *
 	return 0;
 }
 
+/* A channel that can be read counts as the version 1. */
+static uint64_t find_version(struct store *store, const char *name, bool is_channel)
+{
+	const struct channel *channel;
+
+	if (!is_channel)
+		return names_version(&store->names, name);
+	channel = channels_find(&store->channels, name);
+	return channel && channel->is_open_to_readers;
+}
+
 int request_watch(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
 	struct store *store = &call->daemon->store;
@@ -42,7 +53,7 @@ int request_watch(const struct call *call, const Tcopy__Request *request, struct
 
 	if (wire_to_name(request->watch->name, &name, error) < 0)
 		return -1;
-	version = names_version(&store->names, name.chars);
+	version = find_version(store, name.chars, request->watch->channel);
 	if (version > request->watch->newer_than) {
 		call_reply_with_version(call, version);
 		return 0;
@@ -50,8 +61,9 @@ int request_watch(const struct call *call, const Tcopy__Request *request, struct
 
 	if (wait_new(call, &wait, error) < 0)
 		return -1;
-	return waits_watch(&call->session->waits, &store->queues, name.chars,
-	                   request->watch->newer_than, wait, error);
+	return waits_watch(&call->session->waits,
+	                   request->watch->channel ? &store->channels.queues : &store->queues,
+	                   name.chars, request->watch->newer_than, wait, error);
 }
 
 int request_lock(const struct call *call, const Tcopy__Request *request, struct error *error)

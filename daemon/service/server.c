@@ -45,6 +45,8 @@ static int daemon_init(struct daemon *daemon, struct event_base *base, struct er
 	if (store_init(&daemon->store, base, error) < 0)
 		return -1;
 	daemon->store.journal = &daemon->recovery.journal;
+	channel_recovery_init(&daemon->channel_recovery, &daemon->recovery);
+	daemon->store.channels.journal = &daemon->channel_recovery.journal;
 	return busy_poll_init(&daemon->connections.busy_poll, base, error);
 }
 
@@ -134,6 +136,7 @@ static bool daemon_deinit(struct daemon *daemon)
 	connections_drop_all(&daemon->connections);
 	store_settle(store);
 	tokens_deinit(&store->tokens);
+	channels_leave(&store->channels);
 	while ((name = table_first(&store->names.table))) {
 		record_leave_for_successor(&daemon->recovery, name->record);
 		names_remove(&store->names, name);

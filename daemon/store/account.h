@@ -13,6 +13,7 @@
 	X(BUNDLES, "bundles", "bytes in bundles' keys, metadata and names", 4 * GIB) \
 	X(LARGE_BUNDLES, "large-bundles", "bundles of more than 16 KiB", 16000)      \
 	X(TOKENS, "tokens", "tokens that nobody has attached", 250000)               \
+	X(CHANNELS, "channels", "channels' writers and readers", 1024)               \
 	X(WAITS, "waits", "waits and locks", 65536)
 
 enum allowance {

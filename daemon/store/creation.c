@@ -122,7 +122,7 @@ static int prepare_allocation(struct creation *creation, struct error *error)
 	if (creation->first == creation->n_items)
 		return 0;
 
-	allocation->exclusive = creation->key.sharing == SHARING_IPC;
+	allocation->exclusive = creation->is_exclusive || creation->key.sharing == SHARING_IPC;
 	allocation->zeroed = creation->is_zeroed;
 	allocation->done = on_allocated;
 	allocation->waiting_since_ms = allocation->n_hurries = 0;

@@ -23,6 +23,7 @@ struct creation {
 	struct served_device *served;
 	struct heap_key key;
 	bool is_zeroed;
+	bool is_exclusive; /* its segment is its alone, and is never used again */
 	struct creation_item *items;
 	size_t n_items;
 	/*

@@ -68,6 +68,22 @@ static void name_names(const struct names *names, const struct device *device, s
 		             text_size(largest[i].n_bytes).chars);
 }
 
+static void name_largest_channel(const struct channels *channels, const struct device *device,
+                                 struct error *error)
+{
+	const struct channel *largest = NULL;
+
+	for (const struct channel *channel = table_first(&channels->all); channel;
+	     channel = table_next(&channel->link))
+		if (channel->device == device && channel->slots_storage &&
+		    (!largest || channel->slots_storage->n_bytes > largest->slots_storage->n_bytes))
+			largest = channel;
+	if (largest)
+		error_append(error, "; the largest of `tcopyctl channels` there: %s (%s)",
+		             text_quote(largest->name).chars,
+		             text_size(largest->slots_storage->n_bytes).chars);
+}
+
 static bool visit(struct survey *survey, const struct session *session,
                   const struct holdings *holdings)
 {
@@ -121,6 +137,7 @@ void shortage_explain(struct store *store, const struct device *device, const st
 	shortage->waiter = waiter;
 	shortage->error = *error;
 	name_names(&store->names, device, &shortage->error);
+	name_largest_channel(&store->channels, device, &shortage->error);
 	shortage->survey.device = device;
 	shortage->survey.tokens_end = true;
 	shortage->survey.visit = visit;

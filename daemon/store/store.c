@@ -9,7 +9,8 @@ int store_init(struct store *store, struct event_base *base, struct error *error
 	*store = (struct store){ .bundles.chores = &store->chores,
 		                 .tokens = { .base = base, .chores = &store->chores } };
 	accounts_init(&store->accounts);
-	if (chores_init(&store->chores, base, error) < 0)
+	if (chores_init(&store->chores, base, error) < 0 ||
+	    channels_init(&store->channels, base, error) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(store->bundles.workers); i++)
 		if (worker_new(base, NULL, &store->bundles.workers[i], error) < 0)
@@ -28,6 +29,7 @@ void store_deinit(struct store *store)
 	store_settle(store);
 	for (size_t i = 0; i < ARRAY_SIZE(store->bundles.workers); i++)
 		worker_free(store->bundles.workers[i]);
+	channels_deinit(&store->channels);
 	chores_deinit(&store->chores);
 	accounts_deinit(&store->accounts);
 }

@@ -1,10 +1,11 @@
 /*
- * All that clients share: names, tokens and waits. It knows nothing of sockets or messages, and
- * belongs to the event thread. Each change to a name is reported, as a value, to the journal before
- * it takes effect, and to watchers after.
+ * All that clients share: names, tokens, waits and channels. It knows nothing of sockets or
+ * messages, and belongs to the event thread. Each change to a name is reported, as a value, to the
+ * journal before it takes effect, and to watchers after.
  */
 #pragma once
 
+#include "daemon/store/channels.h"
 #include "daemon/store/names.h"
 #include "daemon/store/tokens.h"
 #include "daemon/store/waits.h"
@@ -38,6 +39,7 @@ struct store {
 	struct names names;
 	struct tokens tokens;
 	struct wait_queues queues;
+	struct channels channels;
 	struct survey *surveys;  /* the first is under way */
 	struct journal *journal; /* the owner's to set */
 };
@@ -46,7 +48,7 @@ struct store {
 int store_init(struct store *store, struct event_base *base, struct error *error);
 /* Runs the event loop until no chore and no bundle's job is left. */
 void store_settle(struct store *store);
-/* No session, name or token may be left. */
+/* No session, name, token or channel may be left. */
 void store_deinit(struct store *store);
 
 /* With no check of who asks. */

@@ -67,6 +67,12 @@ struct backend {
 	                  struct error *error);
 	int (*marker_wait)(struct marker *marker, struct error *error);
 	void (*marker_free)(struct marker *marker);
+	/*
+	 * Only with markers. Queues a plan whose source is on @gpu in one of the program's streams.
+	 * Its destination is there too, or else is pinned host memory, and the plan is dense.
+	 */
+	int (*copy_in_stream)(struct device *gpu, void *stream, const struct plan *plan,
+	                      struct error *error);
 };
 
 /* The table in backends.c: the host, at least one backend of GPUs, and NULL. */

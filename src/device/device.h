@@ -146,7 +146,8 @@ struct device_ops {
 	                   struct error *error);
 
 	/* Optional. Lets the backend's GPUs reach committed host memory, until it is unpinned. */
-	int (*pin)(struct device *device, uintptr_t address, uint64_t n_bytes, struct error *error);
+	int (*pin)(struct device *device, uintptr_t address, uint64_t n_bytes, bool writable,
+	           struct error *error);
 	void (*unpin)(struct device *device, uintptr_t address);
 
 	/*

@@ -81,6 +81,25 @@ int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_
 	return 0;
 }
 
+int layout_measure(int64_t dtype, int64_t rank, const int64_t *shape, uint64_t *n_bytes,
+                   struct error *error)
+{
+	bool is_plain = dtype > DTYPE_NONE && dtype < DTYPE_END && rank > 0 &&
+	                rank <= LAYOUT_MAX_RANK && shape;
+	int64_t product = is_plain ? dtype_size((enum dtype)dtype) : 0;
+	struct layout layout;
+
+	for (int64_t i = 0; is_plain && i < rank; i++)
+		is_plain = shape[i] > 0 && !__builtin_mul_overflow(product, shape[i], &product);
+	if (!is_plain || product > LAYOUT_MAX_BYTES) {
+		if (layout_init(&layout, dtype, rank, shape, NULL, 0, error) < 0)
+			return -1;
+		product = layout_count(&layout) * dtype_size(layout.dtype);
+	}
+	*n_bytes = (uint64_t)product;
+	return 0;
+}
+
 int layout_set_flags(struct layout *layout, bool conjugate, bool negate, struct error *error)
 {
 	enum dtype_kind kind = dtype_kind(layout->dtype);

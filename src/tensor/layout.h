@@ -36,6 +36,10 @@ struct span {
 int layout_init(struct layout *layout, int64_t dtype, int64_t rank, const int64_t *shape,
                 const int64_t *strides, int64_t offset, struct error *error);
 
+/* The same check of a row-major one, several times as quick, which gives only its size. */
+int layout_measure(int64_t dtype, int64_t rank, const int64_t *shape, uint64_t *n_bytes,
+                   struct error *error);
+
 /* Conjugating a real dtype does nothing. Negating is refused where it has no meaning. */
 int layout_set_flags(struct layout *layout, bool conjugate, bool negate, struct error *error);
 

@@ -21,7 +21,7 @@ struct buffer buffer_new(enum place place, uint64_t n_bytes)
 	ck_assert_done(device->ops->commit(buffer.stream, memory->address, n_bytes, &error), error);
 	ck_assert_done(device->ops->synchronise(buffer.stream, &error), error);
 	if (place == PLACE_PINNED)
-		ck_assert_done(ops->pin(gpu, memory->address, n_bytes, &error), error);
+		ck_assert_done(ops->pin(gpu, memory->address, n_bytes, true, &error), error);
 	return buffer;
 }
 

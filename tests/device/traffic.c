@@ -114,7 +114,8 @@ TEST(dense_pinned_memory_takes_one_transfer_on_any_gpu)
 TEST(memory_that_is_only_partly_pinned_is_staged)
 {
 	start(PLACE_FIRST_VMM, PLACE_PAGEABLE, 2 * STAGING_BYTES);
-	ck_assert_done(ops->pin(gpu, src.memory.address, STAGING_BYTES + 4 * KIB, &error), error);
+	ck_assert_done(ops->pin(gpu, src.memory.address, STAGING_BYTES + 4 * KIB, true, &error),
+	               error);
 	expect_traffic(buffer_plan_bytes(&dst, &src, STAGING_BYTES + 4 * KIB),
 	               (struct traffic){ 1, 0, 0 });
 	expect_traffic(buffer_plan_bytes(&dst, &src, 2 * STAGING_BYTES),

@@ -65,6 +65,7 @@ tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/
 	src/libcore.la $(JANSSON_LIBS)
 tests_service_service_test_LDFLAGS = -no-install
 
+include tests/service/channels/local.mk
 include tests/service/ctl/local.mk
 include tests/service/formats/local.mk
 

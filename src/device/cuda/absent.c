@@ -54,3 +54,9 @@ int cuda_marker_wait(struct marker *base UNUSED, struct error *error)
 void cuda_marker_free(struct marker *base UNUSED)
 {
 }
+
+int cuda_copy_in_stream(struct device *gpu UNUSED, void *stream UNUSED,
+                        const struct plan *plan UNUSED, struct error *error)
+{
+	return refuse(error);
+}

@@ -26,4 +26,5 @@ const struct backend cuda_backend = {
 	.marker_new = cuda_marker_new,
 	.marker_wait = cuda_marker_wait,
 	.marker_free = cuda_marker_free,
+	.copy_in_stream = cuda_copy_in_stream,
 };

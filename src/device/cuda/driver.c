@@ -142,6 +142,15 @@ bool driver_is_capturing(CUstream stream)
 	       (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+int driver_check_not_capturing(CUstream stream, struct error *error)
+{
+	if (driver_is_capturing(stream))
+		return error_set(error, ERROR_CONFLICT,
+		                 "the stream is capturing a CUDA graph, which cannot hold tcopy's "
+		                 "work: do this before or after the capture");
+	return 0;
+}
+
 /* The driver's own wait cannot be ended, so it serves only a caller that would never give up. */
 int driver_await(CUcontext context, CUevent event, CUresult *result, struct error *error)
 {

@@ -108,6 +108,7 @@ void driver_leave(void);
 
 /* Whether using @stream would join a graph's capture. Asking does no harm. Needs a context. */
 bool driver_is_capturing(CUstream stream);
+int driver_check_not_capturing(CUstream stream, struct error *error);
 
 /*
  * Waits for an event behind the program's own work, which may take for ever, with this thread's

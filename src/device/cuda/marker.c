@@ -49,11 +49,8 @@ static int record(struct event_marker *marker, CUstream stream, struct error *er
 {
 	CUevent event;
 
-	if (driver_is_capturing(stream))
-		return error_set(error, ERROR_CONFLICT,
-		                 "the stream is capturing a CUDA graph, which cannot hold tcopy's "
-		                 "work: do this before or after the capture");
-	if (marker_call(error, cuEventCreate, &event, GPU_EVENT_FLAGS) < 0)
+	if (driver_check_not_capturing(stream, error) < 0 ||
+	    marker_call(error, cuEventCreate, &event, GPU_EVENT_FLAGS) < 0)
 		return -1;
 	marker->event = event;
 	return marker_call(error, cuEventRecord, event, stream);

@@ -6,13 +6,15 @@
 
 #include "src/device/cuda/pointer.h"
 
-int gpu_pin(struct device *device, uintptr_t address, uint64_t n_bytes, struct error *error)
+int gpu_pin(struct device *device, uintptr_t address, uint64_t n_bytes, bool writable,
+            struct error *error)
 {
+	unsigned flags = CU_MEMHOSTREGISTER_PORTABLE |
+	                 (writable ? 0 : CU_MEMHOSTREGISTER_READ_ONLY);
 	struct gpu *gpu = gpu_of(device);
 
 	if (gpu_enter(gpu, error) < 0 ||
-	    gpu_leave(gpu_call(gpu, error, cuMemHostRegister, (void *)address, n_bytes,
-	                       CU_MEMHOSTREGISTER_PORTABLE)) < 0)
+	    gpu_leave(gpu_call(gpu, error, cuMemHostRegister, (void *)address, n_bytes, flags)) < 0)
 		return error_prefix(error, "cannot pin %s of host memory",
 		                    text_size(n_bytes).chars);
 	return 0;

@@ -10,6 +10,7 @@
 
 #include "src/device/cuda/launch.h"
 #include "src/device/cuda/module.h"
+#include "src/device/cuda/private.h"
 #include "src/device/cuda/small.h"
 #include "src/plan/chunks.h"
 
@@ -229,6 +230,29 @@ int gpu_copy(struct stream *base, const struct plan *plan, struct error *error)
 	if (gpu_enter(stream->gpu, error) < 0)
 		return -1;
 	return gpu_leave(queue_copy(stream, plan, error));
+}
+
+static int queue_in_programs(struct gpu_stream *stream, const struct plan *plan,
+                             struct error *error)
+{
+	if (driver_check_not_capturing(stream->handle, error) < 0)
+		return -1;
+	if (device_is_host(plan->dst.device))
+		return gpu_call(stream->gpu, error, cuMemcpyDtoHAsync, (void *)plan->dst.address,
+		                plan->src.address, plan_bytes(plan), stream->handle);
+	if (plan_kind(plan) != PLAN_DENSE && gpu_load_module(stream->gpu, error) < 0)
+		return -1;
+	return queue_copy(stream, plan, error);
+}
+
+int cuda_copy_in_stream(struct device *gpu, void *stream, const struct plan *plan,
+                        struct error *error)
+{
+	struct gpu_stream programs = { .gpu = gpu_of(gpu), .handle = stream };
+
+	if (gpu_enter(programs.gpu, error) < 0)
+		return -1;
+	return gpu_leave(queue_in_programs(&programs, plan, error));
 }
 
 /* Each block gets so little that even a few moves spread over the GPU. Returns how many blocks. */
