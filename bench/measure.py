@@ -40,6 +40,8 @@ class Row:
             return f"{value / 2**20:.0f} MiB"
         if self.n_bytes:
             return f"{self.n_bytes / value / 1e9:.1f} GB/s"
+        if value < 1e-6:
+            return f"{value * 1e9:.0f} ns"
         return f"{value * 1e6:.1f} µs" if value < 1e-3 else f"{value * 1e3:.2f} ms"
 
 

@@ -10,6 +10,7 @@ import gpu
 import growth
 import handover
 import host_copy
+import streams
 import torch
 import updates
 from measure import THREADS, Row
@@ -24,6 +25,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "dense": ("At the speed of memory", "A non-temporal loop", bare.dense),
     "handover": ("Handing to another process", "torch.multiprocessing", handover.handovers),
     "requests": ("Requests from C", "A bare round trip", bare.requests),
+    "channels": ("Channels", "Peer", streams.streams),
     "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
     "open": ("A bundle of 200,000", "One of 300", growth.one_of_many),
     "update": ("An update", "Publishing all", updates.one_in_a_hundred),

@@ -1,4 +1,6 @@
-noinst_PROGRAMS += bin/producer bin/consumer bin/demo
+noinst_PROGRAMS += bin/producer bin/consumer bin/demo bin/frames
+bin_frames_SOURCES = examples/frames.c
+bin_frames_LDADD = client/libclient.la
 bin_producer_SOURCES = examples/producer.c
 bin_producer_LDADD = client/libclient.la
 bin_consumer_SOURCES = examples/consumer.c

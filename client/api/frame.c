@@ -109,7 +109,7 @@ static bool is_plain(const struct sending *sending, const tcopy_operand *input)
 
 	return array && array->size == sizeof(*array) && array->data && !array->strides &&
 	       !array->device && !array->conjugate && !array->negate && !input->tensor.id &&
-	       !sending->options.stream && slots_are_on_host(sending->channel->member.slots) &&
+	       slots_are_on_host(sending->channel->member.slots) &&
 	       is_on_host(sending->channel, array->data);
 }
 

@@ -4,6 +4,7 @@
 
 #include "client/api/api.h"
 #include "client/api/operand.h"
+#include "client/channel/member.h"
 #include "client/objects/tensor.h"
 #include "src/device/host/private_pages.h"
 
@@ -112,6 +113,10 @@ tcopy_status tcopy_share_array(const tcopy_array *array, const tcopy_share_optio
 	    api_read_struct(&given, array, &error) < 0)
 		return api_return(-1, &error);
 	mapping = mappings_ref_at((uintptr_t)given.data);
+	if (!mapping && members_have_address((uintptr_t)given.data))
+		return api_return(
+			error_set(&error, ERROR_CONFLICT, "the array is a frame's: copy it"),
+			&error);
 	if (!mapping)
 		return api_return(error_set(&error, ERROR_NOT_FOUND, "the array is in no mapping"),
 		                  &error);

@@ -108,11 +108,15 @@ static int map_slots(struct member *member, tcopy_client *client, struct place *
 	struct memory_export export;
 	int r = fetch(place, TCOPY__MAP_CHANNEL__PART__SLOTS,
 	              place->settings.n_slots * member->slot_stride, &export, error);
+	struct slots *slots = NULL;
 
 	if (r == 0)
 		r = slots_new(client, &place->device, &export, member->type->writes,
-		              place->settings.pinned, &member->slots, error);
+		              place->settings.pinned, &slots, error);
 	close_descriptor(&export.fd);
+	member_lock(member);
+	member->slots = slots;
+	member_unlock(member);
 	return r;
 }
 

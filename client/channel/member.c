@@ -93,6 +93,19 @@ void member_review_place(struct member *member)
 		shutdown(member->line, SHUT_RDWR);
 }
 
+bool members_have_address(uintptr_t address)
+{
+	const struct member *member;
+	bool is_found = false;
+
+	members_lock();
+	DL_FOREACH(members, member)
+		is_found |= member->slots && address - member->slots->memory.address <
+		                                     member->slots->memory.shared.n_bytes;
+	members_unlock();
+	return is_found;
+}
+
 void members_lock(void)
 {
 	struct member *member;

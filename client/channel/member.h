@@ -119,6 +119,9 @@ void member_review_place(struct member *member);
 
 void close_descriptor(int *fd);
 
+/* Whether it is in the slots of one of this process's members. */
+bool members_have_address(uintptr_t address);
+
 /* For fork: the first takes every member's lock, which come before any client's. */
 void members_lock(void);
 void members_unlock(void);

@@ -30,17 +30,6 @@ static int queue(tcopy_frame *frame, const struct plan *plan, void *stream, stru
 	                                            error);
 }
 
-/* A pinned array may be the target of the stream's work. */
-static int await_source(const struct slots *slots, struct device *source, void *stream,
-                        struct error *error)
-{
-	if (!device_is_host(source))
-		return devices_wait_for_stream(source, stream, error);
-	if (!stream)
-		return 0;
-	return devices_wait_for_stream(slots_gpu(slots) ? slots_gpu(slots) : source, stream, error);
-}
-
 int send_array(tcopy_frame *frame, const tcopy_frame_tensor *tensor, const struct end *array,
                void *stream, struct error *error)
 {
@@ -64,7 +53,8 @@ int send_array(tcopy_frame *frame, const tcopy_frame_tensor *tensor, const struc
 
 	if (can_queue(slots, &plan))
 		return queue(frame, &plan, stream, error);
-	if (await_source(slots, array->device, stream, error) < 0)
+	if (!device_is_host(array->device) &&
+	    devices_wait_for_stream(array->device, stream, error) < 0)
 		return -1;
 	if (!device_is_host(execute_choose_device(&plan)))
 		return execute_on_shared_streams(&plan, error);

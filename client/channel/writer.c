@@ -273,9 +273,14 @@ static int await(tcopy_channel *channel, struct want *want, struct error *error)
 static int try_slot(tcopy_channel *channel, struct want *want, struct error *error)
 {
 	struct audience *audience = &channel->audience;
-	int r = audience_is_current(audience) ? 0 : update_audience(channel, error);
 	int slot;
+	int r = 0;
 
+	/* An update takes the readers' wakes, and each answers an asking only once. */
+	if (!audience_is_current(audience)) {
+		r = update_audience(channel, error);
+		ring_writer_ask_for_wake(&channel->ring);
+	}
 	if (channel->member.unmarked)
 		frames_retry(&channel->member);
 	if (channel->quarantine.n_slots > 0)

@@ -59,7 +59,7 @@ struct command {
 command_function command_create, command_reinterpret, command_copy, command_delete;
 command_function command_load, command_update, command_save, command_wait;
 command_function command_show, command_ls, command_status, command_devices, command_clients,
-	command_top, command_metrics;
+	command_channels, command_top, command_metrics;
 command_function command_revoke, command_stop, command_doctor, command_run;
 
 /* Says what is wrong, and how the command is used. Gives EXIT_USAGE. */

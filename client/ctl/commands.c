@@ -161,9 +161,20 @@ static const struct command commands[] = {
 		.function = command_clients,
 	},
 	{
+		.name = "channels",
+		.other_names = { "streams", "topics" },
+		.synopsis = "channels",
+		.summary = "List the channels, with rates, drops and each reader's lag",
+		.details = "It measures for half a second. LAG counts the frames that are not read "
+			   "yet.",
+		.examples = { "channels", "channels --interval 0.1 --json" },
+		.function = command_channels,
+		.options = OPTION(INTERVAL),
+	},
+	{
 		.name = "top",
 		.synopsis = "top",
-		.summary = "Watch memory, requests and the largest clients",
+		.summary = "Watch memory, requests, channels and the largest clients",
 		.details = "Ctrl-C ends it. With --json, or no terminal, it prints one frame.",
 		.examples = { "top --interval 0.5" },
 		.function = command_top,

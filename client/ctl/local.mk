@@ -2,6 +2,7 @@ bin_PROGRAMS += bin/tcopyctl
 bin_tcopyctl_SOURCES = \
 	client/ctl/arguments.c client/ctl/arguments.h \
 	client/ctl/change.c \
+	client/ctl/channels.c client/ctl/channels.h \
 	client/ctl/clock.h \
 	client/ctl/columns.c client/ctl/columns.h \
 	client/ctl/command.c client/ctl/command.h \

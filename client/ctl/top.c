@@ -2,18 +2,18 @@
  * The command top. A frame is a JSON value, which is printed as it is or drawn. The terminal is in
  * its usual state between two frames, so any signal may end the program.
  */
-#include <errno.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "client/ctl/channels.h"
 #include "client/ctl/clock.h"
 #include "client/ctl/command.h"
 #include "client/ctl/tables.h"
 
-/* For the status and the clients. They are left out of the rate. */
-#define OWN_REQUESTS_PER_FRAME 2
+/* For the status, the clients and the channels. They are left out of the rate. */
+#define OWN_REQUESTS_PER_FRAME 3
 /* The two lines at the top, each table's heading and gap, and the cursor's line. */
 #define FIXED_LINES 9
 
@@ -25,6 +25,7 @@ struct sample {
 	bool is_taken;
 	double time_s;
 	long long pid, n_requests, n_errors;
+	json_t *channels;
 };
 
 /* NULL on failure, which top reports in its own way. */
@@ -88,8 +89,12 @@ static json_t *find_superseded(const json_t *clients)
 /* A new daemon counts from zero, so there are no rates across a restart. */
 static void add_rates(json_t *frame, const json_t *status, struct sample *last)
 {
-	struct sample now = { true, now_s(), integer_at(status, "pid"),
-		              integer_at(status, "requests"), integer_at(status, "errors") };
+	struct sample now = { true,
+		              now_s(),
+		              integer_at(status, "pid"),
+		              integer_at(status, "requests"),
+		              integer_at(status, "errors"),
+		              json_deep_copy(json_object_get(frame, "channels")) };
 	long long n_requests = now.n_requests - last->n_requests - OWN_REQUESTS_PER_FRAME;
 	long long n_errors = now.n_errors - last->n_errors;
 	bool known = last->is_taken && now.pid == last->pid && n_requests >= 0 && n_errors >= 0;
@@ -99,6 +104,8 @@ static void add_rates(json_t *frame, const json_t *status, struct sample *last)
 	                    known ? json_real((double)n_requests / span_s) : json_null());
 	json_object_set_new(frame, "errors_per_second",
 	                    known ? json_real((double)n_errors / span_s) : json_null());
+	channels_add_rates(json_object_get(frame, "channels"), last->channels, span_s);
+	json_decref(last->channels);
 	*last = now;
 }
 
@@ -107,10 +114,12 @@ static json_t *take_frame(tcopy_client *client, struct sample *last)
 {
 	json_t *status = fetch(client, tcopy_report_status);
 	json_t *clients = status ? fetch(client, tcopy_report_clients) : NULL;
+	json_t *channels = clients ? fetch(client, tcopy_report_channels) : NULL;
 	json_t *frame = NULL;
 
-	if (clients) {
-		frame = json_pack("{sO so}", "status", status, "clients", largest_first(clients));
+	if (channels) {
+		frame = json_pack("{sO so so}", "status", status, "clients", largest_first(clients),
+		                  "channels", channels);
 		json_object_set_new(frame, "superseded",
 		                    find_superseded(json_object_get(frame, "clients")));
 		add_rates(frame, status, last);
@@ -152,15 +161,20 @@ static void print_first(json_t *rows, size_t n_lines, void (*print)(const json_t
 		printf("and %zu more\n", count - json_array_size(rows));
 }
 
-/* Takes @frame. Superseded versions get up to half of the lines that the devices leave. */
+/* Takes @frame. Channels get up to a third of the lines that the devices leave, and superseded
+ * versions up to half of the rest. */
 static void draw(json_t *frame, size_t n_lines)
 {
 	const json_t *status = json_object_get(frame, "status");
 	const json_t *devices = json_object_get(status, "devices");
 	const json_t *requests = json_object_get(frame, "requests_per_second");
 	json_t *superseded = json_object_get(frame, "superseded");
-	size_t n_taken = FIXED_LINES + json_array_size(devices);
-	size_t n_free = MAX(n_lines, n_taken + 2) - n_taken;
+	json_t *channels = json_object_get(frame, "channels");
+	size_t n_taken = FIXED_LINES + json_array_size(devices) +
+	                 (json_array_size(channels) ? 2 : 0);
+	size_t n_for_rows = MAX(n_lines, n_taken + 3) - n_taken;
+	size_t n_channels = MIN(json_array_size(channels), n_for_rows / 3);
+	size_t n_free = n_for_rows - n_channels;
 	size_t n_superseded = MIN(json_array_size(superseded), n_free / 2);
 
 	printf("tcopyd %s, pid %lld: %lld clients, %lld names, %lld tensors\n",
@@ -173,19 +187,12 @@ static void draw(json_t *frame, size_t n_lines)
 	else
 		puts("- requests/s, - errors/s\n");
 	print_devices(devices);
+	if (n_channels > 0)
+		print_first(channels, n_channels, print_channels);
 	print_first(json_object_get(frame, "clients"), n_free - n_superseded, print_clients);
 	if (n_superseded > 0)
 		print_first(superseded, n_superseded, print_superseded);
 	json_decref(frame);
-}
-
-static void sleep_for(double seconds)
-{
-	struct timespec left = { .tv_sec = (time_t)seconds };
-
-	left.tv_nsec = (long)((seconds - (double)left.tv_sec) * 1e9);
-	while (nanosleep(&left, &left) < 0 && errno == EINTR)
-		;
 }
 
 /* Returns only if the terminal is gone. */
@@ -210,8 +217,10 @@ static int watch(tcopy_client *client, double interval_s)
 			       printable(tcopy_last_error()).chars);
 		}
 		if (fflush(stdout) != 0)
-			return EXIT_FAILURE;
+			break;
 	}
+	json_decref(last.channels);
+	return EXIT_FAILURE;
 }
 
 int command_top(tcopy_client *client, const struct arguments *arguments)
@@ -229,6 +238,7 @@ int command_top(tcopy_client *client, const struct arguments *arguments)
 	json_decref(take_frame(client, &last));
 	sleep_for(interval_s);
 	frame = take_frame(client, &last);
+	json_decref(last.channels);
 	if (!frame)
 		return fail_to("get the status");
 

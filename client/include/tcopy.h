@@ -737,7 +737,8 @@ tcopy_status tcopy_bundle_share(const tcopy_bundle *bundle, const tcopy_share_op
 /*
  * The same for an array that lies in one of this process's mappings. It gives that daemon's socket
  * too. It is TCOPY_ERROR_NOT_FOUND if the array is in no mapping, and TCOPY_ERROR_CONFLICT if it
- * may differ from its tensor: it was privately written, or is from before a restart.
+ * may differ from its tensor: it was privately written, is from before a restart, or is in a
+ * channel's slots.
  */
 tcopy_status tcopy_share_array(const tcopy_array *array, const tcopy_share_options *options,
                                char token[TCOPY_TOKEN_SIZE], char socket[TCOPY_SOCKET_SIZE]);

@@ -5,7 +5,9 @@ python_sources = \
 	client/python/tcopy/_arrays.py \
 	client/python/tcopy/_awaiting.py \
 	client/python/tcopy/_bundle.py \
+	client/python/tcopy/_channel.py \
 	client/python/tcopy/_client.py \
+	client/python/tcopy/_collate.py \
 	client/python/tcopy/_connecting.py \
 	client/python/tcopy/_copies.py \
 	client/python/tcopy/_core.pyi \
@@ -15,6 +17,7 @@ python_sources = \
 	client/python/tcopy/_errors.py \
 	client/python/tcopy/_export.py \
 	client/python/tcopy/_fence.py \
+	client/python/tcopy/_frame.py \
 	client/python/tcopy/_indexing.py \
 	client/python/tcopy/_keeper.py \
 	client/python/tcopy/_lost.py \
@@ -24,6 +27,7 @@ python_sources = \
 	client/python/tcopy/_programs.py \
 	client/python/tcopy/_progress.py \
 	client/python/tcopy/_puts.py \
+	client/python/tcopy/_reader.py \
 	client/python/tcopy/_resident.py \
 	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_streaming.py \
@@ -48,15 +52,20 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/bundle.c \
 	client/python/core/call.c \
 	client/python/core/call.h \
+	client/python/core/channel.c \
 	client/python/core/client.c \
 	client/python/core/convert.c \
 	client/python/core/copy.c \
 	client/python/core/core.h \
 	client/python/core/dlpack.c \
+	client/python/core/frame.c \
+	client/python/core/frame.h \
 	client/python/core/handle.c \
 	client/python/core/memory.c \
 	client/python/core/memory.h \
 	client/python/core/module.c \
+	client/python/core/operands.c \
+	client/python/core/operands.h \
 	client/python/core/poller.c \
 	client/python/core/python.h \
 	client/python/core/tensor.c

@@ -39,7 +39,7 @@ static const char help_start[] =
 	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
 	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
 	"                              connections, handles, bundles, large-bundles,\n"
-	"                              tokens or waits\n";
+	"                              tokens, channels or waits\n";
 static const char help_end[] =
 	"  --trial-timeout SECONDS     for a GPU to start, and for the test of each way (20)\n"
 	"  --log-level LEVEL           error, warning, info or debug (info)\n"

@@ -33,7 +33,7 @@ static int admit(struct joining *joining, struct error *error)
 	    member_announce(member, error) < 0)
 		return -1;
 
-	/* The writer may be waiting for its readers. */
+	/* The writer may be waiting for its readers, or behind this one's first count. */
 	if (member->cursor)
 		ring_line_wake(joining->far_end);
 	else

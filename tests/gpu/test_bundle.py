@@ -19,6 +19,7 @@ NEEDS_RUNTIME = {
         "adopt-torch",
         "model-torch",
         "pretrained",
+        "channels-torch",
         "runtime-ipc",
         "cupy-ipc",
         "memcheck",

@@ -336,3 +336,32 @@ def test_dropping_arrays_tensors_and_clients_leaves_a_capture_alone(run):
         with tcopy.keep_parked():
             wait_until(lambda: client.devices()[1]["bytes_used"] == 0)
         """)
+
+
+def test_a_channels_frames_follow_the_streams_of_arrays_and_of_dlpack(run):
+    run("""
+        import standin
+        stream = standin.Stream()
+        with client.create_channel("c", 1, 4, "cuda") as channel, client.subscribe("c") as reader:
+            array = standin.Array([0] * 4, stream=stream.ptr)
+            source = weakref.ref(array)
+            with stream.held():
+                stream.fill(array.address, 7, 4)
+                channel.send(array)
+                del array
+                with raises(tcopy.Timeout, "no frame"):
+                    reader.receive(0.05)
+                assert source()
+            with reader.receive() as frame:
+                assert (reader.device, values(client.put(frame))) == ("cuda:0", [7] * 4)
+                with raises(BufferError, "on a GPU"):
+                    frame.numpy()
+                capsule = frame.__dlpack__(stream=stream.ptr)
+            with stream.held():
+                stream.fill(source().address, 8, 4)
+                del capsule
+                with raises(tcopy.Timeout, "holds 1"):
+                    channel.send(b"abcd", timeout=0.05)
+            channel.send(b"abcd")
+            assert not source()
+    """)

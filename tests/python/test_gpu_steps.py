@@ -24,7 +24,9 @@ def run_on_host(command):
         ).splitlines()
 
 
-@pytest.mark.parametrize("command", ["frameworks.py torch jax", "model.py", "pretrained.py"])
+@pytest.mark.parametrize(
+    "command", ["frameworks.py torch jax", "model.py", "pretrained.py", "channels.py"]
+)
 def test_a_step_passes_on_the_host(command):
     assert " on cpu" in run_on_host(command)[-1]
 

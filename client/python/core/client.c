@@ -121,6 +121,11 @@ FUNCTION(report_devices)
 	return report(call, args, tcopy_report_devices);
 }
 
+FUNCTION(report_channels)
+{
+	return report(call, args, tcopy_report_channels);
+}
+
 FUNCTION(report_metrics)
 {
 	return report(call, args, tcopy_report_metrics);
@@ -190,10 +195,23 @@ FUNCTION(revoke)
 }
 
 PyMethodDef client_functions[] = {
-	ROW(connect),        ROW(stop),           ROW(drain),
-	ROW(leave),          ROW(socket),         ROW(device_name),
-	ROW(locate),         ROW(report_status),  ROW(report_names),
-	ROW(report_clients), ROW(report_devices), ROW(report_metrics),
-	ROW(report_check),   ROW(lock),           ROW(unlock),
-	ROW(revoke),         ROW(revoke_all),     { 0 },
+	ROW(connect),
+	ROW(stop),
+	ROW(drain),
+	ROW(leave),
+	ROW(socket),
+	ROW(device_name),
+	ROW(locate),
+	ROW(report_status),
+	ROW(report_names),
+	ROW(report_clients),
+	ROW(report_devices),
+	ROW(report_metrics),
+	ROW(report_check),
+	ROW(lock),
+	ROW(unlock),
+	ROW(revoke),
+	ROW(revoke_all),
+	ROW(report_channels),
+	{ 0 },
 };

@@ -36,6 +36,8 @@ CAPSULE(keys, tcopy_keys_free)
 CAPSULE(fence, tcopy_fence_free)
 CAPSULE(lock, tcopy_lock_release)
 CAPSULE(poller, tcopy_poller_free)
+CAPSULE(channel, tcopy_channel_free)
+CAPSULE(reader, tcopy_reader_free)
 
 tcopy_lock *take_lock(PyObject *capsule)
 {
@@ -76,6 +78,16 @@ int to_fence(PyObject *object, void *fence)
 int to_poller(PyObject *object, void *poller)
 {
 	return (*(tcopy_poller **)poller = PyCapsule_GetPointer(object, "tcopy.poller")) != NULL;
+}
+
+int to_channel(PyObject *object, void *channel)
+{
+	return (*(tcopy_channel **)channel = PyCapsule_GetPointer(object, "tcopy.channel")) != NULL;
+}
+
+int to_reader(PyObject *object, void *reader)
+{
+	return (*(tcopy_reader **)reader = PyCapsule_GetPointer(object, "tcopy.reader")) != NULL;
 }
 
 PyObject *from_tensor(tcopy_tensor tensor)

@@ -7,7 +7,9 @@ static void memory_dealloc(PyObject *self)
 {
 	tcopy_mapping *mapping = ((struct memory *)self)->mapping;
 
-	if (mapping) {
+	if (mapping && ((struct memory *)self)->is_of_frame) {
+		tcopy_unmap(mapping);
+	} else if (mapping) {
 		PyThreadState *saved = PyEval_SaveThread();
 
 		tcopy_unmap(mapping);

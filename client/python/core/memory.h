@@ -7,6 +7,7 @@ struct memory {
 	PyObject object;
 	tcopy_mapping *mapping; /* NULL before it is mapped, and once a capsule has taken it */
 	Py_buffer view;         /* with everything that a consumer can ask for */
+	bool is_of_frame;       /* unmapping it is too quick to let the GIL go for */
 	char format[4];
 	Py_ssize_t shape[TCOPY_MAX_RANK], strides[TCOPY_MAX_RANK];
 };

@@ -52,7 +52,7 @@ static int populate(PyObject *module)
 {
 	PyMethodDef *tables[] = { client_functions, tensor_functions, copy_functions,
 		                  bundle_functions, array_functions,  dlpack_functions,
-		                  memory_functions, poller_functions };
+		                  memory_functions, poller_functions, channel_functions };
 	PyObject *errors = PyImport_ImportModule("tcopy._errors");
 
 	error_types = errors ? PyObject_GetAttrString(errors, "BY_STATUS") : NULL;
@@ -67,7 +67,8 @@ static int populate(PyObject *module)
 	    PyModule_AddIntConstant(module, "FAREWELL_MS", CALL_FAREWELL_MS) < 0)
 		return -1;
 	Py_AtExit(unpark_at_exit);
-	return memory_add_type(module) < 0 ? -1 : handle_add_type(module);
+	return memory_add_type(module) < 0 || frame_add_type(module) < 0 ? -1
+	                                                                 : handle_add_type(module);
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -7,6 +7,7 @@
 
 from . import _core, _delivery
 from ._bundle import Bundle
+from ._channel import Channel
 from ._client import Client
 from ._connecting import check, connect
 from ._daemon import Daemon, start_daemon
@@ -25,7 +26,9 @@ from ._errors import (
     Unsupported,
 )
 from ._fence import Fence
+from ._frame import Frame
 from ._parking import keep_parked, unpark
+from ._reader import Reader
 from ._tensor import Tensor
 from ._watch import Watch
 
@@ -33,6 +36,7 @@ __version__: str = _core.VERSION
 
 __all__ = [
     "Bundle",
+    "Channel",
     "Client",
     "Conflict",
     "Daemon",
@@ -40,11 +44,13 @@ __all__ = [
     "Disconnected",
     "Error",
     "Fence",
+    "Frame",
     "InvalidArgument",
     "LimitExceeded",
     "NotFound",
     "OutOfMemory",
     "PermissionDenied",
+    "Reader",
     "SystemFailure",
     "Tensor",
     "Timeout",

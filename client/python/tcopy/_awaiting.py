@@ -8,11 +8,20 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import os
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core
+from ._arguments import FOREVER, Deadline, to_milliseconds
+from ._errors import Timeout
+
+if TYPE_CHECKING:
+    from ._channel import Channel
+    from ._reader import Reader
+
+_Result = TypeVar("_Result")
 
 
 class _Waits:
@@ -56,3 +65,37 @@ async def wait(start: Callable[[_core.Poller, int], None]) -> Any:
         raise outcome
     finally:
         del outcome
+
+
+async def _await_readable(fd: int, timeout_ms: int) -> None:
+    """A loop has one reader for each descriptor, so each wait has a descriptor of its own."""
+    loop, own, ready = asyncio.get_running_loop(), os.dup(fd), asyncio.Event()
+    timer = None if timeout_ms == FOREVER else loop.call_later(timeout_ms / 1000, ready.set)
+    try:
+        loop.add_reader(own, ready.set)
+        await ready.wait()
+    finally:
+        if timer:
+            timer.cancel()
+        loop.remove_reader(own)
+        os.close(own)
+
+
+async def retry(
+    end: Channel | Reader, attempt: Callable[[], _Result], timeout: float | None
+) -> _Result:
+    """Makes an attempt that does not wait, each time that the descriptor is readable."""
+    timeout_ms = to_milliseconds(timeout, "timeout")
+    deadline = Deadline(timeout_ms)
+    await asyncio.sleep(0)  # a stream that never runs dry must not starve the loop
+    while True:
+        # A close must wake this, and so must not free the descriptor.
+        _kept, fd = end._core, end.fileno()
+        try:
+            return attempt()
+        except Timeout as error:
+            if deadline.left_ms == 0:
+                raise Timeout(
+                    str(error).replace("within 0 ms", f"within {timeout_ms} ms")
+                ) from None
+        await _await_readable(fd, deadline.left_ms)

@@ -16,6 +16,7 @@ from ._arguments import (
     Dims,
     Path,
     Place,
+    to_device,
     to_dims,
     to_dtype,
     to_int,
@@ -32,10 +33,12 @@ from ._arguments import (
     wrong_type,
 )
 from ._bundle import Bundle
+from ._channel import Channel, to_policy
 from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, WrongType
 from ._fence import Fence
 from ._keeper import keeper
 from ._progress import Progress
+from ._reader import Reader
 from ._tensor import Tensor
 from ._watch import Watch
 
@@ -384,6 +387,33 @@ class Client:
                 self._watch(shown if progress is None else progress),
             )
 
+    def create_channel(
+        self,
+        name: str,
+        slots: int = 8,
+        slot_bytes: int = 8 << 20,
+        device: Any = "cpu",
+        on_full: str = "block",
+        mode: int = 0o600,
+        *,
+        pinned: bool = False,
+    ) -> Channel:
+        """Make a ring of slots for a stream of frames, and give its writer's end.
+
+        When all are taken, "block" waits for the slowest reader, and "drop_oldest" overwrites the
+        oldest frame that nobody holds. If the channel's writer has died, this carries on for it,
+        given the same settings. Host slots that are `pinned` are reached directly by GPUs.
+        """
+        name = to_text(name, "name")
+        sizes = to_int(slots, "slots", 1, 4096), to_int(slot_bytes, "slot_bytes", 1, 1 << 40)
+        place = to_device(device), to_policy(on_full), to_mode(mode)
+        return Channel(self, name, _core.channel_create(self._core, name, *sizes, *place, pinned))
+
+    def subscribe(self, name: str, timeout: float | None = 0) -> Reader:
+        """Read the frames that a channel gets from now on. `timeout` waits for the channel."""
+        name, timeout_ms = to_text(name, "name"), to_milliseconds(timeout, "timeout")
+        return Reader(self, name, _core.subscribe(self._core, name, timeout_ms))
+
     def status(self) -> dict[str, Any]:
         """The daemon's counts and memory, as `tcopyctl status --json` prints them."""
         return dict(json.loads(_core.report_status(self._core)))
@@ -395,6 +425,10 @@ class Client:
     def clients(self) -> list[dict[str, Any]]:
         """Who holds what, as `tcopyctl clients --json` prints it."""
         return list(json.loads(_core.report_clients(self._core)))
+
+    def channels(self) -> list[dict[str, Any]]:
+        """The channels and their readers, as `tcopyctl channels --json` prints them, less rates."""
+        return list(json.loads(_core.report_channels(self._core)))
 
     def devices(self) -> list[dict[str, Any]]:
         """The daemon's devices and their memory, as `tcopyctl devices --json` prints them."""
@@ -411,7 +445,7 @@ class Client:
     def close(self, timeout: float | None = 10) -> None:
         """Finish this client's copies, and end its locks, ephemeral names, Tensors and Bundles.
 
-        Exported arrays stay valid. A Tensor or Bundle keeps its memory until it is dropped, and
+        Exported arrays, Channels and Readers stay valid. A Tensor or Bundle keeps its memory until it is dropped, and
         can still be sent to another process, as a queue may not have got to it yet.
 
         If the copies take over `timeout` seconds, it is closed all the same, and raises Timeout.

@@ -137,7 +137,7 @@ def _send_elements(array: Any, described: _arrays.Array) -> _Reduced | None:
             socket, token = _core.share_array(described, _lifetime_ms())
     except NotFound:
         return None
-    except Error:  # it may differ from its tensor, or the daemon is gone
+    except Error:  # it is a frame's or may differ from its tensor, or the daemon is gone
         return pickle.loads, (pickle.dumps(array.detach().clone(), pickle.HIGHEST_PROTOCOL),)
 
     if described.stream not in (0, LEGACY_STREAM):

@@ -1,4 +1,4 @@
-"""PyTorch modules on shared weights.
+"""PyTorch modules on shared weights, and batches in shared memory.
 
 >>> tcopy.torch.publish("model", module)  # once, or after each step of training
 >>> attached = tcopy.torch.attach(Model(device="meta"), "model")  # in each worker
@@ -14,13 +14,14 @@ from . import _modules, _resident
 from ._arguments import wrong_type
 from ._bundle import Bundle
 from ._client import Client
+from ._collate import collate
 from ._connecting import choose_client
 from ._errors import InvalidArgument, NotFound, Timeout
 from ._modules import Slot, describe
 from ._parking import unpark
 from ._tensor import Tensor
 
-__all__ = ["Attached", "attach", "publish"]
+__all__ = ["Attached", "attach", "collate", "publish"]
 
 _PIECE_BYTES = 128 << 20
 _PLACE_OPTIONS = "device", "mode", "pinned", "sharing", "stream"
