@@ -25,6 +25,8 @@ check-python:
 	@echo "This build has no Python package: configure --with-python." >&2; exit 1
 endif
 
+include tests/model/local.mk
+
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = \
