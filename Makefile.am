@@ -27,7 +27,8 @@ TESTS =
 
 # The manual is installed as it lies here, with what it links to.
 nobase_dist_doc_DATA = CHANGELOG.md CONTRIBUTING.md README.md \
-	docs/architecture.md docs/bench.svg docs/c.md docs/cli.md docs/compatibility.md docs/copies.md \
+	docs/architecture.md docs/bench.svg docs/c.md docs/channels.md docs/cli.md \
+	docs/compatibility.md docs/copies.md \
 	docs/daemon.md docs/files.md docs/gpu.md docs/models.md docs/operations.md docs/performance.md \
 	docs/protocol.md docs/python.md docs/security.md docs/vllm.md \
 	client/include/tcopy.h proto/catalogue.proto proto/tcopy.proto systemd/system/sandbox.conf \

@@ -182,7 +182,7 @@ def images_by_ring() -> float:
 
 
 def time_loader(collate_fn: Any) -> float:
-    """The images are in memory already, and the main process reads a value of each of their rows."""
+    """The images are in memory already, and the main process reads some of each."""
     images = torch.rand(BATCH_SIZE, 3, 224, 224)
     samples: Any = [(images[n % BATCH_SIZE], n) for n in range(N_BATCHES * BATCH_SIZE)]
     loader = DataLoader(samples, BATCH_SIZE, num_workers=N_WORKERS, collate_fn=collate_fn)

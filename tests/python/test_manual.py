@@ -1,7 +1,7 @@
 """The code in the README, the manual and --help, each run as a user would run it.
 
 A block is run if it is marked python, c, cpp or sh. One that needs root, a GPU or another machine,
-or that builds the project, is marked shell.
+or that builds the project, is marked shell or py.
 """
 
 import contextlib

@@ -90,7 +90,7 @@ async def retry(
     await asyncio.sleep(0)  # a stream that never runs dry must not starve the loop
     while True:
         # A close must wake this, and so must not free the descriptor.
-        _kept, fd = end._core, end.fileno()
+        _kept, fd = end._end, end.fileno()
         try:
             return attempt()
         except Timeout as error:

@@ -47,6 +47,17 @@ def _to_tag(tag: Any) -> bytes:
     return bytes(tag)
 
 
+def _to_keyed_tensor(key: str, value: Any, dtype: Any) -> tuple[str | None, str, tuple[int, ...]]:
+    """A pair whose second is no size is a shape and a dtype."""
+    if (
+        isinstance(value, tuple | list)
+        and len(value) == 2
+        and not hasattr(type(value[1]), "__index__")
+    ):
+        value, dtype = value
+    return to_text(key, "each key"), to_dtype(dtype), to_dims(value, "shape")
+
+
 def _number_plain_dtype(dtype: Any) -> int:
     is_plain = dtype.isnative and dtype.name in SPELLINGS and SPELLINGS[dtype.name].buffer
     return _plain_dtypes.setdefault(dtype, _DTYPE_NUMBERS[dtype.name] if is_plain else 0)
@@ -81,21 +92,13 @@ class Channel(End):
         For several arrays, `shape` maps each key to a shape, or to a pair of a shape and a dtype.
         The frame has whatever its slot last had. On a GPU the commit follows `stream`.
         """
-        tensors: list[tuple[str | None, str, tuple[int, ...]]] = []
-        for key, value in shape.items() if isinstance(shape, Mapping) else [(None, shape)]:
-            has_dtype = (
-                key is not None
-                and isinstance(value, tuple | list)
-                and len(value) == 2
-                and not hasattr(value[1], "__index__")
-            )
-            dims, own_dtype = value if has_dtype else (value, dtype)
-            if isinstance(shape, Mapping):
-                to_text(key, "each key")
-            tensors.append((key, to_dtype(own_dtype), to_dims(dims, "shape")))
+        if isinstance(shape, Mapping):
+            tensors = [_to_keyed_tensor(key, value, dtype) for key, value in shape.items()]
+        else:
+            tensors = [(None, to_dtype(dtype), to_dims(shape, "shape"))]
         timeout_ms = to_milliseconds(timeout, "timeout")
         return _core.channel_write(
-            self._core, tensors, _to_tag(tag), to_stream(stream), timeout_ms, Frame, self
+            self._end, tensors, _to_tag(tag), to_stream(stream), timeout_ms, Frame, self
         )
 
     def send(
@@ -107,7 +110,7 @@ class Channel(End):
         A Timeout names the reader that is in the way.
         """
         timeout_ms = FOREVER if timeout is None else to_milliseconds(timeout, "timeout")
-        channel, kind = self._channel or self._core, type(value)
+        channel, kind = self._channel or self._end, type(value)
         if type(tag) is not bytes:
             tag = _to_tag(tag)
 
@@ -142,7 +145,7 @@ class Channel(End):
     async def send_async(
         self, value: Any, tag: bytes = b"", timeout: float | None = None, *, stream: Any = None
     ) -> int:
-        """As `send`, but it waits for the slot in an asyncio loop. Cancelled, it has sent nothing."""
+        """As `send`, but it waits for the slot in an asyncio loop. A cancel sends nothing."""
         from . import _awaiting
 
         return await _awaiting.retry(self, lambda: self.send(value, tag, 0, stream=stream), timeout)
@@ -150,7 +153,7 @@ class Channel(End):
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> int:
         """Wait until so many have subscribed, and will get the next frame. Gives how many have."""
         timeout_ms = to_milliseconds(timeout, "timeout")
-        return _core.channel_await_readers(self._core, to_int(count, "count", 0), timeout_ms)
+        return _core.channel_await_readers(self._end, to_int(count, "count", 0), timeout_ms)
 
     @property
     def n_readers(self) -> int:
@@ -159,7 +162,7 @@ class Channel(End):
 
     def fileno(self) -> int:
         """A descriptor that is readable once a call that has timed out is worth another try."""
-        fd = _core.channel_fd(self._core)
+        fd = _core.channel_fd(self._end)
         if fd < 0:
             self.wait_for_readers(0)  # which says why
         return fd
@@ -178,7 +181,7 @@ class Channel(End):
         self.close()
 
     @property
-    def _core(self) -> _core.Channel:
+    def _end(self) -> _core.Channel:
         if (channel := self._channel) is None:
             raise Disconnected(f"the channel {self._name!r} is closed")
         return channel

@@ -406,8 +406,8 @@ class Client:
         """
         name = to_text(name, "name")
         sizes = to_int(slots, "slots", 1, 4096), to_int(slot_bytes, "slot_bytes", 1, 1 << 40)
-        place = to_device(device), to_policy(on_full), to_mode(mode)
-        return Channel(self, name, _core.channel_create(self._core, name, *sizes, *place, pinned))
+        settings = *sizes, to_device(device), to_policy(on_full), to_mode(mode), pinned
+        return Channel(self, name, _core.channel_create(self._core, name, *settings))
 
     def subscribe(self, name: str, timeout: float | None = 0) -> Reader:
         """Read the frames that a channel gets from now on. `timeout` waits for the channel."""
@@ -445,8 +445,8 @@ class Client:
     def close(self, timeout: float | None = 10) -> None:
         """Finish this client's copies, and end its locks, ephemeral names, Tensors and Bundles.
 
-        Exported arrays, Channels and Readers stay valid. A Tensor or Bundle keeps its memory until it is dropped, and
-        can still be sent to another process, as a queue may not have got to it yet.
+        Exported arrays, Channels and Readers stay valid. A Tensor or Bundle keeps its memory until
+        it is dropped, and can still be sent to another process, as a queue may not have got to it.
 
         If the copies take over `timeout` seconds, it is closed all the same, and raises Timeout.
         It waits the rest of that time for all processes to let go of adopted arrays, and then

@@ -115,8 +115,8 @@ def _follow_torch(frame: Frame, device: Any) -> None:
 class Frame(_core.Frame):
     """One frame in its slot, from `Channel.write` or `Reader.receive`: an array, or several by key.
 
-    A reader's holds the slot for as long as it is open, or an array from it lives. A writer's arrays
-    are for filling it: after the commit, the slot is no longer theirs.
+    A reader's holds the slot for as long as it is open, or an array from it lives. A writer's
+    arrays are for filling it: after the commit, the slot is no longer theirs.
     """
 
     __slots__ = ()
@@ -158,14 +158,14 @@ class Frame(_core.Frame):
         return tensors.to(target, **options)
 
     @property
-    def shape(self) -> tuple[int, ...] | dict[str, tuple[int, ...]]:
+    def shape(self) -> Any:
         """The array's shape, or each key's."""
-        return cast("Any", self._arrange([row[3] for row in self._describe()]))
+        return self._arrange([row[3] for row in self._describe()])
 
     @property
-    def dtype(self) -> str | dict[str, str]:
+    def dtype(self) -> Any:
         """PyTorch's name for the array's dtype, or each key's."""
-        return cast("Any", self._arrange([row[1] for row in self._describe()]))
+        return self._arrange([row[1] for row in self._describe()])
 
     def follow(self, stream: Any) -> None:
         """Let the commit or the release wait for the work in one more CUDA stream, as it is then.
@@ -176,7 +176,7 @@ class Frame(_core.Frame):
         self._follow(str(device) if type(device).__name__ == "device" else None, to_stream(stream))
 
     def commit(self) -> int:
-        """Show a writer's frame to the readers, as the end of its `with` does. Gives its sequence."""
+        """Show a writer's frame to the readers, as its `with` does, and give its sequence."""
         if not self._owner._writes:
             raise PermissionDenied("a reader cannot commit a frame")
         self._commit()

@@ -31,7 +31,7 @@ class Reader(End):
         It raises Disconnected at the end of the stream, and Timeout after `timeout` seconds.
         """
         timeout_ms = FOREVER if timeout is None else to_milliseconds(timeout, "timeout")
-        return _core.reader_receive(self._reader or self._core, timeout_ms, Frame, self)
+        return _core.reader_receive(self._reader or self._end, timeout_ms, Frame, self)
 
     async def receive_async(self, timeout: float | None = None) -> Frame:
         """As `receive`, in an asyncio loop. If it is cancelled, no frame is lost."""
@@ -41,7 +41,7 @@ class Reader(End):
 
     def fileno(self) -> int:
         """A descriptor for `select` and the like: once it is readable, try `receive(0)`."""
-        return _core.reader_fd(self._core)
+        return _core.reader_fd(self._end)
 
     @property
     def has_writer(self) -> bool:
@@ -83,7 +83,7 @@ class Reader(End):
         self.close()
 
     @property
-    def _core(self) -> _core.Reader:
+    def _end(self) -> _core.Reader:
         if (reader := self._reader) is None:
             raise Disconnected(f"this reader of the channel {self._name!r} is closed")
         return reader

@@ -1,6 +1,7 @@
 /* Takes the place of this folder in a build without the CUDA Toolkit. */
 #include "src/device/cuda/private.h"
 #include "src/device/cuda/probe.h"
+#include "src/device/cuda/stream.h"
 
 static int refuse(struct error *error)
 {

@@ -1,6 +1,7 @@
 /* CUDA's row. A build without the Toolkit has it too, so that its names mean the same there. */
 #include "src/device/cuda/private.h"
 #include "src/device/cuda/probe.h"
+#include "src/device/cuda/stream.h"
 
 const struct backend cuda_backend = {
 	.name = "cuda",

@@ -13,5 +13,3 @@ int cuda_lend(struct device *gpu, uintptr_t address, struct memory_export *expor
 int cuda_marker_new(struct device *gpu, void *stream, struct marker **markerp, struct error *error);
 int cuda_marker_wait(struct marker *base, struct error *error);
 void cuda_marker_free(struct marker *base);
-int cuda_copy_in_stream(struct device *gpu, void *stream, const struct plan *plan,
-                        struct error *error);

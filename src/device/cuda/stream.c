@@ -10,7 +10,6 @@
 
 #include "src/device/cuda/launch.h"
 #include "src/device/cuda/module.h"
-#include "src/device/cuda/private.h"
 #include "src/device/cuda/small.h"
 #include "src/plan/chunks.h"
 

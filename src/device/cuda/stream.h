@@ -21,3 +21,7 @@ int gpu_upload(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_byt
                struct error *error);
 int gpu_download(struct stream *base, uintptr_t dst, uintptr_t src, uint64_t n_bytes,
                  struct error *error);
+
+/* The operation of struct backend. */
+int cuda_copy_in_stream(struct device *gpu, void *stream, const struct plan *plan,
+                        struct error *error);
