@@ -101,7 +101,7 @@ bool ring_reader_take(struct ring_reader *reader, struct ring_frame *frame)
 
 uint32_t ring_reader_ask_for_wake(struct ring_reader *reader, unsigned way)
 {
-	return reader->cursor->wake |= way;
+	return atomic_fetch_or(&reader->cursor->wake, way) | way;
 }
 
 bool ring_reader_sleep(struct ring_reader *reader, uint32_t asked, int64_t timeout_ms)
