@@ -205,17 +205,19 @@ static int release(const tcopy_lock *lock, struct error *error)
 tcopy_status tcopy_unlock(tcopy_lock *lock)
 {
 	struct error error;
+	bool is_inherited;
 	int r = 0;
 
 	if (!lock)
 		return TCOPY_OK;
 
-	if (lock->prev) {
-		pthread_mutex_lock(&lock->client->lock);
+	pthread_mutex_lock(&lock->client->lock);
+	is_inherited = !lock->prev;
+	if (!is_inherited)
 		DL_DELETE(lock->client->locks, lock);
-		pthread_mutex_unlock(&lock->client->lock);
+	pthread_mutex_unlock(&lock->client->lock);
+	if (!is_inherited)
 		r = release(lock, &error);
-	}
 	client_unref(lock->client);
 	free(lock);
 	return api_return(r, &error);
