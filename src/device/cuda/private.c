@@ -65,9 +65,12 @@ static int check_gpu(struct gpu *gpu, uintptr_t address, uint64_t n_bytes, struc
 	do {
 		CUdeviceptr base;
 		size_t size;
+		CUresult result = driver.cuMemGetAddressRange(&base, &size, end);
 
-		if (driver.cuMemGetAddressRange(&base, &size, end) != CUDA_SUCCESS)
+		if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_INVALID_VALUE)
 			break;
+		if (gpu_check(gpu, "cuMemGetAddressRange", result, 0, error) < 0)
+			return -1;
 		end = base + size;
 		if (end - address >= n_bytes)
 			return 0;
