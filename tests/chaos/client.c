@@ -1,15 +1,13 @@
 /*
- * chaos-client DEVICE SEED: threads that share one client, and take random steps until the ledger
- * says that the test is over. Then it checks every name. It prints nothing unless it fails.
+ * chaos-client DEVICE SEED PLACE: threads that share one client, and take random steps until the
+ * ledger says that the test is over. Then it checks every name.
  *
  * Each key of a bundle is its matrix's seed, and so is the key of a token in the metadata.
  */
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 
 #include "src/base/util.h"
 #include "tests/chaos/matrix.h"
@@ -237,18 +235,9 @@ static void *thread_main(void *argument)
 
 int main(int argc, char **argv)
 {
-	tcopy_connect_options options = { .size = sizeof(options), .n_threads = 2 };
-	struct actor actor = { .ledger = ledger_map() };
+	struct actor actor;
 
-	if (argc != 3 || !actor.ledger)
-		fail("this program is for chaos.test to run");
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	actor.device = argv[1];
-	actor.random.state = strtoull(argv[2], NULL, 10);
-	do
-		actor.era = actor.ledger->era;
-	while (!TRY(&actor, tcopy_connect(&options, &actor.client)));
-
+	actor_init(&actor, argc, argv);
 	for (size_t i = 0; i < N_THREADS; i++) {
 		threads[i] = (struct thread){ .actor = actor };
 		threads[i].actor.random.state = random_next(&actor.random);

@@ -1,7 +1,5 @@
 #include "tests/chaos/matrix.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,38 +11,6 @@ struct values {
 	size_t count;
 	int32_t *elements;
 };
-
-void fail(const char *format, ...)
-{
-	char message[1024];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	fprintf(stderr, "client %d: %s\n", getpid(), message);
-	_exit(EXIT_FAILURE);
-}
-
-bool actor_accept(struct actor *actor, tcopy_status status, const char *call)
-{
-	bool is_lost_lock = status == TCOPY_ERROR_CONFLICT &&
-	                    strstr(tcopy_last_error(), "ended with the daemon");
-	uint64_t since = is_lost_lock ? actor->oldest_era : actor->era;
-
-	if (status == TCOPY_OK)
-		return true;
-	if ((status != TCOPY_ERROR_DISCONNECTED && !is_lost_lock) ||
-	    (since % 2 == 0 && since == actor->ledger->era))
-		fail("%s gave %d: %s", call, status, tcopy_last_error());
-	actor->ledger->n_interrupted++;
-	return false;
-}
-
-bool actor_chance(struct actor *actor, int one_in)
-{
-	return random_between(&actor->random, 1, one_in) == 1;
-}
 
 /* Most share a slab, some take the worker and its pool, and a few get a segment of their own. */
 static struct values values_new(uint32_t seed)
