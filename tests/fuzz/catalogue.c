@@ -1,6 +1,7 @@
 /*
- * A daemon starts on a catalogue that the steps have written, with segments in slots 1 to 4. It
- * refuses, and leaves the store whole, or it has names that survive another restart and can go.
+ * A daemon starts on a catalogue that the steps have written, with segments in slots 1 to 4, a
+ * mailbox in 5 and 6, lines in 7 and 8, and a cursor in 9. It refuses, and leaves the store whole,
+ * or it has names and channels that survive another restart and can go.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -97,12 +98,39 @@ static int make_segment(off_t n_bytes)
 	return fd;
 }
 
-static void delete_names(struct service *service)
+/* The two lines are each other's far end. */
+static void keep_channel_parts(struct service *service)
+{
+	struct error error;
+	int fds[5];
+
+	REQUIRE_OK(mailbox_create(&fds[0], &error), &error);
+	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, &fds[2]) == 0);
+	fds[4] = make_segment(sizeof(struct ring_cursor));
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		service_keep(service, l64a((long)service->n_kept), fds[i]);
+}
+
+static void remove_members(struct channels *channels)
+{
+	struct channel *channel;
+
+	while ((channel = table_first(&channels->all))) {
+		unsigned place = 0;
+
+		while (!channel->members[place])
+			place++;
+		channels_remove_member(channels, channel->members[place]);
+	}
+}
+
+static void delete_all(struct service *service)
 {
 	struct daemon *daemon = &service->server->daemon;
 	const struct allocator *allocator = daemon->devices.list[0].allocator;
 	struct name *name;
 
+	remove_members(&daemon->store.channels);
 	while ((name = table_first(&daemon->store.names.table)))
 		store_delete_name(&daemon->store, name);
 	while (service_turn(service))
@@ -133,6 +161,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 	service_keep(&service, INHERITED_CATALOGUE, make_catalogue(input, n_bytes));
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		service_keep(&service, l64a((long)i + 1), make_segment(sizes[i]));
+	keep_channel_parts(&service);
 
 	r = service_start(&service, &error);
 	if (r == 0)
@@ -146,7 +175,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 		REQUIRE(recv(service.keeper, NULL, 0, MSG_DONTWAIT) < 0);
 	} else {
 		service_restart(&service);
-		delete_names(&service);
+		delete_all(&service);
 	}
 	service_deinit(&service);
 	return 0;

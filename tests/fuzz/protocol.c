@@ -1,7 +1,7 @@
 /*
  * A conversation of four clients with a fresh daemon. Nobody could guess an id or a token, so in a
- * request a small handle or segment N means the Nth that replies have named, and a token of one
- * byte does the same.
+ * request a small handle, segment, channel or member N means the Nth that replies have named, and a
+ * token of one byte does the same. A member's line stays open until a step closes it.
  */
 #include <string.h>
 #include <sys/socket.h>
@@ -14,13 +14,17 @@
 
 #define N_CLIENTS 4
 #define MAX_KNOWN 64
+#define MAX_LINES 8
 
 /* A step's control byte. */
 #define CLIENT_BITS 0x03
 #define WITH_SOCKET 0x04 /* whose other end becomes the next client, if the request is a Clone */
 #define IN_A_HURRY 0x08  /* the next step does not wait for the daemon */
 #define ACTION_BITS 0x70
-#define ACTION_BYTES 0x50 /* sent as they are, with no frame around them */
+#define ACTION_SCRIBBLE 0x20   /* an offset's two bytes, and bytes to put in the last export */
+#define ACTION_WAKE 0x30       /* on the line that the first byte counts to, from 0 */
+#define ACTION_CLOSE_LINE 0x40 /* likewise */
+#define ACTION_BYTES 0x50      /* sent as they are, with no frame around them */
 #define ACTION_HANG_UP 0x60
 #define ACTION_RESTART 0x70
 
@@ -38,9 +42,12 @@ struct known_ids {
 struct conversation {
 	struct service service;
 	struct client clients[N_CLIENTS];
-	struct known_ids handles, segments;
+	struct known_ids handles, segments, channels, members;
 	char tokens[MAX_KNOWN][sizeof(WIRE_TENSOR_TOKEN) - 1 + WIRE_TOKEN_DIGITS];
 	size_t n_tokens;
+	int lines[MAX_LINES];
+	size_t n_lines; /* that have come */
+	int export;
 };
 
 /* Two of one user, another in the same group, and root. */
@@ -68,6 +75,10 @@ static struct known_ids *ids_for(struct conversation *conversation,
 		return &conversation->handles;
 	if (strcmp(field->name, "segment") == 0 || strcmp(field->name, "segments") == 0)
 		return &conversation->segments;
+	if (strcmp(field->name, "channel") == 0 && field->type == PROTOBUF_C_TYPE_FIXED64)
+		return &conversation->channels;
+	if (strcmp(field->name, "member") == 0)
+		return &conversation->members;
 	return NULL;
 }
 
@@ -96,6 +107,13 @@ static void substitute(const ProtobufCFieldDescriptor *field, void *value, void 
 		*id = ids->list[*id - 1];
 }
 
+static void replace_fd(int *fd, int other)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = other;
+}
+
 static void read_reply(struct conversation *conversation, const struct frame *frame)
 {
 	struct arena arena = { 0 };
@@ -112,7 +130,11 @@ static void read_reply(struct conversation *conversation, const struct frame *fr
 		memcpy(conversation->tokens[conversation->n_tokens++], reply->token->text.data,
 		       reply->token->text.len);
 	}
-	if (frame->fd >= 0)
+	if (reply->kind_case == TCOPY__REPLY__KIND_JOINED)
+		replace_fd(&conversation->lines[conversation->n_lines++ % MAX_LINES], frame->fd);
+	else if (reply->kind_case == TCOPY__REPLY__KIND_EXPORTED)
+		replace_fd(&conversation->export, frame->fd);
+	else if (frame->fd >= 0)
 		close(frame->fd);
 	arena_deinit(&arena);
 }
@@ -209,11 +231,20 @@ static void send_request(struct conversation *conversation, size_t index, const 
 	arena_deinit(&arena);
 }
 
+/* The daemon reads rings and cursors, in which their members can write anything. */
+static void scribble(const struct conversation *conversation, const struct step *step)
+{
+	if (step->n_bytes > 2)
+		(void)!pwrite(conversation->export, step->bytes + 2, step->n_bytes - 2,
+		              step->bytes[0] + 256 * step->bytes[1]);
+}
+
 static void take_step(struct conversation *conversation, const struct step *step)
 {
 	unsigned action = step->control & ACTION_BITS;
 	size_t index = step->control & CLIENT_BITS;
 	struct client *client = &conversation->clients[index];
+	int *line = &conversation->lines[step->n_bytes > 0 ? step->bytes[0] % MAX_LINES : 0];
 
 	if (client->socket < 0)
 		connect_client(conversation, index);
@@ -222,6 +253,12 @@ static void take_step(struct conversation *conversation, const struct step *step
 		service_restart(&conversation->service);
 	else if (action == ACTION_HANG_UP)
 		hang_up(client);
+	else if (action == ACTION_SCRIBBLE)
+		scribble(conversation, step);
+	else if (action == ACTION_WAKE)
+		ring_line_wake(*line);
+	else if (action == ACTION_CLOSE_LINE)
+		replace_fd(line, -1);
 	else if (action == ACTION_BYTES)
 		send(client->socket, step->bytes, step->n_bytes, 0);
 	else
@@ -237,12 +274,17 @@ static void finish(struct conversation *conversation)
 
 	for (size_t i = 0; i < N_CLIENTS; i++)
 		hang_up(&conversation->clients[i]);
-	while (service_turn(&conversation->service) || store->n_open_sessions > 0)
+	for (size_t i = 0; i < MAX_LINES; i++)
+		replace_fd(&conversation->lines[i], -1);
+	replace_fd(&conversation->export, -1);
+	while (service_turn(&conversation->service) || store->n_open_sessions > 0 ||
+	       table_first(&store->channels.all))
 		;
 	for (const struct account *account = table_first(&store->accounts.table); account;
 	     account = table_next(&account->link))
 		REQUIRE(account->used[ALLOWANCE_HANDLES] == 0 &&
-		        account->used[ALLOWANCE_WAITS] == 0);
+		        account->used[ALLOWANCE_WAITS] == 0 &&
+		        account->used[ALLOWANCE_CHANNELS] == 0);
 	service_deinit(&conversation->service);
 }
 
@@ -259,12 +301,14 @@ size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t n_bytes, size_t max_bytes,
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 {
-	struct conversation conversation = { 0 };
+	struct conversation conversation = { .export = -1 };
 	struct error error;
 	struct step step;
 
 	for (size_t i = 0; i < N_CLIENTS; i++)
 		conversation.clients[i] = (struct client){ .socket = -1, .reader.takes_fds = true };
+	for (size_t i = 0; i < MAX_LINES; i++)
+		conversation.lines[i] = -1;
 	service_init(&conversation.service);
 	REQUIRE_OK(service_start(&conversation.service, &error), &error);
 	while (step_take(&input, &n_bytes, &step))

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # Control bytes, as in protocol.c and catalogue.c.
 WITH_SOCKET, IN_A_HURRY, BYTES, HANG_UP, RESTART = 0x04, 0x08, 0x50, 0x60, 0x70
+SCRIBBLE, WAKE, CLOSE_LINE = 0x20, 0x30, 0x40
 NEW_RECORD, DEAD_RECORD, DAMAGE, IN_HEADER, LATER = 0x01, 0x02, 0x04, 0x08, 0x10
 
 Step = str | tuple[int, str | bytes]
@@ -39,6 +40,37 @@ def create(*shapes: str, dtype: str = "FLOAT32", rest: str = "mode: 0660") -> st
 
 def copy(destination: int, source: int, view: str = "", rest: str = "") -> str:
     return f"copy {{ destinations: {destination} sources: {source} {view} {rest} }}"
+
+
+def settings(rest: str = "") -> str:
+    return f"settings {{ slots: 3 slot_bytes: 4096 mode: 0660 {rest} }}"
+
+
+def channel_scripts(hello: str) -> list[list[Step]]:
+    def parts(member: int, *names: str) -> list[Step]:
+        return [f"map_channel {{ channel: 1 member: {member} part: {name} }}" for name in names]
+
+    def scribble(offset: int, number: int) -> Step:
+        return SCRIBBLE, struct.pack("<HQ", offset, number)
+
+    write, read = f'join {{ name: "c" {settings()} }}', 'join { name: "c" }'
+    dropping = f'join {{ name: "c" {settings("drops_oldest: true")} }}'
+    listing, restart = "list_channels {}", (RESTART, b"")
+    # In src/channel/ring.h.
+    is_closed, n_frames, next_frame = 136, 256, 128
+    return [
+        [write, read, *parts(1, "RING", "SLOTS", "OWN"), *parts(2, "RING", "SLOTS", "OWN")],
+        [write, (2, hello), (2, read), *parts(2, "OWN"), listing, "list_channels { cursor: 1 }"],
+        [(1, hello), (1, 'id: 5 watch { name: "c" channel: true }'), write, (1, read)],
+        ['id: 5 watch { name: "c" channel: true }', read, "release { request: 5 }"],
+        [write, read, write, (WAKE, b"\0"), (CLOSE_LINE, b"\0"), dropping, write, listing],
+        [dropping, read, restart, hello, read, (CLOSE_LINE, b"\1"), restart, hello, listing],
+        [write, read, *parts(1, "RING"), scribble(is_closed, 1), write, restart, hello, read],
+        [write, read, *parts(1, "RING"), scribble(n_frames, 9), "get_status {}", "get_metrics {}"],
+        [write, read, *parts(2, "OWN"), scribble(next_frame, 9), listing, (CLOSE_LINE, b"\1")],
+        [write, read, read, read, read, (3, hello), (3, read), (3, write.replace('"c"', '"d"'))],
+        [(IN_A_HURRY, write), (HANG_UP, b""), hello, (IN_A_HURRY, write), restart],
+    ]
 
 
 def conversations() -> list[bytes]:
@@ -84,6 +116,7 @@ def conversations() -> list[bytes]:
         [*model, "share { handle: 3 }", r'attach { token: "\1" }', r'revoke { token: "\1" }'],
         [f"adopt {{ layout {{ {view} }} allocation {{ sharing: SHARING_IPC bytes: 64 }} }}"],
         [(BYTES, struct.pack("<II", 2, 0)), (BYTES, b"\x08\x01")],
+        *channel_scripts(hello),
     ]
     return [pack("tcopy.Request", "id: 1 ", [hello, *script]) for script in scripts]
 
@@ -101,6 +134,14 @@ def catalogues() -> list[bytes]:
         place = f"storage: {storage} storage_bytes: {16 * rows} segment_offset: {256 * storage}"
         return f'entry {{ key: "{key}" writable: true {layout} {place} }}'
 
+    def channel(rest: str = "") -> Step:
+        ring = f"ring {{ segment: 2 slot: 2 bytes: {2 << 20} }}"
+        slots = f"slots {{ segment: 3 slot: 3 bytes: {4 << 20} }}"
+        parts = f"{ring} {slots} daemons_mailbox_slot: 5 writers_mailbox_slot: 6"
+        return NEW_RECORD, f'channel {{ name: "c" owner: 1000 {settings(rest)} {parts} }}'
+
+    writer = 'member { id: 1 place: 256 pid: 1 uid: 1000 command: "writer" line_slot: 7 }'
+    reader = "member { id: 2 place: 0 pid: 2 uid: 1001 line_slot: 8 cursor_slot: 9 }"
     model = [name("m"), segment(1, 2), entry("w", 1), entry("b", 2), r'metadata: "k\0v\0"']
     scripts: list[list[Step]] = [
         model,
@@ -109,6 +150,9 @@ def catalogues() -> list[bytes]:
         [name("m", control=NEW_RECORD | DEAD_RECORD), *model],
         [*model, *model, (DAMAGE | IN_HEADER, struct.pack("<HQ", 32, 4096))],
         [*model, (DAMAGE | LATER, struct.pack("<HQ", 12, 4096))],
+        [channel(), reader, writer],
+        [*model, channel("drops_oldest: true"), reader],
+        [channel(), writer, channel(), reader],
     ]
     return [pack("tcopy.catalogue.Item", "", script) for script in scripts]
 

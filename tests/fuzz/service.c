@@ -26,7 +26,8 @@ void service_prepare(void)
 		                     "--user-limit=handles=32",
 		                     "--user-limit=bundles=16K",
 		                     "--user-limit=tokens=4",
-		                     "--user-limit=waits=4" };
+		                     "--user-limit=waits=4",
+		                     "--user-limit=channels=4" };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct error error;
 
@@ -179,14 +180,37 @@ static uint64_t digest_names(const struct server *server)
 	return sum;
 }
 
+static uint64_t digest_channels(const struct server *server)
+{
+	uint64_t sum = 0;
+
+	for (const struct channel *channel = table_first(&server->daemon.store.channels.all);
+	     channel; channel = table_next(&channel->link)) {
+		struct text settings = ring_settings_text(&channel->settings);
+		uint64_t digest = channel->ownership.owner;
+
+		mix(&digest, channel->name, strlen(channel->name));
+		mix(&digest, settings.chars, strlen(settings.chars));
+		for (unsigned place = 0; place < CHANNEL_N_PLACES; place++) {
+			const struct member *member = channel_admitted(channel, place);
+
+			if (member)
+				sum += digest * (place + 1) + member->who.id;
+		}
+	}
+	return sum;
+}
+
 void service_restart(struct service *service)
 {
 	uint64_t before = digest_names(service->server);
+	uint64_t channels_before = digest_channels(service->server);
 	struct error error;
 
 	service_stop(service);
 	REQUIRE_OK(service_start(service, &error), &error);
 	REQUIRE(digest_names(service->server) == before);
+	REQUIRE(digest_channels(service->server) == channels_before);
 }
 
 static bool is_working(const struct daemon *daemon)

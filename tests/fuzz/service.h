@@ -4,7 +4,8 @@
 #include "daemon/service/server.h"
 #include "tests/fuzz/fuzz.h"
 
-#define SERVICE_STORE_SLOTS 6
+/* Enough for the catalogue, and a channel with a writer and three readers. */
+#define SERVICE_STORE_SLOTS 12
 
 struct service {
 	struct server *server;
@@ -29,7 +30,7 @@ void service_keep(struct service *service, const char *name, int fd);
 
 int service_start(struct service *service, struct error *error);
 void service_stop(struct service *service);
-/* Requires that the names come back as they were, but for those that cannot survive. */
+/* Requires that names and channels come back as they were, but for those that cannot survive. */
 void service_restart(struct service *service);
 
 /* One turn of the daemon's loop, and the keeper's. Returns whether the daemon has work in hand. */
