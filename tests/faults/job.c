@@ -1,6 +1,6 @@
 /*
- * faults-job DEVICE: the main job, from loading a file to saving one. After an error it cleans up
- * and tries once more, on the same client. It allocates nothing itself.
+ * faults-job DEVICE: the main job, from loading a file to saving one, and then a channel's life.
+ * After an error it cleans up and tries once more, on the same client. It allocates nothing itself.
  */
 #include "tests/faults/job.h"
 
@@ -17,6 +17,7 @@
 
 #define OUTPUT JOB_FOLDER "/result.safetensors"
 #define FIRST_OUTPUT "first.safetensors"
+#define CHANNEL "frames"
 #define FILE_BYTES 4096
 #define HANG_SECONDS 20
 
@@ -29,6 +30,10 @@ struct job {
 	tcopy_mapping *mapping;
 	tcopy_tensor vector, result;
 	char token[TCOPY_TOKEN_SIZE];
+	tcopy_channel *channel;
+	tcopy_reader *reader;
+	tcopy_frame *frame;
+	tcopy_mapping *frame_mappings[2];
 };
 
 static float counted[JOB_COUNT];
@@ -188,6 +193,75 @@ static bool update_and_follow(struct job *job)
 	return ok;
 }
 
+static bool open_channel(struct job *job)
+{
+	tcopy_channel_options options = {
+		.size = sizeof(options), .slots = 2, .slot_bytes = 4096, .device = job->device
+	};
+	int fd;
+
+	return TRY(tcopy_channel_create(job->client, CHANNEL, &options, &job->channel)) &&
+	       TRY(tcopy_subscribe(job->client, CHANNEL, NULL, &job->reader)) &&
+	       TRY(tcopy_reader_fd(job->reader, &fd)) &&
+	       TRY(tcopy_channel_await_readers(job->channel, 1, TCOPY_FOREVER, NULL));
+}
+
+/* On a GPU a tensor is sent in the shared stream, which is kept for good and would look leaked. */
+static size_t count_inputs(const struct job *job)
+{
+	return strcmp(job->device, "cpu") == 0 ? 2 : 1;
+}
+
+/* A GPU's commit may fail after the send, and the close tells of that. */
+static bool send_and_close(struct job *job)
+{
+	tcopy_array array = { .size = sizeof(array),
+		              .data = tcopy_mapping_data(job->mapping),
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 1,
+		              .shape = (int64_t[]){ JOB_COUNT },
+		              .device = job->device };
+	tcopy_frame_input inputs[] = { { "array", { .array = &array } },
+		                       { "tensor", { .tensor = job->result } } };
+
+	return TRY(tcopy_channel_send(job->channel, inputs, count_inputs(job), NULL, TCOPY_FOREVER,
+	                              NULL)) &&
+	       TRY(tcopy_channel_close(job->channel));
+}
+
+static bool check_frame_mapping(struct job *job, size_t i, const void *expected, size_t n_bytes)
+{
+	double found[JOB_COUNT];
+
+	return peek(job->device, tcopy_mapping_data(job->frame_mappings[i]), found, n_bytes) &&
+	       same(found, expected, n_bytes, "the frame has wrong values");
+}
+
+static bool receive_and_map(struct job *job)
+{
+	tcopy_frame *none;
+
+	return TRY(tcopy_reader_receive(job->reader, TCOPY_FOREVER, &job->frame)) &&
+	       TRY(tcopy_frame_map(job->frame, true, job->frame_mappings)) &&
+	       check_frame_mapping(job, 0, counted, sizeof(counted)) &&
+	       (count_inputs(job) == 1 ||
+	        check_frame_mapping(job, 1, transposed, sizeof(transposed))) &&
+	       require(tcopy_reader_receive(job->reader, 0, &none) == TCOPY_ERROR_DISCONNECTED,
+	               "the stream has not ended");
+}
+
+static bool stream(struct job *job)
+{
+	bool ok = open_channel(job) && send_and_close(job) && receive_and_map(job);
+
+	tcopy_frame_release(job->frame);
+	tcopy_unmap(job->frame_mappings[0]);
+	tcopy_unmap(job->frame_mappings[1]);
+	tcopy_reader_free(job->reader);
+	tcopy_channel_free(job->channel);
+	return ok;
+}
+
 static bool delete_all(struct job *job)
 {
 	tcopy_status unpublished = tcopy_unpublish(job->client, JOB_MODEL);
@@ -203,7 +277,8 @@ static bool run(tcopy_client **client, const char *device)
 
 	job.client = *client;
 	ok = ok && load_and_open(&job) && map(&job) && transpose_and_convert(&job) &&
-	     share_and_copy(&job) && publish_and_save(&job) && update_and_follow(&job);
+	     share_and_copy(&job) && publish_and_save(&job) && update_and_follow(&job) &&
+	     stream(&job);
 
 	if (*job.token)
 		tcopy_revoke(job.client, job.token);
