@@ -84,8 +84,7 @@ typedef struct tcopy_interrupt {
  * From now on, any call of this thread that waits, for a daemon or for a stream, can be cancelled
  * by that function: on Ctrl-C, say. Returns the one before. A cancelled call leaks nothing, and an
  * attach can be tried again. But any other request that has been sent may still take effect: whole
- * or, if it is a batch with arrays, in part. A long wait in a channel asks it at each signal, and
- * otherwise once a second.
+ * or, if it is a batch with arrays, in part.
  */
 tcopy_interrupt tcopy_set_interrupt(tcopy_interrupt interrupt);
 
