@@ -92,10 +92,14 @@ static int prepare_frames_private(tcopy_frame *frame, struct error *error)
 {
 	uintptr_t begin = frame->private_base + frame_offset(frame);
 
+	if (frame->has_private &&
+	    private_pages_are_written(begin, begin + frame->description.end) &&
+	    !private_pages_reset(frame->private_base, frame_offset(frame), slot_end(frame))) {
+		private_pages_unmap(frame->private_base, frame_offset(frame), slot_end(frame));
+		frame->has_private = false;
+	}
 	if (!frame->has_private)
 		frame->has_private = map_slot(frame, &frame->private_base, error) == 0;
-	else if (private_pages_are_written(begin, begin + frame->description.end))
-		private_pages_reset(frame->private_base, frame_offset(frame), slot_end(frame));
 	return frame->has_private ? 0 : -1;
 }
 

@@ -1,6 +1,7 @@
 """Channels from Python. tests/service/channels has the ring's own behaviour."""
 
 import asyncio
+import ctypes
 import os
 import pickle
 import select
@@ -187,6 +188,18 @@ def test_put_publish_and_pickling_copy_a_frames_arrays(client, ends, size):
     for _ in range(2):
         channel.send(np.zeros(size, "uint8"), timeout=0)
     assert [set(each.tolist()) for each in copies] == [{1}] + [{7}] * 5
+
+
+def test_a_reader_that_locks_its_memory_gets_each_frames_own_values(client):
+    size = 32 << 10
+    with client.create_channel("c", 1, size) as channel, client.subscribe("c") as reader:
+        for number in range(3):
+            channel.send(np.full(size, number, "uint8"))
+            with reader.receive(0) as frame:
+                array = frame.numpy()
+            assert (array == number).all()
+            assert ctypes.CDLL(None).mlock(ctypes.c_void_p(array.ctypes.data), size) == 0
+            del array
 
 
 def test_bad_arguments_are_named_and_the_stream_goes_on(client, ends):

@@ -68,11 +68,11 @@ void private_pages_unmap(uintptr_t base, uint64_t begin, uint64_t end)
 	munmap((void *)(base + first), end - first);
 }
 
-void private_pages_reset(uintptr_t base, uint64_t begin, uint64_t end)
+bool private_pages_reset(uintptr_t base, uint64_t begin, uint64_t end)
 {
 	uint64_t first = begin & ~(page_bytes() - 1);
 
-	madvise((void *)(base + first), end - first, MADV_DONTNEED);
+	return madvise((void *)(base + first), end - first, MADV_DONTNEED) == 0;
 }
 
 /* If the kernel will not say, they may have. */

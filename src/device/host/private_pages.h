@@ -12,8 +12,8 @@
 int private_pages_map(int fd, uint64_t begin, uint64_t end, uintptr_t *base, struct error *error);
 void private_pages_unmap(uintptr_t base, uint64_t begin, uint64_t end);
 
-/* Makes the pages the segment's again. */
-void private_pages_reset(uintptr_t base, uint64_t begin, uint64_t end);
+/* Makes the pages the segment's again. It returns false if they are locked in memory. */
+bool private_pages_reset(uintptr_t base, uint64_t begin, uint64_t end);
 
 /* Whether any page between these addresses may have become this process's own. */
 bool private_pages_are_written(uintptr_t begin, uintptr_t end);
