@@ -64,11 +64,7 @@ struct member *channel_admitted(const struct channel *channel, unsigned place)
 
 uint64_t member_count_dropped(const struct member *member)
 {
-	const struct ring *ring = &member->channel->ring;
-	uint64_t n_missed = member->cursor->n_dropped;
-	uint64_t n_unread = ring_cursor_count_unread(member->cursor, ring);
-
-	return n_missed + n_unread - MIN(n_unread, ring->order_mask + 1);
+	return ring_cursor_count_dropped(member->cursor, &member->channel->ring);
 }
 
 struct channel_counts channel_count(const struct channel *channel)

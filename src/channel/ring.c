@@ -99,6 +99,14 @@ uint64_t ring_cursor_count_unread(const struct ring_cursor *cursor, const struct
 	return n_frames - MIN(next, n_frames);
 }
 
+uint64_t ring_cursor_count_dropped(const struct ring_cursor *cursor, const struct ring *ring)
+{
+	uint64_t n_missed = cursor->n_dropped;
+	uint64_t n_unread = ring_cursor_count_unread(cursor, ring);
+
+	return n_missed + n_unread - MIN(n_unread, ring->order_mask + 1);
+}
+
 /* A line that is full has wakes enough in it. */
 void ring_line_wake(int line)
 {

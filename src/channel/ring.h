@@ -102,6 +102,8 @@ static inline bool ring_cursor_holds(const struct ring_cursor *cursor, unsigned 
 unsigned ring_cursor_count_held(const struct ring_cursor *cursor, const struct ring *ring);
 /* How many frames have been committed since the last that it took. */
 uint64_t ring_cursor_count_unread(const struct ring_cursor *cursor, const struct ring *ring);
+/* The frames that it has missed, and those that it is too late for. */
+uint64_t ring_cursor_count_dropped(const struct ring_cursor *cursor, const struct ring *ring);
 
 /*
  * A line is a socket with the reader at one end, and the writer and the daemon at the other. It

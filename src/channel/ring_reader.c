@@ -28,7 +28,10 @@ void ring_reader_release(struct ring_reader *reader, unsigned slot)
 
 void ring_reader_leave(struct ring_reader *reader)
 {
+	uint64_t n_dropped = ring_cursor_count_dropped(reader->cursor, reader->ring);
+
 	reader->cursor->next = RING_NO_MORE;
+	reader->cursor->n_dropped = n_dropped;
 	wake_writer(reader);
 }
 

@@ -358,3 +358,12 @@ def test_channels_outlast_their_client_and_are_listed(client, daemon):
     assert [(each["pid"], each["lag"]) for each in row["readers"]] == [(os.getpid(), 5)]
     assert "tcopy_channel_max_lag_frames 5\n" in client.metrics()
     assert (reader.receive(0).dropped, channel.n_readers) == (3, 1)
+
+
+def test_the_count_of_drops_keeps_those_of_a_reader_that_closes(client):
+    with client.create_channel("c", 2, 8, on_full="drop_oldest") as channel:
+        with client.subscribe("c"):
+            for _ in range(5):
+                channel.send(b"")
+            assert client.channels()[0]["dropped"] == 3
+        assert client.channels()[0]["dropped"] == 3
