@@ -310,6 +310,33 @@ def test_one_loop_writes_and_reads_with_no_thread(client):
     assert threading.active_count() == n_threads
 
 
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_a_wait_for_readers_does_not_take_the_wake_of_an_awaited_send(client, ends, in_thread):
+    channel, reader = ends
+    counter = threading.Thread(target=channel.wait_for_readers, args=(2,))
+
+    async def main():
+        for _ in range(2):
+            channel.send(b"")
+        sending = asyncio.create_task(channel.send_async(b""))
+        await asyncio.sleep(0.01)
+        reader.receive(0).close()
+        if in_thread:
+            counter.start()
+            wait_until(lambda: not select.select([channel], [], [], 0)[0])
+        else:
+            with pytest.raises(tcopy.Timeout):
+                channel.wait_for_readers(2, timeout=0)
+        return await asyncio.wait_for(sending, 5)
+
+    try:
+        assert asyncio.run(main()) == 2
+    finally:
+        if in_thread:
+            with client.subscribe("c"):
+                counter.join()
+
+
 def test_a_close_ends_an_await(ends):
     async def main():
         asyncio.get_running_loop().call_later(0.01, ends[1].close)

@@ -7,6 +7,7 @@ none of these holds a result, or a poller's descriptors, once its wait is over.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import os
 import weakref
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from ._reader import Reader
 
 _Result = TypeVar("_Result")
+
+# How often an await tries while another call is taking the descriptor's wakes.
+_RIVALLED_MS = 5
 
 
 class _Waits:
@@ -67,9 +71,9 @@ async def wait(start: Callable[[_core.Poller, int], None]) -> Any:
         del outcome
 
 
-async def _await_readable(fd: int, timeout_ms: int) -> None:
+async def _await_readable(fd: int, ready: asyncio.Event, timeout_ms: int) -> None:
     """A loop has one reader for each descriptor, so each wait has a descriptor of its own."""
-    loop, own, ready = asyncio.get_running_loop(), os.dup(fd), asyncio.Event()
+    loop, own = asyncio.get_running_loop(), os.dup(fd)
     timer = None if timeout_ms == FOREVER else loop.call_later(timeout_ms / 1000, ready.set)
     try:
         loop.add_reader(own, ready.set)
@@ -86,16 +90,28 @@ async def retry(
 ) -> _Result:
     """Makes an attempt that does not wait, each time that the descriptor is readable."""
     timeout_ms = to_milliseconds(timeout, "timeout")
-    deadline = Deadline(timeout_ms)
+    deadline, loop, ready = Deadline(timeout_ms), asyncio.get_running_loop(), asyncio.Event()
+
+    def wake() -> None:
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            loop.call_soon_threadsafe(ready.set)
+
     await asyncio.sleep(0)  # a stream that never runs dry must not starve the loop
-    while True:
-        # A close must wake this, and so must not free the descriptor.
-        _kept, fd = end._end, end.fileno()
-        try:
-            return attempt()
-        except Timeout as error:
-            if deadline.left_ms == 0:
-                raise Timeout(
-                    str(error).replace("within 0 ms", f"within {timeout_ms} ms")
-                ) from None
-        await _await_readable(fd, deadline.left_ms)
+    try:
+        end._wakers.add(wake)
+        while True:
+            # A close must wake this, and so must not free the descriptor.
+            _kept, fd = end._end, end.fileno()
+            ready.clear()
+            try:
+                return attempt()
+            except Timeout as error:
+                if (left_ms := deadline.left_ms) == 0:
+                    raise Timeout(
+                        str(error).replace("within 0 ms", f"within {timeout_ms} ms")
+                    ) from None
+            if end._rivals and (left_ms == FOREVER or left_ms > _RIVALLED_MS):
+                left_ms = _RIVALLED_MS
+            await _await_readable(fd, ready, left_ms)
+    finally:
+        end._wakers.discard(wake)

@@ -152,8 +152,14 @@ class Channel(End):
 
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> int:
         """Wait until so many have subscribed, and will get the next frame. Gives how many have."""
-        timeout_ms = to_milliseconds(timeout, "timeout")
-        return _core.channel_await_readers(self._end, to_int(count, "count", 0), timeout_ms)
+        timeout_ms, call = to_milliseconds(timeout, "timeout"), object()
+        try:
+            self._rivals.add(call)
+            self._wake_awaits()
+            return _core.channel_await_readers(self._end, to_int(count, "count", 0), timeout_ms)
+        finally:
+            self._rivals.discard(call)
+            self._wake_awaits()
 
     @property
     def n_readers(self) -> int:
@@ -185,6 +191,10 @@ class Channel(End):
         if (channel := self._channel) is None:
             raise Disconnected(f"the channel {self._name!r} is closed")
         return channel
+
+    def _wake_awaits(self) -> None:
+        for wake in list(self._wakers):
+            wake()
 
     def _send_any(
         self, channel: _core.Channel, value: Any, tag: bytes, timeout_ms: int, stream: Any

@@ -58,6 +58,9 @@ class End:
         self._device = client._name_device(self._settings.device)
         self._is_on_host = self._device == "cpu"
         self._follows_streams = not self._is_on_host or self._settings.is_pinned_here
+        # Calls that are taking the descriptor's wakes, and the awaits that must hear of those.
+        self._rivals = set[object]()
+        self._wakers = set[Callable[[], None]]()
 
     @property
     def name(self) -> str:
