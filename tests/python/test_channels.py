@@ -123,6 +123,12 @@ def test_an_exception_or_a_drop_discards_a_frame(ends):
     assert reader.receive(0).shape == (4,)
 
 
+def test_the_array_of_a_dropped_frame_cannot_write_to_its_slots_next_frame(ends):
+    array = ends[0].write(3).numpy()
+    with pytest.raises(ValueError, match="read-only"):
+        array[0] = 1
+
+
 def test_a_closed_frame_is_refused_by_its_number_and_a_writers_array_ends_with_it(ends):
     channel, reader = ends
     with channel.write(3) as written:

@@ -75,6 +75,21 @@ static bool run_at_close(struct frame *self)
 	return is_fine;
 }
 
+/* A writer's frame that is dropped is discarded, and its arrays must stop writing to the slot. */
+static void frame_finalize(PyObject *object)
+{
+	struct frame *self = (struct frame *)object;
+	PyObject *type, *value, *traceback;
+
+	if (!self->is_writable || !self->at_close)
+		return;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	if (!run_at_close(self))
+		PyErr_Clear();
+	PyErr_Restore(type, value, traceback);
+}
+
 static PyObject *end(struct frame *self, bool commits)
 {
 	bool is_fine = run_at_close(self);
@@ -297,6 +312,7 @@ int frame_add_type(PyObject *module)
 		{ 0 }
 	};
 	static PyType_Slot slots[] = { { Py_tp_dealloc, frame_dealloc },
+		                       { Py_tp_finalize, frame_finalize },
 		                       { Py_tp_methods, methods },
 		                       { Py_tp_getset, fields },
 		                       { 0 } };
