@@ -113,6 +113,15 @@ def test_several_arrays_are_written_in_place(ends):
         assert (frame.numpy(), frame.tag) == ({}, b"only")
 
 
+def test_a_writers_frame_gives_no_copy_to_fill(ends):
+    channel, reader = ends
+    with channel.write(3) as frame:
+        with pytest.raises(tcopy.InvalidArgument, match="'c' are on cpu, and a copy on meta"):
+            frame.torch("meta")
+        frame.torch("cpu:0").fill_(7)
+    assert reader.receive(0).torch("cpu:0").add_(1).tolist() == [8] * 3
+
+
 def test_an_exception_or_a_drop_discards_a_frame(ends):
     channel, reader = ends
     with pytest.raises(ZeroDivisionError), channel.write(3):

@@ -136,14 +136,19 @@ class Frame(_core.Frame):
     def torch(self, device: Any = None) -> Any:
         """Give a PyTorch tensor, or a dict of them. A reader's are copy-on-write on the host.
 
-        With another `device` they are copies there. From pinned slots those are only queued in the
-        current stream, which the frame's release follows.
+        With another `device` a reader's are copies there. From pinned slots those are only queued
+        in the current stream, which the frame's release follows.
         """
         torch, own = importlib.import_module("torch"), self._owner._device
         target = torch.device(to_device(device) or own)
         if target.type == "cuda" and target.index is None:
             target = torch.device("cuda", torch.cuda.current_device())
-        is_copy = target != torch.device(own)
+        is_copy = own != ("cpu" if target.type == "cpu" else str(target))
+        if is_copy and self._owner._writes:
+            raise InvalidArgument(
+                f"the slots of {self._owner.name!r} are on {own}, and a copy on {target} would not "
+                "fill the frame: use frame.torch().copy_(), or send"
+            )
         tensors = self._export(_export.to_torch, copy_on_write=not is_copy)
         is_queued = self._owner._follows_streams and (
             own != "cpu" or self._owner._writes or target.type == "cuda"
