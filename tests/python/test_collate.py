@@ -74,6 +74,11 @@ def test_what_cannot_be_stacked_fails_as_by_default(client, batch):
     del found  # its traceback has the tensor
 
 
+def test_numbers_go_to_the_default_device_as_by_default(client):
+    with torch.device("meta"):
+        assert tcopy.torch.collate([1, 2], client).device == default_collate([1, 2]).device
+
+
 def test_leaving_a_loader_early_leaves_no_batch_behind(client):
     samples = [torch.ones(1000)] * 64
     next(iter(DataLoader(samples, 4, num_workers=2, collate_fn=tcopy.torch.collate)))

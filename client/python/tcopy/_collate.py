@@ -36,7 +36,8 @@ def _stack(client: Client, batch: Sequence[Any], **options: Any) -> Any:
 
 def _put_numbers(client: Client, make: Callable[..., Any], batch: Any, **options: Any) -> Any:
     """Even a few labels are slow to send by PyTorch's way."""
-    return client.put(make(batch, **options)).torch()
+    numbers = make(batch, **options)
+    return client.put(numbers).torch() if _is_plain(numbers) else numbers
 
 
 def collate(batch: Sequence[Any], client: Client | None = None) -> Any:
