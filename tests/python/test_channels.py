@@ -1,6 +1,7 @@
 """Channels from Python. tests/service/channels has the ring's own behaviour."""
 
 import asyncio
+import ctypes
 import os
 import pickle
 import select
@@ -112,6 +113,15 @@ def test_several_arrays_are_written_in_place(ends):
         assert (frame.numpy(), frame.tag) == ({}, b"only")
 
 
+def test_a_writers_frame_gives_no_copy_to_fill(ends):
+    channel, reader = ends
+    with channel.write(3) as frame:
+        with pytest.raises(tcopy.InvalidArgument, match="'c' are on cpu, and a copy on meta"):
+            frame.torch("meta")
+        frame.torch("cpu:0").fill_(7)
+    assert reader.receive(0).torch("cpu:0").add_(1).tolist() == [8] * 3
+
+
 def test_an_exception_or_a_drop_discards_a_frame(ends):
     channel, reader = ends
     with pytest.raises(ZeroDivisionError), channel.write(3):
@@ -120,6 +130,12 @@ def test_an_exception_or_a_drop_discards_a_frame(ends):
         channel.write(3, timeout=0)
     assert channel.write(4).commit() == 0
     assert reader.receive(0).shape == (4,)
+
+
+def test_the_array_of_a_dropped_frame_cannot_write_to_its_slots_next_frame(ends):
+    array = ends[0].write(3).numpy()
+    with pytest.raises(ValueError, match="read-only"):
+        array[0] = 1
 
 
 def test_a_closed_frame_is_refused_by_its_number_and_a_writers_array_ends_with_it(ends):
@@ -187,6 +203,18 @@ def test_put_publish_and_pickling_copy_a_frames_arrays(client, ends, size):
     for _ in range(2):
         channel.send(np.zeros(size, "uint8"), timeout=0)
     assert [set(each.tolist()) for each in copies] == [{1}] + [{7}] * 5
+
+
+def test_a_reader_that_locks_its_memory_gets_each_frames_own_values(client):
+    size = 32 << 10
+    with client.create_channel("c", 1, size) as channel, client.subscribe("c") as reader:
+        for number in range(3):
+            channel.send(np.full(size, number, "uint8"))
+            with reader.receive(0) as frame:
+                array = frame.numpy()
+            assert (array == number).all()
+            assert ctypes.CDLL(None).mlock(ctypes.c_void_p(array.ctypes.data), size) == 0
+            del array
 
 
 def test_bad_arguments_are_named_and_the_stream_goes_on(client, ends):
@@ -297,6 +325,33 @@ def test_one_loop_writes_and_reads_with_no_thread(client):
     assert threading.active_count() == n_threads
 
 
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_a_wait_for_readers_does_not_take_the_wake_of_an_awaited_send(client, ends, in_thread):
+    channel, reader = ends
+    counter = threading.Thread(target=channel.wait_for_readers, args=(2,))
+
+    async def main():
+        for _ in range(2):
+            channel.send(b"")
+        sending = asyncio.create_task(channel.send_async(b""))
+        await asyncio.sleep(0.01)
+        reader.receive(0).close()
+        if in_thread:
+            counter.start()
+            wait_until(lambda: not select.select([channel], [], [], 0)[0])
+        else:
+            with pytest.raises(tcopy.Timeout):
+                channel.wait_for_readers(2, timeout=0)
+        return await asyncio.wait_for(sending, 5)
+
+    try:
+        assert asyncio.run(main()) == 2
+    finally:
+        if in_thread:
+            with client.subscribe("c"):
+                counter.join()
+
+
 def test_a_close_ends_an_await(ends):
     async def main():
         asyncio.get_running_loop().call_later(0.01, ends[1].close)
@@ -345,3 +400,12 @@ def test_channels_outlast_their_client_and_are_listed(client, daemon):
     assert [(each["pid"], each["lag"]) for each in row["readers"]] == [(os.getpid(), 5)]
     assert "tcopy_channel_max_lag_frames 5\n" in client.metrics()
     assert (reader.receive(0).dropped, channel.n_readers) == (3, 1)
+
+
+def test_the_count_of_drops_keeps_those_of_a_reader_that_closes(client):
+    with client.create_channel("c", 2, 8, on_full="drop_oldest") as channel:
+        with client.subscribe("c"):
+            for _ in range(5):
+                channel.send(b"")
+            assert client.channels()[0]["dropped"] == 3
+        assert client.channels()[0]["dropped"] == 3
