@@ -389,10 +389,13 @@ HOST_TEST(without_a_keeper_an_equal_version_is_not_taken_for_the_old_one)
 	tcopy_bundle_close(bundle);
 }
 
+/* Pages that are not pinned would be taken from under its idle mapping. */
 static void keep_a_segment_from_being_freed(tcopy_client *client)
 {
-	tcopy_tensor tensor = rig_create(client, TCOPY_UINT8, SHAPE(10 * MIB));
+	tcopy_create_options pinned = { .size = sizeof(pinned), .pinned = true };
+	tcopy_tensor tensor;
 
+	ck_assert_ok(tcopy_create(client, TCOPY_UINT8, SHAPE(10 * MIB), &pinned, &tensor));
 	rig_check_mapped(client, tensor, "", 1);
 	ck_assert_ok(tcopy_delete_all(client));
 	raise(SIGSTOP);
