@@ -46,12 +46,23 @@ tcopy_status tcopy_channel_create(tcopy_client *client, const char *name,
 	return api_return(create(client, name, &chosen, channel, &error), &error);
 }
 
-tcopy_status tcopy_channel_close(tcopy_channel *channel)
+static tcopy_status leave(tcopy_channel *channel, bool ends_stream)
 {
 	struct error error;
 
-	return api_return(api_require(channel, &error) < 0 ? -1 : channel_close(channel, &error),
-	                  &error);
+	if (api_require(channel, &error) < 0)
+		return api_return(-1, &error);
+	return api_return(channel_close(channel, ends_stream, &error), &error);
+}
+
+tcopy_status tcopy_channel_close(tcopy_channel *channel)
+{
+	return leave(channel, true);
+}
+
+tcopy_status tcopy_channel_abandon(tcopy_channel *channel)
+{
+	return leave(channel, false);
 }
 
 void tcopy_channel_free(tcopy_channel *channel)

@@ -380,9 +380,11 @@ static int try_readers(tcopy_channel *channel, struct want *want, struct error *
 
 static int refuse_readers(tcopy_channel *channel, const struct want *want, struct error *error)
 {
-	return error_set(error, ERROR_TIMEOUT, "after %" PRId64 " ms %s has %zu readers, not %zu",
-	                 want->timeout_ms, channel->member.title.chars,
-	                 audience_count(&channel->audience), want->n_readers);
+	size_t count = audience_count(&channel->audience);
+
+	return error_set(error, ERROR_TIMEOUT, "after %" PRId64 " ms %s has %zu reader%s, not %zu",
+	                 want->timeout_ms, channel->member.title.chars, count,
+	                 count == 1 ? "" : "s", want->n_readers);
 }
 
 int channel_await_readers(tcopy_channel *channel, size_t n_wanted, int64_t timeout_ms,
@@ -406,7 +408,7 @@ int channel_await_readers(tcopy_channel *channel, size_t n_wanted, int64_t timeo
 	return r;
 }
 
-static int close_locked(tcopy_channel *channel, struct error *error)
+static int close_locked(tcopy_channel *channel, bool ends_stream, struct error *error)
 {
 	struct member *member = &channel->member;
 
@@ -415,7 +417,7 @@ static int close_locked(tcopy_channel *channel, struct error *error)
 	if (frames_await_streams(member, error) < 0)
 		return -1;
 	/* Readers must not take a stream that has lost frames for a whole one. */
-	if (!member->has_left && !channel->failure.code) {
+	if (ends_stream && !member->has_left && !channel->failure.code) {
 		member->ring.header->is_closed = true;
 		wake_readers(channel);
 	}
@@ -425,13 +427,13 @@ static int close_locked(tcopy_channel *channel, struct error *error)
 	return channel->failure.code ? -1 : 0;
 }
 
-int channel_close(tcopy_channel *channel, struct error *error)
+int channel_close(tcopy_channel *channel, bool ends_stream, struct error *error)
 {
 	struct member *member = &channel->member;
 	int r;
 
 	member_lock(member);
-	r = member->is_inherited ? 0 : close_locked(channel, error);
+	r = member->is_inherited ? 0 : close_locked(channel, ends_stream, error);
 	member_unlock(member);
 	return r;
 }

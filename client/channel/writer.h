@@ -28,4 +28,5 @@ int channel_write(tcopy_channel *channel, struct outline *outline, int64_t timeo
 int channel_commit(tcopy_frame *frame, uint64_t *sequence, struct error *error);
 int channel_await_readers(tcopy_channel *channel, size_t n_wanted, int64_t timeout_ms,
                           size_t *n_readers, struct error *error);
-int channel_close(tcopy_channel *channel, struct error *error);
+/* Unless it @ends_stream, the readers wait for another writer. */
+int channel_close(tcopy_channel *channel, bool ends_stream, struct error *error);

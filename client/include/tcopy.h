@@ -802,7 +802,10 @@ tcopy_status tcopy_channel_create(tcopy_client *client, const char *name,
  */
 tcopy_status tcopy_channel_close(tcopy_channel *channel);
 
-/* Unless it is closed, that is the writer's death: its readers wait for another. Accepts NULL. */
+/* The same for a writer that has failed. As after its death, the readers wait for another. */
+tcopy_status tcopy_channel_abandon(tcopy_channel *channel);
+
+/* Unless it is closed, this abandons it. Accepts NULL. */
 void tcopy_channel_free(tcopy_channel *channel);
 
 /* A row-major tensor in a frame. A frame is one with no key, or any number with keys. */
@@ -850,7 +853,8 @@ tcopy_status tcopy_channel_await_readers(tcopy_channel *channel, size_t n_wanted
 
 /*
  * For poll() or epoll; never read or close it. After one of the three calls above has timed out, it
- * is readable once that is worth another try. -1 in a forked child.
+ * is readable once that is worth another try. They share it, so try them all again when one ends.
+ * -1 in a forked child.
  */
 int tcopy_channel_fd(const tcopy_channel *channel);
 
@@ -877,7 +881,8 @@ tcopy_status tcopy_reader_receive(tcopy_reader *reader, int64_t timeout_ms, tcop
 tcopy_status tcopy_reader_fd(tcopy_reader *reader, int *fd);
 
 bool tcopy_reader_has_writer(tcopy_reader *reader);
-/* Whether the writer has closed the channel, or this reader is closed. */
+/* Whether this reader is closed, or the writer has closed the channel, which may have frames left.
+ */
 bool tcopy_reader_has_ended(tcopy_reader *reader);
 
 /*

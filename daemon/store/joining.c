@@ -5,6 +5,7 @@
 
 #include "daemon/work/id.h"
 #include "src/base/log.h"
+#include "src/base/spelling.h"
 
 static struct channels *channels_of(const struct joining *joining)
 {
@@ -116,7 +117,12 @@ static void on_created(struct creation *creation, struct error *failure)
 	struct error error;
 
 	if (failure) {
-		error_prefix(failure, "%s", ring_settings_text(&channel->settings).chars);
+		error_prefix(
+			failure, "%s takes %s for its slots, and %s of the host's for its ring",
+			ring_settings_text(&channel->settings).chars,
+			text_size(channel->settings.n_slots * ring_slot_stride(&channel->settings))
+				.chars,
+			text_size(ring_bytes(&channel->settings)).chars);
 		fail(joining, failure);
 		return;
 	}
@@ -204,11 +210,22 @@ static int check_successor(const struct joining *joining, const struct channel *
 	return 0;
 }
 
+static int refuse_absent(const struct channels *channels, const char *name, struct error *error)
+{
+	struct spelling spelling = spelling_begin(name);
+
+	for (const struct channel *channel = table_first(&channels->all);
+	     channel &&
+	     (!channel->is_open_to_readers || spelling_consider(&spelling, channel->name));
+	     channel = table_next(&channel->link))
+		;
+	return error_set(error, ERROR_NOT_FOUND, "there is no such channel%s",
+	                 spelling.nearest ? spelling_hint(&spelling).chars : " yet");
+}
+
 static int choose_readers_place(const struct joining *joining, const struct channel *channel,
                                 unsigned *place, struct error *error)
 {
-	if (!channel || !channel->is_open_to_readers)
-		return error_set(error, ERROR_NOT_FOUND, "there is no such channel");
 	if (ownership_check(&channel->ownership, &joining->session->peer, false, error) < 0)
 		return -1;
 
@@ -227,6 +244,8 @@ int joining_start(struct joining *joining, const char *name, struct error *error
 	joining->far_end = -1;
 	if (joining->served && !channel)
 		return create(joining, name, error);
+	if (!joining->served && (!channel || !channel->is_open_to_readers))
+		return refuse_absent(channels_of(joining), name, error);
 	if ((joining->served ? check_successor(joining, channel, error)
 	                     : choose_readers_place(joining, channel, &place, error)) < 0 ||
 	    take_place(joining, channel, place, error) < 0)

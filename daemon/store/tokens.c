@@ -184,7 +184,7 @@ int tokens_find(const struct tokens *tokens, const char *text, struct token **to
 		return error_set(
 			error, ERROR_NOT_FOUND,
 			"unknown token: it has expired or was revoked, all who attached have "
-			"let go, or it is another daemon's");
+			"let go, or it is another daemon's, or from before a restart");
 	*tokenp = token;
 	return 0;
 }

@@ -409,3 +409,41 @@ def test_the_count_of_drops_keeps_those_of_a_reader_that_closes(client):
                 channel.send(b"")
             assert client.channels()[0]["dropped"] == 3
         assert client.channels()[0]["dropped"] == 3
+
+
+@pytest.mark.parametrize("exception", [RuntimeError, KeyboardInterrupt, SystemExit])
+def test_a_writer_that_raises_does_not_end_the_stream(client, exception):
+    with pytest.raises(exception), client.create_channel("c", 2, 8) as channel:
+        reader = client.subscribe("c")
+        channel.send(b"a")
+        raise exception(1)
+    with client.create_channel("c", 2, 8) as successor:
+        successor.send(b"b")
+    assert [(frame.sequence, bytes(frame.numpy())) for frame in reader] == [(0, b"a"), (1, b"b")]
+
+
+def test_a_writer_that_exits_with_success_ends_the_stream(client):
+    with pytest.raises(SystemExit), client.create_channel("c", 2, 8):
+        reader = client.subscribe("c")
+        raise SystemExit
+    with pytest.raises(tcopy.Disconnected, match="is closed"):
+        reader.receive(0)
+
+
+def test_a_frame_that_is_passed_on_keeps_its_tag(ends):
+    channel, reader = ends
+    channel.send({"a": np.ones(2)}, b"left")
+    with reader.receive() as frame:
+        channel.send(frame)
+    assert reader.receive().tag == b"left"
+
+
+def test_mistakes_are_told_their_remedy(client, ends):
+    with pytest.raises(tcopy.NotFound, match="did you mean 'c'"):
+        client.subscribe("C")
+    with pytest.raises(TypeError, match="a dict with a key for each"):
+        ends[0].send((np.ones(2), np.ones(3)))
+    with pytest.raises(TypeError, match="pinned must be True or False"):
+        client.create_channel("d", pinned="false")
+    with pytest.raises(tcopy.OutOfMemory, match=r"takes 1\.0 TiB for its slots"):
+        client.create_channel("d", 1, 1 << 40)

@@ -26,9 +26,10 @@ FUNCTION(channel_create)
 FUNCTION(channel_close)
 {
 	tcopy_channel *channel;
+	int ends_stream;
 
-	if (!PyArg_ParseTuple(args, "O&", to_channel, &channel) ||
-	    !CALL(tcopy_channel_close(channel)))
+	if (!PyArg_ParseTuple(args, "O&p", to_channel, &channel, &ends_stream) ||
+	    !CALL(ends_stream ? tcopy_channel_close(channel) : tcopy_channel_abandon(channel)))
 		return NULL;
 	Py_RETURN_NONE;
 }

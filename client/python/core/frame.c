@@ -51,10 +51,9 @@ static void frame_dealloc(PyObject *object)
 static bool check_open(const struct frame *self)
 {
 	if (!self->frame)
-		PyErr_Format(
-			error_type(TCOPY_ERROR_INVALID_ARGUMENT),
-			"frame %llu of %R is closed: take its arrays before that, or copy them",
-			(unsigned long long)self->sequence, self->owner);
+		PyErr_Format(error_type(TCOPY_ERROR_INVALID_ARGUMENT),
+		             "frame %llu of %R is closed: use it before that, or copy its arrays",
+		             (unsigned long long)self->sequence, self->owner);
 	return self->frame != NULL;
 }
 

@@ -228,7 +228,7 @@ def _from_buffer(value: Any) -> Array:
         wanted = "a Tensor, or have DLPack, __cuda_array_interface__ or the buffer protocol"
         error = wrong_type("an array", wanted, value)
         if isinstance(value, Mapping):
-            error.args = (f"{error}: put_many and publish take a flat one",)
+            error.args = (f"{error}: put_many, publish and send take a flat one",)
         elif hasattr(value, "state_dict"):
             error.args = (f"{error}: pass its state_dict() to publish or put_many",)
         elif isinstance(value, list | tuple | int | float | complex):

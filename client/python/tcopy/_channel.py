@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _copies, _core
@@ -66,8 +67,8 @@ def _number_plain_dtype(dtype: Any) -> int:
 class Channel(End):
     """The writer's end of a channel, from `Client.create_channel`. Any thread may use it.
 
-    `close`, or the end of its `with`, ends the stream. If it is dropped without that, the readers
-    wait for another writer, as after its death.
+    `close`, or the end of its `with`, ends the stream. If an exception ends the `with`, or it is
+    dropped, the readers wait for another writer, as after its death.
     """
 
     _writes = True
@@ -175,16 +176,22 @@ class Channel(End):
 
     def close(self) -> None:
         """End the stream: readers get what is left. It waits for frames that follow a stream."""
-        if (channel := self._channel) is not None:
-            _core.channel_close(channel)
-            self._channel = None
-            self._being_sent.clear()
+        self._leave(ends_stream=True)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        is_orderly = isinstance(exception, GeneratorExit) or (
+            isinstance(exception, SystemExit) and not exception.code
+        )
+        self._leave(ends_stream=exception is None or is_orderly)
+
+    def _leave(self, ends_stream: bool) -> None:
+        if (channel := self._channel) is not None:
+            _core.channel_close(channel, ends_stream)
+            self._channel = None
+            self._being_sent.clear()
 
     @property
     def _end(self) -> _core.Channel:
@@ -199,8 +206,12 @@ class Channel(End):
     def _send_any(
         self, channel: _core.Channel, value: Any, tag: bytes, timeout_ms: int, stream: Any
     ) -> int:
-        if isinstance(value, Frame) and isinstance(value.dtype, dict):
-            value = value.numpy() if value._owner._is_on_host else value.torch()
+        if isinstance(value, Frame):
+            tag = tag or value.tag
+            if isinstance(value.dtype, dict):
+                value = value.numpy() if value._owner._is_on_host else value.torch()
+        elif isinstance(value, tuple | list) and not all(isinstance(v, Number) for v in value):
+            raise wrong_type("a frame", "an array, or a dict with a key for each", value)
         keys = [to_text(key, "each key") for key in value] if isinstance(value, Mapping) else None
         operands = _copies.Operands(self._client, stream)
         for key in [None] if keys is None else keys:

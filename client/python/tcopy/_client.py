@@ -405,6 +405,8 @@ class Client:
         given the same settings. Host slots that are `pinned` are reached directly by GPUs.
         """
         name = to_text(name, "name")
+        if pinned not in (True, False):
+            raise wrong_type("pinned", "True or False", pinned)
         sizes = to_int(slots, "slots", 1, 4096), to_int(slot_bytes, "slot_bytes", 1, 1 << 40)
         settings = *sizes, to_device(device), to_policy(on_full), to_mode(mode), pinned
         return Channel(self, name, _core.channel_create(self._core, name, *settings))

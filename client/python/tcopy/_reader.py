@@ -82,6 +82,12 @@ class Reader(End):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
     @property
     def _end(self) -> _core.Reader:
         if (reader := self._reader) is None:
