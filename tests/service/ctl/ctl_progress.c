@@ -144,8 +144,8 @@ TEST(an_interrupted_load_leaves_the_old_version_and_no_storage)
 		kill(job->pid, interrupts[i]);
 		ck_assert_int_eq(job_finish(job), W_EXITCODE(0, interrupts[i]));
 		ck_assert_str_eq(check_wiped(job->screen, 80), "");
-		ck_assert_int_eq(rig_bytes_used(), before);
-		ck_assert_int_eq(rig_status("storages"), 1);
+		/* A copy that was under way holds its tensors until its turn ends. */
+		ck_assert_soon(rig_bytes_used() == before && rig_status("storages") == 1);
 		ck_assert_str_eq(shell_ok("tcopyctl wait m"), "1\n");
 	}
 }
