@@ -213,7 +213,7 @@ tcopy_status tcopy_channel_send(tcopy_channel *channel, const tcopy_frame_input 
 {
 	tcopy_frame_tensor tensors[FEW_INPUTS];
 	struct source sources[FEW_INPUTS];
-	struct sending sending = { channel, .tensors = tensors, .sources = sources };
+	struct sending sending;
 	struct error error;
 	uint64_t unwanted;
 	int r;
@@ -221,10 +221,10 @@ tcopy_status tcopy_channel_send(tcopy_channel *channel, const tcopy_frame_input 
 	if (api_require(channel, &error) < 0 || (n_inputs > 0 && api_require(inputs, &error) < 0) ||
 	    read_options(&sending.options, options, timeout_ms, &error) < 0)
 		return api_return(-1, &error);
-	if (n_inputs > FEW_INPUTS) {
-		sending.tensors = calloc(n_inputs, sizeof(*tensors));
-		sending.sources = calloc(n_inputs, sizeof(*sources));
-	}
+	sending.channel = channel;
+	sending.count = 0;
+	sending.tensors = n_inputs > FEW_INPUTS ? calloc(n_inputs, sizeof(*tensors)) : tensors;
+	sending.sources = n_inputs > FEW_INPUTS ? calloc(n_inputs, sizeof(*sources)) : sources;
 	r = sending.tensors && sending.sources
 	            ? send_inputs(&sending, inputs, n_inputs, timeout_ms,
 	                          sequence ? sequence : &unwanted, &error)

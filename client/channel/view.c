@@ -47,7 +47,7 @@ static void view_free(struct view *view)
 		                    slot_end(view->frame));
 
 	member_lock(member);
-	if (view->kind == VIEW_FRAMES_PRIVATE)
+	if (view->frame && view->kind == VIEW_FRAMES_PRIVATE)
 		view->frame->lends_private = false;
 	if (view->frame)
 		frame_let_go(view->frame, &nobody_to_tell);

@@ -28,7 +28,7 @@ int channel_new(const char *name, struct channel **channelp, struct error *error
 
 	channel->id = id_next();
 	channel->mailbox[0] = channel->mailbox[1] = -1;
-	memcpy(channel->name, name, strlen(name));
+	memcpy(channel->name, name, strlen(name) + 1);
 	*channelp = channel;
 	return 0;
 }

@@ -62,7 +62,7 @@ static bool read_tensors(PyObject *list, tcopy_frame_tensor **tensors, struct di
 {
 	*shapes = allocate_for(list, sizeof(**shapes), count);
 	*tensors = *shapes ? allocate_for(list, sizeof(**tensors), count) : NULL;
-	for (size_t i = 0; i < *count; i++) {
+	for (size_t i = 0; *tensors && i < *count; i++) {
 		tcopy_frame_tensor *tensor = &(*tensors)[i];
 
 		if (!PyArg_ParseTuple(PyList_GetItem(list, (Py_ssize_t)i), "zO&O&", &tensor->key,
