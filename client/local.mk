@@ -29,6 +29,7 @@ client_libclient_la_SOURCES = \
 	client/api/stop.c \
 	client/api/tensor.c \
 	client/api/tensor_cast.h \
+	client/api/tiers.c \
 	client/api/token.c \
 	client/api/update.c client/api/update.h \
 	client/channel/audience.c client/channel/audience.h \
@@ -74,6 +75,7 @@ client_libclient_la_SOURCES = \
 	client/memory/private_mapping.c client/memory/private_mapping.h \
 	client/objects/bundle.c client/objects/bundle.h \
 	client/objects/handle.c client/objects/handle.h \
+	client/objects/move_watch.c client/objects/move_watch.h \
 	client/objects/name.c client/objects/name.h \
 	client/objects/opening.c client/objects/opening.h \
 	client/objects/tensor.c client/objects/tensor.h

@@ -1,6 +1,6 @@
-schemas = proto/catalogue.proto proto/tcopy.proto proto/sharing_test.proto
+schemas = proto/catalogue.proto proto/tcopy.proto proto/sharing_test.proto proto/state.proto
 generated_with_header = proto/catalogue.pb-c.c proto/catalogue.pb-c.h proto/tcopy.pb-c.c \
-	proto/sharing_test.pb-c.c proto/sharing_test.pb-c.h
+	proto/sharing_test.pb-c.c proto/sharing_test.pb-c.h proto/state.pb-c.c proto/state.pb-c.h
 generated_proto = proto/tcopy.pb-c.h $(generated_with_header)
 
 noinst_LTLIBRARIES += proto/libproto.la

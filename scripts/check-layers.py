@@ -18,7 +18,7 @@ SHARED = [
     "src/channel",
     "proto",
 ]
-DAEMON = "work memory devices store copy persist connection requests service"
+DAEMON = "work memory devices disk store copy tiers persist connection requests service"
 # Loads, saves and checks are built on the public functions, so they come after those.
 LIBRARY = "include link objects memory copy channel api files checks"
 COLUMNS = [
@@ -37,13 +37,14 @@ ONLY_IN = {
     "src/device/cuda/": ("src/device/",),
     "event2/": ("daemon/",),
     "protobuf-c/": ("proto/",),
+    "xxhash.h": ("daemon/disk/checksum.c",),
     "Python.h": ("client/python/",),
     "proto/": (
         "proto/",
         "client/",
         "daemon/devices/test_",
         "daemon/devices/sharing_test",
-        *(f"daemon/{name}/" for name in ("persist", "connection", "requests", "service")),
+        *(f"daemon/{name}/" for name in ("disk", "persist", "connection", "requests", "service")),
     ),
 }
 OWN = ("src/", "proto/", "daemon/", "client/", "tests/", "bench/")

@@ -43,6 +43,7 @@ struct api_struct {
 	API_STRUCT_ROW(tcopy_publish_options, ephemeral), \
 	API_STRUCT_ROW(tcopy_update_options, if_version), \
 	API_STRUCT_ROW(tcopy_open_options, context), \
+	API_STRUCT_ROW(tcopy_evict_options, context), \
 	API_STRUCT_ROW(tcopy_bundle_options, n_metadata), \
 	API_STRUCT_ROW(tcopy_lock_options, context), \
 	API_STRUCT_ROW(tcopy_share_options, read_only), \

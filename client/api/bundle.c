@@ -2,14 +2,38 @@
 #include "client/objects/bundle.h"
 #include "client/api/api.h"
 #include "client/link/wait.h"
+#include "client/objects/move_watch.h"
 #include "client/objects/name.h"
+
+/* The daemon answers once the name is at home. */
+static int open_once(tcopy_client *client, const char *name, Tcopy__Request *request,
+                     struct long_wait *wait, tcopy_bundle **bundlep, struct error *error)
+{
+	struct move_watch watch;
+	int r;
+
+	move_watch_begin(&watch, client, name, &wait->patience);
+	r = bundle_fetch(client, 0, request, bundlep, error);
+	move_watch_end(&watch);
+	if (r == 0 || !watch.has_asked ||
+	    (error->code != ERROR_TIMEOUT && error->code != ERROR_CANCELLED))
+		return r;
+
+	wait_call_off(&client->link, request->id);
+	if (error->code == ERROR_TIMEOUT && watch.n_bytes > 0)
+		error_set(error, ERROR_TIMEOUT,
+		          "%s is still being brought back, and %s of its %s have come",
+		          text_quote(name).chars, text_size(watch.n_moved_bytes).chars,
+		          text_size(watch.n_bytes).chars);
+	return -1;
+}
 
 /*
  * A version that ends a wait may be deleted again, or have lost its lender. Then the wait goes
  * on.
  */
 static int open_patiently(tcopy_client *client, const char *name, const tcopy_open_options *options,
-                          const struct long_wait *wait, tcopy_bundle **bundlep, struct error *error)
+                          struct long_wait *wait, tcopy_bundle **bundlep, struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Open open = TCOPY__OPEN__INIT;
@@ -19,7 +43,7 @@ static int open_patiently(tcopy_client *client, const char *name, const tcopy_op
 	open.writable = options->writable;
 	open.newer_than = options->newer_than;
 	WIRE_SET_REQUEST(&request, OPEN, open, &open);
-	while (bundle_fetch(client, 0, &request, bundlep, error) < 0) {
+	while (open_once(client, name, &request, wait, bundlep, error) < 0) {
 		bool is_early = (error->code == ERROR_NOT_FOUND || error->code == ERROR_TIMEOUT) &&
 		                long_wait_has_time(wait);
 

@@ -1,6 +1,7 @@
 /* A bundle is sent to the daemon in parts, and is then published in one step, or read back. */
 #include "client/api/publish.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/api/api.h"
@@ -206,23 +207,33 @@ static int collect(struct draft *draft, const tcopy_metadatum *metadata, size_t 
 	return r;
 }
 
-static void set_target(Tcopy__Publish *message, const char *name, const uint64_t *if_version)
+static int set_target(Tcopy__Publish *message, const char *name,
+                      const tcopy_publish_options *options, struct error *error)
 {
+	if (options->evict > TCOPY_EVICT_CACHE)
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "evict is %" PRIu64 ", which is no tcopy_eviction",
+		                 options->evict);
+
 	message->name = wire_from_string(name);
-	message->conditional = if_version != NULL;
-	message->if_version = if_version ? *if_version : 0;
+	message->conditional = options->if_version != NULL;
+	message->if_version = options->if_version ? *options->if_version : 0;
+	message->ephemeral = options->ephemeral;
+	message->evict = (Tcopy__Eviction)options->evict;
+	message->persistent = options->persistent != 0;
+	return 0;
 }
 
-int publish_try(tcopy_client *client, const char *name, const uint64_t *if_version,
+int publish_try(tcopy_client *client, const char *name, const tcopy_publish_options *options,
                 struct error *error)
 {
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
 
-	if (locks_guard(client, name, &(struct exchange){ 0 }, error) < 0)
+	if (set_target(&message, name, options, error) < 0 ||
+	    locks_guard(client, name, &(struct exchange){ 0 }, error) < 0)
 		return -1;
 
-	set_target(&message, name, if_version);
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
 	return link_command(&client->link, &request, error);
 }
@@ -238,15 +249,14 @@ static int publish_draft(struct draft *draft, const char *name,
 	struct error ignored;
 	int r;
 
-	if (locks_guard(client, name, &exchange, error) < 0 ||
+	if (set_target(&message, name, options, error) < 0 ||
+	    locks_guard(client, name, &exchange, error) < 0 ||
 	    collect(draft, options->metadata, options->n_metadata, error) < 0)
 		return -1;
 
 	if (options->ephemeral)
 		client->has_presence = true;
-	set_target(&message, name, options->if_version);
 	message.bundle = draft->bundle;
-	message.ephemeral = options->ephemeral;
 	message.source = wire_from_string(source);
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);

@@ -4,7 +4,7 @@
 #include "client/link/client.h"
 
 /* Fails as publishing @name would at this moment, for its owner or its version. */
-int publish_try(tcopy_client *client, const char *name, const uint64_t *if_version,
+int publish_try(tcopy_client *client, const char *name, const tcopy_publish_options *options,
                 struct error *error);
 /* As tcopy_publish(), with checked arguments. The name remembers @source: a JSON object, or "". */
 int publish_with_source(tcopy_client *client, const char *name, const tcopy_entry *entries,

@@ -45,6 +45,7 @@ struct put {
 	size_t n_inputs;
 	int64_t n_inline_bytes;
 	uint32_t uid;
+	uint64_t n_bytes_left; /* to create on the device of the last that were */
 };
 
 struct item_message {
@@ -354,6 +355,41 @@ static int add_item(Tcopy__Create *create, const struct input *input, struct are
 	return input->fate == FATE_INLINE ? pack_values(input, message, arena, error) : 0;
 }
 
+/* The bytes of the copies from @next on that go to the same device. */
+static uint64_t count_bytes_left(const struct put *put, size_t next)
+{
+	const struct device_id *device = &put->inputs[next].place.device;
+	uint64_t n_bytes = 0;
+	struct layout layout;
+	struct error later;
+
+	for (const struct input *input = put->inputs + next; input < put->inputs + put->n_inputs;
+	     input++)
+		if (input->fate <= FATE_COPIED && device_id_equal(&input->place.device, device) &&
+		    result_layout(input, &layout, &later) == 0)
+			n_bytes += (uint64_t)layout_span(&layout).end;
+	return n_bytes;
+}
+
+/* The daemon evicts for a put only if all of it would fit. One request needs no count. */
+static uint64_t count_later(struct put *put, const Tcopy__Create *create, size_t next)
+{
+	const struct input *first = &put->inputs[next - create->n_items];
+
+	if (next == put->n_inputs || put->inputs[next].fate > FATE_COPIED)
+		return 0;
+	if (put->n_bytes_left == 0 ||
+	    !device_id_equal(&first[-1].place.device, &first->place.device))
+		put->n_bytes_left = count_bytes_left(put, next - create->n_items);
+	for (size_t i = 0; i < create->n_items; i++) {
+		const struct item_message *message = CONTAINER_OF(create->items[i],
+		                                                  struct item_message, item);
+
+		put->n_bytes_left -= (uint64_t)layout_span(&message->layout).end;
+	}
+	return put->n_bytes_left;
+}
+
 /* Creates the copies from @next on that one request can make, and moves @next past them. */
 static int create_some(struct put *put, size_t *next, struct error *error)
 {
@@ -377,8 +413,10 @@ static int create_some(struct put *put, size_t *next, struct error *error)
 	     ++*next)
 		r = add_item(&create, &put->inputs[*next], &arena, error);
 
-	if (r == 0)
+	if (r == 0) {
+		create.later_bytes = count_later(put, &create, *next);
 		r = tensors_create(put->client, &create, tensors, error);
+	}
 	for (size_t i = 0; r == 0 && i < create.n_items; i++)
 		put->results[first[i].index] = tensors[i];
 	arena_deinit(&arena);

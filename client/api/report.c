@@ -36,6 +36,22 @@ static json_t *device_row(const Tcopy__Status__Device *device, struct error *err
 	                 (json_int_t)device->bytes_total, "segments", (json_int_t)device->segments);
 }
 
+static json_t *disk_row(const Tcopy__Status__Disk *disk)
+{
+	return disk ? json_pack("{sI sI}", "bytes_used", (json_int_t)disk->bytes_used,
+	                        "bytes_limit", (json_int_t)disk->bytes_limit)
+	            : json_null();
+}
+
+static json_t *moves_row(const Tcopy__Status__Moves *moves)
+{
+	return moves ? json_pack("{sI sI sI sI sI}", "to_cpu", (json_int_t)moves->to_host,
+	                         "to_disk", (json_int_t)moves->to_disk, "home",
+	                         (json_int_t)moves->home, "dropped", (json_int_t)moves->dropped,
+	                         "failed", (json_int_t)moves->failed)
+	             : json_null();
+}
+
 static json_t *status_from_wire(const tcopy_client *client, const Tcopy__Status *status,
                                 struct error *error)
 {
@@ -48,14 +64,15 @@ static json_t *status_from_wire(const tcopy_client *client, const Tcopy__Status 
 			return NULL;
 		}
 	}
-	return json_pack("{sI ss% ss% sI sI sI sI sI sI sb so}", "pid", (json_int_t)status->pid,
-	                 "version", wire_chars(status->version), status->version.len, "socket",
-	                 socket, text_valid_length(socket, strlen(socket)), "clients",
-	                 (json_int_t)status->clients, "names", (json_int_t)status->names, "tensors",
-	                 (json_int_t)status->tensors, "storages", (json_int_t)status->storages,
-	                 "requests", (json_int_t)status->requests, "errors",
-	                 (json_int_t)status->errors, "survives_restart", status->survives_restart,
-	                 "devices", devices);
+	return json_pack(
+		"{sI ss% ss% sI sI sI sI sI sI sb so so so}", "pid", (json_int_t)status->pid,
+		"version", wire_chars(status->version), status->version.len, "socket", socket,
+		text_valid_length(socket, strlen(socket)), "clients", (json_int_t)status->clients,
+		"names", (json_int_t)status->names, "tensors", (json_int_t)status->tensors,
+		"storages", (json_int_t)status->storages, "requests", (json_int_t)status->requests,
+		"errors", (json_int_t)status->errors, "survives_restart", status->survives_restart,
+		"devices", devices, "disk", disk_row(status->disk), "moves",
+		moves_row(status->moves));
 }
 
 static json_t *fetch_status(tcopy_client *client, struct error *error)
@@ -81,6 +98,26 @@ static json_t *fetch_devices(tcopy_client *client, struct error *error)
 	return devices;
 }
 
+static json_t *name_row(const Tcopy__Names__Name *name)
+{
+	static const char *const evictions[] = { "never", "spill", "cache" };
+
+	return json_pack("{ss% sI sI sI sI so? ss% sI sf ss sb sI so sI}", "name",
+	                 wire_chars(name->name), name->name.len, "version",
+	                 (json_int_t)name->version, "tensors", (json_int_t)name->tensors, "bytes",
+	                 (json_int_t)name->bytes, "owner", (json_int_t)name->owner, "source",
+	                 json_loadb(wire_chars(name->source), name->source.len, 0, NULL), "tier",
+	                 wire_chars(name->tier), name->tier.len, "readers",
+	                 (json_int_t)name->readers, "idle_seconds", (double)name->idle_ms / 1000,
+	                 "evict", evictions[(unsigned)name->evict % ARRAY_SIZE(evictions)],
+	                 "persistent", name->persistent, "disk_bytes", (json_int_t)name->disk_bytes,
+	                 "moving_to",
+	                 name->moving_to.len > 0
+	                         ? json_stringn(wire_chars(name->moving_to), name->moving_to.len)
+	                         : json_null(),
+	                 "moved_bytes", (json_int_t)name->moved_bytes);
+}
+
 static int add_names(struct name_list *list, const Tcopy__Names *part)
 {
 	json_t **rows = reallocarray(list->rows, list->count + part->n_names + 1, sizeof(json_t *));
@@ -90,12 +127,7 @@ static int add_names(struct name_list *list, const Tcopy__Names *part)
 	list->rows = rows;
 
 	for (size_t i = 0; i < part->n_names; i++) {
-		const Tcopy__Names__Name *name = part->names[i];
-		json_t *row = json_pack(
-			"{ss% sI sI sI sI so?}", "name", wire_chars(name->name), name->name.len,
-			"version", (json_int_t)name->version, "tensors", (json_int_t)name->tensors,
-			"bytes", (json_int_t)name->bytes, "owner", (json_int_t)name->owner,
-			"source", json_loadb(wire_chars(name->source), name->source.len, 0, NULL));
+		json_t *row = name_row(part->names[i]);
 
 		if (!row)
 			return -1;

@@ -35,7 +35,9 @@ int update_begin(struct update *update, struct error *error)
 
 	if ((options->n_remove > 0 && api_require(remove, error) < 0) ||
 	    (options->if_version &&
-	     publish_try(update->client, update->name, options->if_version, error) < 0) ||
+	     publish_try(update->client, update->name,
+	                 &(tcopy_publish_options){ .if_version = options->if_version },
+	                 error) < 0) ||
 	    api_check(tcopy_open(update->client, update->name, NULL, &base), error) < 0)
 		return -1;
 

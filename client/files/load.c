@@ -28,8 +28,9 @@ struct load {
 	json_t *source;
 	struct meter meter;
 	struct fill fill;
-	size_t n_created;     /* of the order */
-	struct update update; /* if the options ask for one */
+	size_t n_created;      /* of the order */
+	uint64_t n_bytes_left; /* to create */
+	struct update update;  /* if the options ask for one */
 	struct put_place place;
 };
 
@@ -47,6 +48,9 @@ static int check_options(struct load *load, struct error *error)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with if_version");
 	if (options->once && options->update)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with update");
+	if (options->update && (options->evict || options->persistent))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "an update keeps the name's evict and persistent");
 	if (options->n_remove > 0 && !options->update)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "only an update can remove keys");
 
@@ -234,8 +238,10 @@ static int list_tensors(void *context, struct error *error)
 
 		if (get_layout(stored, &layout, error) < 0)
 			return error_prefix(error, "tensor %s", text_quote(stored->key).chars);
-		if (stored->twin == index)
-			fill->order[fill->n_ordered++] = index;
+		if (stored->twin != index)
+			continue;
+		fill->order[fill->n_ordered++] = index;
+		load->n_bytes_left += (uint64_t)layout_span(&layout).end;
 	}
 	return 0;
 }
@@ -262,6 +268,7 @@ static int create_some(struct load *load, struct error *error)
 		items[i] = &messages[i].item;
 		tcopy__create__item__init(items[i]);
 		items[i]->layout = &messages[i].message;
+		load->n_bytes_left -= (uint64_t)layout_span(&messages[i].layout).end;
 	}
 
 	create.items = items;
@@ -271,6 +278,7 @@ static int create_some(struct load *load, struct error *error)
 	create.pinned = load->place.pinned != 0;
 	create.sharing = (Tcopy__Sharing)load->place.sharing;
 	create.uninitialised = true;
+	create.later_bytes = load->n_bytes_left;
 	if (r == 0)
 		r = tensors_create(load->fill.client, &create, tensors, error);
 	for (size_t i = 0; r == 0 && i < count; i++)
@@ -291,13 +299,22 @@ static int make_tensors(void *context, struct error *error)
 	return checkpoint_check_unchanged(&load->checkpoint, error);
 }
 
+static tcopy_publish_options publish_options(const struct load *load)
+{
+	const struct contents *contents = &load->checkpoint.contents;
+
+	return (tcopy_publish_options){ .size = sizeof(tcopy_publish_options),
+		                        .metadata = contents->metadata,
+		                        .n_metadata = contents->n_metadata,
+		                        .if_version = load->options.if_version,
+		                        .evict = load->options.evict,
+		                        .persistent = load->options.persistent };
+}
+
 static int publish(const struct load *load, uint64_t *version, struct error *error)
 {
 	const struct contents *contents = &load->checkpoint.contents;
-	tcopy_publish_options options = { .size = sizeof(options),
-		                          .metadata = contents->metadata,
-		                          .n_metadata = contents->n_metadata,
-		                          .if_version = load->options.if_version };
+	tcopy_publish_options options = publish_options(load);
 	tcopy_entry *entries = load->fill.entries;
 	char *source = json_dumps(load->source, JSON_COMPACT);
 	int r;
@@ -317,8 +334,9 @@ static int publish(const struct load *load, uint64_t *version, struct error *err
 static int load_run(void *context, uint64_t *version, struct error *error)
 {
 	struct load *load = context;
+	tcopy_publish_options options = publish_options(load);
 
-	if (publish_try(load->fill.client, load->name, load->options.if_version, error) < 0 ||
+	if (publish_try(load->fill.client, load->name, &options, error) < 0 ||
 	    meter_run(&load->meter, list_tensors, load, error) < 0)
 		return -1;
 
@@ -348,6 +366,7 @@ static int load_once(struct load *load, uint64_t *version, bool *has_loaded, str
 		             .lock_options = { .timeout_ms = TCOPY_FOREVER,
 		                               .progress = load->options.progress,
 		                               .context = load->options.context },
+		             .is_persistent = load->options.persistent != 0,
 		             .describe = describe_source,
 		             .load = load_run,
 		             .context = load };

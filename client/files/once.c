@@ -55,6 +55,9 @@ static int take_existing(const struct once *once, uint64_t *version, struct erro
 			"%s exists, and its owner is another user, uid %u: choose another name, "
 			"or open it if you trust that user",
 			text_quote(once->name).chars, row->owner);
+	else if (r == 0 && row && once->is_persistent && !row->persistent)
+		r = error_set(error, ERROR_CONFLICT, "%s exists, and is not persistent" WAYS_OUT,
+		              text_quote(once->name).chars);
 	else if (r == 0 && row)
 		r = compare_sources(once, row, error) < 0 ? -1 : 1;
 	if (r > 0)

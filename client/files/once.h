@@ -10,6 +10,7 @@ struct once {
 	tcopy_client *client;
 	const char *name;
 	tcopy_lock_options lock_options;
+	bool is_persistent;
 
 	/* Gives the source that a load would have now, which the caller owns. */
 	int (*describe)(void *context, json_t **sourcep, struct error *error);

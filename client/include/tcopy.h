@@ -510,6 +510,19 @@ typedef struct tcopy_metadatum {
 	const char *value;
 } tcopy_metadatum;
 
+/*
+ * What becomes of a version that nobody holds when a request does not fit. The longest idle goes
+ * first, and tcopy_open() brings it back.
+ */
+typedef enum tcopy_eviction {
+	TCOPY_EVICT_NEVER = 0,
+	TCOPY_EVICT_SPILL =
+		1, /* it moves from a GPU to the host, and on to the daemon's --state-dir */
+	/* It moves to the host, or else is deleted. An update or a writable open makes it spill. */
+	TCOPY_EVICT_CACHE = 2,
+	TCOPY_EVICTION_MAX = 0x7fffffff
+} tcopy_eviction;
+
 typedef struct tcopy_publish_options {
 	size_t size;
 	const tcopy_metadatum *metadata;
@@ -518,6 +531,13 @@ typedef struct tcopy_publish_options {
 	const uint64_t *if_version;
 	bool ephemeral;      /* the name goes when this client does, unless it is published again */
 	uint64_t never_copy; /* if it is not 0, other users' tensors are shared too */
+	uint64_t evict;      /* a tcopy_eviction */
+	/*
+	 * If not 0, the call returns once the version is in the daemon's --state-dir for good, and
+	 * the name is there after a reboot. What is written in place gets there at the next update
+	 * or eviction, or when the daemon stops.
+	 */
+	uint64_t persistent;
 } tcopy_publish_options;
 
 /*
@@ -552,9 +572,9 @@ typedef struct tcopy_update_options {
 
 /*
  * Publishes a version of the caller's own @name in which these keys are replaced, or added at the
- * end. Its other tensors are shared with the version before, and an ephemeral name stays with its
- * client. It is one step: of updates that race, each builds on the one before. @version may be
- * NULL.
+ * end. Its other tensors are shared with the version before, its policies stay, and an ephemeral
+ * name stays with its client. It is one step: of updates that race, each builds on the one before.
+ * @version may be NULL.
  *
  * Arrays are copied. A replaced key keeps its device and mode, its dense strides if the shape is
  * the same, and its dtype if the old and the new are both floats of 16 bits or more. A new key goes
@@ -580,9 +600,29 @@ typedef struct tcopy_open_options {
  * later. When the time is up, an absent name is TCOPY_ERROR_NOT_FOUND, and one that is not newer
  * TCOPY_ERROR_TIMEOUT. Opening it writable gives only writable tensors, or
  * TCOPY_ERROR_PERMISSION_DENIED.
+ *
+ * A version that has been evicted is first brought back, and the progress counts its bytes. A
+ * time-out other than 0 limits that wait too, and the move goes on without the caller.
  */
 tcopy_status tcopy_open(tcopy_client *client, const char *name, const tcopy_open_options *options,
                         tcopy_bundle **bundle);
+
+/* Starts to bring an evicted name back, and does not wait. A failure is in the daemon's log. */
+tcopy_status tcopy_prefetch(tcopy_client *client, const char *name);
+
+typedef struct tcopy_evict_options {
+	size_t size;
+	const char *to; /* "disk", the default, or "cpu" */
+	tcopy_progress *progress;
+	void *context;
+} tcopy_evict_options;
+
+/*
+ * Moves the caller's own @name down to that tier, whatever its policy, unless it is there or below.
+ * While anybody holds some of its memory, that is TCOPY_ERROR_CONFLICT.
+ */
+tcopy_status tcopy_evict(tcopy_client *client, const char *name,
+                         const tcopy_evict_options *options);
 
 typedef struct tcopy_bundle_options {
 	size_t size;
@@ -977,6 +1017,12 @@ typedef struct tcopy_load_options {
 	uint64_t update;
 	const char *const *remove;
 	size_t n_remove;
+	/*
+	 * These two as in tcopy_publish_options. They exclude update, and once leaves a name that
+	 * exists as it is, unless it should be persistent and is not: that is TCOPY_ERROR_CONFLICT.
+	 */
+	uint64_t evict;
+	uint64_t persistent;
 } tcopy_load_options;
 
 /*

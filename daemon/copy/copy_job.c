@@ -139,6 +139,7 @@ int copy_job_add(struct copy_job *copy, struct tensor *dst, const struct layout 
 	struct pair *pair = &copy->pairs[copy->n_pairs++];
 
 	*pair = (struct pair){ .dst.tensor = tensor_ref(dst), .src.tensor = tensor_ref(src) };
+	storage_count_writer(dst->storage, 1);
 	if (may_move && moves_add(&copy->moves, dst, src))
 		return 0;
 	if (set_view(&pair->dst, dst_view, error) < 0 ||
@@ -163,7 +164,8 @@ void copy_job_add_need(struct copy_job *copy, struct tensor *tensor)
 {
 	copy->pairs[copy->n_pairs++] = (struct pair){ .dst.tensor = tensor_ref(tensor),
 		                                      .src.tensor = tensor_ref(tensor),
-		                                      .is_empty = tensor->storage->n_bytes == 0 };
+		                                      .is_empty = tensor->storage->n_bytes == 0,
+		                                      .only_reads = true };
 }
 
 /* Sets the next step, if there is one. */
@@ -420,6 +422,8 @@ int copy_job_init(struct copy_job *copy, size_t max_pairs, bool reshape, struct 
 void copy_job_deinit(struct copy_job *copy)
 {
 	for (size_t i = 0; i < copy->n_pairs; i++) {
+		if (!copy->pairs[i].only_reads)
+			storage_count_writer(copy->pairs[i].dst.tensor->storage, -1);
 		tensor_unref(copy->pairs[i].dst.tensor);
 		tensor_unref(copy->pairs[i].src.tensor);
 		free(copy->pairs[i].dst.view);

@@ -15,8 +15,9 @@ struct pair_side {
 
 struct pair {
 	struct pair_side dst, src;
-	bool is_empty; /* it has nothing to copy */
-	bool absorbed; /* an earlier pair copies its bytes too */
+	bool is_empty;   /* it has nothing to copy */
+	bool only_reads; /* it is a need, and has the same tensor on both sides */
+	bool absorbed;   /* an earlier pair copies its bytes too */
 };
 
 struct copy_job {

@@ -6,6 +6,9 @@
 #include "src/base/log.h"
 #include "src/device/host/host.h"
 
+/* Idle names leave this part of the host to other programs, which cannot ask for them to go. */
+#define HEADROOM_PARTS 10
+
 static void served_deinit(struct served_device *served)
 {
 	allocator_free(served->allocator);
@@ -51,6 +54,8 @@ static int serve_host(struct devices *devices, const struct device_options *opti
 		return -1;
 
 	devices->count = 1;
+	devices->list[0].allocator->n_headroom_bytes =
+		devices->list[0].allocator->segments.bytes_limit / HEADROOM_PARTS;
 	if (host->ops->stream_new(host, &stream, error) < 0)
 		return -1;
 	worker_take_stream(devices->list[0].worker, stream);
@@ -131,8 +136,8 @@ static void serve_backend(struct devices *devices, const struct backend *backend
 	}
 }
 
-static int find_by_name(struct devices *devices, const struct device_name *name,
-                        struct served_device **servedp, struct error *error)
+int devices_find_by_name(struct devices *devices, const struct device_name *name,
+                         struct served_device **servedp, struct error *error)
 {
 	if (!name->backend)
 		return devices_find(devices, &name->id, servedp, error);
@@ -161,7 +166,7 @@ static int apply_limit(struct devices *devices, const struct limit_option *limit
 	struct segments *segments;
 	double unit;
 
-	if (find_by_name(devices, &limit->device, &served, error) < 0)
+	if (devices_find_by_name(devices, &limit->device, &served, error) < 0)
 		return error_prefix(error, "--%s-limit %s",
 		                    limit->is_for_each_user ? "user" : "memory",
 		                    text_quote(limit->argument).chars);

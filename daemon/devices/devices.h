@@ -51,6 +51,8 @@ size_t devices_count_gpus(const struct devices *devices, const struct backend *b
 
 int devices_find(struct devices *devices, const struct device_id *id,
                  struct served_device **servedp, struct error *error);
+int devices_find_by_name(struct devices *devices, const struct device_name *name,
+                         struct served_device **servedp, struct error *error);
 /* For the last daemon's memory, whose device is made up if the daemon has no such GPU. */
 int devices_find_for_restore(struct devices *devices, const struct device_id *id,
                              struct served_device **servedp, struct error *error);

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "daemon/memory/cgroup.h"
+
 /* Storages up to this size share slabs. Rounding a larger one to 2 MiB wastes at most a fifth. */
 #define SMALL_MAX_BYTES (8 * MIB)
 #define SLAB_MAX_BYTES (64 * MIB)
@@ -130,6 +132,25 @@ static bool is_worth_waiting(const struct allocation *allocation)
 	        waited_ms < CHORES_PATIENCE_MS);
 }
 
+static void try_once(struct allocation *allocation);
+
+static bool can_reclaim(const struct allocator *allocator)
+{
+	return allocator->reclaimer && allocator->reclaimer->is_of_use(allocator->reclaimer);
+}
+
+static void reclaim_or_fail(struct allocation *allocation, const struct error *failure)
+{
+	struct allocator *allocator = allocator_of(allocation->heap);
+
+	if (failure != &allocation->job.error)
+		allocation->job.error = *failure;
+	if (failure->code == ERROR_OUT_OF_MEMORY && can_reclaim(allocator))
+		allocator->reclaimer->make_room(allocator->reclaimer, allocation);
+	else
+		allocation_give_up(allocation);
+}
+
 /* Before memory is refused, all that is free is given up, and each refund is another chance. */
 static void wait_or_fail(struct allocation *allocation, struct error *failure)
 {
@@ -156,7 +177,7 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 			            (&(struct timeval){ .tv_usec = PATIENCE_MS * 1000 / 4 }));
 	} else if (is_first_try) {
 		/* A slab may have failed where one of the least size would not. */
-		allocation_start(allocation);
+		try_once(allocation);
 	} else {
 		if (allocator->trimmer.n_last_doubted_bytes > 0)
 			error_append(
@@ -164,8 +185,37 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 				"; %s is free, but stays reserved until it is unmapped by "
 				"processes that mapped it under an earlier daemon or connection",
 				text_size(allocator->trimmer.n_last_doubted_bytes).chars);
-		allocation->done(allocation, failure);
+		reclaim_or_fail(allocation, failure);
 	}
+}
+
+static uint64_t count_free(struct device *device)
+{
+	uint64_t n_free = device->ops->count_free ? device->ops->count_free(device) : 0;
+	uint64_t n_allowed = device_is_host(device) ? cgroup_memory_free() : UINT64_MAX;
+
+	return MIN(n_free, n_allowed);
+}
+
+static int allocate_segment(struct allocation *allocation, struct device *device,
+                            struct error *error)
+{
+	struct segment *segment = allocation->segment;
+	uint64_t n_free = allocation->n_headroom_bytes > 0 ? count_free(device) : UINT64_MAX;
+
+	if (n_free < segment->n_bytes + allocation->n_headroom_bytes) {
+		allocation->n_device_free = n_free;
+		return error_set(error, ERROR_OUT_OF_MEMORY,
+		                 "needs %s, and other programs would have less than %s left",
+		                 text_size(segment->n_bytes).chars,
+		                 text_size(allocation->n_headroom_bytes).chars);
+	}
+	if (device->ops->allocate(device, segment->n_bytes, segment->heap->key.sharing,
+	                          &segment->memory, error) == 0)
+		return 0;
+	if (error->code == ERROR_OUT_OF_MEMORY)
+		allocation->n_device_free = count_free(device);
+	return -1;
 }
 
 static int grow_step(struct job *job, struct stream *stream, struct error *error)
@@ -176,9 +226,7 @@ static int grow_step(struct job *job, struct stream *stream, struct error *error
 	uint64_t n_bytes = segment->n_bytes;
 	int r;
 
-	if (!segment->memory.device &&
-	    stream->device->ops->allocate(stream->device, n_bytes, segment->heap->key.sharing,
-	                                  &segment->memory, error) < 0)
+	if (!segment->memory.device && allocate_segment(allocation, stream->device, error) < 0)
 		return -1;
 	r = prepare_step(allocation, stream, true, segment->memory.address, n_bytes, error);
 	return r != 0 || !pinner ? r : segment_pin(segment, pinner, error);
@@ -240,11 +288,16 @@ bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range
 	return true;
 }
 
-void allocation_start(struct allocation *allocation)
+static void try_once(struct allocation *allocation)
 {
+	const struct allocator *allocator = allocator_of(allocation->heap);
+	bool leaves_headroom = allocation->evicts_until_ms ||
+	                       (!allocation->does_without_headroom && can_reclaim(allocator));
 	struct error error;
 	struct gap *gap;
 
+	allocation->n_headroom_bytes = leaves_headroom ? allocator->n_headroom_bytes : 0;
+	allocation->n_device_free = UINT64_MAX;
 	allocation->range = (struct range){ &allocation->heap->null_segment, 0 };
 	if (allocation->n_bytes == 0)
 		allocation->done(allocation, NULL);
@@ -255,6 +308,37 @@ void allocation_start(struct allocation *allocation)
 		wait_or_fail(allocation, &error);
 	else
 		submit(allocation, grow_step, grow_finish);
+}
+
+void allocation_start(struct allocation *allocation)
+{
+	allocation->waiting_since_ms = allocation->n_hurries = allocation->n_retries = 0;
+	allocation->does_without_headroom = false;
+	try_once(allocation);
+}
+
+uint64_t allocation_count_needed(const struct allocation *allocation)
+{
+	return min_segment_bytes(allocation) +
+	       align_up(allocation->n_later_bytes, allocation->heap->device->granularity);
+}
+
+void allocation_retry(struct allocation *allocation)
+{
+	allocation->waiting_since_ms = allocation->n_hurries = 0;
+	allocation->n_retries++;
+	try_once(allocation);
+}
+
+void allocation_give_up(struct allocation *allocation)
+{
+	if (allocation->n_headroom_bytes == 0 || allocation->n_device_free == UINT64_MAX ||
+	    allocation->evicts_until_ms) {
+		allocation->done(allocation, &allocation->job.error);
+		return;
+	}
+	allocation->does_without_headroom = true;
+	try_once(allocation);
 }
 
 struct range allocation_take_part(struct allocation *allocation, uint64_t n_bytes)
@@ -318,7 +402,7 @@ static void retry_waiting(struct segments *segments)
 
 	allocator->waiting = NULL;
 	DL_FOREACH_SAFE(waiting, allocation, next)
-		allocation_start(allocation);
+		try_once(allocation);
 }
 
 static void on_patience(evutil_socket_t fd UNUSED, short events UNUSED, void *segments)

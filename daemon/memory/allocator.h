@@ -4,6 +4,16 @@
 #include "daemon/memory/trimmer.h"
 #include "daemon/work/chores.h"
 
+struct allocation;
+
+/* What frees memory that is in use, when all that was free has been given up. */
+struct reclaimer {
+	/* Whether it has anything to consider. */
+	bool (*is_of_use)(const struct reclaimer *reclaimer);
+	/* Ends, now or later, with allocation_retry() or allocation_give_up(). */
+	void (*make_room)(struct reclaimer *reclaimer, struct allocation *allocation);
+};
+
 struct allocator {
 	struct device *device;
 	enum sharing sharing;          /* the default */
@@ -11,6 +21,10 @@ struct allocator {
 	struct segments segments;
 	struct trimmer trimmer;
 	const struct chores *chores; /* which may be about to free memory; NULL for none */
+	struct reclaimer *reclaimer; /* NULL for none */
+	/* Of the device's memory: it is left to other programs, if the reclaimer can manage that.
+	 */
+	uint64_t n_headroom_bytes;
 	struct table heaps;
 	uint64_t bytes_used;
 
@@ -26,11 +40,18 @@ struct allocation {
 	bool exclusive;
 	bool in_parts; /* it will be split with allocation_take_part() */
 	bool zeroed;
+	uint64_t n_later_bytes; /* that the same job will go on to allocate */
+	/* If set, it is not worth the headroom, nor what was used later than this. */
+	int64_t evicts_until_ms;
 	/* Called now or later, with NULL for a success. */
 	void (*done)(struct allocation *allocation, struct error *failure);
 	struct range range;
 
-	struct job job;
+	struct job job;            /* for the reclaimer, its error says why it does not fit */
+	uint64_t n_headroom_bytes; /* that this try leaves */
+	uint64_t n_device_free;    /* if the device itself has refused this try; else UINT64_MAX */
+	bool does_without_headroom;
+	unsigned n_retries;
 	struct segment *segment; /* that is being made */
 	uint64_t n_prepared;
 	int64_t waiting_since_ms; /* 0 until it first did not fit */
@@ -69,6 +90,11 @@ bool allocation_should_scatter(const struct allocation *allocation);
 bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range);
 
 void allocation_start(struct allocation *allocation);
+/* What it must reserve, with those that come later. */
+uint64_t allocation_count_needed(const struct allocation *allocation);
+/* A reclaimer's two answers. */
+void allocation_retry(struct allocation *allocation);
+void allocation_give_up(struct allocation *allocation);
 /* Splits the next storage off a finished allocation, whose range and size become what is left. */
 struct range allocation_take_part(struct allocation *allocation, uint64_t n_bytes);
 /* Gives back what an allocation, or a part, of @n_bytes got. */

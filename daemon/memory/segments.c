@@ -235,10 +235,19 @@ static uint64_t left_of(uint64_t limit, uint64_t reserved)
 	return limit - MIN(reserved, limit);
 }
 
+uint64_t segments_left_on_device(const struct segments *segments)
+{
+	return left_of(segments->bytes_limit, segments->bytes_reserved);
+}
+
+uint64_t segments_left_for_owner(const struct heap *heap)
+{
+	return left_of(heap->segments->user_bytes_limit, heap->quota->bytes_reserved);
+}
+
 uint64_t segments_free_bytes(const struct heap *heap)
 {
-	return MIN(left_of(heap->segments->bytes_limit, heap->segments->bytes_reserved),
-	           left_of(heap->segments->user_bytes_limit, heap->quota->bytes_reserved));
+	return MIN(segments_left_on_device(heap->segments), segments_left_for_owner(heap));
 }
 
 struct segment *segments_find_cached(struct segments *segments, const struct heap *heap,
@@ -296,7 +305,7 @@ int segment_new(struct heap *heap, uint64_t n_bytes, struct segment **segmentp, 
 {
 	const struct segments *segments = heap->segments;
 	uint64_t n_free = segments_free_bytes(heap);
-	bool is_users = n_free < left_of(segments->bytes_limit, segments->bytes_reserved);
+	bool is_users = n_free < segments_left_on_device(segments);
 
 	if (!heap->key.borrowed && n_bytes > n_free)
 		return error_set(

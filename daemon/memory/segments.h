@@ -46,7 +46,10 @@ void segments_deinit(struct segments *segments);
 /* It lives as long as the device. */
 int segments_get_quota(struct segments *segments, uid_t uid, struct quota **quotap,
                        struct error *error);
-/* What the limits leave for a new segment of @heap. */
+/* What the device's limit leaves, what the owner's does, and what both do for a segment of @heap.
+ */
+uint64_t segments_left_on_device(const struct segments *segments);
+uint64_t segments_left_for_owner(const struct heap *heap);
 uint64_t segments_free_bytes(const struct heap *heap);
 
 /* The newest cached segment of @heap with a size in these bounds, or NULL. */

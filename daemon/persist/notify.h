@@ -5,6 +5,9 @@
 
 #include "src/base/error.h"
 
+/* From a daemon that is stopping: it is not stuck, and wants 30 s from now. */
+#define NOTIFY_MORE_TIME "EXTEND_TIMEOUT_USEC=30000000"
+
 /* Whether systemd keeps this process's descriptors, or watches it, as tcopyd.service has it do. */
 bool notify_systemd_supervises(void);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/disk/contents.h"
 #include "daemon/memory/segments.h"
 #include "proto/wire.h"
 #include "src/base/log.h"
@@ -115,17 +116,18 @@ static void record_free(struct recovery *recovery, struct record *record)
 int record_new(struct recovery *recovery, struct bundle *bundle, enum record_kind kind,
                struct record **recordp, struct error *error)
 {
-	struct record *record = calloc(1, sizeof(*record) + (bundle->placement.n_segments + 1) *
-	                                                            sizeof(struct kept *));
+	size_t max_kept = bundle ? bundle->placement.n_segments + 1 : 0;
+	struct record *record = calloc(1, sizeof(*record) + max_kept * sizeof(struct kept *));
 
 	if (!record)
 		return error_no_memory(error);
 
 	record->bundle = bundle;
 	record->is_outdated = kind == RECORD_FORMAT_1;
-	record->fate = kind == RECORD_EPHEMERAL ? TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL
-	                                        : find_fate(&bundle->placement);
-	if (record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT &&
+	record->fate = kind == RECORD_EPHEMERAL
+	                       ? TCOPY__CATALOGUE__NAME__FATE__EPHEMERAL
+	                       : find_fate(bundle ? &bundle->placement : &(struct placement){ 0 });
+	if (bundle && record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT &&
 	    (keep_segments(recovery, record, error) < 0 ||
 	     (!record->is_outdated && keep_manifest(recovery, record, error) < 0))) {
 		record_free(recovery, record);
@@ -148,28 +150,62 @@ void record_leave_for_successor(struct recovery *recovery, struct record *record
 	record_free(recovery, record);
 }
 
+static int write_segments(struct catalogue *catalogue, const struct record *record,
+                          struct error *error)
+{
+	Tcopy__Catalogue__Kept message = TCOPY__CATALOGUE__KEPT__INIT;
+	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
+	const struct bundle *bundle = record->bundle;
+	struct kept *const *kept = record->kept;
+
+	SET_ITEM(&item, KEPT, kept, &message);
+	for (size_t i = 0; i < bundle->placement.n_segments; i++) {
+		const struct segment *segment = bundle->placement.segments[i];
+		Tcopy__State__Home home_message;
+		struct home home;
+
+		if (segment->id == 0)
+			continue;
+		message.segment = segment->id;
+		message.slot = (*kept++)->slot->number;
+		message.has_unlocked_mappings = segment->users.are_unknown;
+		message.home = NULL;
+		if (bundle->homes && bundle->homes[i]) {
+			home = home_of_heap(bundle->homes[i]);
+			home_message = contents_from_home(&home);
+			message.home = &home_message;
+		}
+		if (catalogue_add(catalogue, &item, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int write_contents(struct catalogue *catalogue, const struct stored *stored,
+                          struct error *error)
+{
+	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
+	struct contents_message message;
+
+	contents_message_init(&message, stored);
+	SET_ITEM(&item, CONTENTS, contents, &message.contents);
+	return catalogue_add(catalogue, &item, error);
+}
+
 static int write_bundle(struct catalogue *catalogue, const struct record *record,
                         struct error *error)
 {
 	Tcopy__Catalogue__Manifest manifest = TCOPY__CATALOGUE__MANIFEST__INIT;
-	Tcopy__Catalogue__Kept message = TCOPY__CATALOGUE__KEPT__INIT;
 	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
 	const struct bundle *bundle = record->bundle;
-	size_t n_segments = record->n_kept - (bundle->manifest_fd >= 0);
 
-	SET_ITEM(&item, KEPT, kept, &message);
-	for (size_t i = 0; i < n_segments; i++) {
-		const struct segment *segment = record->kept[i]->owner;
-
-		message.segment = segment->id;
-		message.slot = record->kept[i]->slot->number;
-		message.has_unlocked_mappings = segment->users.are_unknown;
-		if (catalogue_add(catalogue, &item, error) < 0)
-			return -1;
-	}
-
+	if (bundle->manifest_fd >= 0 &&
+	    (record->n_kept == 0 || record->kept[record->n_kept - 1]->owner != bundle))
+		return error_set(error, ERROR_LIMIT, "the keeper has no room for its manifest");
+	if (write_segments(catalogue, record, error) < 0)
+		return -1;
 	if (bundle->manifest_fd >= 0)
-		manifest.slot = record->kept[n_segments]->slot->number;
+		manifest.slot = record->kept[record->n_kept - 1]->slot->number;
 	else
 		manifest.bytes = (ProtobufCBinaryData){ bundle->manifest.n_bytes,
 			                                (uint8_t *)bundle->manifest.bytes };
@@ -184,19 +220,23 @@ static int write_record(struct catalogue *catalogue, const struct name_change *c
 	Tcopy__Catalogue__Name message = TCOPY__CATALOGUE__NAME__INIT;
 	Tcopy__Catalogue__Item item = TCOPY__CATALOGUE__ITEM__INIT;
 	struct record *record = change->record, *old = change->name->record;
+	bool is_kept = record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT;
 
 	message.name = wire_from_string(change->name->chars);
 	message.version = change->version->number;
 	message.edition = change->version->id;
-	message.owner = change->name->owner;
+	message.owner = change->version->owner;
+	message.evict = (Tcopy__Eviction)change->version->policy.evict;
+	message.persistent = change->version->policy.is_persistent;
+	message.may_be_written = change->version->may_be_written;
 	message.fate = record->fate;
 	message.source = wire_from_string(change->version->source);
 	message.first_source = wire_from_string(change->version->first_source);
 	SET_ITEM(&item, NAME, name, &message);
 	catalogue_begin(catalogue);
 	if (catalogue_add(catalogue, &item, error) < 0 ||
-	    (record->fate == TCOPY__CATALOGUE__NAME__FATE__KEPT &&
-	     write_bundle(catalogue, record, error) < 0))
+	    (is_kept && change->stored && write_contents(catalogue, change->stored, error) < 0) ||
+	    (is_kept && record->bundle && write_bundle(catalogue, record, error) < 0))
 		return -1;
 	return catalogue_commit(catalogue, &record->extent, old ? &old->extent : NULL, error);
 }
@@ -234,6 +274,7 @@ static int apply(struct journal *journal, const struct name_change *change, stru
 	if (change->version &&
 	    version_file_raise(&recovery->version_file, change->version->number, error) < 0)
 		return -1;
+	ceiling_follow(&recovery->ceiling, recovery->version_file.highest);
 	if (!recovery->is_on)
 		return 0;
 
@@ -241,7 +282,8 @@ static int apply(struct journal *journal, const struct name_change *change, stru
 		catalogue_erase(&recovery->catalogue, &name->record->extent, name->version->number);
 	else if (write_record(&recovery->catalogue, change, error) < 0)
 		return -1;
-	record_free(recovery, name->record);
+	if (name->record != change->record)
+		record_free(recovery, name->record);
 	name->record = change->record;
 	catalogue_compact(&recovery->catalogue);
 	return 0;
@@ -268,7 +310,8 @@ static void migrate(struct waiter *waiter, const struct error *failure)
 		if (!name->record->is_outdated)
 			continue;
 		if (write_record(&recovery->catalogue,
-		                 &(struct name_change){ name, name->version, name->record },
+		                 &(struct name_change){ name, name->version, name->record,
+		                                        name->stored },
 		                 &error) < 0)
 			leave_outdated(name, &error);
 		catalogue_compact(&recovery->catalogue);

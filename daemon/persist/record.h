@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/disk/ceiling.h"
 #include "daemon/persist/catalogue.h"
 #include "daemon/persist/keeper.h"
 #include "daemon/persist/version_file.h"
@@ -15,6 +16,7 @@ struct recovery {
 	struct keeper keeper;
 	struct catalogue catalogue;
 	struct version_file version_file;
+	struct ceiling ceiling;
 	bool is_on;
 	struct table kept;
 	struct waiter migration; /* of records of format 1, once the keeper has their manifests */
@@ -32,8 +34,8 @@ struct kept {
 struct record {
 	struct extent extent;
 	Tcopy__Catalogue__Name__Fate fate;
-	struct bundle *bundle;
-	bool is_outdated; /* it is in the catalogue in format 1, and is to be rewritten */
+	struct bundle *bundle; /* NULL for a name that is only on disk */
+	bool is_outdated;      /* it is in the catalogue in format 1, and is to be rewritten */
 	size_t n_kept;
 	struct kept *kept[]; /* the segments that have memory, and then a large manifest */
 };
@@ -56,7 +58,7 @@ enum record_kind {
 	RECORD_FORMAT_1, /* the keeper gets its manifest only when it migrates */
 };
 
-/* Sends the keeper what it lacks. The bundle must outlive the record. */
+/* Sends the keeper what it lacks. The bundle, which may be NULL, must outlive the record. */
 int record_new(struct recovery *recovery, struct bundle *bundle, enum record_kind kind,
                struct record **recordp, struct error *error);
 /* As the daemon leaves: the memory stays the name's, so none of it is given out or discarded. */

@@ -8,5 +8,5 @@
  * come back is dropped, and logged. What may be better next time, a lack of memory for one, is a
  * failure that leaves the store whole.
  */
-int restore_names(struct recovery *recovery, struct store *store, struct devices *devices,
-                  struct inheritance *inheritance, struct error *error);
+int restore_names(struct recovery *recovery, struct store *store, struct inheritance *inheritance,
+                  struct error *error);

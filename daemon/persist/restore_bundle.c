@@ -10,6 +10,27 @@ struct large_bundle {
 	struct bundle *bundle;
 };
 
+static int find_home(struct salvage *salvage, struct bundle *bundle, const struct home *home,
+                     struct error *error)
+{
+	size_t number = bundle->placement.n_segments - 1;
+	struct served_device *served;
+
+	if (device_id_is_host(&home->device) ||
+	    !device_is_host(bundle->placement.segments[number]->heap->device))
+		return salvage_refuse(error, "its record has a home out of place");
+	if (!bundle->homes)
+		bundle->homes = (struct heap **)calloc(bundle->manifest.header.n_segments,
+		                                       sizeof(struct heap *));
+	if (!bundle->homes)
+		return error_no_memory(error);
+	if (devices_find_for_restore(salvage->devices, &home->device, &served, error) < 0)
+		return -1;
+	return allocator_get_heap(served->allocator,
+	                          (struct heap_key){ home->ownership, .sharing = home->sharing },
+	                          &bundle->homes[number], error);
+}
+
 static int find_segments(struct salvage *salvage, struct bundle *bundle,
                          const struct kept_segment *kept, size_t n_kept, struct error *error)
 {
@@ -29,6 +50,8 @@ static int find_segments(struct salvage *salvage, struct bundle *bundle,
 		                        &placement->segments[placement->n_segments], error) < 0)
 			return -1;
 		placement->n_segments++;
+		if (own.is_away && find_home(salvage, bundle, &own.home, error) < 0)
+			return -1;
 	}
 	return kept == end ? 0 : salvage_refuse(error, "its record does not match its manifest");
 }

@@ -9,6 +9,8 @@ struct kept_segment {
 	uint64_t id;
 	uint32_t slot;
 	bool has_unlocked_mappings;
+	bool is_away; /* from this home: */
+	struct home home;
 };
 
 /* Set the first two, and zero the rest. */

@@ -17,7 +17,7 @@
 #define LINE_BYTES (N_DIGITS + 1)
 #define MAX_VERSION (INT64_MAX / 2)
 
-static uint64_t version_from_clock(void)
+uint64_t version_from_clock(void)
 {
 	struct timespec now;
 

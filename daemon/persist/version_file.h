@@ -17,6 +17,8 @@ struct version_file {
  * takes the time in microseconds as the highest version, which no earlier daemon can have reached.
  */
 void version_file_init(struct version_file *file, const struct address *address);
+/* The time in microseconds. */
+uint64_t version_from_clock(void);
 /* Before a client learns of @version. */
 int version_file_raise(struct version_file *file, uint64_t version, struct error *error);
 /* Removes a file that has nothing to tell. Call it while the socket is still held. */

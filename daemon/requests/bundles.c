@@ -116,19 +116,6 @@ int request_collect(const struct call *call, const Tcopy__Request *request, stru
 	return 0;
 }
 
-int request_open(const struct call *call, const Tcopy__Request *request, struct error *error)
-{
-	const Tcopy__Open *open = request->open;
-	struct wire_text name;
-	struct grant grant;
-
-	if (wire_to_name(open->name, &name, error) < 0 ||
-	    store_open(&call->daemon->store, name.chars, &call->session->peer, open->writable,
-	               open->newer_than, &grant, error) < 0)
-		return -1;
-	return call_reply_with_bundle(call, &grant, error);
-}
-
 int request_read_bundle(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
 	struct handle *handle;

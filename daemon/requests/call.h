@@ -7,12 +7,14 @@
 #include "daemon/connection/connection.h"
 #include "daemon/persist/channel_record.h"
 #include "daemon/requests/counters.h"
+#include "daemon/tiers/tiers.h"
 
 /* What handlers can reach, beyond their own connection. */
 struct daemon {
 	struct connections connections;
 	struct store store;
 	struct devices devices;
+	struct tiers tiers;
 	struct recovery recovery;
 	struct channel_recovery channel_recovery;
 	struct counters counters;

@@ -79,6 +79,7 @@ static int decode(struct create_call *create, const Tcopy__Create *message, stru
 	creation->devices = &create->call.daemon->devices;
 	creation->key.pinned = message->pinned != 0;
 	creation->is_zeroed = !message->uninitialised;
+	creation->n_later_bytes = MIN(message->later_bytes, LAYOUT_MAX_BYTES);
 	creation->items = create->items;
 	creation->n_items = message->n_items;
 	creation->done = on_created;

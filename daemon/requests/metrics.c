@@ -90,6 +90,33 @@ static void print_channels(FILE *out, const struct channels *channels)
 	              "Frames that readers have missed, once for each reader.", counts.n_dropped);
 }
 
+static void print_by_tier(FILE *out, const char *name, const char *help, const uint64_t *values)
+{
+	static const char *const tiers[] = { "home", "cpu", "disk", "dropped" };
+
+	print_family(out, name, "counter", help);
+	for (size_t i = 0; i < ARRAY_SIZE(tiers); i++)
+		fprintf(out, "tcopy_%s{to=\"%s\"} %" PRIu64 "\n", name, tiers[i], values[i]);
+}
+
+static void print_tiers(FILE *out, const struct move_counts *counts, const struct folder *folder)
+{
+	print_by_tier(out, "moves_total", "Versions that have moved between tiers.",
+	              counts->n_moves);
+	print_by_tier(out, "moved_bytes_total", "Bytes in those versions.", counts->n_bytes);
+	print_counter(out, "failed_moves_total", "Moves that a disk or a device has refused.",
+	              counts->n_failed);
+	if (!folder)
+		return;
+
+	print_gauge(out, "disk_used_bytes", "In the state folder's data files.", folder->n_bytes);
+	print_gauge(out, "disk_limit_bytes", "The most that may be there.",
+	            folder_shown_limit(folder));
+	print_counter(out, "disk_written_bytes_total", "To those files.", folder->n_written_bytes);
+	print_counter(out, "disk_read_bytes_total", "Of tensors, from those files.",
+	              folder->n_read_bytes);
+}
+
 static void print_requests(FILE *out, const char *kind, const struct kind_counters *counters)
 {
 	fprintf(out, "tcopy_requests_total{request=\"%s\"} %" PRIu64 "\n", kind,
@@ -147,6 +174,7 @@ static void print_all(FILE *out, const struct daemon *daemon)
 {
 	print_holdings(out, daemon);
 	print_channels(out, &daemon->store.channels);
+	print_tiers(out, &daemon->tiers.movers.counts, daemon->store.folder);
 	print_counter(out, "log_lines_dropped_total", "Lines that standard error did not take.",
 	              log_count_dropped());
 	print_family(out, "requests_total", "counter", "Requests since the daemon started.");

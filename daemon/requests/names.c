@@ -1,7 +1,9 @@
 /* Publish, unpublish and list. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/requests/handlers.h"
+#include "daemon/store/deletion.h"
 #include "daemon/store/publishing.h"
 
 /* As many of the longest names as fit a part, with so many bytes of sources and one more. */
@@ -14,6 +16,18 @@ struct publish_call {
 	uint64_t if_version;
 	struct wire_text name;
 	struct wire_source source;
+};
+
+struct unpublish_call {
+	struct deletion deletion;
+	struct call call;
+	struct wire_text name;
+};
+
+/* The memory of a row of a listing. */
+struct name_row {
+	Tcopy__Names__Name message;
+	char tier[48];
 };
 
 static void on_published(struct publishing *publishing, uint64_t version,
@@ -39,21 +53,24 @@ static int decode(const struct call *call, const Tcopy__Publish *message,
 		.source = publish->source.chars,
 		.if_version = message->conditional ? &publish->if_version : NULL,
 		.is_ephemeral = message->ephemeral,
+		.policy = { (enum eviction)message->evict, message->persistent != 0 },
 		.done = on_published,
 	};
+	if ((unsigned)message->evict > EVICTION_CACHE)
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%d is no way to evict",
+		                 message->evict);
 	if (wire_to_name(message->name, &publish->name, error) < 0)
 		return -1;
 	return wire_to_source(message->source, &publish->source, error);
 }
 
-static int try_publishing(const struct call *call, const Tcopy__Publish *publish,
+static int try_publishing(const struct call *call, const Tcopy__Publish *message,
                           struct error *error)
 {
-	struct wire_text name;
+	struct publish_call publish;
 
-	if (wire_to_name(publish->name, &name, error) < 0 ||
-	    names_check(&call->daemon->store.names, name.chars, call->session->peer.uid,
-	                publish->conditional ? &publish->if_version : NULL, error) < 0)
+	if (decode(call, message, &publish, error) < 0 ||
+	    publishing_check(&publish.publishing, error) < 0)
 		return -1;
 
 	call_succeed(call);
@@ -85,16 +102,52 @@ int request_publish(const struct call *call, const Tcopy__Request *request, stru
 	return r;
 }
 
+static void on_deleted(struct deletion *deletion, const struct error *failure)
+{
+	struct unpublish_call *unpublish = CONTAINER_OF(deletion, struct unpublish_call, deletion);
+
+	if (failure)
+		call_fail(&unpublish->call, failure);
+	else
+		call_succeed(&unpublish->call);
+	free(unpublish);
+}
+
 int request_unpublish(const struct call *call, const Tcopy__Request *request, struct error *error)
 {
-	struct wire_text name;
+	struct unpublish_call *unpublish = malloc(sizeof(*unpublish));
 
-	if (wire_to_name(request->unpublish->name, &name, error) < 0 ||
-	    store_unpublish(&call->daemon->store, name.chars, &call->session->peer, error) < 0)
+	if (!unpublish)
+		return error_no_memory(error);
+	if (wire_to_name(request->unpublish->name, &unpublish->name, error) < 0) {
+		free(unpublish);
 		return -1;
+	}
 
-	call_succeed(call);
+	unpublish->call = *call;
+	unpublish->deletion = (struct deletion){ call->session, unpublish->name.chars,
+		                                 .done = on_deleted };
+	deletion_start(&unpublish->deletion);
 	return 0;
+}
+
+static void describe_tier(struct name_row *row, const struct name *name)
+{
+	const struct version *version = name->version;
+	Tcopy__Names__Name *message = &row->message;
+
+	snprintf(row->tier, sizeof(row->tier), "%.*s", (int)sizeof(row->tier) - 1,
+	         name_tier_text(name).chars);
+	message->tier = wire_from_string(row->tier);
+	if (version->move) {
+		message->moving_to = wire_from_string(version->move->destination.chars);
+		message->moved_bytes = MIN(version->move->progress.n_bytes, message->bytes);
+	}
+	message->readers = version->n_readers;
+	message->idle_ms = version->n_readers > 0 ? 0 : (uint64_t)(now_ms() - version->last_use_ms);
+	message->evict = (Tcopy__Eviction)version->policy.evict;
+	message->persistent = version->policy.is_persistent;
+	message->disk_bytes = stored_count_file_bytes(name->stored);
 }
 
 static const struct name *first_listed(const struct names *names, const Tcopy__ListNames *list)
@@ -116,7 +169,7 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 	const Tcopy__ListNames *list = request->list_names;
 	const struct name *name = first_listed(&call->daemon->store.names, list);
 	Tcopy__Names__Name *pointers[NAMES_PER_PART];
-	Tcopy__Names__Name rows[NAMES_PER_PART];
+	struct name_row rows[NAMES_PER_PART];
 	Tcopy__Names part = TCOPY__NAMES__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
 	uid_t uid = call->session->peer.uid;
@@ -124,14 +177,15 @@ int request_list_names(const struct call *call, const Tcopy__Request *request,
 
 	part.names = pointers;
 	while (name && part.n_names < NAMES_PER_PART && n_source_bytes < SOURCE_BYTES_PER_PART) {
-		Tcopy__Names__Name *row = &rows[part.n_names];
+		Tcopy__Names__Name *row = &rows[part.n_names].message;
 
 		tcopy__names__name__init(row);
 		row->name = wire_from_string(name->chars);
 		row->version = name->version->number;
 		row->edition = name->version->id;
-		row->tensors = bundle_count(name->bundle);
-		row->bytes = name->bundle->placement.n_bytes;
+		row->tensors = name->bundle ? bundle_count(name->bundle) : name->stored->n_entries;
+		row->bytes = name_count_bytes(name);
+		describe_tier(&rows[part.n_names], name);
 		row->owner = name->owner;
 		row->own = uid == name->owner;
 		/* A path may say more than its owner wants others to know. */

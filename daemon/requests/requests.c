@@ -28,6 +28,8 @@ static const struct request_type {
 	[TCOPY__REQUEST__KIND_PUBLISH] = { request_publish, false },
 	[TCOPY__REQUEST__KIND_UNPUBLISH] = { request_unpublish, false },
 	[TCOPY__REQUEST__KIND_OPEN] = { request_open, false },
+	[TCOPY__REQUEST__KIND_EVICT] = { request_evict, false },
+	[TCOPY__REQUEST__KIND_PREFETCH] = { request_prefetch, false },
 	[TCOPY__REQUEST__KIND_READ_BUNDLE] = { request_read_bundle, false },
 	[TCOPY__REQUEST__KIND_TAKE] = { request_take, true },
 	[TCOPY__REQUEST__KIND_WATCH] = { request_watch, false },

@@ -84,14 +84,37 @@ static void describe_device(Tcopy__Status__Device *row, const struct allocator *
 	row->segments = table_count(&allocator->segments.all);
 }
 
+static Tcopy__Status__Disk describe_disk(const struct folder *folder)
+{
+	Tcopy__Status__Disk disk = TCOPY__STATUS__DISK__INIT;
+
+	disk.bytes_used = folder->n_bytes;
+	disk.bytes_limit = folder_shown_limit(folder);
+	return disk;
+}
+
+static Tcopy__Status__Moves describe_moves(const struct move_counts *counts)
+{
+	Tcopy__Status__Moves moves = TCOPY__STATUS__MOVES__INIT;
+
+	moves.home = counts->n_moves[TIER_HOME];
+	moves.to_host = counts->n_moves[TIER_HOST];
+	moves.to_disk = counts->n_moves[TIER_DISK];
+	moves.dropped = counts->n_moves[TIER_NONE];
+	moves.failed = counts->n_failed;
+	return moves;
+}
+
 int request_get_status(const struct call *call, const Tcopy__Request *request UNUSED,
                        struct error *error UNUSED)
 {
 	const struct daemon *daemon = call->daemon;
 	Tcopy__Status__Device *pointers[ARRAY_SIZE(daemon->devices.list)];
 	Tcopy__Status__Device rows[ARRAY_SIZE(daemon->devices.list)];
+	Tcopy__Status__Moves moves = describe_moves(&daemon->tiers.movers.counts);
 	Tcopy__Status status = TCOPY__STATUS__INIT;
 	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	Tcopy__Status__Disk disk;
 
 	status.pid = (uint32_t)getpid();
 	status.version = wire_from_string(PACKAGE_VERSION);
@@ -102,6 +125,11 @@ int request_get_status(const struct call *call, const Tcopy__Request *request UN
 	status.names = table_count(&daemon->store.names.table);
 	status.tensors = census.n_tensors;
 	status.storages = census.n_storages;
+	status.moves = &moves;
+	if (daemon->store.folder) {
+		disk = describe_disk(daemon->store.folder);
+		status.disk = &disk;
+	}
 	status.devices = pointers;
 	status.n_devices = daemon->devices.count;
 	for (size_t i = 0; i < status.n_devices; i++) {

@@ -106,6 +106,7 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	occupy_standard_descriptors();
 	r = inheritance_init(&inheritance, &error);
 	log_init();

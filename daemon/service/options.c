@@ -35,8 +35,10 @@ static const char help_start[] =
 	"                              default, unless systemd does that\n"
 	"  --no-supervise              serve from this one process, whose end loses the names\n"
 	"  --detach                    return once the daemon is ready, and leave it running\n"
+	"  --state-dir DIR             the folder for evicted and persistent names, which it\n"
+	"                              makes; without it, there is no disk tier\n"
 	"  --threads N                 threads for a host copy (one a processor, at most 8)\n"
-	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB or cuda:0=75%; once for each device\n"
+	"  --memory-limit DEVICE=SIZE  such as cpu=8GiB, cuda:0=75% or disk=1TiB; once for each\n"
 	"  --user-limit DEVICE=SIZE    the same for each user; in place of a device also\n"
 	"                              connections, handles, bundles, large-bundles,\n"
 	"                              tokens, channels or waits\n";
@@ -146,6 +148,10 @@ static int parse_limit(const char *argument, bool is_for_each_user, struct optio
 	text_append(&device, "%.*s", (int)(equals - argument), argument);
 	if (set_allowance(device.chars, &limit, options))
 		return 0;
+	if (strcasecmp(text_trim(device.chars).chars, "disk") == 0) {
+		options->disk_limits[is_for_each_user] = limit;
+		return 0;
+	}
 	if (device_name_parse(device.chars, &limit.device, error) < 0)
 		return -1;
 	options->devices.memory_limits[options->devices.n_memory_limits++] = limit;
@@ -185,6 +191,11 @@ static int apply(int letter, const char *argument, struct options *options, stru
 	case 's':
 		options->socket = argument;
 		return 0;
+	case 'D':
+		options->state_dir = argument;
+		return *text_trim(argument).chars ? 0
+		                                  : error_set(error, ERROR_INVALID_ARGUMENT,
+		                                              "the folder's name is empty");
 	case 'm':
 		return parse_number(argument, 8, 0, 0777, "an octal mode, such as 0660",
 		                    &options->socket_mode, error);
@@ -242,6 +253,7 @@ static const struct option *option_table_init(struct option_table *table)
 		{ "supervise", no_argument, NULL, 'S' },
 		{ "no-supervise", no_argument, NULL, 'N' },
 		{ "detach", no_argument, NULL, 'd' },
+		{ "state-dir", required_argument, NULL, 'D' },
 		{ "threads", required_argument, NULL, 't' },
 		{ "memory-limit", required_argument, NULL, 'M' },
 		{ "user-limit", required_argument, NULL, 'U' },
@@ -297,6 +309,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	if (optind < argc)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "unexpected argument %s",
 		                 text_quote(argv[optind]).chars);
+	if (!options->state_dir &&
+	    (options->disk_limits[0].argument || options->disk_limits[1].argument))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "a limit on the disk needs --state-dir");
 	if (options->detach && options->supervision == SUPERVISION_OFF)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "--detach does not go with --no-supervise");

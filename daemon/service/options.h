@@ -18,6 +18,9 @@ struct options {
 	enum supervision supervision;
 	bool detach;
 	struct device_options devices;
+	const char *state_dir; /* NULL for none */
+	struct limit_option
+		disk_limits[2]; /* for all, and for each user; with no argument if unset */
 	uint64_t allowances[N_ALLOWANCES]; /* for each user */
 };
 

@@ -45,6 +45,7 @@ static int daemon_init(struct daemon *daemon, struct event_base *base, struct er
 	if (store_init(&daemon->store, base, error) < 0)
 		return -1;
 	daemon->store.journal = &daemon->recovery.journal;
+	daemon->store.devices = &daemon->devices;
 	channel_recovery_init(&daemon->channel_recovery, &daemon->recovery);
 	daemon->store.channels.journal = &daemon->channel_recovery.journal;
 	return busy_poll_init(&daemon->connections.busy_poll, base, error);
@@ -80,12 +81,15 @@ static int server_start(struct server *server, const struct options *options,
 	for (size_t i = 0; i < daemon->devices.count; i++)
 		daemon->devices.list[i].allocator->chores = &daemon->store.chores;
 	version_file_init(&daemon->recovery.version_file, &server->endpoint.address);
-	if (restore_names(&daemon->recovery, &daemon->store, &daemon->devices, inheritance, error) <
-	            0 ||
+	if (state_init(&server->state, daemon, options,
+	               inheritance_has(inheritance, INHERITED_NOTIFY), error) < 0 ||
+	    tiers_init(&daemon->tiers, &daemon->store, server->base, error) < 0 ||
+	    restore_names(&daemon->recovery, &daemon->store, inheritance, error) < 0 ||
 	    listener_new(server->base, server->endpoint.fd, on_accept, &daemon->connections,
 	                 &server->listener, error) < 0)
 		return -1;
 
+	tiers_mend(&daemon->tiers);
 	stopper->keeper_socket = daemon->recovery.keeper.socket;
 	stopper->is_supervised = inheritance_has(inheritance, INHERITED_NOTIFY);
 	stopper->is_managed = stopper->is_supervised
@@ -127,13 +131,15 @@ int server_run(struct server *server, struct error *error)
 }
 
 /* The keeper has stopped, and so goes on holding the names. */
-static bool daemon_deinit(struct daemon *daemon)
+static bool daemon_deinit(struct daemon *daemon, struct state *state, bool has_served)
 {
 	struct store *store = &daemon->store;
 	struct name *name;
 
 	devices_stop(&daemon->devices);
 	connections_drop_all(&daemon->connections);
+	store_settle(store);
+	state_finish(state, daemon, has_served);
 	store_settle(store);
 	tokens_deinit(&store->tokens);
 	channels_leave(&store->channels);
@@ -142,9 +148,11 @@ static bool daemon_deinit(struct daemon *daemon)
 		names_remove(&store->names, name);
 	}
 	store_settle(store);
+	state_deinit(state);
 	if (!devices_deinit(&daemon->devices))
 		return false;
 
+	tiers_deinit(&daemon->tiers);
 	if (daemon->recovery.is_on)
 		catalogue_deinit(&daemon->recovery.catalogue);
 	for (struct account *account = table_first(&store->accounts.table); account;
@@ -158,6 +166,8 @@ static bool daemon_deinit(struct daemon *daemon)
 
 bool server_free(struct server *server)
 {
+	bool has_served = server && server->listener;
+
 	if (!server)
 		return true;
 
@@ -165,7 +175,7 @@ bool server_free(struct server *server)
 	version_file_deinit(&server->daemon.recovery.version_file);
 	endpoint_deinit(&server->endpoint);
 	keeper_stop(&server->daemon.recovery.keeper);
-	if (server->base && !daemon_deinit(&server->daemon))
+	if (server->base && !daemon_deinit(&server->daemon, &server->state, has_served))
 		return false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)

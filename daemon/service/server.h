@@ -3,6 +3,7 @@
 
 #include "daemon/requests/call.h"
 #include "daemon/service/endpoint.h"
+#include "daemon/service/state.h"
 #include "daemon/service/stop.h"
 
 struct server {
@@ -10,6 +11,7 @@ struct server {
 	struct event_base *base;
 	struct event *stop_signals[2];
 	struct endpoint endpoint;
+	struct state state;
 	struct stopper stopper;
 	struct listener *listener;
 };

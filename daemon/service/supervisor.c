@@ -19,6 +19,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/disk/claim.h"
+#include "daemon/disk/scan.h"
 #include "daemon/persist/notify.h"
 #include "daemon/service/descriptor_store.h"
 #include "daemon/service/endpoint.h"
@@ -26,7 +28,7 @@
 
 #define FIRST_BACK_OFF_MS 100
 #define LAST_BACK_OFF_MS 10000
-/* For the daemon to finish its copies, after which it is killed. */
+/* For the daemon to finish its copies, after which it is killed unless it asks for more. */
 #define STOP_MS 30000
 #define OWN_DESCRIPTORS 32
 #define EXIT_SIGNAL_BASE 128
@@ -178,6 +180,9 @@ static void take_messages(struct supervisor *supervisor)
 			descriptor_store_remove(&supervisor->store, name);
 		if (starts_with(message, "READY=1"))
 			on_ready(supervisor);
+		if (supervisor->daemon != 0 && starts_with(message, NOTIFY_MORE_TIME) &&
+		    supervisor->due_ms != NEVER)
+			supervisor->due_ms = now_ms() + STOP_MS;
 		if (fd >= 0)
 			close(fd);
 	}
@@ -264,6 +269,20 @@ static int supervise(struct supervisor *supervisor, struct error *error)
 	return supervisor->exit_status;
 }
 
+/* The names end with it, and so do the files of those that are not persistent. */
+static int supervise_in_folder(struct supervisor *supervisor, const char *path, struct error *error)
+{
+	struct claim claim;
+	int r = claim_init(&claim, path, CLAIMANT_SUPERVISOR, error);
+
+	if (r == 0)
+		r = supervise(supervisor, error);
+	if (supervisor->has_served)
+		directory_tidy(&claim.directory);
+	claim_deinit(&claim);
+	return r;
+}
+
 static int supervisor_init(struct supervisor *supervisor, const struct endpoint *endpoint,
                            struct error *error)
 {
@@ -307,7 +326,8 @@ int supervisor_run(char **arguments, const struct options *options, struct inher
 	if (r == 0)
 		r = supervisor_init(&supervisor, &endpoint, error);
 	if (r == 0)
-		r = supervise(&supervisor, error);
+		r = options->state_dir ? supervise_in_folder(&supervisor, options->state_dir, error)
+		                       : supervise(&supervisor, error);
 	/* In this order: the end of a pipe in the store tells a client that the socket is free. */
 	endpoint_deinit(&endpoint);
 	descriptor_store_deinit(&supervisor.store);

@@ -67,6 +67,7 @@ static void free_description(struct bundle *bundle)
 	if (bundle->manifest_fd >= 0)
 		close(bundle->manifest_fd);
 	placement_deinit(&bundle->placement);
+	free((void *)bundle->homes);
 }
 
 static int free_step(struct job *job, struct stream *stream UNUSED, struct error *error UNUSED)
@@ -173,6 +174,19 @@ void bundle_unref(struct bundle *bundle)
 		object_unref(&bundle->object);
 }
 
+struct bundle *bundle_pin(struct bundle *bundle)
+{
+	bundle->n_pins++;
+	return bundle_ref(bundle);
+}
+
+void bundle_unpin(struct bundle *bundle)
+{
+	if (bundle)
+		bundle->n_pins--;
+	bundle_unref(bundle);
+}
+
 int bundle_add(struct bundle *bundle, const char *key, struct storage *storage,
                const struct layout *layout, bool writable, struct error *error)
 {
@@ -207,7 +221,11 @@ int bundle_add_metadata(struct bundle *bundle, const void *bytes, size_t n_bytes
 
 static int build_manifest(struct bundle *bundle, struct error *error)
 {
-	if (placement_describe(&bundle->placement, &bundle->draft, &bundle->manifest,
+	const struct manifest *model = bundle->model;
+
+	bundle->model = NULL;
+	if ((model && manifest_draft_copy(&bundle->draft, model, error) < 0) ||
+	    placement_describe(&bundle->placement, &bundle->draft, &bundle->manifest,
 	                       &bundle->manifest_fd, error) < 0)
 		return -1;
 	manifest_draft_deinit(&bundle->draft);
@@ -253,25 +271,38 @@ void bundle_await_seal(struct bundle *bundle, struct waiter *waiter)
 	DL_APPEND(bundle->work->waiters, waiter);
 }
 
-int bundle_take_manifest(struct bundle *bundle, struct manifest *manifest, int fd,
-                         size_t first_read_only, struct error *error)
+static int make_room_like(struct bundle *bundle, const struct manifest *manifest,
+                          size_t first_read_only, struct error *error)
 {
 	const struct manifest_header *header = &manifest->header;
 
-	bundle->manifest = *manifest;
-	bundle->manifest_fd = fd;
 	bundle->first_read_only = first_read_only;
-	bundle->state = BUNDLE_SEALED;
-	bundle->placement.segments = calloc(header->n_segments + 1, sizeof(struct segment *));
-	if (!bundle->placement.segments)
-		return error_no_memory(error);
 	if (charge(bundle,
 	           (uint64_t)header->n_entries * ENTRY_BYTES + header->record_bytes +
 	                   header->metadata_bytes,
 	           error) < 0)
 		return -1;
-
 	return placement_reserve(&bundle->placement, header->n_entries, error);
+}
+
+int bundle_take_manifest(struct bundle *bundle, struct manifest *manifest, int fd,
+                         size_t first_read_only, struct error *error)
+{
+	bundle->manifest = *manifest;
+	bundle->manifest_fd = fd;
+	bundle->state = BUNDLE_SEALED;
+	bundle->placement.segments = calloc(manifest->header.n_segments + 1,
+	                                    sizeof(struct segment *));
+	if (!bundle->placement.segments)
+		return error_no_memory(error);
+	return make_room_like(bundle, manifest, first_read_only, error);
+}
+
+int bundle_copy_model(struct bundle *bundle, const struct manifest *model, size_t first_read_only,
+                      struct error *error)
+{
+	bundle->model = model;
+	return make_room_like(bundle, model, first_read_only, error);
 }
 
 int bundle_get_tensor(const struct bundle *bundle, size_t entry, struct tensor **tensorp,
@@ -305,5 +336,17 @@ bool bundle_has_dormant(const struct bundle *bundle)
 	for (size_t i = 0; i < bundle->placement.n_segments; i++)
 		if (bundle->placement.segments[i]->is_dormant)
 			return true;
+	return false;
+}
+
+bool bundle_is_on(const struct bundle *bundle, const struct device *device)
+{
+	for (size_t i = 0; i < bundle->placement.n_segments; i++) {
+		const struct segment *segment = bundle->placement.segments[i];
+		const struct device *own = segment->heap->device;
+
+		if (segment->id != 0 && (device ? own == device : !device_is_host(own)))
+			return true;
+	}
 	return false;
 }

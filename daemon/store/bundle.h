@@ -38,6 +38,14 @@ struct bundle {
 	uint64_t base_id;       /* of the version that it updates, or 0 */
 	uint32_t survey;        /* the mark of the last survey that counted this bundle */
 	uint64_t n_refs_seen;
+	unsigned n_writers; /* writable handles */
+	unsigned n_pins;    /* of its references: those that only read it, for a move */
+	/*
+	 * NULL if it is at home. Else for each segment, the heap that its storages have come from,
+	 * or NULL if they have not moved.
+	 */
+	struct heap **homes;
+	const struct manifest *model; /* that has a draft's entries, in place of its own */
 
 	struct chore release;
 	struct bundle_work *work; /* of a large one; NULL for a small one */
@@ -63,6 +71,10 @@ int bundle_new(struct bundles *bundles, struct account *account, struct bundle *
 struct bundle *bundle_ref(struct bundle *bundle);
 void bundle_unref(struct bundle *bundle);
 
+/* A reference that does not count as holding it. The second accepts NULL. */
+struct bundle *bundle_pin(struct bundle *bundle);
+void bundle_unpin(struct bundle *bundle);
+
 /* For a draft. @layout fits @storage. */
 int bundle_add(struct bundle *bundle, const char *key, struct storage *storage,
                const struct layout *layout, bool writable, struct error *error);
@@ -87,6 +99,13 @@ int bundle_seal_now(struct bundle *bundle, struct error *error);
 int bundle_take_manifest(struct bundle *bundle, struct manifest *manifest, int fd,
                          size_t first_read_only, struct error *error);
 
+/*
+ * Makes an empty draft one with the entries and the metadata of @model, which must last until it is
+ * sealed. The caller then fills the placement, for which there is room.
+ */
+int bundle_copy_model(struct bundle *bundle, const struct manifest *model, size_t first_read_only,
+                      struct error *error);
+
 /* Makes a tensor of a sealed bundle's entry. */
 int bundle_get_tensor(const struct bundle *bundle, size_t entry, struct tensor **tensorp,
                       bool *writable, struct error *error);
@@ -94,3 +113,17 @@ int bundle_get_tensor(const struct bundle *bundle, size_t entry, struct tensor *
 int bundle_check_writable(const struct bundle *bundle, struct error *error);
 /* Whether the daemon has yet to open some of its memory. */
 bool bundle_has_dormant(const struct bundle *bundle);
+/* Whether it has bytes on @device, or with NULL, on any GPU. */
+bool bundle_is_on(const struct bundle *bundle, const struct device *device);
+
+/*
+ * Going through a manifest's entries in order, with @n_met at first 0: whether this one is the
+ * first of its storage, whose number is then @n_met - 1.
+ */
+static inline bool entry_is_first(const struct manifest *manifest, size_t entry, uint32_t *n_met)
+{
+	bool is_first = manifest_rows(manifest)[entry].storage == *n_met;
+
+	*n_met += is_first;
+	return is_first;
+}

@@ -7,7 +7,7 @@ static void finish(struct job *job, struct error *failure)
 	struct creation *creation = CONTAINER_OF(job, struct creation, job);
 
 	free(creation->writes);
-	if (failure) {
+	if (failure && !creation->is_quiet) {
 		struct text what = layout_text(&creation->items[0].layout);
 
 		if (creation->n_items > 1)
@@ -41,6 +41,7 @@ static int make_tensor(struct creation *creation, struct creation_item *item, st
 {
 	if (tensor_new(range, &item->layout, &item->tensor, error) < 0)
 		return -1;
+	creation->n_bytes_left -= align_up(item->n_bytes, RANGE_ALIGNMENT);
 	if (!item->values)
 		return 0;
 
@@ -80,6 +81,8 @@ static void size_allocation(struct creation *creation)
 		count++;
 	}
 	allocation->in_parts = count > 1;
+	allocation->n_later_bytes = creation->n_later_bytes + creation->n_bytes_left -
+	                            align_up(allocation->n_bytes, RANGE_ALIGNMENT);
 }
 
 static int fill_gaps(struct creation *creation, struct error *error)
@@ -125,7 +128,7 @@ static int prepare_allocation(struct creation *creation, struct error *error)
 	allocation->exclusive = creation->is_exclusive || creation->key.sharing == SHARING_IPC;
 	allocation->zeroed = creation->is_zeroed;
 	allocation->done = on_allocated;
-	allocation->waiting_since_ms = allocation->n_hurries = 0;
+	allocation->evicts_until_ms = creation->evicts_until_ms;
 	size_allocation(creation);
 	return allocation_should_scatter(allocation) && fill_gaps(creation, error) < 0 ? -1 : 1;
 }
@@ -192,6 +195,7 @@ int creation_start(struct creation *creation, struct error *error)
 				"the tensors' sizes together overflow the limit of 2^60 bytes");
 	}
 
+	creation->n_bytes_left = align_up(n_total, RANGE_ALIGNMENT);
 	creation->start = (struct gpu_wait){ .sharing = creation->key.sharing, .done = on_started };
 	devices_await(creation->devices, creation->served->device, &creation->start);
 	return 0;

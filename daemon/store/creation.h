@@ -23,7 +23,10 @@ struct creation {
 	struct served_device *served;
 	struct heap_key key;
 	bool is_zeroed;
-	bool is_exclusive; /* its segment is its alone, and is never used again */
+	bool is_exclusive;      /* its segment is its alone, and is never used again */
+	bool is_quiet;          /* a failure does not say which tensors it is about */
+	uint64_t n_later_bytes; /* these two as in struct allocation */
+	int64_t evicts_until_ms;
 	struct creation_item *items;
 	size_t n_items;
 	/*
@@ -33,7 +36,8 @@ struct creation {
 
 	struct gpu_wait start;
 	struct allocation allocation;
-	size_t first, end; /* the items that the allocation is for lie between these */
+	uint64_t n_bytes_left; /* of the items that have no tensor yet, padded */
+	size_t first, end;     /* the items that the allocation is for lie between these */
 	struct small_write *writes;
 	size_t n_writes;
 	struct job job;

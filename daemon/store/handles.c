@@ -5,6 +5,12 @@
 #include "daemon/work/id.h"
 #include "daemon/work/pool.h"
 
+struct version_count {
+	struct table_link link;
+	uint64_t version_id;
+	size_t n_handles;
+};
+
 struct grant grant_ref(const struct grant *grant)
 {
 	object_ref(grant->object);
@@ -18,6 +24,63 @@ void grant_unref(const struct grant *grant)
 	version_unref(grant->version);
 }
 
+static int add_reading(struct handles *handles, struct version *version, struct error *error)
+{
+	struct version_count *count = table_find(&handles->readings, &version->id,
+	                                         sizeof(version->id));
+
+	if (!count) {
+		count = pool_allocate(sizeof(*count));
+		if (!count)
+			return error_no_memory(error);
+		*count = (struct version_count){ .version_id = version->id };
+		if (table_add(&handles->readings, &count->link, &count->version_id,
+		              sizeof(version->id), error) < 0) {
+			pool_free(count);
+			return -1;
+		}
+		version->n_readers++;
+	}
+	count->n_handles++;
+	return 0;
+}
+
+static void drop_reading(struct handles *handles, struct version *version)
+{
+	struct version_count *count = table_find(&handles->readings, &version->id,
+	                                         sizeof(version->id));
+
+	if (--count->n_handles > 0)
+		return;
+
+	table_remove(&handles->readings, &count->link);
+	pool_free(count);
+	version->n_readers--;
+	version_touch(version);
+}
+
+static void count_writer(const struct handle *handle, int change)
+{
+	struct tensor *tensor = tensor_of(handle->grant.object);
+
+	if (handle->is_writer && tensor)
+		storage_count_writer(tensor->storage, change);
+	else if (handle->is_writer)
+		handle_bundle(handle)->n_writers += (unsigned)change;
+}
+
+static int list_handle(struct handles *handles, struct handle *handle, struct version *version,
+                       struct error *error)
+{
+	if (table_add(&handles->table, &handle->link, &handle->id, sizeof(handle->id), error) < 0)
+		return -1;
+	if (version && add_reading(handles, version, error) < 0) {
+		table_remove(&handles->table, &handle->link);
+		return -1;
+	}
+	return 0;
+}
+
 /* The handle has been charged for, and is refunded if this fails. */
 static int add_paid(struct handles *handles, uint64_t id, const struct grant *grant,
                     uint32_t n_prepaid, struct handle **handlep, struct error *error)
@@ -25,14 +88,16 @@ static int add_paid(struct handles *handles, uint64_t id, const struct grant *gr
 	struct handle *handle = pool_allocate(sizeof(*handle));
 
 	if (handle)
-		*handle = (struct handle){ .id = id, .n_prepaid = n_prepaid };
-	if (!handle ||
-	    table_add(&handles->table, &handle->link, &handle->id, sizeof(id), error) < 0) {
+		*handle = (struct handle){ .id = id,
+			                   .n_prepaid = n_prepaid,
+			                   .is_writer = grant->writable };
+	if (!handle || list_handle(handles, handle, grant->version, error) < 0) {
 		account_refund(handles->account, ALLOWANCE_HANDLES, 1 + n_prepaid);
 		pool_free(handle);
 		return error_no_memory(error);
 	}
 	handle->grant = grant_ref(grant);
+	count_writer(handle, 1);
 	*handlep = handle;
 	return 0;
 }
@@ -184,6 +249,9 @@ void handles_delete(struct handles *handles, uint64_t id)
 
 	table_remove(&handles->table, &handle->link);
 	account_refund(handles->account, ALLOWANCE_HANDLES, 1 + handle->n_prepaid);
+	count_writer(handle, -1);
+	if (handle->grant.version)
+		drop_reading(handles, handle->grant.version);
 	grant_unref(&handle->grant);
 	pool_free(handle);
 }

@@ -22,11 +22,13 @@ struct handle {
 	uint64_t id;
 	struct grant grant;
 	uint32_t n_prepaid; /* of a bundle's: so many entries can be taken whatever the limit */
+	bool is_writer;     /* it was counted as one */
 	bool is_parked;     /* its client keeps it only until it has waited for its GPU */
 };
 
 struct handles {
 	struct table table;
+	struct table readings; /* how many of them there are for each version */
 	struct account *account;
 };
 

@@ -16,8 +16,9 @@ static uint64_t charge_for(const struct version *version, const struct bundle *b
 	return NAME_BYTES +
 	       2 * (strlen(version->name) + strlen(version->source) +
 	            strlen(version->first_source)) +
-	       MIN(bundle->charge, MANIFEST_INLINE_BYTES) +
-	       SEGMENT_BYTES * bundle->placement.n_segments;
+	       (bundle ? MIN(bundle->charge, MANIFEST_INLINE_BYTES) +
+	                         SEGMENT_BYTES * bundle->placement.n_segments
+	               : 0);
 }
 
 static int name_new(struct names *names, const char *chars, uid_t owner, struct name **namep,
@@ -72,11 +73,11 @@ static void name_clear(struct name *name)
 	ephemeral_free(name->ephemeral);
 	if (name->version) {
 		name->version->superseded = true;
-		account_refund(name->publisher, ALLOWANCE_BUNDLES,
-		               charge_for(name->version, name->bundle));
+		version_cancel_move(name->version);
+		lru_remove(&name->version->use);
+		account_refund(name->publisher, ALLOWANCE_BUNDLES, name->charge);
 	}
 	version_unref(name->version);
-	bundle_unref(name->bundle);
 }
 
 void names_remove(struct names *names, struct name *name)
@@ -86,6 +87,8 @@ void names_remove(struct names *names, struct name *name)
 		names->bookmark = table_next(&name->link);
 	table_remove(&names->table, &name->link);
 	name_clear(name);
+	bundle_unref(name->bundle);
+	stored_unref(name->stored);
 	free(name);
 }
 
@@ -113,10 +116,20 @@ static int check_version(const char *chars, uint64_t current, const uint64_t *ex
 	                 text_quote(chars).chars, current, *expected);
 }
 
+struct name *names_get(const struct names *names, const char *chars)
+{
+	return table_find(&names->table, chars, strlen(chars));
+}
+
+struct name *names_get_by_version(const struct names *names, const struct version *version)
+{
+	return version->superseded ? NULL : names_get(names, version->name);
+}
+
 int names_find(const struct names *names, const char *chars, struct name **namep,
                struct error *error)
 {
-	struct name *name = table_find(&names->table, chars, strlen(chars));
+	struct name *name = names_get(names, chars);
 
 	if (!name) {
 		struct spelling spelling = spelling_begin(chars);
@@ -134,7 +147,7 @@ int names_find(const struct names *names, const char *chars, struct name **namep
 
 uint64_t names_version(const struct names *names, const char *chars)
 {
-	const struct name *name = table_find(&names->table, chars, strlen(chars));
+	const struct name *name = names_get(names, chars);
 
 	return name ? name->version->number : 0;
 }
@@ -142,34 +155,39 @@ uint64_t names_version(const struct names *names, const char *chars)
 int names_check(const struct names *names, const char *chars, uid_t uid, const uint64_t *if_version,
                 struct error *error)
 {
-	const struct name *name = table_find(&names->table, chars, strlen(chars));
+	const struct name *name = names_get(names, chars);
 
 	if (name && name_check_owner(name->version, uid, error) < 0)
 		return -1;
 	return check_version(chars, name ? name->version->number : 0, if_version, error);
 }
 
+int names_make_version(const struct names *names, const char *chars, uid_t uid, const char *source,
+                       struct version **versionp, struct error *error)
+{
+	const struct name *name = names_get(names, chars);
+	uint64_t latest = name ? name->version->number : names->highest_deleted_version;
+
+	if (version_new(chars, latest + 1, source, name ? name->version->first_source : source,
+	                versionp, error) < 0)
+		return -1;
+	(*versionp)->owner = name ? name->owner : uid;
+	return 0;
+}
+
 int names_prepare(struct names *names, struct publication *publication, struct error *error)
 {
-	const char *chars = publication->name;
-	struct name *name = table_find(&names->table, chars, strlen(chars));
-	uint64_t latest = name ? name->version->number : names->highest_deleted_version;
-	const char *first_source = name ? name->version->first_source : publication->first_source;
-	uid_t uid = publication->publisher->uid;
+	const struct version *version = publication->version;
 
-	if (names_check(names, chars, uid, publication->if_version, error) < 0 ||
-	    version_new(chars, latest + 1, publication->source, first_source, &publication->version,
-	                error) < 0)
+	publication->charge = charge_for(version, publication->bundle);
+	if (account_charge(publication->publisher, ALLOWANCE_BUNDLES, publication->charge, error) <
+	    0)
 		return -1;
-	if (account_charge(publication->publisher, ALLOWANCE_BUNDLES,
-	                   charge_for(publication->version, publication->bundle), error) < 0) {
-		version_unref(publication->version);
-		return -1;
-	}
 
-	publication->target = name;
+	publication->target = names_get(names, version->name);
 	publication->ephemeral = NULL;
-	if ((!name && name_new(names, chars, uid, &publication->target, error) < 0) ||
+	if ((!publication->target &&
+	     name_new(names, version->name, version->owner, &publication->target, error) < 0) ||
 	    (publication->ephemerals && ephemeral_new(publication, error) < 0)) {
 		names_abandon(names, publication);
 		return -1;
@@ -177,29 +195,64 @@ int names_prepare(struct names *names, struct publication *publication, struct e
 	return 0;
 }
 
-void names_commit(const struct publication *publication)
+void names_commit(struct names *names, const struct publication *publication)
 {
 	struct name *name = publication->target;
 
-	bundle_ref(publication->bundle);
 	name_clear(name);
-	name->bundle = publication->bundle;
-	name->version = publication->version;
-	name->version->owner = name->owner;
+	name->version = version_ref(publication->version);
+	name->owner = name->version->owner;
+	name->charge = publication->charge;
 	name->publisher = publication->publisher;
 	name->ephemeral = publication->ephemeral;
+	version_touch(name->version);
+	names_place(names, name, publication->bundle, publication->stored);
 }
 
 void names_abandon(struct names *names, const struct publication *publication)
 {
 	struct name *name = publication->target;
 
-	account_refund(publication->publisher, ALLOWANCE_BUNDLES,
-	               charge_for(publication->version, publication->bundle));
-	version_unref(publication->version);
+	account_refund(publication->publisher, ALLOWANCE_BUNDLES, publication->charge);
 	ephemeral_free(publication->ephemeral);
 	if (name && !name->version) {
 		table_remove(&names->table, &name->link);
 		free(name);
 	}
+}
+
+void names_place(struct names *names, struct name *name, struct bundle *bundle,
+                 struct stored *stored)
+{
+	struct bundle *old_bundle = name->bundle;
+	struct stored *old_stored = name->stored;
+	struct version *version = name->version;
+
+	name->bundle = bundle ? bundle_ref(bundle) : NULL;
+	name->stored = stored_ref(stored);
+	if (!bundle ||
+	    (version->policy.evict == EVICTION_NEVER && (!stored || version->policy.is_persistent)))
+		lru_remove(&version->use);
+	else if (!version->use.list)
+		lru_append(&names->uses, &version->use);
+	bundle_unref(old_bundle);
+	stored_unref(old_stored);
+}
+
+enum tier name_tier(const struct name *name)
+{
+	return !name->bundle ? TIER_DISK : name->bundle->homes ? TIER_HOST : TIER_HOME;
+}
+
+struct text name_tier_text(const struct name *name)
+{
+	if (!name->bundle)
+		return (struct text){ "disk" };
+	return name->bundle->placement.home ? device_text(name->bundle->placement.home)
+	                                    : (struct text){ "cpu" };
+}
+
+uint64_t name_count_bytes(const struct name *name)
+{
+	return name->bundle ? name->bundle->placement.n_bytes : name->stored->n_bytes;
 }

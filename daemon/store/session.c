@@ -99,9 +99,12 @@ static bool closing_step(struct chore *chore)
 
 void session_close(struct session *session)
 {
+	struct progress *errand;
 	struct loan *loan;
 
 	session->state = SESSION_CLOSED;
+	DL_FOREACH(session->errands, errand)
+		errand->is_cancelled = true;
 	session->store->n_open_sessions--;
 	leaseholder_close(&session->leaseholder);
 	DL_FOREACH(session->loans, loan)

@@ -29,6 +29,7 @@ struct session {
 	struct waits waits;
 	struct table ephemerals; /* its names that go with it */
 	struct loan *loans;
+	struct progress *errands; /* slow work that is cancelled when it closes */
 
 	unsigned n_holds;
 	unsigned n_clonings; /* to or from it; its handles stay until these are done */

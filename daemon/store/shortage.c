@@ -54,8 +54,9 @@ static void name_names(const struct names *names, const struct device *device, s
 
 	for (const struct name *name = table_first(&names->table); name && n_seen++ < MAX_NAMES;
 	     name = table_next(&name->link)) {
-		const struct placement *placement = &name->bundle->placement;
-		struct holder *holder = placement->home == device && !placement->has_borrowed
+		const struct placement *placement = name->bundle ? &name->bundle->placement : NULL;
+		struct holder *holder = placement && placement->home == device &&
+		                                        !placement->has_borrowed
 		                                ? rank(largest, placement->n_bytes, 0)
 		                                : NULL;
 

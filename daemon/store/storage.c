@@ -7,6 +7,19 @@ struct census census;
 
 /* By their storages' addresses. They are rare, so a storage has no field for them. */
 static struct table watchers;
+static uint32_t epoch;
+
+uint32_t storages_new_epoch(void)
+{
+	return ++epoch;
+}
+
+void storage_count_writer(struct storage *storage, int change)
+{
+	atomic_store_explicit(&storage->last_write, epoch, memory_order_release);
+	atomic_store_explicit(&storage->n_writers, storage->n_writers + (uint32_t)change,
+	                      memory_order_release);
+}
 
 int storage_watcher_add(struct storage_watcher *watcher, struct error *error)
 {

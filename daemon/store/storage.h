@@ -14,6 +14,9 @@ struct storage {
 	uint32_t move_mark;   /* scratch space for daemon/copy/moves.c */
 	uint32_t survey;      /* the mark of the last survey that counted this storage */
 	uint32_t n_refs_seen; /* the references that this survey has found */
+	/* The event thread's, which workers may read. */
+	_Atomic uint32_t n_writers;  /* writable handles, and copies into it */
+	_Atomic uint32_t last_write; /* the epoch in which one last ended */
 };
 
 /* How many of each there are. A bundle's entry counts as a tensor. */
@@ -43,6 +46,17 @@ static inline struct storage *storage_ref(struct storage *storage)
 {
 	storage->n_refs++;
 	return storage;
+}
+
+/* Begins an epoch, and gives its number, which is never 0. */
+uint32_t storages_new_epoch(void);
+/* For each writer that begins (1) or ends (-1). */
+void storage_count_writer(struct storage *storage, int change);
+
+/* Whether it has had no writer that the daemon knows of since @epoch began. */
+static inline bool storage_is_unwritten_since(const struct storage *storage, uint32_t epoch)
+{
+	return storage->n_writers == 0 && storage->last_write < epoch;
 }
 
 static inline struct heap *storage_heap(const struct storage *storage)

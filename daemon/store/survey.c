@@ -70,8 +70,10 @@ static void count_item(struct survey *survey, struct table_link *link)
 		break;
 	default:
 		name = ((const struct ephemeral *)link)->name;
-		count_grant(survey, &(struct grant){ &name->bundle->object, name->version, false },
-		            true);
+		if (name->bundle)
+			count_grant(survey,
+			            &(struct grant){ &name->bundle->object, name->version, false },
+			            true);
 	}
 }
 

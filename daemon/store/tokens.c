@@ -148,6 +148,8 @@ int token_grant(const struct token *token, const struct credentials *user, struc
 
 	if (!object && follower_get(&token->follower, &object, error) < 0)
 		return -1;
+	if (!token->sender && (!tensor_of(object) || tensor_of(object)->is_in_bundle))
+		token->tokens->n_revivals++;
 
 	writable = token->grant.writable &&
 	           object->type->check_access(object, user, true, error) == 0;

@@ -38,6 +38,8 @@ struct tokens {
 	struct event_base *base;
 	struct chores *chores;
 	struct table table;
+	uint64_t
+		n_revivals; /* attaches that may have found a bundle or its tensor with no holder */
 };
 
 #define TOKEN_DEFAULT_TTL_MS (INT64_C(10) * 60 * 1000)

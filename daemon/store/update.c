@@ -52,7 +52,7 @@ int update_keep_entries(struct bundle *draft, const struct bundle *base, size_t 
 int update_find_name(const struct bundle *update, const struct names *names, const char *chars,
                      const struct name **namep, struct error *error)
 {
-	const struct name *name = table_find(&names->table, chars, strlen(chars));
+	const struct name *name = names_get(names, chars);
 
 	if (!name || name->version->id != update->base_id)
 		return refuse_as_stale(chars, error);

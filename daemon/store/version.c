@@ -36,3 +36,16 @@ void version_unref(struct version *version)
 	if (version && --version->n_refs == 0)
 		free(version);
 }
+
+void version_touch(struct version *version)
+{
+	version->last_use_ms = now_ms();
+	lru_touch(&version->use);
+}
+
+void version_cancel_move(struct version *version)
+{
+	if (version->move)
+		version->move->progress.is_cancelled = true;
+	version->move = NULL;
+}

@@ -149,3 +149,13 @@ void wait_queues_announce(struct wait_queues *queues, const char *name, uint64_t
 		}
 	}
 }
+
+void wait_queues_fail(struct wait_queues *queues, const char *name, const struct error *failure)
+{
+	struct queue *queue;
+
+	while ((queue = table_find(&queues->watches, name, strlen(name)))) {
+		answer(queue->waits, 0, failure);
+		wait_free(queue->waits);
+	}
+}

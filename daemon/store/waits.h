@@ -44,3 +44,5 @@ int waits_lock(struct waits *waits, struct wait_queues *queues, const char *name
 void waits_end(struct waits *waits, uint64_t id);
 /* Answers the watches that a name's new version satisfies. */
 void wait_queues_announce(struct wait_queues *queues, const char *name, uint64_t version);
+/* Answers them all with @failure. */
+void wait_queues_fail(struct wait_queues *queues, const char *name, const struct error *failure);

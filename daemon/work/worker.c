@@ -19,7 +19,7 @@ struct worker {
 	size_t n_jobs; /* submitted and not finished; the event thread's */
 
 	pthread_mutex_t lock; /* for the rest */
-	pthread_cond_t submitted;
+	pthread_cond_t submitted, ran;
 	struct job *waiting;
 	struct job *finished;
 	bool stopping;
@@ -48,7 +48,14 @@ static void *worker_main(void *argument)
 			DL_APPEND(worker->waiting, job);
 			continue;
 		}
-		DL_APPEND(worker->finished, job);
+		if (job->is_awaited) {
+			job->is_awaited = false;
+			pthread_cond_broadcast(&worker->ran);
+			if (r == 0)
+				continue;
+		} else {
+			DL_APPEND(worker->finished, job);
+		}
 		pthread_mutex_unlock(&worker->lock);
 		eventfd_write(worker->finished_fd, 1);
 		pthread_mutex_lock(&worker->lock);
@@ -110,6 +117,7 @@ int worker_new(struct event_base *base, struct device *device, struct worker **w
 	worker->device = device;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->submitted, NULL);
+	pthread_cond_init(&worker->ran, NULL);
 	if (worker_start(worker, base, error) < 0) {
 		worker_free(worker);
 		return -1;
@@ -138,6 +146,7 @@ void worker_free(struct worker *worker)
 	if (worker->finished_fd >= 0)
 		close(worker->finished_fd);
 	pthread_cond_destroy(&worker->submitted);
+	pthread_cond_destroy(&worker->ran);
 	pthread_mutex_destroy(&worker->lock);
 	free(worker);
 }
@@ -150,10 +159,26 @@ void worker_take_stream(struct worker *worker, struct stream *stream)
 void worker_submit(struct worker *worker, struct job *job)
 {
 	worker->n_jobs++;
+	job->is_awaited = false;
 	pthread_mutex_lock(&worker->lock);
 	DL_APPEND(worker->waiting, job);
 	pthread_mutex_unlock(&worker->lock);
 	pthread_cond_signal(&worker->submitted);
+}
+
+int worker_run(struct worker *worker, struct job *job, struct error *error)
+{
+	job->is_awaited = true;
+	pthread_mutex_lock(&worker->lock);
+	DL_APPEND(worker->waiting, job);
+	pthread_cond_signal(&worker->submitted);
+	while (job->is_awaited)
+		pthread_cond_wait(&worker->ran, &worker->lock);
+	pthread_mutex_unlock(&worker->lock);
+
+	if (job->failed)
+		*error = job->error;
+	return job->failed ? -1 : 0;
 }
 
 bool worker_is_idle(const struct worker *worker)

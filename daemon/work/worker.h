@@ -18,6 +18,7 @@ struct job {
 
 	struct job *prev, *next;
 	bool failed;
+	bool is_awaited; /* by a thread in worker_run() */
 	struct error error;
 };
 
@@ -31,4 +32,6 @@ void worker_free(struct worker *worker);
 void worker_take_stream(struct worker *worker, struct stream *stream);
 
 void worker_submit(struct worker *worker, struct job *job);
+/* For another worker's job: waits for all the steps. The job needs no finish. */
+int worker_run(struct worker *worker, struct job *job, struct error *error);
 bool worker_is_idle(const struct worker *worker);

@@ -116,6 +116,8 @@ struct device_ops {
 	void (*release)(struct memory *memory);
 	/* Only with page_bytes. Gives whole pages back to the system. They then read as zeros. */
 	void (*discard)(const struct memory *memory, uint64_t offset, uint64_t n_bytes);
+	/* Optional. How much more it could allocate now, beside other programs; 0 if it fails. */
+	uint64_t (*count_free)(struct device *device);
 	/* Waits for all the work that this process has queued on the device, on any stream. */
 	int (*quiesce)(struct device *device, struct error *error);
 

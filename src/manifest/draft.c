@@ -55,6 +55,25 @@ void manifest_draft_deinit(struct manifest_draft *draft)
 	*draft = (struct manifest_draft){ 0 };
 }
 
+int manifest_draft_copy(struct manifest_draft *draft, const struct manifest *manifest,
+                        struct error *error)
+{
+	const struct manifest_header *header = &manifest->header;
+
+	if (growing_bytes_reserve(&draft->starts, header->n_entries * sizeof(uint32_t) + 1, error) <
+	            0 ||
+	    growing_bytes_reserve(&draft->records, header->record_bytes + 1, error) < 0 ||
+	    manifest_draft_add_metadata(draft, manifest_metadata(manifest), header->metadata_bytes,
+	                                error) < 0)
+		return -1;
+
+	append(&draft->records, manifest->bytes + manifest->at.records, header->record_bytes);
+	for (; draft->n_entries < header->n_entries; draft->n_entries++)
+		append(&draft->starts, &manifest_rows(manifest)[draft->n_entries].record,
+		       sizeof(uint32_t));
+	return 0;
+}
+
 int manifest_draft_add(struct manifest_draft *draft, const char *key, const struct layout *layout,
                        bool writable, struct error *error)
 {

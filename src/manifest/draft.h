@@ -22,6 +22,10 @@ struct manifest_draft {
 
 void manifest_draft_deinit(struct manifest_draft *draft);
 
+/* Fills an empty draft with all the entries and the metadata of a checked manifest. */
+int manifest_draft_copy(struct manifest_draft *draft, const struct manifest *manifest,
+                        struct error *error);
+
 /* @key is text within the limit, and @layout a tensor's. */
 int manifest_draft_add(struct manifest_draft *draft, const char *key, const struct layout *layout,
                        bool writable, struct error *error);

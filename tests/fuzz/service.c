@@ -172,8 +172,10 @@ static uint64_t digest_names(const struct server *server)
 
 		mix(&digest, name->chars, strlen(name->chars));
 		mix(&digest, &name->owner, sizeof(name->owner));
-		mix(&digest, bundle->manifest.bytes, bundle->manifest.n_bytes);
-		for (size_t i = 0; i < bundle_count(bundle); i++)
+		mix(&digest, &name->version->policy.evict, sizeof(name->version->policy.evict));
+		if (bundle)
+			mix(&digest, bundle->manifest.bytes, bundle->manifest.n_bytes);
+		for (size_t i = 0; bundle && i < bundle_count(bundle); i++)
 			mix_entry(&digest, bundle, i);
 		sum += name->ephemeral ? 0 : digest;
 	}

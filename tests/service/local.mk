@@ -66,6 +66,7 @@ tests_service_service_test_LDADD = tests/libsupport.la client/libtcopy.la proto/
 tests_service_service_test_LDFLAGS = -no-install
 
 include tests/service/channels/local.mk
+include tests/service/tiers/local.mk
 include tests/service/ctl/local.mk
 include tests/service/formats/local.mk
 

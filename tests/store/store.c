@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/store/creation.h"
+#include "daemon/store/deletion.h"
 #include "daemon/store/publishing.h"
 #include "daemon/store/session_chores.h"
 #include "daemon/store/survey.h"
@@ -185,12 +186,26 @@ static struct handle *open_name(struct session *session, const char *name)
 	return handle;
 }
 
+static void check_deleted(struct deletion *deletion, const struct error *failure)
+{
+	ck_assert_msg(!failure, "%s", failure->message);
+	deletion->name = NULL;
+}
+
+static void unpublish(struct session *session, const char *name)
+{
+	struct deletion deletion = { session, name, .done = check_deleted };
+
+	deletion_start(&deletion);
+	ck_assert_ptr_null(deletion.name);
+}
+
 TEST(each_change_to_a_name_reaches_the_journal_as_a_value)
 {
 	publish(&alice, "a", collect(1, 0600), false);
 	publish(&alice, "a", collect(2, 0600), false);
 	publish(&alice, "brief", collect(0, 0600), true);
-	ck_assert_done(store_unpublish(&store, "a", &alice.peer, &error), error);
+	unpublish(&alice, "a");
 	session_close(&alice);
 	ck_assert_str_eq(changes.chars, "a=1 a=2 brief=1 a=0 brief=0 ");
 }
@@ -251,7 +266,7 @@ TEST(a_large_bundle_goes_over_many_turns_and_leaves_the_entry_that_was_taken)
 	ck_assert_int_lt(handles_take_entries(&alice.handles, handle, 8, 1, HANDLE_FIRST_CHOSEN,
 	                                      taken, &error),
 	                 0);
-	ck_assert_done(store_unpublish(&store, "m", &alice.peer, &error), error);
+	unpublish(&alice, "m");
 	handles_delete(&alice.handles, handle->id);
 
 	for (; chores_are_pending(&store.chores); n_turns++)

@@ -46,7 +46,7 @@ FUNCTION(publish)
 	if (contents_init(&contents, entries, metadata)) {
 		tcopy_publish_options options = { sizeof(options),     contents.metadata,
 			                          contents.n_metadata, condition.version,
-			                          ephemeral,           never_copy };
+			                          ephemeral,           .never_copy = never_copy };
 
 		if (CALL(tcopy_publish(client, name, contents.entries, contents.n_entries, &options,
 		                       &version)))

@@ -106,6 +106,17 @@ static int mark_context(struct gpu *gpu, CUevent *event, struct error *error)
 	return gpu_call(gpu, error, cuCtxRecordEvent, gpu->context, *event);
 }
 
+uint64_t gpu_count_free(struct device *device)
+{
+	size_t n_free, n_total;
+	struct error ignored;
+
+	if (gpu_enter(gpu_of(device), &ignored) < 0 ||
+	    gpu_leave(gpu_call(gpu_of(device), &ignored, cuMemGetInfo, &n_free, &n_total)) < 0)
+		return 0;
+	return n_free;
+}
+
 int gpu_quiesce(struct device *device, struct error *error)
 {
 	struct gpu *gpu = gpu_of(device);

@@ -70,4 +70,5 @@ static inline int gpu_check(struct gpu *gpu, const char *call, CUresult result,
 /* Needs the GPU entered. */
 int gpu_event_new(struct gpu *gpu, CUevent *eventp, struct error *error);
 
+uint64_t gpu_count_free(struct device *device);
 int gpu_quiesce(struct device *device, struct error *error);

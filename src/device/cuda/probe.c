@@ -31,6 +31,7 @@ static const struct device_ops gpu_ops = {
 	.export = gpu_export,
 	.import = gpu_import,
 	.release = gpu_release,
+	.count_free = gpu_count_free,
 	.quiesce = gpu_quiesce,
 	.stream_new = gpu_stream_new,
 	.stream_free = gpu_stream_free,

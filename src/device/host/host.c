@@ -42,6 +42,11 @@ static void host_free(struct device *device)
 	free(CONTAINER_OF(device, struct host_device, device));
 }
 
+static uint64_t host_count_free(struct device *device UNUSED)
+{
+	return promises_count_free();
+}
+
 static int host_quiesce(struct device *device UNUSED, struct error *error UNUSED)
 {
 	return 0;
@@ -167,6 +172,7 @@ static const struct device_ops host_ops = {
 	.import = memfd_import,
 	.release = memfd_release,
 	.discard = memfd_discard,
+	.count_free = host_count_free,
 	.quiesce = host_quiesce,
 	.stream_new = host_stream_new,
 	.stream_free = host_stream_free,

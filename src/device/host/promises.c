@@ -33,13 +33,20 @@ static uint64_t available_bytes(void)
 	return n_bytes;
 }
 
-static int check_room(uint64_t n_bytes, struct error *error)
+static uint64_t count_promised(void)
 {
-	uint64_t n_available = available_bytes();
 	uint64_t n_promised = 0;
 
 	for (const struct promise *promise = promises; promise; promise = promise->next)
 		n_promised += promise->n_open;
+	return n_promised;
+}
+
+static int check_room(uint64_t n_bytes, struct error *error)
+{
+	uint64_t n_available = available_bytes();
+	uint64_t n_promised = count_promised();
+
 	n_available -= MIN(n_available, n_promised);
 	if (n_bytes <= n_available)
 		return 0;
@@ -85,4 +92,15 @@ void promise_settle(uintptr_t address, uint64_t n_bytes)
 		free(promise);
 	}
 	pthread_mutex_unlock(&lock);
+}
+
+uint64_t promises_count_free(void)
+{
+	uint64_t n_available = available_bytes();
+	uint64_t n_promised;
+
+	pthread_mutex_lock(&lock);
+	n_promised = count_promised();
+	pthread_mutex_unlock(&lock);
+	return n_available - MIN(n_available, n_promised);
 }

@@ -10,3 +10,5 @@
 int promise_make(uintptr_t address, uint64_t n_bytes, struct error *error);
 /* That part of an allocation has its pages now, or will never want them. */
 void promise_settle(uintptr_t address, uint64_t n_bytes);
+/* The most that could be promised now. */
+uint64_t promises_count_free(void);

@@ -1,0 +1,329 @@
+#include "daemon/tiers/room.h"
+
+#include <stdlib.h>
+
+#include "daemon/store/spares.h"
+
+/* Others may take what was freed for it, or open what was to go. */
+#define MAX_RETRIES 64
+/* A GPU's driver may count this much as free, and not give it out. */
+#define DRIVER_SLACK_BYTES (32 * MIB)
+/* About a millisecond of looking. */
+#define MAX_VERSIONS 8192
+/* In items of a chore. */
+#define CANDIDATE_COST 8
+#define SPARES_COST 256
+
+struct victim {
+	struct version *version;
+	struct need gain;
+	struct victim *prev, *next;
+};
+
+static uint64_t lack(uint64_t n_bytes, uint64_t n_free)
+{
+	return n_bytes - MIN(n_bytes, n_free);
+}
+
+static void meet(struct need *need, struct need gain)
+{
+	*need = (struct need){ lack(need->n_bytes, gain.n_bytes),
+		               lack(need->n_own_bytes, gain.n_own_bytes) };
+}
+
+static bool is_met(struct need need)
+{
+	return need.n_bytes == 0 && need.n_own_bytes == 0;
+}
+
+static struct store *store_of(const struct room *room)
+{
+	return room->movers->store;
+}
+
+static bool is_on_host(const struct room *room)
+{
+	return device_is_host(room->asking->heap->device);
+}
+
+/* It is met, if no eviction could help. */
+static struct need find_need(const struct allocation *allocation)
+{
+	const struct segments *segments = allocation->heap->segments;
+	uint64_t n_bytes = allocation_count_needed(allocation);
+	uint64_t n_free = allocation->n_device_free;
+	uint64_t n_lacking = lack(n_bytes + allocation->n_headroom_bytes, n_free);
+
+	if (n_bytes > MIN(segments->bytes_limit, segments->user_bytes_limit))
+		return (struct need){ 0 };
+	if (n_lacking == 0 && !device_is_host(allocation->heap->device))
+		n_lacking = n_free < n_bytes + DRIVER_SLACK_BYTES;
+	return (struct need){ MAX(n_lacking, lack(n_bytes, segments_left_on_device(segments))),
+		              lack(n_bytes, segments_left_for_owner(allocation->heap)) };
+}
+
+static void drop_victim(struct victim **list)
+{
+	struct victim *victim = *list;
+
+	DL_DELETE(*list, victim);
+	version_unref(victim->version);
+	free(victim);
+}
+
+static void forget_plan(struct room *room)
+{
+	while (room->victims)
+		drop_victim(&room->victims);
+	while (room->caches)
+		drop_victim(&room->caches);
+}
+
+/* The others try again too, as what was freed may be enough for them, or gone. */
+static void answer(struct room *room, void (*how)(struct allocation *allocation))
+{
+	struct allocation *asking = room->asking, *waiting = room->waiting;
+	struct allocation *allocation, *next;
+
+	forget_plan(room);
+	room->asking = room->waiting = NULL;
+	how(asking);
+	DL_FOREACH_SAFE(waiting, allocation, next)
+		allocation_retry(allocation);
+}
+
+static void give_up(struct room *room)
+{
+	struct error *error = &room->asking->job.error;
+	uint64_t n_planned = room->need.n_bytes - room->unplanned.n_bytes;
+
+	if (room->obstacle.code)
+		error_append(error, "; %s", room->obstacle.message);
+	else if (*room->stuck.chars)
+		error_append(error, "; %s could be evicted, but %s", room->stuck.chars,
+		             store_of(room)->folder ? "the limits on the disk leave no room for it"
+		                                    : "the daemon has no --state-dir");
+	else if (n_planned > 0)
+		error_append(error, "; evicting idle names would free only %s",
+		             text_size(n_planned).chars);
+	answer(room, allocation_give_up);
+}
+
+static void plan(struct room *room);
+static void move_next(struct room *room);
+
+/* After a failure of the disk or of a device, caches may still be enough. */
+static void on_moved(struct waiter *moved, const struct error *failure)
+{
+	struct room *room = CONTAINER_OF(moved, struct room, moved);
+	struct victim **list = room->victims ? &room->victims : &room->caches;
+	bool is_first_obstacle = !room->obstacle.code;
+
+	if (!failure) {
+		meet(&room->need, (*list)->gain);
+		drop_victim(list);
+		move_next(room);
+	} else if (failure->code == ERROR_CONFLICT) {
+		answer(room, allocation_retry);
+	} else {
+		room->obstacle = *failure;
+		forget_plan(room);
+		(is_first_obstacle ? plan : give_up)(room);
+	}
+}
+
+static void move_next(struct room *room)
+{
+	const struct victim *victim = room->victims ? room->victims : room->caches;
+	struct descent descent = { .reason = "to make room" };
+	struct store *store = store_of(room);
+	struct version *version;
+	enum tier below;
+	struct name *name;
+
+	if (!victim) {
+		answer(room, allocation_retry);
+		return;
+	}
+
+	version = victim->version;
+	name = names_get_by_version(&store->names, version);
+	below = version_is_cache(version) ? TIER_NONE : store->folder ? TIER_DISK : TIER_HOME;
+	descent.to = is_on_host(room) ? below : TIER_HOST;
+	descent.fallback = below;
+	if (!name || !name->bundle || !bundle_is_on(name->bundle, room->asking->heap->device) ||
+	    descent.to == TIER_HOME || (version->move && version->move->to < descent.to))
+		answer(room, allocation_retry);
+	else if (version->move)
+		DL_APPEND(version->move->waiters, &room->moved);
+	else
+		descent_start(room->movers, name, descent, &room->moved);
+}
+
+/* Whether the tiers below have room for it, beside what the plan moves there already. */
+static bool has_way_down(struct room *room, const struct name *name)
+{
+	uint64_t n_bytes = name->bundle->placement.n_bytes;
+	struct store *store = store_of(room);
+
+	if (version_is_cache(name->version) || name->version->move)
+		return true;
+	if (room->obstacle.code)
+		return false;
+	if (!is_on_host(room) && room->vacancy.n_gpu_bytes <= room->n_host_bytes) {
+		room->n_host_bytes -= room->vacancy.n_gpu_bytes;
+		return true;
+	}
+	if (!store->folder)
+		return false;
+	if (name->stored)
+		return true;
+
+	chores_spend(&store->chores, SPARES_COST);
+	if (!spares_would_make_room(store, name->publisher->uid, room->n_disk_bytes + n_bytes))
+		return false;
+	room->n_disk_bytes += n_bytes;
+	return true;
+}
+
+/* Another user's memory counts only towards what the device lacks beyond the owner's own lack. */
+static void consider(struct room *room)
+{
+	struct need gain = { room->vacancy.n_gained_bytes, room->vacancy.n_own_bytes };
+	struct version *version = room->candidate;
+	const struct name *name = names_get_by_version(&store_of(room)->names, version);
+	struct victim *victim;
+
+	if (!name || name->bundle != room->bundle || (room->vacancy.is_held && !version->move) ||
+	    (gain.n_own_bytes == 0 && room->unplanned.n_bytes <= room->unplanned.n_own_bytes))
+		return;
+	if (!has_way_down(room, name)) {
+		if (!*room->stuck.chars)
+			room->stuck = text_quote(version->name);
+		return;
+	}
+	victim = malloc(sizeof(*victim));
+	if (!victim)
+		return;
+
+	*victim = (struct victim){ .version = version_ref(version), .gain = gain };
+	DL_APPEND(*(version_is_cache(version) ? &room->caches : &room->victims), victim);
+	meet(&room->unplanned, gain);
+}
+
+/* One that is on its way to the host may be the very one that is asking for room there. */
+static bool may_go(const struct room *room, const struct version *version)
+{
+	enum tier lowest = is_on_host(room) ? TIER_DISK : TIER_HOST;
+
+	if (version->move)
+		return version->move->to >= lowest;
+	return version->policy.evict != EVICTION_NEVER && version->n_readers == 0 &&
+	       !version->has_lost_writer;
+}
+
+/* Returns false if none is left. */
+static bool take_candidate(struct room *room)
+{
+	struct version *version = version_of_use(lru_take(&room->cursor));
+	int64_t until_ms = room->asking->evicts_until_ms;
+	const struct name *name;
+
+	if (!version || (until_ms && version->last_use_ms > until_ms))
+		return false;
+
+	name = names_get_by_version(&store_of(room)->names, version);
+	if (may_go(room, version) && bundle_is_on(name->bundle, room->asking->heap->device)) {
+		room->candidate = version_ref(version);
+		room->bundle = bundle_pin(name->bundle);
+		room->vacancy = (struct vacancy){ room->bundle, .heap = room->asking->heap };
+	}
+	return true;
+}
+
+static bool planning_step(struct chore *chore)
+{
+	struct room *room = CONTAINER_OF(chore, struct room, planning);
+	struct chores *chores = &store_of(room)->chores;
+
+	while (!is_met(room->unplanned)) {
+		if (!chores_spend(chores, CANDIDATE_COST))
+			return false;
+		if (!room->candidate && !take_candidate(room))
+			break;
+		if (!room->candidate)
+			continue;
+		if (!vacancy_step(&room->vacancy, chores))
+			return false;
+		consider(room);
+		version_unref(room->candidate);
+		bundle_unpin(room->bundle);
+		room->candidate = NULL;
+	}
+	lru_remove(&room->cursor);
+	(is_met(room->unplanned) ? move_next : give_up)(room);
+	return true;
+}
+
+/* What is free there, and what its idle caches take. */
+static uint64_t count_host_room(struct store *store)
+{
+	const struct allocator *host = store->devices->list[0].allocator;
+	uint64_t n_bytes = segments_left_on_device(&host->segments) + host->segments.n_cached_bytes;
+	const struct version *version;
+	struct lru_link cursor;
+
+	lru_begin(&store->names.uses, &cursor);
+	for (int i = 0; i < MAX_VERSIONS && (version = version_of_use(lru_take(&cursor))); i++) {
+		const struct bundle *bundle = names_get_by_version(&store->names, version)->bundle;
+
+		if (version_is_cache(version) && version->n_readers == 0 && !version->move &&
+		    bundle->placement.home == host->device)
+			n_bytes += bundle->placement.n_bytes;
+	}
+	lru_remove(&cursor);
+	return n_bytes;
+}
+
+static void plan(struct room *room)
+{
+	room->unplanned = room->need;
+	room->n_host_bytes = is_on_host(room) ? 0 : count_host_room(store_of(room));
+	room->n_disk_bytes = 0;
+	lru_begin(&store_of(room)->names.uses, &room->cursor);
+	chores_queue(&store_of(room)->chores, &room->planning);
+}
+
+static void make_room(struct reclaimer *reclaimer, struct allocation *allocation)
+{
+	struct room *room = CONTAINER_OF(reclaimer, struct room, reclaimer);
+	struct need need = find_need(allocation);
+
+	if (is_met(need) || allocation->n_retries >= MAX_RETRIES) {
+		allocation_give_up(allocation);
+	} else if (room->asking) {
+		DL_APPEND(room->waiting, allocation);
+	} else {
+		room->asking = allocation;
+		room->need = need;
+		room->obstacle.code = ERROR_NONE;
+		room->stuck = (struct text){ "" };
+		plan(room);
+	}
+}
+
+static bool is_of_use(const struct reclaimer *reclaimer)
+{
+	const struct movers *movers = CONTAINER_OF(reclaimer, struct room, reclaimer)->movers;
+
+	return !movers->is_stopping && movers->store->names.uses;
+}
+
+void room_init(struct room *room, struct movers *movers, struct allocator *allocator)
+{
+	*room = (struct room){ .reclaimer = { is_of_use, make_room },
+		               .movers = movers,
+		               .planning.step = planning_step,
+		               .moved.done = on_moved };
+	allocator->reclaimer = &room->reclaimer;
+}

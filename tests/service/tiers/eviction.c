@@ -1,0 +1,407 @@
+/* What goes when memory is short, on any device. A GPU here has no room on the host. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/service/tiers/support.h"
+#include "tests/support/random.h"
+
+#define SPILL .evict = TCOPY_EVICT_SPILL
+#define CACHE .evict = TCOPY_EVICT_CACHE
+#define N_MANY 3000
+
+/* Room for three models. The host has enough for staging, and too little for one. */
+static void restart(bool has_folder)
+{
+	const char *host = rig.on_gpu ? "cpu=20M" : "cpu=76M";
+
+	rig_capture_log();
+	rig_restart(ARGUMENTS("--supervise", "--log-level", "info", "--memory-limit", host,
+	                      "--memory-limit", rig_limit("76M"), has_folder ? "--state-dir" : NULL,
+	                      "state"));
+}
+
+static void check_tiers(const char *a, const char *b, const char *c)
+{
+	ck_assert_str_eq(tier_of("a"), a ? a : rig.device_name);
+	ck_assert_str_eq(tier_of("b"), b ? b : rig.device_name);
+	ck_assert_str_eq(tier_of("c"), c ? c : rig.device_name);
+}
+
+static void publish_three(tcopy_eviction evict)
+{
+	model_publish("a", 1, .evict = evict);
+	model_publish("b", 2, .evict = evict);
+	model_publish("c", 3, .evict = evict);
+}
+
+static tcopy_status try_create(int64_t n_bytes)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_tensor tensor;
+
+	return tcopy_create(rig.client, TCOPY_UINT8, SHAPE(n_bytes), &options, &tensor);
+}
+
+TEST(the_longest_idle_name_goes_first_and_comes_back_whole)
+{
+	restart(true);
+	publish_three(TCOPY_EVICT_SPILL);
+	model_check(rig.client, "a", 1);
+	model_publish("d", 4, SPILL);
+	check_tiers(NULL, "disk", NULL);
+
+	model_check(rig.client, "b", 2);
+	check_tiers(NULL, NULL, "disk");
+	ck_assert_int_eq(name_number("b", "version"), 1);
+	ck_assert_contains(rig_log(), "moved 'b', version 1, from disk to ");
+	ck_assert_int_eq(metric("tcopy_moves_total{to=\"disk\"}"), 2);
+}
+
+TEST(a_cache_is_deleted_and_a_plain_name_is_left)
+{
+	restart(true);
+	model_publish("a", 1);
+	model_publish("b", 2, CACHE);
+	model_publish("c", 3, CACHE);
+	model_publish("d", 4, CACHE);
+	check_tiers(NULL, "gone", NULL);
+	ck_assert_int_eq(count_files(".data"), 0);
+	ck_assert_contains(rig_log(), "dropped the cache 'b'");
+}
+
+TEST(nothing_goes_unless_the_request_would_fit)
+{
+	restart(false);
+	model_publish("a", 1);
+	model_publish("b", 2, CACHE);
+	model_publish("c", 3, CACHE);
+	ck_assert_refused(try_create(60 * MIB), TCOPY_ERROR_OUT_OF_MEMORY,
+	                  "would free only 48.0 MiB");
+	ck_assert_refused(try_create(80 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "needs 80.0 MiB");
+	check_tiers(NULL, NULL, NULL);
+
+	ck_assert_ok(try_create(40 * MIB));
+	check_tiers(NULL, "gone", "gone");
+}
+
+TEST(nothing_goes_for_a_put_whose_later_requests_would_not_fit)
+{
+	static tcopy_operand inputs[N_MANY];
+	static tcopy_tensor tensors[N_MANY];
+	static uint8_t bytes[N_MANY + 20 * KIB];
+	static tcopy_array arrays[N_MANY];
+	tcopy_put_options options = { .size = sizeof(options), .device = rig.device };
+	const int64_t shape[] = { 20 * KIB };
+
+	restart(false);
+	model_publish("a", 1);
+	model_publish("b", 2, CACHE);
+	model_publish("c", 3, CACHE);
+	for (int i = 0; i < N_MANY; i++) {
+		arrays[i] = rig_array(bytes + i, TCOPY_UINT8, 1, shape);
+		inputs[i].array = &arrays[i];
+	}
+	ck_assert_int_eq(tcopy_put(rig.client, inputs, N_MANY, &options, tensors),
+	                 TCOPY_ERROR_OUT_OF_MEMORY);
+	check_tiers(NULL, NULL, NULL);
+}
+
+TEST(a_spill_with_nowhere_to_go_stays)
+{
+	restart(false);
+	publish_three(TCOPY_EVICT_SPILL);
+	ck_assert_refused(try_create(MODEL_BYTES), TCOPY_ERROR_OUT_OF_MEMORY, "--state-dir");
+	ck_assert_refused(evict_to("a", "disk"), TCOPY_ERROR_UNSUPPORTED, "--state-dir");
+	check_tiers(NULL, NULL, NULL);
+}
+
+TEST(whatever_holds_some_of_a_version_keeps_it)
+{
+	tcopy_bundle *bundle;
+	tcopy_tensor tensor;
+	char token[TCOPY_TOKEN_SIZE];
+
+	restart(true);
+	publish_three(TCOPY_EVICT_SPILL);
+	bundle = open_name(rig.client, "a", false);
+	ck_assert_int_eq(name_number("a", "readers"), 1);
+	ck_assert_refused(evict_to("a", NULL), TCOPY_ERROR_CONFLICT, "1 reader");
+
+	ck_assert_ok(tcopy_bundle_find(bundle, "w2", &tensor));
+	ck_assert_ok(tcopy_share(rig.client, tensor, NULL, token));
+	tcopy_bundle_close(bundle);
+	ck_assert_int_eq(name_number("a", "readers"), 0);
+	ck_assert_refused(evict_to("a", NULL), TCOPY_ERROR_CONFLICT, "a token");
+
+	bundle = open_name(rig.client, "b", false);
+	weight_update("b", 0, 9);
+	ck_assert_refused(evict_to("b", NULL), TCOPY_ERROR_CONFLICT, "an older version's reader");
+	ck_assert_refused(try_create(40 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "needs 40.0 MiB");
+
+	tcopy_bundle_close(bundle);
+	ck_assert_ok(tcopy_revoke(rig.client, token));
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_ok(evict_to("b", " Disk "));
+	model_check(rig.client, "a", 1);
+}
+
+TEST(an_update_or_a_writer_makes_a_cache_spill)
+{
+	tcopy_bundle *bundle;
+
+	restart(true);
+	model_publish("a", 1, CACHE);
+	model_publish("b", 2, CACHE);
+	weight_update("a", 1, 8);
+	weight_write("b", 2, 9);
+	ck_assert_ok(try_create(68 * MIB));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	ck_assert_str_eq(json_string_value(json_object_get(name_row("b"), "evict")), "spill");
+
+	bundle = open_name(rig.client, "a", false);
+	weight_check(rig.client, bundle, 0, 1);
+	weight_check(rig.client, bundle, 1, 8);
+	tcopy_bundle_close(bundle);
+	bundle = open_name(rig.client, "b", false);
+	weight_check(rig.client, bundle, 2, 9);
+	tcopy_bundle_close(bundle);
+}
+
+TEST(what_is_on_disk_is_written_again_only_where_it_has_changed)
+{
+	tcopy_bundle *bundle;
+	int64_t n_written;
+
+	restart(true);
+	model_publish("a", 1, SPILL);
+	ck_assert_ok(evict_to("a", NULL));
+	n_written = metric("tcopy_disk_written_bytes_total");
+	model_check(rig.client, "a", 1);
+	ck_assert_ok(evict_to("a", NULL));
+	weight_write("a", 1, 1);
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_int_eq(metric("tcopy_disk_written_bytes_total"), n_written);
+
+	weight_write("a", 1, 7);
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_int_lt(metric("tcopy_disk_written_bytes_total"),
+	                 n_written + WEIGHT_BYTES + 4 * KIB);
+	bundle = open_name(rig.client, "a", false);
+	for (int i = 0; i < N_WEIGHTS; i++)
+		weight_check(rig.client, bundle, i, i == 1 ? 7 : 1);
+	tcopy_bundle_close(bundle);
+}
+
+static tcopy_tensor find(const tcopy_bundle *bundle, const char *key)
+{
+	tcopy_tensor tensor;
+
+	ck_assert_ok(tcopy_bundle_find(bundle, key, &tensor));
+	return tensor;
+}
+
+TEST(ties_strides_metadata_and_devices_come_back)
+{
+	tcopy_metadatum note = { "step", "7" };
+	tcopy_publish_options options = { sizeof(options), &note, .n_metadata = 1 };
+	tcopy_entry entries[5];
+	tcopy_bundle *bundle;
+	size_t n_metadata;
+	tcopy_tensor base;
+
+	restart(true);
+	base = rig_count_on(rig.device, 6);
+	entries[0] = (tcopy_entry){ "base", base };
+	entries[1] = (tcopy_entry){ "odd", rig_view(rig.client, base, SHAPE(3), LIST(2), 1) };
+	entries[2] = (tcopy_entry){ "empty", rig_create(rig.client, TCOPY_INT8, SHAPE(0, 3)) };
+	entries[3] = (tcopy_entry){ "host", rig_count_on("cpu", 2) };
+	entries[4] = (tcopy_entry){ "tied", base };
+	ck_assert_ok(tcopy_publish(rig.client, "a", entries, 5, &options, NULL));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	ck_assert_ok(evict_to("a", "cpu"));
+	ck_assert_ok(evict_to("a", "disk"));
+	ck_assert_soon(rig_status("storages") == 0);
+
+	bundle = open_name(rig.client, "a", true);
+	ck_assert_uint_eq(tcopy_bundle_version(bundle), 1);
+	ck_assert_str_eq(tcopy_bundle_metadata(bundle, &n_metadata)->value, "7");
+	ck_assert_str_eq(rig_describe(rig.client, find(bundle, "host")).device, "cpu");
+	ck_assert_str_eq(rig_describe(rig.client, find(bundle, "empty")).device, rig.device);
+	ck_assert_floats(find(bundle, "host"), 0, 1);
+	ck_assert_floats(find(bundle, "odd"), 1, 3, 5);
+	rig_write(rig.client, find(bundle, "odd"), (float[]){ 7, 8, 9 });
+	ck_assert_floats(find(bundle, "tied"), 0, 7, 2, 8, 4, 9);
+	tcopy_bundle_close(bundle);
+}
+
+/* More than one batch of storages, of sizes on both sides of a chunk's, in a large manifest. */
+TEST(many_tensors_of_any_size_come_back)
+{
+	static uint8_t bytes[2 * MIB], found[MIB + 1];
+	static tcopy_entry entries[N_MANY];
+	static int64_t sizes[N_MANY];
+	static char keys[N_MANY][8];
+	struct random random = { 5 };
+	tcopy_bundle *bundle;
+
+	rig_restart(ARGUMENTS(STATE));
+	random_fill(&random, bytes, sizeof(bytes));
+	for (int i = 0; i < N_MANY; i++) {
+		sizes[i] = i % 300 ? random_between(&random, 0, 3000)
+		                   : 512 * KIB * (1 + i / 300 % 2) + i / 300 % 3 - 1;
+		snprintf(keys[i], sizeof(keys[i]), "%d", i);
+		entries[i] = (tcopy_entry){ keys[i],
+			                    rig_create(rig.client, TCOPY_UINT8, 1, &sizes[i]) };
+		rig_write(rig.client, entries[i].tensor, bytes + i);
+	}
+	ck_assert_ok(tcopy_publish(rig.client, "a", entries, N_MANY, NULL, NULL));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+
+	for (int round = 0; round < 3; round++) {
+		ck_assert_ok(evict_to("a", round == 1 ? "cpu" : "disk"));
+		bundle = open_name(rig.client, "a", false);
+		for (int i = 0; i < N_MANY; i++) {
+			rig_read(rig.client, find(bundle, keys[i]), found);
+			ck_assert_bytes(found, bytes + i, (size_t)sizes[i]);
+		}
+		tcopy_bundle_close(bundle);
+	}
+}
+
+static void *open_a(void *bundle)
+{
+	tcopy_client *client = rig_connect();
+
+	*(tcopy_bundle **)bundle = open_name(client, "a", false);
+	return client;
+}
+
+TEST(many_opens_bring_it_back_once)
+{
+	tcopy_bundle *bundles[8];
+	pthread_t threads[8];
+	void *clients[8];
+
+	restart(true);
+	model_publish("a", 1, SPILL);
+	ck_assert_ok(evict_to("a", NULL));
+	for (int i = 0; i < 8; i++)
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, open_a, (void *)&bundles[i]), 0);
+	for (int i = 0; i < 8; i++)
+		pthread_join(threads[i], &clients[i]);
+
+	ck_assert_int_eq(name_number("a", "readers"), 8);
+	ck_assert_int_eq(metric("tcopy_disk_read_bytes_total"), N_WEIGHTS * WEIGHT_BYTES);
+	for (int i = 0; i < 8; i++) {
+		weight_check(clients[i], bundles[i], i % N_WEIGHTS, 1);
+		tcopy_bundle_close(bundles[i]);
+		tcopy_disconnect(clients[i]);
+	}
+}
+
+TEST(a_prefetch_brings_it_back_with_no_reader)
+{
+	restart(true);
+	model_publish("a", 1, SPILL);
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_ok(tcopy_prefetch(rig.client, "a"));
+	ck_assert_soon(strcmp(tier_of("a"), rig.device_name) == 0);
+	ck_assert_int_eq(name_number("a", "readers"), 0);
+	ck_assert_refused(tcopy_prefetch(rig.client, "A"), TCOPY_ERROR_NOT_FOUND,
+	                  "did you mean 'a'");
+	ck_assert_refused(evict_to("a", "ssd"), TCOPY_ERROR_INVALID_ARGUMENT, "not to 'ssd'");
+}
+
+TEST(an_open_that_finds_no_room_leaves_the_name_on_disk)
+{
+	restart(true);
+	model_publish("a", 1, SPILL);
+	ck_assert_ok(try_create(60 * MIB));
+	ck_assert_refused(try_open(rig.client, "a"), TCOPY_ERROR_OUT_OF_MEMORY,
+	                  "cannot bring 'a' back");
+	ck_assert_contains(tcopy_last_error(), "holds 60.0 MiB");
+	ck_assert_ok(tcopy_delete_all(rig.client));
+	model_check(rig.client, "a", 1);
+}
+
+TEST(an_evicted_name_outlives_the_daemon_and_its_files_do_not_outlive_it)
+{
+	restart(true);
+	model_publish("a", 1, SPILL);
+	model_publish("b", 2, SPILL);
+	model_publish("c", 3, SPILL);
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_ok(evict_to("b", NULL));
+	ck_assert_ok(evict_to("c", NULL));
+	rig_crash();
+	ck_assert_soon(try_open(rig.client, "a") == TCOPY_OK);
+	model_check(rig.client, "a", 1);
+
+	model_publish("a", 4);
+	ck_assert_ok(tcopy_unpublish(rig.client, "b"));
+	ck_assert_soon(count_files(".data") == 1);
+	rig_restart(NULL);
+	ck_assert_int_eq(count_files(".data"), 0);
+}
+
+HOST_TEST(the_disks_limit_refuses_a_spill_and_spare_files_give_way)
+{
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", " Disk = 50M"));
+	model_publish("a", 1);
+	model_publish("b", 2);
+	model_publish("c", 3);
+	ck_assert_ok(evict_to("a", NULL));
+	ck_assert_ok(evict_to("b", NULL));
+	ck_assert_refused(evict_to("c", NULL), TCOPY_ERROR_OUT_OF_MEMORY, "--memory-limit disk=");
+	check_tiers("disk", "disk", NULL);
+
+	model_check(rig.client, "a", 1);
+	ck_assert_ok(evict_to("c", NULL));
+	ck_assert_int_eq(name_number("a", "disk_bytes"), 0);
+	ck_assert_soon(count_files(".data") == 2);
+	model_check(rig.client, "c", 3);
+}
+
+HOST_TEST(an_ephemeral_name_goes_with_its_client_from_any_tier)
+{
+	tcopy_publish_options options = { .size = sizeof(options), .ephemeral = true };
+	tcopy_client *client;
+	tcopy_entry entry = { "t", { 0 } };
+
+	restart(true);
+	client = rig_connect();
+	entry.tensor = rig_create(client, TCOPY_UINT8, SHAPE(8));
+	ck_assert_ok(tcopy_publish(client, "a", &entry, 1, &options, NULL));
+	ck_assert_ok(tcopy_delete_all(client));
+	ck_assert_ok(tcopy_evict(client, "a", NULL));
+	ck_assert_ptr_nonnull(rig_client_row(getpid()));
+	tcopy_disconnect(client);
+	ck_assert_soon(!name_row("a") && count_files(".data") == 0);
+}
+
+/* It is known only by the lock on its descriptor. */
+HOST_TEST(a_mapping_from_before_a_restart_keeps_a_version)
+{
+	tcopy_mapping *mapping;
+	tcopy_client *old;
+	tcopy_bundle *bundle;
+
+	restart(true);
+	model_publish("a", 1, SPILL);
+	old = rig_connect();
+	bundle = open_name(old, "a", true);
+	ck_assert_ok(tcopy_map(old, find(bundle, "w0"), &mapping));
+	rig_crash();
+	ck_assert_soon(try_open(rig.client, "a") == TCOPY_OK);
+	ck_assert_refused(evict_to("a", NULL), TCOPY_ERROR_CONFLICT, "still mapped");
+
+	memcpy(tcopy_mapping_data(mapping), weight_array(0, 6)->data, WEIGHT_BYTES);
+	tcopy_unmap(mapping);
+	tcopy_bundle_close(bundle);
+	tcopy_disconnect(old);
+	ck_assert_soon(evict_to("a", NULL) == TCOPY_OK);
+	bundle = open_name(rig.client, "a", false);
+	weight_check(rig.client, bundle, 0, 6);
+	tcopy_bundle_close(bundle);
+}
