@@ -1,6 +1,6 @@
 EXTRA_DIST += bench/bare.py bench/chart.py bench/gpu.py bench/gpu_open.py bench/gpu_torch.py bench/growth.py \
 	bench/handover.py bench/host_copy.py bench/kinds.py bench/measure.py bench/models.py \
-	bench/pretrained.py bench/run.py bench/streams.py bench/updates.py
+	bench/pretrained.py bench/run.py bench/streams.py bench/tiers.py bench/updates.py
 CLEANFILES += bench.md bench.svg
 bench_support = bench/support.c bench/support.h
 
@@ -32,7 +32,7 @@ bin_model_bench_LDADD = client/libclient.la
 bin_service_bench_SOURCES = bench/service.c $(bench_support)
 bin_service_bench_LDADD = client/libclient.la
 
-# PYTHON must have PyTorch, NumPy and iceoryx2. PARTS picks from those in bench/run.py.
+# PYTHON must have PyTorch, NumPy, iceoryx2 and fastsafetensors. PARTS picks from those in bench/run.py.
 .PHONY: bench
 bench: all
 	$(MAKE) $(AM_MAKEFLAGS) $(bench_programs)

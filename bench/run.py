@@ -11,6 +11,7 @@ import growth
 import handover
 import host_copy
 import streams
+import tiers
 import torch
 import updates
 from measure import THREADS, Row
@@ -26,6 +27,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "handover": ("Handing to another process", "torch.multiprocessing", handover.handovers),
     "requests": ("Requests from C", "A bare round trip", bare.requests),
     "channels": ("Channels", "Peer", streams.streams),
+    "tiers": ("1 GiB in the disk tier", "Peer", tiers.tiers),
     "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
     "open": ("A bundle of 200,000", "One of 300", growth.one_of_many),
     "update": ("An update", "Publishing all", updates.one_in_a_hundred),
