@@ -206,7 +206,7 @@ def tiers() -> Iterator[Row]:
         yield Row("Another client's 99th percentile; 10 ms", worst, 0.01, 1)
 
         save_file(state, path)
-        del state
+        state.clear()
         os.sync()
         fresh, reused, cloned, fast = alternate(
             lambda: time_open(client, folder, True, DRAIN_S),

@@ -79,7 +79,7 @@ int name_file_read(struct folder *folder, struct name_key key, struct name_facts
 {
 	const Tcopy__State__Name *message;
 	struct arena arena = { 0 };
-	struct name_body body;
+	struct name_body body = { 0 };
 	struct error cause;
 	struct file file;
 	int r;

@@ -31,7 +31,7 @@ static int add_unreadable(struct folder *folder, struct name_key key, struct err
 		free(unreadable);
 		return -1;
 	}
-	return 0;
+	return 0; // NOLINT(clang-analyzer-unix.Malloc): the table has it
 }
 
 struct unreadable *unreadable_find(const struct folder *folder, const char *name)

@@ -224,13 +224,14 @@ static void proceed(struct publishing *publishing)
 {
 	struct table *ephemerals;
 	struct error error;
+	int r = make_version(publishing, &ephemerals, &error);
+	bool waits = r == 0 && needs_disk(publishing);
 
-	if (make_version(publishing, &ephemerals, &error) < 0)
-		finish(publishing, &error);
-	else if (!needs_disk(publishing))
-		finish(publishing, take_effect(publishing, ephemerals, &error) < 0 ? &error : NULL);
-	else if (go_to_disk(publishing, &error) < 0)
-		finish(publishing, &error);
+	if (r == 0)
+		r = waits ? go_to_disk(publishing, &error)
+		          : take_effect(publishing, ephemerals, &error);
+	if (r < 0 || !waits)
+		finish(publishing, r < 0 ? &error : NULL);
 }
 
 static void on_turn(struct waiter *step, const struct error *failure)
