@@ -110,8 +110,8 @@ int data_file_get(struct folder *folder, struct name_key key, uint64_t id, uid_t
 			return -1;
 		file = malloc(sizeof(*file));
 		if (!file)
-			return error_no_memory(
-				error); // NOLINT(clang-analyzer-unix.Malloc): a table has the payer
+			// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a table has the payer
+			return error_no_memory(error);
 		*file = wanted;
 		if (table_add(&folder->files, &file->link, &file->which, sizeof(file->which),
 		              error) < 0) {
