@@ -27,11 +27,12 @@ static void call_off(struct opening *opening)
 {
 	struct link *link = &opening->client->link;
 
+	/* The daemon keeps an Open waiting too, while its name is being brought back. */
 	link_clear_alarm(link, opening->alarm);
+	if (opening->state != OPENING_IDLE && !link_has_answered(link, &opening->exchange))
+		wait_call_off(link, opening->request_id);
 	if (opening->state == OPENING_ASKING)
 		link_abandon(link, &opening->exchange);
-	else if (opening->state == OPENING_WATCHING && !link_has_answered(link, &opening->exchange))
-		wait_call_off(link, opening->request_id);
 	end_exchange(opening);
 }
 
@@ -119,6 +120,15 @@ static int take_answer(struct opening *opening, tcopy_bundle **bundlep, struct e
 	return ask(opening, error);
 }
 
+static int refuse_silence(const struct opening *opening, struct error *error)
+{
+	struct error silence;
+
+	link_refuse_silence(&opening->client->link, &silence);
+	return error_set(error, ERROR_TIMEOUT, "%s, or is still bringing %s back", silence.message,
+	                 text_quote(opening->name).chars);
+}
+
 int opening_advance(struct opening *opening, tcopy_bundle **bundlep, struct error *error)
 {
 	struct link *link = &opening->client->link;
@@ -132,7 +142,7 @@ int opening_advance(struct opening *opening, tcopy_bundle **bundlep, struct erro
 	if (now_ms() < opening->wake_ms)
 		return 1;
 	if (opening->state == OPENING_ASKING)
-		return link_refuse_silence(link, error);
+		return refuse_silence(opening, error);
 
 	/* When a watch's time is up, the daemon has the best words for what is missing. */
 	call_off(opening);
