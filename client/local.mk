@@ -18,6 +18,7 @@ client_libclient_la_SOURCES = \
 	client/api/map.c \
 	client/api/mapped_array.c client/api/mapped_array.h \
 	client/api/merged_metadata.c client/api/merged_metadata.h \
+	client/api/name_metrics.c client/api/name_metrics.h \
 	client/api/operand.c client/api/operand.h \
 	client/api/own_entries.c client/api/own_entries.h \
 	client/api/poller.c \

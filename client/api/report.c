@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/api/api.h"
+#include "client/api/name_metrics.h"
 #include "client/link/client.h"
 
 struct name_list {
@@ -346,25 +347,56 @@ tcopy_status tcopy_report_channels(tcopy_client *client, char **json)
 	return report(client, fetch_channels, json);
 }
 
-tcopy_status tcopy_report_metrics(tcopy_client *client, char **text)
+static int print_daemon_metrics(tcopy_client *client, FILE *out, struct error *error)
 {
 	Tcopy__GetMetrics message = TCOPY__GET_METRICS__INIT;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	struct exchange exchange = { 0 };
-	struct error error;
-	char *copy = NULL;
 	int r;
+
+	WIRE_SET_REQUEST(&request, GET_METRICS, get_metrics, &message);
+	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_METRICS, &exchange, error);
+	if (r == 0)
+		fwrite(wire_chars(exchange.reply->metrics->text), 1,
+		       exchange.reply->metrics->text.len, out);
+	exchange_deinit(&client->link, &exchange);
+	return r;
+}
+
+static int print_name_metrics(tcopy_client *client, FILE *out, struct error *error)
+{
+	json_t *names = fetch_names(client, error);
+	json_t *devices = names ? fetch_devices(client, error) : NULL;
+	int r = devices ? name_metrics_print(out, names, devices) : -1;
+
+	json_decref(devices);
+	json_decref(names);
+	return r;
+}
+
+tcopy_status tcopy_report_metrics(tcopy_client *client, char **text)
+{
+	struct error error;
+	char *all = NULL;
+	bool has_failed;
+	size_t length;
+	FILE *out;
 
 	if (api_require(client, &error) < 0 || api_require(text, &error) < 0)
 		return api_return(-1, &error);
 
-	WIRE_SET_REQUEST(&request, GET_METRICS, get_metrics, &message);
-	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_METRICS, &exchange, &error);
-	if (r == 0 && !(copy = strndup(wire_chars(exchange.reply->metrics->text),
-	                               exchange.reply->metrics->text.len)))
-		r = error_no_memory(&error);
-	exchange_deinit(&client->link, &exchange);
-	if (r == 0)
-		*text = copy;
-	return api_return(r, &error);
+	/* As in report(). */
+	error_no_memory(&error);
+	out = open_memstream(&all, &length);
+	if (!out)
+		return api_return(-1, &error);
+
+	has_failed = print_daemon_metrics(client, out, &error) < 0 ||
+	             print_name_metrics(client, out, &error) < 0 || ferror(out);
+	if (fclose(out) != 0 || has_failed || !all) {
+		free(all);
+		return api_return(-1, &error);
+	}
+	*text = all;
+	return TCOPY_OK;
 }
