@@ -1,4 +1,7 @@
-/* No label holds a client's text, and none has more values than there are users or devices. */
+/*
+ * No label here holds a client's text, and none has more values than there are users or devices.
+ * The library adds each name's series.
+ */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>

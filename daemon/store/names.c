@@ -230,8 +230,8 @@ void names_place(struct names *names, struct name *name, struct bundle *bundle,
 
 	name->bundle = bundle ? bundle_ref(bundle) : NULL;
 	name->stored = stored_ref(stored);
-	if (!bundle ||
-	    (version->policy.evict == EVICTION_NEVER && (!stored || version->policy.is_persistent)))
+	if (!bundle || (version->policy.evict == EVICTION_NEVER && !version->move &&
+	                (!stored || version->policy.is_persistent)))
 		lru_remove(&version->use);
 	else if (!version->use.list)
 		lru_append(&names->uses, &version->use);

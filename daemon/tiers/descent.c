@@ -168,6 +168,9 @@ void descent_start(struct movers *all, struct name *name, struct descent descent
 		return;
 	}
 	aim(mover, descent.to);
+	/* Whatever its policy, a request for room may wait for this. */
+	if (!name->version->use.list)
+		lru_append(&all->store->names.uses, &name->version->use);
 	mover->fallback = descent.fallback;
 	DL_APPEND(mover->state.waiters, waiter);
 	check(mover, on_vacant);

@@ -187,12 +187,16 @@ void mover_end(struct mover *mover, const struct error *failure)
 	struct version *version = mover->version;
 	bool is_awaited = version->move == &mover->state && mover->state.to == TIER_HOME;
 	struct waiter *waiters = mover->state.waiters;
+	struct name *name = name_of(mover);
 	struct error error;
 
 	if (failure)
 		word_failure(mover, failure, &error);
 	if (version->move == &mover->state)
 		version->move = NULL;
+	/* A name that may not be evicted was among the uses for this move alone. */
+	if (name && !version->move)
+		names_place(&store->names, name, name->bundle, name->stored);
 	DL_DELETE(mover->all->running, &mover->state.progress);
 	store->journal->discard(store->journal, mover->record);
 	write_back_deinit(&mover->write_back);

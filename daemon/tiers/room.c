@@ -109,6 +109,17 @@ static void give_up(struct room *room)
 	answer(room, allocation_give_up);
 }
 
+/* One that is on its way to the host may be the very one that is asking for room there. */
+static bool may_go(const struct room *room, const struct version *version)
+{
+	enum tier lowest = is_on_host(room) ? TIER_DISK : TIER_HOST;
+
+	if (version->move)
+		return version->move->to >= lowest;
+	return version->policy.evict != EVICTION_NEVER && version->n_readers == 0 &&
+	       !version->has_lost_writer;
+}
+
 static void plan(struct room *room);
 static void move_next(struct room *room);
 
@@ -152,7 +163,7 @@ static void move_next(struct room *room)
 	descent.to = is_on_host(room) ? below : TIER_HOST;
 	descent.fallback = below;
 	if (!name || !name->bundle || !bundle_is_on(name->bundle, room->asking->heap->device) ||
-	    descent.to == TIER_HOME || (version->move && version->move->to < descent.to))
+	    !may_go(room, version) || (!version->move && descent.to == TIER_HOME))
 		answer(room, allocation_retry);
 	else if (version->move)
 		DL_APPEND(version->move->waiters, &room->moved);
@@ -209,17 +220,6 @@ static void consider(struct room *room)
 	*victim = (struct victim){ .version = version_ref(version), .gain = gain };
 	DL_APPEND(*(version_is_cache(version) ? &room->caches : &room->victims), victim);
 	meet(&room->unplanned, gain);
-}
-
-/* One that is on its way to the host may be the very one that is asking for room there. */
-static bool may_go(const struct room *room, const struct version *version)
-{
-	enum tier lowest = is_on_host(room) ? TIER_DISK : TIER_HOST;
-
-	if (version->move)
-		return version->move->to >= lowest;
-	return version->policy.evict != EVICTION_NEVER && version->n_readers == 0 &&
-	       !version->has_lost_writer;
 }
 
 /* Returns false if none is left. */

@@ -300,6 +300,27 @@ TEST(many_opens_bring_it_back_once)
 	}
 }
 
+static void evict_a(tcopy_client *client)
+{
+	ck_assert_ok(tcopy_evict(client, "a", NULL));
+}
+
+/* Whatever its policy: never, spill or cache. */
+TEST_LOOP(a_request_waits_for_an_eviction_that_is_under_way, rig_has_gpu() ? 0 : 3)
+{
+	pid_t evictor;
+
+	restart(true);
+	model_publish("a", 1, .evict = (tcopy_eviction)_i);
+	ck_assert_ok(try_open(rig.client, "a"));
+	evictor = rig_spawn(evict_a);
+	ck_assert_soon(!json_is_null(json_object_get(name_row("a"), "moving_to")) ||
+	               strcmp(tier_of("a"), "disk") == 0);
+	ck_assert_ok(try_create(60 * MIB));
+	rig_join(evictor);
+	ck_assert_str_eq(tier_of("a"), "disk");
+}
+
 TEST(a_prefetch_brings_it_back_with_no_reader)
 {
 	restart(true);
