@@ -217,11 +217,13 @@ def tiers() -> Iterator[Row]:
         yield Row("Warm; safetensors and clone()", fresh, cloned, 2, N_BYTES)
         yield Row("Warm; fastsafetensors", fresh, fast, 2, N_BYTES)
         yield Row("Warm, into an evicted name's pages", reused, min(cloned, fast), 2, N_BYTES)
-        fresh, plain, cloned, fast = alternate(
+        fresh, reused, plain, cloned, fast = alternate(
             lambda: time_open(client, folder, False, DRAIN_S),
+            lambda: time_open(client, folder, False, 0),
             lambda: time_plain_read(path),
             lambda: time_peer(load_by_clone, path, False),
             lambda: time_peer(load_fast, path, False),
         )
         yield Row("Cold; a plain read", fresh, plain, 0.9, N_BYTES)
+        yield Row("Cold, into an evicted name's pages", reused, plain, 0.9, N_BYTES)
         yield Row("Cold; the faster of those two", fresh, min(cloned, fast), None, N_BYTES)

@@ -100,6 +100,27 @@ static int review_data(struct folder *folder, struct name_key key, uint64_t id, 
 	return 0;
 }
 
+/* After a reboot each is a wait for the disk, and these can all be under way at once. */
+static void ask_for_names(const struct directory *directory, DIR *listing)
+{
+	const struct dirent *entry;
+
+	while ((entry = readdir(listing))) {
+		struct error when_it_is_read;
+		struct name_key key;
+		struct file file;
+		uint64_t id;
+		const char *kind = file_name_parse(entry->d_name, &key, &id);
+
+		if (!kind || strcmp(kind, "name") != 0)
+			continue;
+		if (file_open(&file, directory, file_name_of_key(key, kind), O_RDONLY,
+		              &when_it_is_read) == 0)
+			posix_fadvise(file.fd, 0, FILE_MAX_BODY_BYTES, POSIX_FADV_WILLNEED);
+		file_close(&file);
+	}
+}
+
 /* Without @visit, it goes through the files that are not names'. */
 static int list(struct folder *folder, DIR *listing, name_visitor *visit, void *context,
                 struct error *error)
@@ -136,6 +157,7 @@ int folder_scan(struct folder *folder, name_visitor *visit, void *context, struc
 		return -1;
 	}
 
+	ask_for_names(folder->directory, listing);
 	/* What the last daemon had renamed but not synced must not be undone after its old files
 	 * go. */
 	r = list(folder, listing, visit, context, error);
