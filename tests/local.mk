@@ -40,6 +40,7 @@ include tests/unit/local.mk
 include tests/store/local.mk
 include tests/service/local.mk
 include tests/chaos/local.mk
+include tests/crash/local.mk
 include tests/faults/local.mk
 include tests/standin/local.mk
 include tests/gpu/probes/local.mk

@@ -1,9 +1,11 @@
 #include "tests/service/tiers/support.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "tests/support/random.h"
 
@@ -182,13 +184,55 @@ int count_files(const char *ending)
 	return count;
 }
 
-void reboot(const char *const *arguments)
+bool state_is_tidy(void)
 {
+	DIR *folder = opendir("state");
+	int64_t n_bytes = 0, n_other_files = 2; /* "lock" and "versions" */
+	json_t *rows, *row;
+	char *text;
+	size_t i;
+
+	ck_assert_ok(tcopy_report_names(rig.client, &text));
+	rows = json_loads(text, 0, NULL);
+	json_array_foreach(rows, i, row) {
+		n_bytes += json_integer_value(json_object_get(row, "disk_bytes"));
+		n_other_files += json_is_true(json_object_get(row, "persistent"));
+	}
+	json_decref(rows);
+	free(text);
+
+	ck_assert_ptr_nonnull(folder);
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		struct stat status = { 0 };
+
+		fstatat(dirfd(folder), entry->d_name, &status, 0);
+		if (strstr(entry->d_name, ".data"))
+			n_bytes -= MAX(status.st_size, 1);
+		else if (entry->d_name[0] != '.')
+			n_other_files -= strstr(entry->d_name, ".new") ? INT32_MAX : 1;
+	}
+	closedir(folder);
+	return n_bytes == 0 && n_other_files == 0;
+}
+
+void kill_all_and_forget(void)
+{
+	char pattern[sizeof(rig.socket) + 1];
 	pid_t pid = (pid_t)rig_status("pid");
+	glob_t found;
 
 	kill(rig.daemon, SIGSTOP);
 	kill(pid, SIGKILL);
 	rig_kill_daemon();
-	shell_ok("rm -f \"$TCOPY_SOCKET\"*");
+	snprintf(pattern, sizeof(pattern), "%s*", rig.socket);
+	ck_assert_int_eq(glob(pattern, 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		unlink(found.gl_pathv[i]);
+	globfree(&found);
+}
+
+void reboot(const char *const *arguments)
+{
+	kill_all_and_forget();
 	rig_restart(arguments);
 }

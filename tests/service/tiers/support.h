@@ -50,5 +50,10 @@ int64_t metric(const char *sample);
 
 /* In the state folder, those whose names end so. */
 int count_files(const char *ending);
-/* Kills the daemon and its supervisor, and starts another, as after a power cut. */
+/* Whether it has the names' files, and no others. */
+bool state_is_tidy(void);
+
+/* Kills the daemon and its supervisor, and removes what they keep beside the socket. */
+void kill_all_and_forget(void);
+/* That, and starts another, as after a power cut. */
 void reboot(const char *const *arguments);
