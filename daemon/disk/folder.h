@@ -45,6 +45,7 @@ struct folder {
 	_Atomic uint64_t n_written_bytes, n_read_bytes;
 	_Atomic uint64_t n_steps; /* of the writer: while they rise, the disk is not stuck */
 
+	struct table doubts;      /* see name_file.h */
 	struct table unreadables; /* see scan.h */
 	/* Until all names are restored, and once the daemon is leaving, a reference proves nothing.
 	 */

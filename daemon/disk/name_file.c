@@ -9,8 +9,16 @@
 #include "daemon/disk/contents.h"
 #include "proto/arena.h"
 #include "proto/wire.h"
+#include "src/base/log.h"
 
 #define MAX_VERSION (INT64_MAX / 2)
+
+/* What a name's file should hold, and may not. */
+struct doubt {
+	struct table_link link;
+	struct name_body body;
+	char name[];
+};
 
 /* @file is left closed, for errors to name. */
 static int read_body(const struct folder *folder, struct name_key key, struct file *file,
@@ -186,19 +194,84 @@ static int write_step(struct job *job, struct stream *stream, struct error *erro
 	struct error later;
 
 	write->folder->n_steps++;
-	if (read_previous(write, error) < 0 || put(write, &write->body, error) < 0)
+	if ((!write->was_in_doubt && read_previous(write, error) < 0) ||
+	    put(write, &write->body, error) < 0)
 		return -1;
 	if (directory_sync(write->folder->directory, error) == 0)
 		return 0;
-	undo_step(job, stream, &later);
+	if (undo_step(job, stream, &later) < 0)
+		error_append(error,
+		             "; if the disk does not recover, a restart may yet bring the change");
 	return -1;
+}
+
+static struct doubt *find_doubt(const struct folder *folder, const char *name)
+{
+	return table_find(&folder->doubts, name, strlen(name));
+}
+
+bool name_file_is_in_doubt(const struct folder *folder, const char *name)
+{
+	return folder && table_count(&folder->doubts) > 0 && find_doubt(folder, name);
+}
+
+static void keep_doubt(struct name_write *write)
+{
+	size_t length = strlen(write->name);
+	struct doubt *doubt = calloc(1, sizeof(*doubt) + length + 1);
+	struct error then_it_is_forgotten;
+
+	if (!doubt)
+		return;
+
+	memcpy(doubt->name, write->name, length + 1);
+	if (table_add(&write->folder->doubts, &doubt->link, doubt->name, length,
+	              &then_it_is_forgotten) < 0) {
+		free(doubt);
+		return;
+	}
+	doubt->body = write->previous;
+	write->previous = (struct name_body){ 0 };
+}
+
+static void take_doubt(struct name_write *write)
+{
+	struct doubt *doubt = find_doubt(write->folder, write->name);
+
+	if (!doubt)
+		return;
+
+	write->was_in_doubt = true;
+	write->previous = doubt->body;
+	table_remove(&write->folder->doubts, &doubt->link);
+	free(doubt);
+}
+
+void name_files_settle(struct folder *folder)
+{
+	const struct doubt *doubt;
+
+	while ((doubt = table_first(&folder->doubts))) {
+		struct wire_text name;
+		struct name_write write = { .folder = folder, .name = name.chars };
+		struct error error;
+
+		stpcpy(name.chars, doubt->name);
+		take_doubt(&write);
+		if (undo_step(&write.job, NULL, &error) < 0)
+			log_error("cannot take back a failed change to %s: %s",
+			          text_quote(name.chars).chars, error.message);
+		name_write_deinit(&write);
+	}
 }
 
 static void finish(struct job *job, struct error *failure)
 {
-	struct waiter *waiter = CONTAINER_OF(job, struct name_write, job)->waiter;
+	struct name_write *write = CONTAINER_OF(job, struct name_write, job);
 
-	waiter->done(waiter, failure);
+	if (failure && (write->is_in_doubt || write->was_in_doubt))
+		keep_doubt(write);
+	write->waiter->done(write->waiter, failure);
 }
 
 int name_write_start(struct name_write *write, const struct name_facts *facts, struct error *error)
@@ -206,6 +279,7 @@ int name_write_start(struct name_write *write, const struct name_facts *facts, s
 	if (facts && encode(facts, &write->body, error) < 0)
 		return -1;
 
+	take_doubt(write);
 	write->job.step = write_step;
 	write->job.finish = finish;
 	worker_submit(write->folder->writer, &write->job);

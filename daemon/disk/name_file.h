@@ -32,6 +32,7 @@ struct name_write {
 
 	/* After a failure: the file may have changed all the same. */
 	bool is_in_doubt;
+	bool was_in_doubt; /* so the previous bytes are known, and not read */
 	struct name_body body, previous;
 	struct job job;
 };
@@ -41,3 +42,11 @@ int name_write_start(struct name_write *write, const struct name_facts *facts, s
 /* After a success, puts back what was there. */
 void name_write_undo(struct name_write *write);
 void name_write_deinit(struct name_write *write);
+
+/*
+ * Whether a change that failed may be in the name's file, as the disk would not take it back. That
+ * lasts until a write succeeds, so the name's next change needs one. Accepts no folder.
+ */
+bool name_file_is_in_doubt(const struct folder *folder, const char *name);
+/* Tries once more to take those back, and forgets them. It blocks: it is for a daemon's end. */
+void name_files_settle(struct folder *folder);

@@ -69,8 +69,10 @@ void state_finish(struct state *state, struct daemon *daemon, bool has_served)
 
 	state->is_last = has_served && !daemon->recovery.is_on;
 	ceiling_deinit(&daemon->recovery.ceiling, daemon->recovery.version_file.highest);
-	if (daemon->store.folder)
+	if (daemon->store.folder) {
+		name_files_settle(&state->folder);
 		folder_leave(&state->folder);
+	}
 }
 
 void state_deinit(struct state *state)

@@ -43,7 +43,8 @@ static bool has_file(const struct store *store, const char *chars)
 {
 	const struct name *name = names_get(&store->names, chars);
 
-	return name ? name->version->policy.is_persistent
+	return name ? name->version->policy.is_persistent ||
+	                       name_file_is_in_doubt(store->folder, chars)
 	            : unreadable_find(store->folder, chars) != NULL;
 }
 

@@ -202,7 +202,8 @@ static bool needs_disk(const struct publishing *publishing)
 {
 	const struct name *name = names_get(&store_of(publishing)->names, publishing->name);
 
-	return publishing->policy.is_persistent || (name && name->version->policy.is_persistent);
+	return publishing->policy.is_persistent || (name && name->version->policy.is_persistent) ||
+	       name_file_is_in_doubt(store_of(publishing)->folder, publishing->name);
 }
 
 static int make_version(struct publishing *publishing, struct table **ephemerals,

@@ -2,6 +2,7 @@
 check_PROGRAMS += tests/crash/crash.test
 tests_crash_crash_test_SOURCES = \
 	tests/crash/disk.h \
+	tests/crash/failures.c \
 	tests/crash/power_cut.c tests/crash/power_cut.h \
 	tests/crash/scene.c tests/crash/scene.h \
 	tests/crash/stalls.c \
