@@ -30,6 +30,10 @@ static const char *store_option(struct arguments *arguments, int id, const char 
 		return parse_mode(value, &arguments->mode);
 	case OPTION_SHARING:
 		return parse_sharing(value, &arguments->sharing);
+	case OPTION_EVICT:
+		return parse_eviction(value, &arguments->evict);
+	case OPTION_TO:
+		return parse_tier(value, &arguments->tier);
 	case OPTION_IF_VERSION:
 		return parse_version(value, &arguments->if_version);
 	case OPTION_NEWER_THAN:
@@ -140,7 +144,7 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 	/* The options that follow a program's name are that program's. */
 	while (r == 0 && !(arguments->n_operands > 0 && arguments->command->runs_program)) {
 		const char *word = argv[optind];
-		int found = getopt_long(argc, argv, "-:h", long_options, NULL);
+		int found = getopt_long(argc, argv, "-:hl", long_options, NULL);
 
 		if (found == -1)
 			break;
@@ -148,6 +152,8 @@ static int read_words(struct arguments *arguments, int argc, char **argv)
 			r = add_word(arguments, word);
 		else if (found == 'h')
 			r = add_option(arguments, OPTION_HELP, word);
+		else if (found == 'l')
+			r = add_option(arguments, OPTION_LONG, word);
 		else if (found >= GETOPT_FIRST_OPTION &&
 		         strcspn(word, "=") !=
 		                 strlen(option_rows[found - GETOPT_FIRST_OPTION].flag))

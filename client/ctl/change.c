@@ -13,7 +13,11 @@ static int publish_alone(tcopy_client *client, const struct arguments *arguments
                          tcopy_tensor tensor)
 {
 	tcopy_entry entry = { TCOPY_LONE_KEY, tensor };
-	tcopy_publish_options options = { .size = sizeof(options), .never_copy = true };
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .never_copy = true,
+		                          .evict = arguments->evict,
+		                          .persistent = (arguments->given & OPTION(PERSISTENT)) !=
+		                                        0 };
 	uint64_t version;
 
 	if (tcopy_publish(client, name, &entry, 1, &options, &version) != TCOPY_OK)

@@ -25,6 +25,8 @@ struct arguments {
 	const char *device;
 	unsigned mode;
 	tcopy_sharing sharing;
+	tcopy_eviction evict;
+	const char *tier;
 	uint64_t if_version;
 	const char **keep;
 	size_t n_keep;
@@ -58,6 +60,7 @@ struct command {
 
 command_function command_create, command_reinterpret, command_copy, command_delete;
 command_function command_load, command_update, command_save, command_wait;
+command_function command_evict, command_prefetch;
 command_function command_show, command_ls, command_status, command_devices, command_clients,
 	command_channels, command_top, command_metrics;
 command_function command_revoke, command_stop, command_doctor, command_run;
@@ -65,5 +68,6 @@ command_function command_revoke, command_stop, command_doctor, command_run;
 /* Says what is wrong, and how the command is used. Gives EXIT_USAGE. */
 int command_misused(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
 
-/* What is left of --timeout, or TCOPY_FOREVER. It is 0 only for --timeout 0. */
+/* What is left of --timeout, or TCOPY_FOREVER. It is 0 only for --timeout 0, and 1 once it is up.
+ */
 int64_t arguments_time_left_ms(const struct arguments *arguments);

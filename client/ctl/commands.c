@@ -8,6 +8,7 @@
 
 #define LAYOUT_OPTIONS (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(DTYPE))
 #define MEMORY_OPTIONS (OPTION(DEVICE) | OPTION(MODE) | OPTION(SHARING))
+#define POLICY_OPTIONS (OPTION(EVICT) | OPTION(PERSISTENT))
 
 #define REF_HELP "REF is NAME:KEY, or NAME for a bundle's only tensor."
 
@@ -21,7 +22,7 @@ static const struct command commands[] = {
 		.function = command_create,
 		.min_operands = 1,
 		.max_operands = 1,
-		.options = LAYOUT_OPTIONS | MEMORY_OPTIONS | OPTION(PINNED),
+		.options = LAYOUT_OPTIONS | MEMORY_OPTIONS | OPTION(PINNED) | POLICY_OPTIONS,
 		.required_options = OPTION(SHAPE),
 	},
 	{
@@ -35,7 +36,7 @@ static const struct command commands[] = {
 		.min_operands = 2,
 		.max_operands = 2,
 		.options = LAYOUT_OPTIONS | OPTION(OFFSET) | OPTION(SLICE) | OPTION(CONJUGATE) |
-	                   OPTION(NEGATE),
+	                   OPTION(NEGATE) | POLICY_OPTIONS,
 	},
 	{
 		.name = "copy",
@@ -68,12 +69,12 @@ static const struct command commands[] = {
 			   "or a .npy file. --dtype casts floating tensors only, and refuses a\n"
 			   "quantised model unless --keep is given; --keep '' keeps no key.",
 		.examples = { "load model.safetensors model --dtype bfloat16",
-	                      "load gpt2/ gpt2 --once" },
+	                      "load gpt2/ gpt2 --once --evict cache" },
 		.function = command_load,
 		.min_operands = 2,
 		.max_operands = 2,
 		.options = OPTION(DTYPE) | MEMORY_OPTIONS | OPTION(IF_VERSION) | OPTION(ONCE) |
-	                   OPTION(KEEP) | OPTION(VARIANT),
+	                   OPTION(KEEP) | OPTION(VARIANT) | POLICY_OPTIONS,
 	},
 	{
 		.name = "update",
@@ -106,6 +107,31 @@ static const struct command commands[] = {
 		.max_operands = 2,
 	},
 	{
+		.name = "evict",
+		.other_names = { "spill", "offload", "unload" },
+		.synopsis = "evict NAME [--to cpu|disk]",
+		.summary = "Move a name out of memory, or off its GPU",
+		.details =
+			"It fails while anybody holds the name's memory. An open brings it back.\n"
+			"The disk is the daemon's --state-dir.",
+		.examples = { "evict model --to cpu" },
+		.function = command_evict,
+		.min_operands = 1,
+		.max_operands = 1,
+		.options = OPTION(TO),
+	},
+	{
+		.name = "prefetch",
+		.other_names = { "warm", "restore", "fetch" },
+		.synopsis = "prefetch NAME",
+		.summary = "Bring an evicted name back",
+		.details = "It returns once the name is on its device.",
+		.examples = { "prefetch model" },
+		.function = command_prefetch,
+		.min_operands = 1,
+		.max_operands = 1,
+	},
+	{
 		.name = "show",
 		.other_names = { "cat", "get", "inspect", "describe" },
 		.synopsis = "show REF",
@@ -118,11 +144,13 @@ static const struct command commands[] = {
 	{
 		.name = "ls",
 		.other_names = { "list", "names", "dir" },
-		.synopsis = "ls [NAME]",
+		.synopsis = "ls [-l] [NAME]",
 		.summary = "List the names, or one bundle's tensors",
-		.examples = { "ls", "ls model" },
+		.details = "Listing an evicted name's tensors brings it back; -l moves nothing.",
+		.examples = { "ls -l", "ls model" },
 		.function = command_ls,
 		.max_operands = 1,
+		.options = OPTION(LONG),
 	},
 	{
 		.name = "wait",
@@ -174,7 +202,7 @@ static const struct command commands[] = {
 	{
 		.name = "top",
 		.synopsis = "top",
-		.summary = "Watch memory, requests, channels and the largest clients",
+		.summary = "Watch memory, names, channels and clients",
 		.details = "Ctrl-C ends it. With --json, or no terminal, it prints one frame.",
 		.examples = { "top --interval 0.5" },
 		.function = command_top,
@@ -223,7 +251,7 @@ static const struct command commands[] = {
 		.name = "stop",
 		.other_names = { "kill", "shutdown", "quit" },
 		.synopsis = "stop",
-		.summary = "End your daemon, and with it every name",
+		.summary = "End your daemon; only persistent names last",
 		.details = "It returns once the socket is free.",
 		.examples = { "stop" },
 		.function = command_stop,

@@ -6,8 +6,10 @@ _tcopy_values() {
 	--device) echo cpu cuda ;;
 	--dtype) echo bool {u,}int{8,16,32,64} float{16,32,64} bfloat16 complex{32,64,128} \
 		float8_{e4m3fn,e5m2,e4m3fnuz,e5m2fnuz,e8m0fnu} ;;
+	--evict) echo never spill cache ;;
 	--log-level) echo error warning info debug ;;
 	--sharing) echo auto memfd vmm ipc ;;
+	--to) echo cpu disk ;;
 	esac
 }
 
@@ -40,12 +42,12 @@ _tcopy() {
 	elif [[ $word == -* ]]; then
 		_tcopy_offer "$word" < <("$program" ${command:+"$command"} --help 2>/dev/null |
 			sed -n '/^Examples:/q; /^  --/p' | grep -oE '(^ |,) --[a-z-]+' | tr -d ' ,')
-	elif [[ $program != *tcopyctl || $previous == --socket ]]; then
+	elif [[ $program != *tcopyctl || $previous == --socket || $previous == --state-dir ]]; then
 		return
 	elif [[ ! $command ]]; then
 		_tcopy_offer "$word" < <("$program" --help |
 			sed -n '/^Commands:/,/^$/s/^  \([a-z]*\).*/\1/p')
-	elif [[ $command =~ ^(copy|delete|ls|reinterpret|show|wait)$ || $previous == save ]]; then
+	elif [[ $command =~ ^(copy|delete|evict|ls|prefetch|reinterpret|show|wait)$ || $previous == save ]]; then
 		_tcopy_offer "$word" < <(timeout 2 "$program" "${socket[@]}" ls --json 2>/dev/null |
 			grep -oP '"name": *"\K[^"\\]*(?=")')
 	fi

@@ -40,6 +40,8 @@ static int load(tcopy_client *client, const struct arguments *arguments, bool is
 		.update = is_update,
 		.remove = arguments->remove,
 		.n_remove = arguments->n_remove,
+		.evict = arguments->evict,
+		.persistent = (arguments->given & OPTION(PERSISTENT)) != 0,
 	};
 	uint64_t version = 0;
 	tcopy_status status;
@@ -100,7 +102,7 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 	size_t n_entries = 1;
 	tcopy_status status;
 
-	status = whole_bundle ? tcopy_open(client, text, NULL, &ref.bundle)
+	status = whole_bundle ? name_open(client, text, false, &ref.bundle)
 	                      : ref_open(client, text, false, &ref);
 	if (status == TCOPY_OK && whole_bundle)
 		status = entries_get(ref.bundle, &entries, &n_entries);

@@ -1,5 +1,6 @@
 /* The commands ls, status, devices and clients. Each makes its table from its JSON report. */
 #include "client/ctl/command.h"
+#include "client/ctl/names.h"
 #include "client/ctl/ref.h"
 #include "client/ctl/report.h"
 #include "client/ctl/tables.h"
@@ -89,6 +90,7 @@ static void print_status(const json_t *status)
 		printf("%-9s %s\n", texts[i], printable(string_at(status, texts[i])).chars);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		printf("%-9s %lld\n", numbers[i], integer_at(status, numbers[i]));
+	print_disk_and_moves(status);
 	printf("%-9s %s\n\n", "restart",
 	       json_is_true(json_object_get(status, "survives_restart"))
 	               ? "keeps the names"
@@ -104,7 +106,7 @@ static int list_bundle(tcopy_client *client, const struct arguments *arguments, 
 	size_t n_entries;
 	json_t *tensors;
 
-	if (tcopy_open(client, name, NULL, &bundle) != TCOPY_OK)
+	if (name_open(client, name, false, &bundle) != TCOPY_OK)
 		return fail_to("list '%s'", name);
 
 	tensors = json_array();
@@ -130,22 +132,43 @@ static int list_bundle(tcopy_client *client, const struct arguments *arguments, 
 
 int command_ls(tcopy_client *client, const struct arguments *arguments)
 {
+	bool is_long = arguments->given & OPTION(LONG);
+	const char *only = arguments->operands[0];
 	json_t *names;
 
-	if (arguments->n_operands > 0)
-		return list_bundle(client, arguments, arguments->operands[0]);
+	if (only && !is_long)
+		return list_bundle(client, arguments, only);
 	if (report_fetch(client, tcopy_report_names, "list the names", &names) != 0)
 		return EXIT_FAILURE;
-	return present(arguments, names, print_names);
+	if (only) {
+		json_t *row = json_incref(names_find(names, only));
+
+		json_decref(names);
+		if (!row)
+			return fail("cannot list '%s': there is no such name", only);
+		names = json_pack("[o]", row);
+	}
+	return present(arguments, names, is_long ? print_names_long : print_names);
 }
 
 int command_status(tcopy_client *client, const struct arguments *arguments)
 {
-	json_t *status;
+	json_t *status, *names;
 
 	if (report_fetch(client, tcopy_report_status, "get the status", &status) != 0)
 		return EXIT_FAILURE;
-	return present(arguments, status, print_status);
+	present(arguments, status, print_status);
+	if (arguments->given & OPTION(JSON))
+		return 0;
+
+	if (report_fetch(client, tcopy_report_names, "list the names", &names) != 0)
+		return EXIT_FAILURE;
+	if (json_array_size(names) > 0) {
+		putchar('\n');
+		print_tiers(names);
+	}
+	json_decref(names);
+	return 0;
 }
 
 int command_devices(tcopy_client *client, const struct arguments *arguments)

@@ -16,6 +16,8 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/list.c \
 	client/ctl/main.c \
 	client/ctl/metrics.c \
+	client/ctl/move.c \
+	client/ctl/names.c client/ctl/names.h \
 	client/ctl/options.c client/ctl/options.h \
 	client/ctl/output.c client/ctl/output.h \
 	client/ctl/parse.c client/ctl/parse.h \

@@ -217,17 +217,43 @@ const char *parse_mode(const char *text, unsigned *mode)
 	return NULL;
 }
 
+static bool is_word(const char *text, const char *word)
+{
+	const char *rest = skip_space(text);
+
+	return skip_word(&rest, word) && *rest == '\0';
+}
+
 const char *parse_sharing(const char *text, tcopy_sharing *sharing)
 {
 	for (int i = TCOPY_SHARING_AUTO; i <= TCOPY_SHARING_IPC; i++) {
-		const char *rest = skip_space(text);
-
-		if (skip_word(&rest, sharing_words[i]) && *rest == '\0') {
+		if (is_word(text, sharing_words[i])) {
 			*sharing = (tcopy_sharing)i;
 			return NULL;
 		}
 	}
 	return "expected ipc, vmm, memfd or auto";
+}
+
+const char *parse_eviction(const char *text, tcopy_eviction *eviction)
+{
+	static const char *const words[] = { [TCOPY_EVICT_NEVER] = "never",
+		                             [TCOPY_EVICT_SPILL] = "spill",
+		                             [TCOPY_EVICT_CACHE] = "cache" };
+
+	for (int i = TCOPY_EVICT_NEVER; i <= TCOPY_EVICT_CACHE; i++) {
+		if (is_word(text, words[i])) {
+			*eviction = (tcopy_eviction)i;
+			return NULL;
+		}
+	}
+	return "expected never, spill or cache";
+}
+
+const char *parse_tier(const char *text, const char **tier)
+{
+	*tier = is_word(text, "disk") ? "disk" : is_word(text, "cpu") ? "cpu" : NULL;
+	return *tier ? NULL : "expected disk or cpu";
 }
 
 const char *sharing_word(tcopy_sharing sharing)

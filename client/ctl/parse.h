@@ -30,6 +30,9 @@ const char *parse_seconds(const char *text, double *seconds);
 const char *parse_interval(const char *text, double *seconds);
 const char *parse_mode(const char *text, unsigned *mode);
 const char *parse_sharing(const char *text, tcopy_sharing *sharing);
+const char *parse_eviction(const char *text, tcopy_eviction *eviction);
+/* Gives a static string. */
+const char *parse_tier(const char *text, const char **tier);
 
 /* The reverse of parse_sharing(). */
 const char *sharing_word(tcopy_sharing sharing);

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "client/ctl/interrupt.h"
+#include "client/ctl/progress.h"
+
 const char *ref_key(const char *text)
 {
 	const char *colon = strchr(text, ':');
@@ -9,9 +12,30 @@ const char *ref_key(const char *text)
 	return colon ? colon + 1 : NULL;
 }
 
+/* A signal is put off only once there may be a bar to wipe. */
+static bool show_return(void *progress, uint64_t done_bytes, uint64_t total_bytes)
+{
+	if (total_bytes > 0)
+		interrupt_defer();
+	return progress_update(progress, done_bytes, total_bytes);
+}
+
+tcopy_status name_open(tcopy_client *client, const char *name, bool writable, tcopy_bundle **bundle)
+{
+	struct progress progress = { .label = "Fetching" };
+	tcopy_open_options options = { .size = sizeof(options),
+		                       .writable = writable,
+		                       .progress = show_return,
+		                       .context = &progress };
+	tcopy_status status = tcopy_open(client, name, &options, bundle);
+
+	progress_clear(&progress);
+	interrupt_deliver();
+	return status;
+}
+
 tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, struct ref *ref)
 {
-	tcopy_open_options options = { .size = sizeof(options), .writable = writable };
 	size_t name_length = strcspn(text, ":");
 	char *name = allocate(name_length + 1);
 	const tcopy_entry *entries = NULL;
@@ -21,7 +45,7 @@ tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, str
 	memcpy(name, text, name_length);
 	name[name_length] = '\0';
 	*ref = (struct ref){ .entry.key = ref_key(text) };
-	status = tcopy_open(client, name, &options, &ref->bundle);
+	status = name_open(client, name, writable, &ref->bundle);
 	free(name);
 
 	if (status == TCOPY_OK)

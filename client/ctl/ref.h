@@ -13,6 +13,10 @@ struct ref {
 /* The key in @text, or NULL. A name has no colon, so the key starts after the first. */
 const char *ref_key(const char *text);
 
+/* tcopy_open(), with a progress bar if the name must be brought back. */
+tcopy_status name_open(tcopy_client *client, const char *name, bool writable,
+                       tcopy_bundle **bundle);
+
 /* Leaves the cause of a failure in tcopy_last_error(). Close @ref whatever the result. */
 tcopy_status ref_open(tcopy_client *client, const char *text, bool writable, struct ref *ref);
 void ref_close(struct ref *ref);

@@ -191,7 +191,8 @@ static int start_daemon(struct run *run, const struct arguments *arguments)
 	return wait_for_daemon(run);
 }
 
-static void stop_daemon(struct run *run)
+/* A daemon with a state folder writes its persistent names back, however long that takes. */
+static void stop_daemon(struct run *run, bool has_state)
 {
 	const struct timespec timeout = { .tv_sec = STOP_TIMEOUT_SECONDS };
 
@@ -200,7 +201,8 @@ static void stop_daemon(struct run *run)
 		kill(run->daemon, SIGTERM);
 	}
 	while (run->daemon != 0 && reap_daemon(run) < 0)
-		if (sigtimedwait(&run->signals, NULL, &timeout) < 0 && errno == EAGAIN)
+		if (sigtimedwait(&run->signals, NULL, has_state ? NULL : &timeout) < 0 &&
+		    errno == EAGAIN)
 			kill(-run->daemon, SIGKILL);
 }
 
@@ -268,7 +270,7 @@ int command_run(tcopy_client *client __attribute__((unused)), const struct argum
 	if (status == 0)
 		status = run_command(&run, arguments->operands);
 
-	stop_daemon(&run);
+	stop_daemon(&run, arguments->given & OPTION(STATE_DIR));
 	nftw(run.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 	return status;
 }

@@ -10,36 +10,23 @@
 #include "client/ctl/channels.h"
 #include "client/ctl/clock.h"
 #include "client/ctl/command.h"
+#include "client/ctl/names.h"
+#include "client/ctl/report.h"
 #include "client/ctl/tables.h"
 
-/* For the status, the clients and the channels. They are left out of the rate. */
-#define OWN_REQUESTS_PER_FRAME 3
-/* The two lines at the top, each table's heading and gap, and the cursor's line. */
-#define FIXED_LINES 9
+/* The four lines at the top, each table's heading and gap, and the cursor's line. */
+#define FIXED_LINES 11
 
 #define CLEAR_AND_STOP_WRAPPING "\033[H\033[J\033[?7l"
 #define WRAP_AGAIN "\033[?7h"
 
-/* The daemon's counters at the last frame. */
+/* The daemon's counters at the end of the last frame. */
 struct sample {
 	bool is_taken;
 	double time_s;
 	long long pid, n_requests, n_errors;
 	json_t *channels;
 };
-
-/* NULL on failure, which top reports in its own way. */
-static json_t *fetch(tcopy_client *client, tcopy_status (*source)(tcopy_client *, char **))
-{
-	json_t *report;
-	char *text;
-
-	if (source(client, &text) != TCOPY_OK)
-		return NULL;
-	report = json_loads(text, 0, NULL);
-	free(text);
-	return report;
-}
 
 static int compare_clients(const void *left, const void *right)
 {
@@ -52,15 +39,30 @@ static int compare_clients(const void *left, const void *right)
 	return (difference > 0) - (difference < 0);
 }
 
-static json_t *largest_first(const json_t *clients)
+/* Those that are moving, and then those used last. */
+static int compare_names(const void *left, const void *right)
 {
-	size_t count = json_array_size(clients);
+	const json_t *a = *(json_t *const *)left;
+	const json_t *b = *(json_t *const *)right;
+	double difference = !*string_at(a, "moving_to") - !*string_at(b, "moving_to");
+
+	if (difference == 0)
+		difference = json_number_value(json_object_get(a, "idle_seconds")) -
+		             json_number_value(json_object_get(b, "idle_seconds"));
+	if (difference == 0)
+		return strcmp(string_at(a, "name"), string_at(b, "name"));
+	return difference > 0 ? 1 : -1;
+}
+
+static json_t *sort(const json_t *report, int (*compare)(const void *, const void *))
+{
+	size_t count = json_array_size(report);
 	json_t **rows = allocate((count + 1) * sizeof(json_t *));
 	json_t *sorted = json_array();
 
 	for (size_t i = 0; i < count; i++)
-		rows[i] = json_array_get(clients, i);
-	qsort(rows, count, sizeof(json_t *), compare_clients);
+		rows[i] = json_array_get(report, i);
+	qsort(rows, count, sizeof(json_t *), compare);
 	for (size_t i = 0; i < count; i++)
 		json_array_append(sorted, rows[i]);
 	free(rows);
@@ -86,48 +88,59 @@ static json_t *find_superseded(const json_t *clients)
 	return superseded;
 }
 
-/* A new daemon counts from zero, so there are no rates across a restart. */
-static void add_rates(json_t *frame, const json_t *status, struct sample *last)
+static struct sample sample_status(const json_t *status)
 {
-	struct sample now = { true,
-		              now_s(),
-		              integer_at(status, "pid"),
-		              integer_at(status, "requests"),
-		              integer_at(status, "errors"),
-		              json_deep_copy(json_object_get(frame, "channels")) };
-	long long n_requests = now.n_requests - last->n_requests - OWN_REQUESTS_PER_FRAME;
-	long long n_errors = now.n_errors - last->n_errors;
-	bool known = last->is_taken && now.pid == last->pid && n_requests >= 0 && n_errors >= 0;
-	double span_s = now.time_s - last->time_s;
+	return (struct sample){ status != NULL, now_s(), integer_at(status, "pid"),
+		                integer_at(status, "requests"),
+		                .n_errors = integer_at(status, "errors") };
+}
+
+/*
+ * A listing takes any number of requests, so these are counted between two frames, where only one
+ * is top's own. A new daemon counts from zero, so there are no rates across a restart.
+ */
+static void add_rates(json_t *frame, const struct sample *last, const struct sample *now)
+{
+	long long n_requests = now->n_requests - last->n_requests - 1;
+	long long n_errors = now->n_errors - last->n_errors;
+	bool known = last->is_taken && now->pid == last->pid && n_requests >= 0 && n_errors >= 0;
+	double span_s = now->time_s - last->time_s;
 
 	json_object_set_new(frame, "requests_per_second",
 	                    known ? json_real((double)n_requests / span_s) : json_null());
 	json_object_set_new(frame, "errors_per_second",
 	                    known ? json_real((double)n_errors / span_s) : json_null());
-	channels_add_rates(json_object_get(frame, "channels"), last->channels, span_s);
-	json_decref(last->channels);
-	*last = now;
 }
 
 /* NULL if the daemon does not answer. */
 static json_t *take_frame(tcopy_client *client, struct sample *last)
 {
-	json_t *status = fetch(client, tcopy_report_status);
-	json_t *clients = status ? fetch(client, tcopy_report_clients) : NULL;
-	json_t *channels = clients ? fetch(client, tcopy_report_channels) : NULL;
+	json_t *before = report_try(client, tcopy_report_status);
+	struct sample start = sample_status(before);
+	json_t *clients = before ? report_try(client, tcopy_report_clients) : NULL;
+	json_t *names = clients ? report_try(client, tcopy_report_names) : NULL;
+	json_t *channels = names ? report_try(client, tcopy_report_channels) : NULL;
+	json_t *status = channels ? report_try(client, tcopy_report_status) : NULL;
+	struct sample end = sample_status(status);
 	json_t *frame = NULL;
 
-	if (channels) {
-		frame = json_pack("{sO so so}", "status", status, "clients", largest_first(clients),
-		                  "channels", channels);
+	if (status) {
+		frame = json_pack("{sO so so sO}", "status", status, "clients",
+		                  sort(clients, compare_clients), "names",
+		                  sort(names, compare_names), "channels", channels);
 		json_object_set_new(frame, "superseded",
 		                    find_superseded(json_object_get(frame, "clients")));
-		add_rates(frame, status, last);
-	} else {
-		last->is_taken = false;
+		add_rates(frame, last, &start);
+		end.channels = json_deep_copy(channels);
+		channels_add_rates(channels, last->channels, end.time_s - last->time_s);
 	}
-	json_decref(status);
+	json_decref(last->channels);
+	*last = end;
+	json_decref(before);
 	json_decref(clients);
+	json_decref(names);
+	json_decref(channels);
+	json_decref(status);
 	return frame;
 }
 
@@ -161,8 +174,10 @@ static void print_first(json_t *rows, size_t n_lines, void (*print)(const json_t
 		printf("and %zu more\n", count - json_array_size(rows));
 }
 
-/* Takes @frame. Channels get up to a third of the lines that the devices leave, and superseded
- * versions up to half of the rest. */
+/*
+ * Takes @frame. Of the lines that are left in turn, channels get up to a third, names a third, and
+ * superseded versions half.
+ */
 static void draw(json_t *frame, size_t n_lines)
 {
 	const json_t *status = json_object_get(frame, "status");
@@ -170,11 +185,13 @@ static void draw(json_t *frame, size_t n_lines)
 	const json_t *requests = json_object_get(frame, "requests_per_second");
 	json_t *superseded = json_object_get(frame, "superseded");
 	json_t *channels = json_object_get(frame, "channels");
+	json_t *names = json_object_get(frame, "names");
 	size_t n_taken = FIXED_LINES + json_array_size(devices) +
-	                 (json_array_size(channels) ? 2 : 0);
+	                 (json_array_size(channels) ? 2 : 0) + (json_array_size(names) ? 2 : 0);
 	size_t n_for_rows = MAX(n_lines, n_taken + 3) - n_taken;
 	size_t n_channels = MIN(json_array_size(channels), n_for_rows / 3);
-	size_t n_free = n_for_rows - n_channels;
+	size_t n_names = MIN(json_array_size(names), (n_for_rows - n_channels) / 3);
+	size_t n_free = n_for_rows - n_channels - n_names;
 	size_t n_superseded = MIN(json_array_size(superseded), n_free / 2);
 
 	printf("tcopyd %s, pid %lld: %lld clients, %lld names, %lld tensors\n",
@@ -182,11 +199,15 @@ static void draw(json_t *frame, size_t n_lines)
 	       integer_at(status, "clients"), integer_at(status, "names"),
 	       integer_at(status, "tensors"));
 	if (json_is_real(requests))
-		printf("%.1f requests/s, %.1f errors/s\n\n", json_real_value(requests),
+		printf("%.1f requests/s, %.1f errors/s\n", json_real_value(requests),
 		       json_real_value(json_object_get(frame, "errors_per_second")));
 	else
-		puts("- requests/s, - errors/s\n");
+		puts("- requests/s, - errors/s");
+	print_disk_and_moves(status);
+	putchar('\n');
 	print_devices(devices);
+	if (n_names > 0)
+		print_first(names, n_names, print_name_tiers);
 	if (n_channels > 0)
 		print_first(channels, n_channels, print_channels);
 	print_first(json_object_get(frame, "clients"), n_free - n_superseded, print_clients);

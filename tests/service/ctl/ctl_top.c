@@ -102,7 +102,7 @@ HOST_TEST(on_a_terminal_top_fits_the_screen_and_rides_through_a_restart)
 	ck_assert(tcflow(job->slave, TCOON) == 0 && fcntl(job->master, F_SETFL, O_NONBLOCK) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
 		clients[i] = rig_connect();
-	ck_assert_soon(shows(job, "and 19 more"));
+	ck_assert_soon(shows(job, "and 21 more"));
 	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
 		tcopy_disconnect(clients[i]);
 

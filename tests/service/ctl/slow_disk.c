@@ -1,0 +1,14 @@
+/* For LD_PRELOAD. A daemon's workers read nothing while the file $SLOW_DISK_GATE exists. */
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+__attribute__((visibility("default"))) ssize_t pread(int fd, void *bytes, size_t n_bytes,
+                                                     off_t offset)
+{
+	const char *gate = getenv("SLOW_DISK_GATE");
+
+	while (gate && gettid() != getpid() && access(gate, F_OK) == 0)
+		usleep(1000);
+	return preadv(fd, &(struct iovec){ bytes, n_bytes }, 1, offset);
+}
