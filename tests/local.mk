@@ -13,7 +13,7 @@ if WITH_CUDA
 python_standin = tests/standin/libcuda.la
 endif
 check-python: all
-	$(MAKE) $(AM_MAKEFLAGS) python-package $(python_standin)
+	$(MAKE) $(AM_MAKEFLAGS) python-package $(python_standin) tests/service/ctl/slow_disk.la
 	$(AM_TESTS_ENVIRONMENT) test -n "$(python_standin)" || unset STANDIN_DIR; \
 	PYTHONPATH="$(abs_top_builddir)/python" $(PYTHON) -m pytest $(top_srcdir)/tests/python $(PYTEST_FLAGS)
 

@@ -37,16 +37,18 @@ FUNCTION(publish)
 	tcopy_client *client;
 	uint64_t version;
 	const char *name;
-	int ephemeral, never_copy;
+	int ephemeral, never_copy, evict, persistent;
 
-	if (!PyArg_ParseTuple(args, "O&sOOO&pp", to_client, &client, &name, &entries, &metadata,
-	                      to_condition, &condition, &ephemeral, &never_copy))
+	if (!PyArg_ParseTuple(args, "O&sOOO&pp(ip)", to_client, &client, &name, &entries, &metadata,
+	                      to_condition, &condition, &ephemeral, &never_copy, &evict,
+	                      &persistent))
 		return NULL;
 
 	if (contents_init(&contents, entries, metadata)) {
 		tcopy_publish_options options = { sizeof(options),     contents.metadata,
 			                          contents.n_metadata, condition.version,
-			                          ephemeral,           .never_copy = never_copy };
+			                          ephemeral,           .never_copy = never_copy,
+			                          .evict = evict,      .persistent = persistent };
 
 		if (CALL(tcopy_publish(client, name, contents.entries, contents.n_entries, &options,
 		                       &version)))
@@ -63,6 +65,32 @@ FUNCTION(unpublish)
 
 	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &name) ||
 	    !CALL(tcopy_unpublish(client, name)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+FUNCTION(evict)
+{
+	tcopy_evict_options options = { .size = sizeof(options),
+		                        .progress = call_report,
+		                        .context = call };
+	tcopy_client *client;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "O&ssO", to_client, &client, &name, &options.to,
+	                      &call->progress) ||
+	    !CALL(tcopy_evict(client, name, &options)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+FUNCTION(prefetch)
+{
+	tcopy_client *client;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "O&s", to_client, &client, &name) ||
+	    !CALL(tcopy_prefetch(client, name)))
 		return NULL;
 	Py_RETURN_NONE;
 }
@@ -280,16 +308,18 @@ FUNCTION(load)
 	tcopy_client *client;
 	struct texts keep;
 	uint64_t version;
-	int once;
+	int once, evict, persistent;
 
-	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&OzpO&O", to_client, &client, &path, &name,
+	if (!PyArg_ParseTuple(args, "O&ys(zIi)O&OzpO&(ip)O", to_client, &client, &path, &name,
 	                      &options.device, &options.mode, &options.sharing, to_dtype,
 	                      &options.dtype, &patterns, &options.variant, &once, to_condition,
-	                      &condition, &call->progress))
+	                      &condition, &evict, &persistent, &call->progress))
 		return NULL;
 
 	options.if_version = condition.version;
 	options.once = once;
+	options.evict = evict;
+	options.persistent = persistent;
 	if (texts_init(&keep, patterns)) {
 		options.keep = keep.items;
 		options.n_keep = keep.count;
@@ -325,6 +355,8 @@ FUNCTION(save)
 PyMethodDef bundle_functions[] = {
 	ROW(publish),
 	ROW(unpublish),
+	ROW(evict),
+	ROW(prefetch),
 	ROW(open),
 	ROW(bundle_create),
 	ROW(bundle_describe),

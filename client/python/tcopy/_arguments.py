@@ -19,6 +19,7 @@ Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 FOREVER = -1
 LEGACY_STREAM = 1
 SHARINGS = ("auto", "memfd", "vmm", "ipc")
+EVICTIONS = ("never", "spill", "cache")
 
 _LONGEST_S = 1e12
 _BUILT_IN_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
@@ -30,6 +31,13 @@ class Place(NamedTuple):
     device: str | None
     mode: int
     sharing: int
+
+
+class Policy(NamedTuple):
+    """Which tiers a name may be in."""
+
+    evict: int
+    persistent: bool
 
 
 class Deadline:
@@ -165,6 +173,17 @@ def to_place(device: Any, mode: int | None, sharing: str | None) -> Place:
     if way not in SHARINGS:
         raise InvalidArgument(f"unknown sharing {sharing!r}: use one of {', '.join(SHARINGS)}")
     return Place(to_device(device), to_mode(mode), SHARINGS.index(way))
+
+
+def to_name_policy(evict: str, persistent: bool) -> Policy:
+    choices = "'never', 'spill' or 'cache'"
+    if not isinstance(evict, str):
+        raise wrong_type("evict", choices, evict)
+    if (word := evict.strip().lower()) not in EVICTIONS:
+        raise InvalidArgument(f"evict is {choices}, not {evict!r}{suggest(word, EVICTIONS)}")
+    if persistent not in (True, False):
+        raise wrong_type("persistent", "True or False", persistent)
+    return Policy(EVICTIONS.index(word), bool(persistent))
 
 
 def to_milliseconds(seconds: Any, what: str) -> int:

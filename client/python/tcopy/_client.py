@@ -16,12 +16,14 @@ from ._arguments import (
     Dims,
     Path,
     Place,
+    Policy,
     to_device,
     to_dims,
     to_dtype,
     to_int,
     to_milliseconds,
     to_mode,
+    to_name_policy,
     to_optional_dtype,
     to_path,
     to_patterns,
@@ -34,7 +36,7 @@ from ._arguments import (
 )
 from ._bundle import Bundle
 from ._channel import Channel, to_policy
-from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, WrongType
+from ._errors import Disconnected, Error, InvalidArgument, NotFound, Timeout, Unsupported, WrongType
 from ._fence import Fence
 from ._keeper import keeper
 from ._progress import Progress
@@ -229,6 +231,8 @@ class Client:
         *,
         if_version: int | None = None,
         ephemeral: bool = False,
+        evict: str = "never",
+        persistent: bool = False,
         **options: Any,
     ) -> int:
         """Point `name` at an array or a mapping of arrays, in one step, and give its new version.
@@ -236,11 +240,18 @@ class Client:
         It takes a snapshot of each array, unless copy=False, and shares only the user's own
         Tensors. The options are `put_many`'s, such as `dtype` and `keep`. It is a Conflict unless
         the name is at `if_version`, where 0 means absent. An ephemeral name goes with this client.
+
+        When memory is short and nobody holds the name, evict="spill" moves it to the host and on to
+        disk, and "cache" moves it to the host or deletes it. A `persistent` name is on disk when
+        this returns, and outlasts a reboot. The disk is the daemon's --state-dir.
         """
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
+        policy = self._check_policy(name, evict, persistent, ephemeral)
         _held, entries, texts = self._collect(tensors, metadata, options)
         never_copy = options.get("copy") is not None and not options["copy"]
-        return _core.publish(self._core, name, entries, texts, condition, ephemeral, never_copy)
+        return _core.publish(
+            self._core, name, entries, texts, condition, ephemeral, never_copy, policy
+        )
 
     def update(
         self,
@@ -262,6 +273,8 @@ class Client:
         have their arrays' own. A new key goes where the name's largest tensor is.
         """
         name, condition = to_text(name, "name"), to_version(if_version, "if_version")
+        if kept := options.keys() & {"evict", "persistent"}:
+            raise InvalidArgument(f"an update takes no {min(kept)}: it keeps the name's own")
         if metadata is None and isinstance(changed, Bundle):
             metadata = changed.metadata
         if not isinstance(changed, Mapping):
@@ -272,6 +285,21 @@ class Client:
     def unpublish(self, name: str) -> None:
         """Delete a name. Those who have opened it keep what they have."""
         _core.unpublish(self._core, to_text(name, "name"))
+
+    def evict(
+        self, name: str, to: str = "disk", *, progress: Callable[[int, int], object] | None = None
+    ) -> None:
+        """Move one of this user's names to "disk" or "cpu", whatever its policy, and wait for that.
+
+        While anybody holds some of its memory, it is a Conflict. `progress` is as in `load`.
+        """
+        name, to = to_text(name, "name"), to_text(to, "to")
+        with Progress(f"evicting {name}") as shown:
+            _core.evict(self._core, name, to, self._watch(shown if progress is None else progress))
+
+    def prefetch(self, name: str) -> None:
+        """Start to bring an evicted name back, and return. A failure is in the daemon's log."""
+        _core.prefetch(self._core, to_text(name, "name"))
 
     def open(
         self,
@@ -284,14 +312,19 @@ class Client:
         """Take a name's current Bundle, waiting `timeout` seconds for one that is `newer_than`.
 
         With no time left, an absent name is NotFound, and one that is not newer is Timeout.
+        An evicted name is first brought back, with progress on a terminal if that takes long. A
+        `timeout` other than 0 limits that wait too, and the move goes on.
         """
         name, version = to_text(name, "name"), to_version(newer_than, "newer_than") or 0
         timeout_ms = to_milliseconds(timeout, "timeout")
+        shown = Progress(f"fetching {name}", shows_waits=False)
         try:
-            opened = _core.open(self._core, name, writable, version, timeout_ms, self._watch(None))
+            opened = _core.open(self._core, name, writable, version, timeout_ms, self._watch(shown))
         except Error:
             self._check()  # closing calls the wait off
             raise
+        finally:
+            shown.close()
         return Bundle(self, opened)
 
     async def open_async(
@@ -362,13 +395,15 @@ class Client:
         if_version: int | None = None,
         mode: int = 0o600,
         sharing: str | None = None,
+        evict: str = "never",
+        persistent: bool = False,
         progress: Callable[[int, int], object] | None = None,
     ) -> int:
         """Publish a safetensors file, a Hugging Face folder or a .npy file, and give the version.
 
         `dtype` and `keep` are as in `put_many`. `variant` picks a folder's other weights: "fp16"
         for model.fp16.safetensors. `progress` is as in `Bundle.save`. Without it, a long load shows
-        its progress on a terminal.
+        its progress on a terminal. `evict` and `persistent` are as in `publish`.
 
         With `once`, one of many callers loads, and the others wait for it. A name that came from
         other files or options, or from another user, is then a Conflict.
@@ -384,6 +419,7 @@ class Client:
                 None if variant is None else to_text(variant, "variant"),
                 once,
                 to_version(if_version, "if_version"),
+                to_name_policy(evict, persistent),
                 self._watch(shown if progress is None else progress),
             )
 
@@ -441,7 +477,7 @@ class Client:
         return _core.report_metrics(self._core)
 
     def stop_daemon(self) -> None:
-        """End this user's daemon, and with it every name, as `tcopyctl stop` does."""
+        """End this user's daemon, and all but its persistent names, as `tcopyctl stop` does."""
         _core.stop(self._core)
 
     def close(self, timeout: float | None = 10) -> None:
@@ -497,6 +533,18 @@ class Client:
 
     def _check(self) -> None:
         _ = self._core
+
+    def _check_policy(self, name: str, evict: str, persistent: bool, ephemeral: bool) -> Policy:
+        """The daemon would refuse these too, but only once everything had been copied."""
+        policy = to_name_policy(evict, persistent)
+        if policy.persistent and ephemeral:
+            raise InvalidArgument("a name cannot be both ephemeral and persistent")
+        if policy.persistent and self.status()["disk"] is None:
+            raise Unsupported(
+                f"{name!r} cannot be persistent: the daemon has no state folder: "
+                "start tcopyd with --state-dir DIR"
+            )
+        return policy
 
     def _leave(self, timeout_ms: int) -> None:
         connection, self._connection = self._connection, None

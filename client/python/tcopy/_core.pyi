@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any, NewType, Self, TypeVar
 
-from ._arguments import Place
+from ._arguments import Place, Policy
 from ._arrays import Array
 from ._export import Export
 
@@ -159,9 +159,12 @@ def publish(
     if_version: int | None,
     ephemeral: bool,
     never_copy: bool,
+    policy: Policy,
     /,
 ) -> int: ...
 def unpublish(connection: Connection, name: str, /) -> None: ...
+def evict(connection: Connection, name: str, to: str, progress: _Progress, /) -> None: ...
+def prefetch(connection: Connection, name: str, /) -> None: ...
 def open(
     connection: Connection,
     name: str,
@@ -214,6 +217,7 @@ def load(
     variant: str | None,
     once: bool,
     if_version: int | None,
+    policy: Policy,
     progress: _Progress,
     /,
 ) -> int: ...

@@ -8,7 +8,7 @@ import subprocess
 from typing import Self
 
 from . import _programs
-from ._arguments import to_text
+from ._arguments import Path, to_path, to_text
 from ._errors import InvalidArgument, SystemFailure
 
 _VARIABLE = "TCOPY_SOCKET"
@@ -88,10 +88,11 @@ class Daemon:
             self._process.terminate()
 
 
-def start_daemon(*options: str) -> Daemon:
+def start_daemon(*options: str, state_dir: Path | None = None) -> Daemon:
     """Start a private daemon, and set $TCOPY_SOCKET so that this process and its children use it.
 
-    The options are those of `tcopyctl run`: start_daemon("--memory-limit", "cpu=8G").
+    The options are those of `tcopyctl run`: start_daemon("--memory-limit", "cpu=8G"). `state_dir`
+    is its --state-dir, the folder for evicted and persistent names.
     """
     words = [to_text(option, "an option") for option in options]
     for before, word in itertools.pairwise(["", *words]):
@@ -99,4 +100,6 @@ def start_daemon(*options: str) -> Daemon:
         is_value = before.startswith("-") and "=" not in before
         if word == "--" or not (word.startswith("-") or is_value):
             raise InvalidArgument(f"{word!r} is neither an option nor an option's value")
+    if state_dir is not None:
+        words += ["--state-dir", os.fsdecode(to_path(state_dir))]
     return Daemon(words)

@@ -198,11 +198,14 @@ def publish(
     module: torch.nn.Module,
     client: Client | None = None,
     move: bool = False,
+    *,
+    evict: str = "never",
+    persistent: bool = False,
     **options: Any,
 ) -> int:
     """Publish a snapshot of a module's parameters and all of its buffers, and give the version.
 
-    Ties and strides stay. The options are those of `Client.publish`.
+    Ties and strides stay. `evict`, `persistent` and the options are those of `Client.publish`.
 
     With `move`, the parameters go into tcopy piece by piece, so that they are never there twice.
     The module then uses them there, as after `attach`. If that fails, it has its own again.
@@ -212,7 +215,8 @@ def publish(
     if empty := [key for key, slot in slots.items() if slot.tensor.is_meta]:
         raise _modules.refuse("these are on the meta device, and have no values", empty)
 
-    options = {"keep_strides": True} | options
+    client._check_policy(name, evict, persistent, options.get("ephemeral", False))
+    options = {"keep_strides": True, "evict": evict, "persistent": persistent} | options
     if inherited := _resident.find_inheritance(client, name):
         options["metadata"] = inherited | dict(options.get("metadata") or {})
     if move:
