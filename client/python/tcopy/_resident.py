@@ -1,5 +1,9 @@
-"""Loading a model under a name once, however many processes ask for it. It needs no framework."""
+"""Loading a model under a name once, however many processes ask for it. It needs no framework.
 
+The name is a cache, so it may go whenever this process holds none of its memory.
+"""
+
+import contextlib
 import hashlib
 import json
 import os
@@ -9,7 +13,7 @@ from typing import Any
 
 from ._bundle import Bundle
 from ._client import Client
-from ._errors import Conflict, NotFound, OutOfMemory, PermissionDenied, Timeout
+from ._errors import Conflict, InvalidArgument, NotFound, OutOfMemory, PermissionDenied, Timeout
 from ._progress import Progress
 
 KEY = "tcopy.origin"
@@ -61,7 +65,7 @@ def find_inheritance(client: Client, name: str) -> dict[str, str]:
     """The metadata by which loaders will still know the name, once a trainer has replaced it."""
     try:
         bundle = client.open(name)
-    except (NotFound, PermissionDenied):
+    except (NotFound, PermissionDenied, InvalidArgument):  # a damaged name can be replaced
         return {}
     metadata = bundle.metadata if bundle._is_own else {}
     return {key: metadata[key] for key in (KEY, REPORT_KEY)} if REPORT_KEY in metadata else {}
@@ -105,13 +109,18 @@ def _find(client: Client, name: str, origin: Origin) -> tuple[Bundle | None, int
     return None if is_outdated else bundle, bundle.version
 
 
+def open_loaded(client: Client, name: str, origin: Origin) -> Bundle | None:
+    """Opens the name if it needs no loading. It then stays for as long as it is held."""
+    return _find(client, name, origin)[0]
+
+
 def _replace(
     client: Client,
     name: str,
     version: int,
     origin: Origin,
     load: Callable[[], tuple[Mapping[str, Any], dict[str, str]]],
-) -> None:
+) -> Bundle | None:
     stamp = origin.stamp()
     try:
         tensors, metadata = load()
@@ -120,13 +129,21 @@ def _replace(
             raise
         tensors = None
     if tensors is None:  # the outdated version may be what takes the room
-        client.unpublish(name)
+        with contextlib.suppress(NotFound):
+            client.unpublish(name)
         version, (tensors, metadata) = 0, load()
 
     if origin.stamp() != stamp:
         raise Conflict(f"{origin.choices['source']} changed while it was being loaded")
     metadata = metadata | {KEY: json.dumps([origin.choices, stamp, origin.alias])}
-    client.publish(name, tensors, metadata, if_version=version, keep_strides=True)
+    options: dict[str, Any] = {"keep_strides": True, "evict": "cache"}
+    try:
+        client.publish(name, tensors, metadata, if_version=version, **options)
+    except Conflict:
+        if not version or any(row["name"] == name for row in client.names()):
+            raise
+        client.publish(name, tensors, metadata, if_version=0, **options)  # the old one made room
+    return open_loaded(client, name, origin)  # while `tensors` still keep it from going
 
 
 def open_once(
@@ -140,7 +157,7 @@ def open_once(
     Of those who race, one calls `load`, and if it dies the next does. It may be called twice.
     """
     with Progress(f"waiting for another process to load {name}") as waiting:
-        while (bundle := _find(client, name, origin)[0]) is None:
+        while (bundle := open_loaded(client, name, origin)) is None:
             has_lock = False
             try:
                 with client.lock(name, timeout=0.25):
@@ -148,7 +165,7 @@ def open_once(
                     waiting.close()
                     bundle, version = _find(client, name, origin)
                     if bundle is None:
-                        _replace(client, name, version, origin, load)
+                        bundle = _replace(client, name, version, origin, load)
             except Timeout:
                 if has_lock:
                     raise

@@ -248,13 +248,16 @@ def _open(config: Any) -> Bundle:
         has_loaded = True
         return _load(client, config)
 
-    some_rank_loads = _is_true_of_any_rank(not exists())
-    bundle = _resident.open_once(client, name, origin, load)
+    # Only an open keeps a cache from going after this rank has told the others that it is there.
+    bundle = _resident.open_loaded(client, name, origin)
+    some_rank_loads = _is_true_of_any_rank(bundle is None)
+    if bundle is None:
+        bundle = _resident.open_once(client, name, origin, load)
     if some_rank_loads and not has_loaded and get_world_group().world_size > 1:
         # Some layers are built by all ranks together, so all must build as many models.
         with _scratch_config(config) as scratch:
             remove_bytecode_hooks(_build(scratch, bundle)[0])
-    if some_rank_loads or has_loaded:
+    if some_rank_loads:
         gc.collect()
         give_back_freed_memory()
     return bundle

@@ -329,6 +329,8 @@ def from_pretrained(
     The first caller loads them into tcopy, and every later one maps them. They are loaded again if
     the files have changed. `name` is by default made from the source, the user, and all that
     changes the weights. An option that would need a private copy is refused.
+
+    The name is a cache: once no process has the model, it gives way to others that need the room.
     """
     source = pretrained_model_name_or_path
     if not isinstance(source, str | os.PathLike):
