@@ -44,6 +44,10 @@ def exit_while_copying(s):
         s.t.copy_async(s.t)
 
 
+async def first_of(frames):
+    return await anext(aiter(frames))
+
+
 async def await_it(awaitable):
     await awaitable
 
@@ -54,24 +58,29 @@ WAITING = {
     "Client.__exit__": exit_while_copying,
     "Client.attach": lambda s: s.client.attach(s.token),
     "Client.bundle": lambda s: s.client.bundle(ONES),
+    "Client.channels": lambda s: s.client.channels(),
     "Client.clients": lambda s: s.client.clients(),
     "Client.close": lambda s: close_while_copying(s, timeout=None),
     "Client.copy_many": lambda s: s.client.copy_many([(s.t, s.t)]),
+    "Client.create_channel": lambda s: s.client.create_channel("new", slot_bytes=64),
     "Client.delete_all": lambda s: s.client.delete_all(),
     "Client.devices": lambda s: s.client.devices(),
     "Client.empty": lambda s: s.client.empty(1),
+    "Client.evict": lambda s: s.client.evict("m", "cpu"),
     "Client.load": lambda s: s.client.load(s.path, "loaded"),
     "Client.lock": lambda s: hold_lock(s.client),
     "Client.metrics": lambda s: s.client.metrics(),
     "Client.names": lambda s: s.client.names(),
     "Client.open": lambda s: s.client.open("m"),
     "Client.open_async": lambda s: asyncio.run(s.client.open_async("m")),
+    "Client.prefetch": lambda s: s.client.prefetch("m"),
     "Client.publish": lambda s: s.client.publish("m", s.t),
     "Client.put": lambda s: s.client.put(ONES),
     "Client.put_many": lambda s: s.client.put_many([ONES, ONES]),
     "Client.revoke": lambda s: s.client.revoke(s.token),
     "Client.revoke_all": lambda s: s.client.revoke_all(gone=True),
     "Client.status": lambda s: s.client.status(),
+    "Client.subscribe": lambda s: s.client.subscribe("full"),
     "Client.unpublish": lambda s: s.client.unpublish("m"),
     "Client.update": lambda s: s.client.update("m", ONES),
     "Client.zeros": lambda s: s.client.zeros(1),
@@ -82,6 +91,15 @@ WAITING = {
     "Bundle.save": lambda s: s.bundle.save(s.path),
     "Bundle.share": lambda s: s.bundle.share(),
     "Bundle.torch": lambda s: s.bundle.torch(),
+    "Channel.send": lambda s: s.full.send(ONES),
+    "Channel.send_async": lambda s: asyncio.run(s.full.send_async(ONES)),
+    "Channel.wait_for_readers": lambda s: s.full.wait_for_readers(2),
+    "Channel.write": lambda s: s.full.write(2),
+    "Channel.write_async": lambda s: asyncio.run(s.full.write_async(2)),
+    "Reader.__aiter__": lambda s: asyncio.run(first_of(s.reader)),
+    "Reader.__iter__": lambda s: next(iter(s.reader)),
+    "Reader.receive": lambda s: s.reader.receive(),
+    "Reader.receive_async": lambda s: asyncio.run(s.reader.receive_async()),
     "Fence.__await__": lambda s: asyncio.run(await_it(s.t.copy_async(s.t))),
     "Fence.wait": lambda s: s.t.copy_async(s.t).wait(),
     "Tensor.__array__": lambda s: s.t.__array__(),
@@ -113,6 +131,14 @@ TIMED = {
     "Client.lock": lambda s: hold_lock(s.client, timeout=WAIT_S),
     "Client.open": lambda s: s.client.open("m", timeout=WAIT_S),
     "Client.open_async": lambda s: asyncio.run(s.client.open_async("m", timeout=WAIT_S)),
+    "Client.subscribe": lambda s: s.client.subscribe("full", timeout=WAIT_S),
+    "Channel.send": lambda s: s.full.send(ONES, timeout=WAIT_S),
+    "Channel.send_async": lambda s: asyncio.run(s.full.send_async(ONES, timeout=WAIT_S)),
+    "Channel.wait_for_readers": lambda s: s.full.wait_for_readers(2, WAIT_S),
+    "Channel.write": lambda s: s.full.write(2, timeout=WAIT_S),
+    "Channel.write_async": lambda s: asyncio.run(s.full.write_async(2, timeout=WAIT_S)),
+    "Reader.receive": lambda s: s.reader.receive(WAIT_S),
+    "Reader.receive_async": lambda s: asyncio.run(s.reader.receive_async(WAIT_S)),
     "Client.watch": lambda s: next(s.client.watch("m", timeout=WAIT_S)),
     "Fence.wait": lambda s: s.t.copy_async(s.t).wait(WAIT_S),
 }
@@ -130,6 +156,10 @@ PROMPT = {
     "Bundle.__repr__": lambda s: repr(s.bundle),
     "Bundle.close": lambda s: s.bundle.close(),
     "Bundle.get": lambda s: s.bundle.get("tensor"),
+    "Channel.__enter__": lambda s: s.full.__enter__(),
+    "Channel.__exit__": lambda s: s.full.__exit__(None, None, None),
+    "Channel.close": lambda s: s.full.close(),
+    "Channel.fileno": lambda s: s.full.fileno(),
     "Client.__enter__": lambda s: s.client.__enter__(),
     "Client.__reduce__": lambda s: pickle.dumps(s.client),
     "Client.__repr__": lambda s: repr(s.client),
@@ -139,6 +169,20 @@ PROMPT = {
     "Daemon.__repr__": lambda s: repr(s.daemon),
     "Fence.__repr__": lambda s: repr(s.t.copy_async(s.t)),
     "Fence.done": lambda s: s.t.copy_async(s.t).done(),
+    "Frame.__array__": lambda s: s.frame.__array__(),
+    "Frame.__dlpack__": lambda s: s.frame.__dlpack__(max_version=(1, 0)),
+    "Frame.__dlpack_device__": lambda s: s.frame.__dlpack_device__(),
+    "Frame.__reduce__": lambda s: refuse(pickle.dumps, s.frame),
+    "Frame.__repr__": lambda s: repr(s.frame),
+    "Frame.commit": lambda s: s.empty.write(2).commit(),
+    "Frame.numpy": lambda s: s.frame.numpy(),
+    "Frame.torch": lambda s: s.frame.torch(),
+    "Reader.__aenter__": lambda s: asyncio.run(s.reader.__aenter__()),
+    "Reader.__aexit__": lambda s: asyncio.run(s.reader.__aexit__()),
+    "Reader.__enter__": lambda s: s.reader.__enter__(),
+    "Reader.__exit__": lambda s: s.reader.__exit__(),
+    "Reader.close": lambda s: s.reader.close(),
+    "Reader.fileno": lambda s: s.reader.fileno(),
     "Tensor.__bool__": lambda s: refuse(bool, s.t),
     "Tensor.__copy__": lambda s: copy.copy(s.t),
     "Tensor.__dlpack_device__": lambda s: s.t.__dlpack_device__(),
@@ -158,6 +202,7 @@ PROMPT = {
 TESTED_APART = {
     "Client.adopt",
     "Client.stop_daemon",
+    "Frame.follow",
     "Tensor.__jax_array__",
     "Tensor.ipc_handle",
     "Daemon.stop",
@@ -230,9 +275,23 @@ def seconds_to_answer_ctrl_c(call):
         signal.signal(signal.SIGINT, handler)
 
 
+@contextlib.contextmanager
+def channels(s):
+    """`full` has no slot to write in, and `reader` has no frame to read from `empty`."""
+    with (
+        s.client.create_channel("full", slots=1, slot_bytes=64) as s.full,
+        s.client.create_channel("empty", slots=1, slot_bytes=64) as s.empty,
+        s.client.subscribe("full") as holder,
+        s.client.subscribe("empty") as s.reader,
+    ):
+        s.full.send(ONES)
+        s.frame = holder.receive()
+        yield
+
+
 @pytest.fixture
 def scene(client, daemon, tmp_path):
-    """Its client has mapped nothing yet, so that every use of memory has to ask the daemon."""
+    """Its client has mapped no tensor yet, so that every use of one has to ask the daemon."""
     np.save(tmp_path / "t.npy", ONES)
     client.publish("m", ONES)
     own, sent = tcopy.connect(), client.zeros(1)
@@ -241,7 +300,7 @@ def scene(client, daemon, tmp_path):
     s.token, s.delivery = sent.share(), ForkingPickler.dumps(sent)
     client.attach(s.token), pickle.loads(s.delivery)  # so that the tokens hold nothing
     pid = client.status()["pid"]
-    with stopped(pid), rescued(pid):
+    with channels(s), stopped(pid), rescued(pid):
         yield s
     vars(s).clear()
     del sent
