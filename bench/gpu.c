@@ -1,7 +1,8 @@
 /*
  * GPU copies and requests through the daemon, beside the driver calls that cudaMemcpy and
  * cudaMalloc make. It prints "figure CASE.CONTENDER VALUE UNIT". Each figure is a median of
- * wall-clock times that include waiting for the GPU, and each result of tcopy's is checked.
+ * wall-clock times that include waiting for the GPU, and each result of tcopy's is checked. With
+ * the argument "tiers" it measures a name's way to the host and back instead.
  */
 #include <err.h>
 #include <stdio.h>
@@ -255,11 +256,75 @@ static void measure_cuda_copies(void)
 	free(pageable);
 }
 
-int main(void)
+static void measure_pinned_cuda(const char *name, int64_t n_bytes)
+{
+	CUdeviceptr gpu;
+	void *pinned;
+
+	CUDA(cuMemAlloc, &gpu, n_bytes);
+	CUDA(cuMemHostAlloc, &pinned, n_bytes, 0);
+	MEASURE(name, n_bytes, wait_for(driver.cuMemcpyHtoDAsync(gpu, pinned, n_bytes, NULL)));
+	CUDA(cuMemFreeHost, pinned);
+	CUDA(cuMemFree, gpu);
+}
+
+static void publish_values(const char *name)
+{
+	tcopy_entry entry = { TCOPY_LONE_KEY, create("cuda", TCOPY_FLOAT32, side, side) };
+	const int64_t shape[] = { side, side };
+	uint32_t *values = malloc(side * side * 4);
+	tcopy_array array = { .size = sizeof(array),
+		              .data = values,
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 2,
+		              .shape = shape };
+
+	for (int64_t i = 0; i < side * side; i++)
+		values[i] = value_at(0, i);
+	check(tcopy_write(client, entry.tensor, &array, NULL));
+	check(tcopy_publish(client, name, &entry, 1, NULL, NULL));
+	check(tcopy_delete_all(client));
+	free(values);
+}
+
+/* Each run is a whole move, with its allocation, and the first counts like the rest. */
+static void measure_tiers(void)
+{
+	static const char name[] = "gpu-bench";
+	tcopy_evict_options to_host = { .size = sizeof(to_host), .to = "cpu" };
+	int64_t n_bytes = side * side * 4;
+	struct samples evictions = { 0 };
+	struct samples opens = { 0 };
+
+	measure_pinned_cuda("open-from-host.CUDA", n_bytes);
+	publish_values(name);
+	for (int i = 0; i < N_FRESH; i++) {
+		tcopy_bundle *bundle;
+		tcopy_tensor tensor;
+
+		evictions.start_ns = now_ns();
+		check(tcopy_evict(client, name, &to_host));
+		samples_add(&evictions);
+		opens.start_ns = now_ns();
+		check(tcopy_open(client, name, NULL, &bundle));
+		samples_add(&opens);
+		check(tcopy_bundle_find(bundle, NULL, &tensor));
+		verify("the way back from the host", tensor, TCOPY_FLOAT32, false);
+		tcopy_bundle_close(bundle);
+		check(tcopy_delete_all(client));
+	}
+	samples_print(&opens, "open-from-host.tcopy", n_bytes);
+	samples_print(&evictions, "evict-to-host.tcopy", n_bytes);
+	check(tcopy_unpublish(client, name));
+}
+
+int main(int argc, char **argv)
 {
 	size_t n_total;
 	size_t n_free;
 
+	if (argc > 2 || (argc == 2 && strcmp(argv[1], "tiers") != 0))
+		errx(2, "usage: gpu-bench [tiers]");
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	check(tcopy_connect(NULL, &client));
 	start_cuda();
@@ -267,12 +332,16 @@ int main(void)
 	while (side > 256 && side * side * 4 > (int64_t)n_free / 16)
 		side /= 2;
 
-	measure_new_segments();
-	measure_cuda_allocations();
-	measure_requests();
-	measure_put();
-	measure_cuda_copies();
-	measure_tcopy_copies();
+	if (argc == 2) {
+		measure_tiers();
+	} else {
+		measure_new_segments();
+		measure_cuda_allocations();
+		measure_requests();
+		measure_put();
+		measure_cuda_copies();
+		measure_tcopy_copies();
+	}
 	tcopy_disconnect(client);
 	printf("copies of %s, with every result checked\n", text_size(side * side * 4).chars);
 	return EXIT_SUCCESS;

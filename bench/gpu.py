@@ -19,6 +19,7 @@ TARGETS = [
     *((case, f"{case}.PyTorch", 1) for case in KERNEL_CASES),
     ("to-gpu-pinned", "to-gpu-pinned.CUDA", 0.95),
     ("to-gpu-private", "to-gpu-pinned.CUDA", 0.7),
+    ("open-from-host", "open-from-host.CUDA", 0.9),
     ("put-1000x64B", "put-1000x64B.PyTorch", 10),
     ("open-300", "open-300.PyTorch", 5),
 ]
@@ -37,7 +38,7 @@ def targets() -> Iterator[Row]:
     if not torch.cuda.is_available():
         return
     with tcopy.start_daemon():
-        figures = read_figures("gpu-bench")
+        figures = read_figures("gpu-bench") | read_figures("gpu-bench", "tiers")
         for script in "gpu_torch.py", "gpu_open.py":
             figures |= read_figures(sys.executable, str(Path(__file__).with_name(script)))
     yield from compare(figures)

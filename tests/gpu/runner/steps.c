@@ -7,9 +7,12 @@
 #define SCRIPT(file) "python.sh " file
 
 /* The suites that have steps of their own. */
-#define OWN_STEPS "graph_capture gpu_users"
+#define TIER_SUITES "eviction gpu_tiers persistence"
+#define OWN_STEPS "graph_capture gpu_users " TIER_SUITES
 #define SUITE(way, suite) " " way " '" CHECK "RIG=" way " CK_RUN_SUITE=" suite " service.test'"
 #define BOTH_WAYS(suite) "all-of.sh" SUITE("vmm", suite) SUITE("ipc", suite)
+
+#define TIERS(way) CHECK "RIG=" way " CK_INCLUDE_TAGS='" TIER_SUITES "' service.test"
 
 #define PROBE(name) name, "gpu-probe " name
 #define FRAMEWORK(name, script) name, WITH_DAEMON SCRIPT(script), FRAMEWORK_FIELDS
@@ -59,13 +62,17 @@ static const struct step second[] = {
 	{ PROBE("busy-client"), .timeout_s = 30, .company = ALONE },
 	{ PROBE("import-cost"), .timeout_s = 45, .company = ALONE },
 	{ FRAMEWORK("bench-open", "gpu_open.py"), .company = ALONE },
+	{ "bench-tiers", "tcopyctl run --memory-limit cpu=4GiB -- gpu-bench tiers", .timeout_s = 60,
+	  .company = ALONE },
 
+	{ "tiers-vmm", TIERS("vmm"), .timeout_s = 150, .reserved_s = 60, .company = ALONE },
 	{ "service-vmm", CHECK "RIG=vmm CK_EXCLUDE_TAGS='restarts " OWN_STEPS "' service.test",
 	  .timeout_s = 400, .reserved_s = 200, .company = ALONE },
 };
 
 static const struct step third[] = {
 	{ "device", CHECK "device.test", .timeout_s = 150, .company = ALONE },
+	{ "tiers-ipc", TIERS("ipc"), .timeout_s = 150, .company = ALONE },
 	{ "service-ipc", CHECK "RIG=ipc CK_EXCLUDE_TAGS='" OWN_STEPS "' service.test",
 	  .timeout_s = 300, .reserved_s = 200, .company = ALONE },
 	{ "memcheck", "CK_RUN_SUITE=copy sanitize.sh memcheck", .timeout_s = 60,
