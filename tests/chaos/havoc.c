@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "tests/service/tiers/support.h"
+
 /* What malloc may keep of its peak. A sanitizer keeps far more, and finds leaks by itself. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define DAEMON_SLACK_KIB INT32_MAX
@@ -55,7 +57,13 @@ void havoc_check_log(struct havoc *havoc)
 	while (fgets(line, sizeof(line), havoc->log)) {
 		size_t length = strlen(line);
 
-		if (strstr(line, "was ended by SIGKILL") || strstr(line, "it was ephemeral"))
+		/* The rest of it is being written. */
+		if (feof(havoc->log) && havoc->harmless) {
+			fseek(havoc->log, -(long)length, SEEK_CUR);
+			return;
+		}
+		if (strstr(line, "was ended by SIGKILL") || strstr(line, "it was ephemeral") ||
+		    (havoc->harmless && strstr(line, havoc->harmless)))
 			continue;
 		line[length + fread(line + length, 1, sizeof(line) - length - 1, havoc->log)] =
 			'\0';
@@ -135,10 +143,49 @@ static void check_usage(const char *who, pid_t pid, struct usage before, int64_t
 	ck_assert_int_le(usage_of(pid).memory_kib, before.memory_kib + slack_kib);
 }
 
+void havoc_kill_everything(struct havoc *havoc)
+{
+	havoc->ledger->era++;
+	/* Stopped, they neither hang up on the daemon nor see that it has gone. */
+	for (int i = 0; i < havoc->n_clients; i++)
+		kill(havoc->clients[i], SIGSTOP);
+	kill_all_and_forget();
+	for (int i = 0; i < havoc->n_clients; i++) {
+		kill(havoc->clients[i], SIGKILL);
+		reap(havoc, havoc->clients[i], SIGKILL);
+	}
+}
+
+void havoc_boot(struct havoc *havoc)
+{
+	rig_restart(havoc->arguments);
+	/* A publish is answered only once the supervisor has the catalogue. */
+	ck_assert_ok(tcopy_publish(rig.client, "baseline", NULL, 0, NULL, NULL));
+	/* A GPU takes its staging when it starts. */
+	ck_assert_ok(tcopy_delete(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(0))));
+	havoc->daemon = (pid_t)rig_status("pid");
+	havoc->ledger->era += havoc->ledger->era % 2;
+}
+
+void havoc_start_clients(struct havoc *havoc)
+{
+	for (int place = 0; place < havoc->n_clients; place++)
+		start_client(havoc, place);
+}
+
 void havoc_init(struct havoc *havoc, const char *program, int n_clients)
+{
+	static const char *const arguments[] = { "--supervise", NULL };
+
+	havoc_init_with(havoc, program, n_clients, arguments);
+}
+
+void havoc_init_with(struct havoc *havoc, const char *program, int n_clients,
+                     const char *const *arguments)
 {
 	*havoc = (struct havoc){ .random = { (uint64_t)havoc_setting("CHAOS_SEED", 1) },
 		                 .ledger = ledger_map(),
+		                 .arguments = arguments,
 		                 .program = program,
 		                 .n_clients = n_clients };
 
@@ -147,19 +194,13 @@ void havoc_init(struct havoc *havoc, const char *program, int n_clients)
 	/* A daemon would keep more or fewer of these, depending on how many it is handed. */
 	ck_assert_int_eq(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), 0);
 	rig_capture_log();
-	rig_restart(ARGUMENTS("--supervise"));
+	ck_assert_ptr_nonnull(havoc->ledger);
+	havoc_boot(havoc);
 	havoc->log = fopen("log", "re");
-	ck_assert(havoc->ledger && havoc->log);
-	/* A publish is answered only once the supervisor has the catalogue. */
-	ck_assert_ok(tcopy_publish(rig.client, "baseline", NULL, 0, NULL, NULL));
-	/* A GPU takes its staging when it starts. */
-	ck_assert_ok(tcopy_delete(rig.client, rig_create(rig.client, TCOPY_UINT8, SHAPE(0))));
-	havoc->daemon = (pid_t)rig_status("pid");
+	ck_assert_ptr_nonnull(havoc->log);
 	havoc->daemons_baseline = usage_of(havoc->daemon);
 	havoc->supervisors_baseline = usage_of(rig.daemon);
-
-	for (int place = 0; place < n_clients; place++)
-		start_client(havoc, place);
+	havoc_start_clients(havoc);
 }
 
 void havoc_deinit(struct havoc *havoc)
@@ -170,7 +211,8 @@ void havoc_deinit(struct havoc *havoc)
 	               rig_device_status("cpu", "bytes_reserved") == 0);
 	ck_assert_int_eq(rig_status("pid"), havoc->daemon);
 	ck_assert_int_eq(rig_count_mappings(havoc->daemon, "memfd:"), 0);
-	check_usage("daemon", havoc->daemon, havoc->daemons_baseline, DAEMON_SLACK_KIB);
+	check_usage("daemon", havoc->daemon, havoc->daemons_baseline,
+	            DAEMON_SLACK_KIB + havoc->buffers_kib);
 	check_usage("supervisor", rig.daemon, havoc->supervisors_baseline, SUPERVISOR_SLACK_KIB);
 	rig_restart(NULL);
 	havoc_check_log(havoc);

@@ -26,6 +26,25 @@ struct stream {
 	_Atomic uint64_t n_received, n_dropped, n_discarded, n_rechecked;
 };
 
+/* Each model is changed by one tenant, whose place is the remainder. */
+#define N_MODELS 10
+#define N_MODEL_WEIGHTS 4
+#define N_TENANTS 3
+
+static inline bool model_is_persistent(int model)
+{
+	return model % 2 == 0;
+}
+
+/* Seeds count from 1, and each write has a new one. */
+struct tenancy {
+	_Atomic uint64_t last_seed; /* that has been begun */
+	/* The least that each weight may have: now, and after a power cut. */
+	_Atomic uint64_t seeds[N_MODEL_WEIGHTS], lasting_seeds[N_MODEL_WEIGHTS];
+	_Atomic uint64_t version; /* that was last acknowledged */
+	atomic_bool is_in_doubt;  /* a later one may yet take effect */
+};
+
 struct ledger {
 	/* The highest version that anyone was told of, and in the low half its first seed. */
 	_Atomic uint64_t latest[N_NAMES];
@@ -38,7 +57,19 @@ struct ledger {
 	struct stream streams[N_CHANNELS];
 	/* That the members in each place have committed or received. */
 	_Atomic uint64_t n_frames[N_PLACES];
+
+	int64_t n_model_bytes; /* of the largest */
+	struct tenancy tenancies[N_MODELS];
+	_Atomic uint64_t n_refused, n_writes, n_checks;
 };
+
+static inline void ledger_raise(_Atomic uint64_t *number, uint64_t least)
+{
+	uint64_t known = *number;
+
+	while (known < least && !atomic_compare_exchange_weak(number, &known, least))
+		;
+}
 
 /* NULL after a failure. */
 static inline struct ledger *ledger_map(void)
