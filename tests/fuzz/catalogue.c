@@ -130,6 +130,8 @@ static void delete_all(struct service *service)
 	const struct allocator *allocator = daemon->devices.list[0].allocator;
 	struct name *name;
 
+	while (service_turn(service))
+		;
 	remove_members(&daemon->store.channels);
 	while ((name = table_first(&daemon->store.names.table)))
 		store_delete_name(&daemon->store, name);
@@ -137,6 +139,7 @@ static void delete_all(struct service *service)
 		;
 	REQUIRE(service->n_kept == 1 && census.n_storages == 0);
 	REQUIRE(allocator->bytes_used == 0 && allocator->segments.bytes_reserved == 0);
+	REQUIRE(daemon->store.folder->n_bytes == 0);
 }
 
 int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)

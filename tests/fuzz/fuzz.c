@@ -53,7 +53,7 @@ size_t fuzz_count_descriptors(void)
 static void remove_folder(void)
 {
 	while (n_paths > 0)
-		unlink(paths[--n_paths]);
+		remove(paths[--n_paths]);
 	rmdir(folder);
 }
 

@@ -1,12 +1,13 @@
 # libFuzzer targets. They take clang and the flags that scripts/fuzz gives it.
 fuzz_targets = tests/fuzz/catalogue tests/fuzz/manifest tests/fuzz/npy \
-	tests/fuzz/protocol tests/fuzz/safetensors
+	tests/fuzz/protocol tests/fuzz/safetensors tests/fuzz/state
 EXTRA_PROGRAMS = $(fuzz_targets)
 CLEANFILES += $(fuzz_targets)
 EXTRA_DIST += tests/fuzz/seeds.py
 
 fuzz_daemon = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/service.c tests/fuzz/service.h \
 	tests/fuzz/steps.c tests/fuzz/steps.h $(daemon_sources)
+fuzz_daemon_flags = -fsanitize=fuzzer -Wl,--wrap=fsync,--wrap=fdatasync
 fuzz_files = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/files.c tests/fuzz/files.h
 # Only the objects of the library that know headers, so that the rest need not be compiled.
 fuzz_formats = client/files/checkpoint.lo client/files/config.lo client/files/contents.lo \
@@ -32,11 +33,15 @@ fuzz-targets: $(BUILT_SOURCES)
 
 tests_fuzz_catalogue_SOURCES = tests/fuzz/catalogue.c $(fuzz_daemon)
 tests_fuzz_catalogue_LDADD = $(bin_tcopyd_LDADD) $(JANSSON_LIBS)
-tests_fuzz_catalogue_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_catalogue_LDFLAGS = $(fuzz_daemon_flags)
 
 tests_fuzz_protocol_SOURCES = tests/fuzz/protocol.c $(fuzz_daemon)
 tests_fuzz_protocol_LDADD = $(bin_tcopyd_LDADD) $(JANSSON_LIBS)
-tests_fuzz_protocol_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=peer_get_credentials
+tests_fuzz_protocol_LDFLAGS = $(fuzz_daemon_flags) -Wl,--wrap=peer_get_credentials
+
+tests_fuzz_state_SOURCES = tests/fuzz/state.c $(fuzz_daemon)
+tests_fuzz_state_LDADD = $(bin_tcopyd_LDADD) $(JANSSON_LIBS)
+tests_fuzz_state_LDFLAGS = $(fuzz_daemon_flags)
 
 tests_fuzz_npy_SOURCES = tests/fuzz/npy.c $(fuzz_files)
 tests_fuzz_npy_LDADD = $(fuzz_formats) $(JANSSON_LIBS)

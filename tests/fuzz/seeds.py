@@ -9,17 +9,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# Control bytes, as in protocol.c and catalogue.c.
+# Control bytes, as in protocol.c, catalogue.c and state.c.
 WITH_SOCKET, IN_A_HURRY, BYTES, HANG_UP, RESTART = 0x04, 0x08, 0x50, 0x60, 0x70
 SCRIBBLE, WAKE, CLOSE_LINE = 0x20, 0x30, 0x40
 NEW_RECORD, DEAD_RECORD, DAMAGE, IN_HEADER, LATER = 0x01, 0x02, 0x04, 0x08, 0x10
+AS_IT_IS, ENTRY, IN_INDEX, IN_DATA, IN_NAME, CUT = range(1, 7)
 
 Step = str | tuple[int, str | bytes]
 
 
 @functools.cache
 def encode(message: str, text: str) -> bytes:
-    command = ["protoc-c", f"--encode={message}", "proto/catalogue.proto", "proto/tcopy.proto"]
+    schemas = [f"proto/{name}.proto" for name in ("catalogue", "state", "tcopy")]
+    command = ["protoc-c", f"--encode={message}", *schemas]
     return subprocess.check_output(command, input=text.encode(), cwd=ROOT)
 
 
@@ -73,6 +75,28 @@ def channel_scripts(hello: str) -> list[list[Step]]:
     ]
 
 
+def tier_scripts(hello: str, collect: str) -> list[list[Step]]:
+    def model(rest: str, shape: str = "4, 4") -> list[Step]:
+        publish = f'publish {{ name: "m" bundle: 3 {rest} }}'
+        return [create(shape, shape), collect, publish, "delete { handles: [1, 2, 3] }"]
+
+    kept, spilled = model("persistent: true"), model("evict: EVICTION_SPILL", "1000, 1000")
+    evict, prefetch = 'evict { name: "m" }', 'prefetch { name: "m" }'
+    open_name, unpublish = 'open { name: "m" writable: true }', 'unpublish { name: "m" }'
+    keep = "collect { entries { first_kept: 1 n_kept: 1 } base_handle: 4 }"
+    large, restart = create("2000000", rest="later_bytes: 4096"), (RESTART, b"")
+    return [
+        [*kept, evict, "list_names {}", restart, hello, open_name, "get_status {}", unpublish],
+        [*kept, open_name, keep, 'publish { name: "m" bundle: 5 }', "get_metrics {}", restart],
+        [*kept, evict, (IN_A_HURRY, prefetch), (IN_A_HURRY, evict), (IN_A_HURRY, unpublish)],
+        [*kept, evict, (IN_A_HURRY, f"id: 5 {open_name}"), "release { request: 5 }", prefetch],
+        [*kept[:2], (IN_A_HURRY, kept[2]), (IN_A_HURRY, unpublish), (HANG_UP, b""), restart],
+        [*spilled, large, open_name, "delete { handles: 4 }", open_name, restart],
+        [*spilled, (IN_A_HURRY, evict), open_name, 'evict { name: "m" to_host: true }'],
+        [*model("evict: EVICTION_CACHE", "1000, 1000"), large, (2, hello), (2, evict), prefetch],
+    ]
+
+
 def conversations() -> list[bytes]:
     hello = 'hello { version: 2 command: "fuzz" }'
     pair = create("4, 4", "4, 4")
@@ -117,8 +141,12 @@ def conversations() -> list[bytes]:
         [f"adopt {{ layout {{ {view} }} allocation {{ sharing: SHARING_IPC bytes: 64 }} }}"],
         [(BYTES, struct.pack("<II", 2, 0)), (BYTES, b"\x08\x01")],
         *channel_scripts(hello),
+        *tier_scripts(hello, collect),
     ]
     return [pack("tcopy.Request", "id: 1 ", [hello, *script]) for script in scripts]
+
+
+HOME = "sharing: SHARING_MEMFD owner: 1000 mode: 0640 is_written: true"
 
 
 def catalogues() -> list[bytes]:
@@ -143,8 +171,14 @@ def catalogues() -> list[bytes]:
     writer = 'member { id: 1 place: 256 pid: 1 uid: 1000 command: "writer" line_slot: 7 }'
     reader = "member { id: 2 place: 0 pid: 2 uid: 1001 line_slot: 8 cursor_slot: 9 }"
     model = [name("m"), segment(1, 2), entry("w", 1), entry("b", 2), r'metadata: "k\0v\0"']
+    files = "files { id: 1 bytes: 4096 } files { id: 2 bytes: 512 }"
+    stored = f"contents {{ {files} homes {{ {HOME} }} index_offset: 24 tensors: 2 bytes: 128 }}"
+    away = f'kept {{ segment: 1 slot: 1 home {{ {HOME} device_name: "cuda:0" }} }}'
     scripts: list[list[Step]] = [
         model,
+        [name("m", "evict: EVICTION_SPILL"), stored, name("n", "persistent: true"), stored],
+        [name("m", "evict: EVICTION_CACHE may_be_written: true"), *model[1:]],
+        [name("m", "persistent: true"), stored, away, "manifest { slot: 4 }"],
         [*model, name("n"), segment(1, 2), entry("w", 1), segment(3, 4), entry("x", 3)],
         [name("e", "fate: EPHEMERAL"), name("z"), segment(0, 0), entry("empty", 4, rows=0)],
         [name("m", control=NEW_RECORD | DEAD_RECORD), *model],
@@ -155,6 +189,33 @@ def catalogues() -> list[bytes]:
         [channel(), writer, channel(), reader],
     ]
     return [pack("tcopy.catalogue.Item", "", script) for script in scripts]
+
+
+def state_folders() -> list[bytes]:
+    def name(files: str = "files { id: 1 }", home: str = HOME, text: str = "m") -> str:
+        contents = f"contents {{ {files} homes {{ {HOME} }} homes {{ {home} }} payer: 1000 }}"
+        return f'name: "{text}" version: 2 edition: 9 owner: 1000 source: "{{}}" {contents}'
+
+    def entry(storage: int, rows: int = 3, place: int = 0, scale: int = 0) -> Step:
+        return ENTRY, bytes([storage, rows, 12, 2, 1, place, scale, 65])
+
+    def damage(control: int, offset: int, number: int = 1) -> Step:
+        return control, struct.pack("<HB", offset, number)
+
+    two = "files { id: 1 } files { id: 2 }"
+    gpu = 'device: "0123456789abcdef" device_name: "cuda:0" sharing: SHARING_VMM pinned: true'
+    model = [entry(0), entry(1), entry(0), entry(2, rows=0), entry(3, place=1)]
+    scripts: list[list[Step]] = [
+        [name()],
+        [*model, name(), name(text="n")],
+        [*model, entry(4, place=0x11), name(two)],
+        [entry(0, rows=140, scale=12), name()],
+        [*model, name(home=gpu)],
+        [*model, name(), (AS_IT_IS, name(text="n"))],
+        *([*model, name(two), damage(where, 300)] for where in (IN_INDEX, IN_DATA, CUT)),
+        [*model, name(), damage(IN_NAME, 8, 2)],
+    ]
+    return [pack("tcopy.state.Name", "", script) for script in scripts]
 
 
 def manifests() -> list[bytes]:
@@ -197,6 +258,7 @@ def main() -> None:
     for target, seeds in {
         "protocol": conversations(),
         "catalogue": catalogues(),
+        "state": state_folders(),
         "manifest": manifests(),
         "safetensors": safetensors_files(),
         "npy": npy_files(),

@@ -1,11 +1,13 @@
 #include "tests/fuzz/service.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -15,9 +17,27 @@ static struct options options;
 static int listener;
 static const char *version_path;
 
+/* No power is cut here, and waiting for the disk would take most of the time. */
+int __wrap_fsync(int fd);
+int __wrap_fdatasync(int fd);
+
+int __wrap_fsync(int fd UNUSED)
+{
+	return 0;
+}
+
+int __wrap_fdatasync(int fd UNUSED)
+{
+	return 0;
+}
+
 void service_prepare(void)
 {
 	static char *arguments[] = { "tcopyd",
+		                     "--state-dir",
+		                     NULL,
+		                     "--memory-limit=disk=16M",
+		                     "--user-limit=disk=12M",
 		                     "--threads=1",
 		                     "--log-level=error",
 		                     "--memory-limit=cpu=16M",
@@ -31,6 +51,8 @@ void service_prepare(void)
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct error error;
 
+	arguments[2] = (char *)fuzz_path("state");
+	REQUIRE(mkdir(arguments[2], 0700) == 0);
 	REQUIRE_OK(options_parse(ARRAY_SIZE(arguments), arguments, &options, &error), &error);
 	REQUIRE(environment_set_number("FDSTORE", SERVICE_STORE_SLOTS) == 0);
 	signal(SIGPIPE, SIG_IGN);
@@ -119,9 +141,31 @@ void service_stop(struct service *service)
 	close(service->keeper);
 }
 
+void service_write_file(const char *name, const void *bytes, size_t n_bytes)
+{
+	char path[256];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/%s", options.state_dir, name);
+	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	REQUIRE(write(fd, bytes, n_bytes) == (ssize_t)n_bytes);
+	close(fd);
+}
+
+static void empty_state_folder(void)
+{
+	DIR *folder = opendir(options.state_dir);
+
+	REQUIRE(folder);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		REQUIRE(entry->d_name[0] == '.' || unlinkat(dirfd(folder), entry->d_name, 0) == 0);
+	closedir(folder);
+}
+
 void service_deinit(struct service *service)
 {
 	service_stop(service);
+	empty_state_folder();
 	while (service->n_kept > 0)
 		close(service->store[--service->n_kept].fd);
 	REQUIRE(fuzz_count_descriptors() == service->n_descriptors);
@@ -203,22 +247,39 @@ static uint64_t digest_channels(const struct server *server)
 	return sum;
 }
 
+/* A stop would do it, and meanwhile hear of the members whose lines have closed. */
+static void finish_mending(struct service *service)
+{
+	uint64_t before;
+
+	if (!service->server->daemon.tiers.sweep.table)
+		return;
+	do
+		before = digest_channels(service->server);
+	while (service_turn(service) || digest_channels(service->server) != before);
+}
+
 void service_restart(struct service *service)
 {
-	uint64_t before = digest_names(service->server);
-	uint64_t channels_before = digest_channels(service->server);
+	uint64_t before, channels_before;
 	struct error error;
+	bool is_changing;
 
+	finish_mending(service);
+	before = digest_names(service->server);
+	channels_before = digest_channels(service->server);
+	/* A publish or a delete that is at the disk may take effect during the stop. */
+	is_changing = table_count(&service->server->daemon.store.turns.table) > 0;
 	service_stop(service);
 	REQUIRE_OK(service_start(service, &error), &error);
-	REQUIRE(digest_names(service->server) == before);
+	REQUIRE(digest_names(service->server) == before || is_changing);
 	REQUIRE(digest_channels(service->server) == channels_before);
 }
 
 static bool is_working(const struct daemon *daemon)
 {
 	return !worker_is_idle(daemon->devices.list[0].worker) ||
-	       !bundles_are_idle(&daemon->store.bundles) ||
+	       !bundles_are_idle(&daemon->store.bundles) || !folder_is_idle(daemon->store.folder) ||
 	       chores_are_pending(&daemon->store.chores);
 }
 

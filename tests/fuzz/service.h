@@ -1,4 +1,5 @@
-/* The daemon inside this process, with a mock keeper. The caller's thread runs its loop. */
+/* The daemon inside this process, with a mock keeper and a state folder. The caller's thread runs
+ * its loop. */
 #pragma once
 
 #include "daemon/service/server.h"
@@ -22,11 +23,13 @@ struct service {
 void service_prepare(void);
 
 void service_init(struct service *service);
-/* Stops the daemon, and requires that no descriptor is left. */
+/* Stops the daemon, empties the state folder, and requires that no descriptor is left. */
 void service_deinit(struct service *service);
 
 /* Takes @fd into the keeper's store. */
 void service_keep(struct service *service, const char *name, int fd);
+
+void service_write_file(const char *name, const void *bytes, size_t n_bytes);
 
 int service_start(struct service *service, struct error *error);
 void service_stop(struct service *service);
