@@ -14,7 +14,7 @@
 
 #include "tests/faults/fault.h"
 #include "tests/faults/job.h"
-#include "tests/service/rig.h"
+#include "tests/service/tiers/support.h"
 
 enum victim {
 	CLIENT,
@@ -44,7 +44,11 @@ static bool log_has(const char *part)
 
 static void publish_the_kept_name(void)
 {
-	rig_publish(rig.client, "kept", rig_count_on(rig_shares_by_ipc() ? "cpu" : rig.device, 3));
+	tcopy_publish_options options = { .size = sizeof(options), .persistent = true };
+	tcopy_entry entry = { TCOPY_LONE_KEY,
+		              rig_count_on(rig_shares_by_ipc() ? "cpu" : rig.device, 3) };
+
+	ck_assert_ok(tcopy_publish(rig.client, "kept", &entry, 1, &options, NULL));
 	ck_assert_ok(tcopy_delete_all(rig.client));
 }
 
@@ -65,7 +69,7 @@ static void set_up(enum victim victim)
 	setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
 	setenv("LD_PRELOAD", sweep.injector, 1);
 	rig_capture_log();
-	rig_restart(ARGUMENTS("--supervise"));
+	rig_restart(ARGUMENTS("--supervise", STATE));
 	publish_the_kept_name();
 	sweep.n_stored = rig_count_descriptors(rig.daemon);
 }
@@ -143,6 +147,8 @@ static void check_names_and_delete_the_jobs(enum job_status status)
 	tcopy_unpublish(rig.client, JOB_RESULT);
 	tcopy_unpublish(rig.client, JOB_MODEL);
 	ck_assert_ok(tcopy_delete_all(rig.client));
+	for (int64_t start_ms = now_ms(); !state_is_tidy(); usleep(1000))
+		check(now_ms() - start_ms < 20000);
 	ck_assert_soon(rig_count_descriptors(rig.daemon) == sweep.n_stored);
 }
 
@@ -195,6 +201,7 @@ static enum job_status suffer(const struct fault *fault, const char *what)
 
 	status = run_job();
 	sweep.fault->allocation = 0;
+	tcopy_unpublish(rig.client, JOB_TIERED);
 	for (int64_t start_ms = now_ms(); !holds_only_names(); usleep(1000))
 		check(now_ms() - start_ms < 20000);
 	if ((sweep.victim == DAEMON && !sweep.fault->has_exited) || has_a_token())
@@ -258,7 +265,7 @@ TEST_LOOP(a_supervisor_without_memory_loses_no_publish, CAN_FAIL_ALLOCATIONS && 
 
 	set_up(CLIENT);
 	sweep.fault->wants_victim = true;
-	rig_restart(ARGUMENTS("--supervise"));
+	rig_restart(ARGUMENTS("--supervise", STATE));
 	publish_the_kept_name();
 	do {
 		tcopy_entry entry = { TCOPY_LONE_KEY, { 0 } };

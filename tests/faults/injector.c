@@ -106,6 +106,17 @@ static void libc_free_caches(void)
 }
 #endif
 
+/* No power is cut here, and waiting for the disk would take most of the time. */
+int fsync(int fd __attribute__((unused)))
+{
+	return 0;
+}
+
+int fdatasync(int fildes __attribute__((unused)))
+{
+	return 0;
+}
+
 __attribute__((constructor)) static void volunteer(void)
 {
 	struct fault *offered = fault_map();

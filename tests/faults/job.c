@@ -1,6 +1,7 @@
 /*
- * faults-job DEVICE: the main job, from loading a file to saving one, and then a channel's life.
- * After an error it cleans up and tries once more, on the same client. It allocates nothing itself.
+ * faults-job DEVICE: the main job, from loading a file to saving one, a channel's life, and a
+ * persistent name's way down the tiers and back. After an error it cleans up and tries once more,
+ * on the same client. It allocates nothing itself.
  */
 #include "tests/faults/job.h"
 
@@ -262,12 +263,73 @@ static bool stream(struct job *job)
 	return ok;
 }
 
+static tcopy_array vector_of(float *values)
+{
+	static const int64_t shape[] = { JOB_COUNT };
+
+	return (tcopy_array){ .size = sizeof(tcopy_array),
+		              .data = values,
+		              .dtype = TCOPY_FLOAT32,
+		              .rank = 1,
+		              .shape = shape };
+}
+
+static bool persist(struct job *job)
+{
+	tcopy_publish_options options = { .size = sizeof(options),
+		                          .evict = TCOPY_EVICT_SPILL,
+		                          .persistent = true };
+	tcopy_put_options put = { .size = sizeof(put), .device = job->device };
+	tcopy_array array = vector_of(counted);
+	tcopy_entry entry = { JOB_KEY, { 0 } };
+
+	return TRY(tcopy_put(job->client, &(tcopy_operand){ .array = &array }, 1, &put,
+	                     &entry.tensor)) &&
+	       TRY(tcopy_publish(job->client, JOB_TIERED, &entry, 1, &options, NULL)) &&
+	       TRY(tcopy_delete(job->client, entry.tensor));
+}
+
+/* A handle whose deletion has failed holds the name until the job cleans up. */
+static bool evict(struct job *job, const char *tier)
+{
+	tcopy_evict_options options = { .size = sizeof(options), .to = tier };
+	tcopy_status status = tcopy_evict(job->client, JOB_TIERED, &options);
+
+	return status != TCOPY_ERROR_CONFLICT && TRY(status);
+}
+
+static bool fetch(struct job *job)
+{
+	float found[JOB_COUNT];
+	tcopy_array array = vector_of(found);
+	tcopy_bundle *bundle = NULL;
+	tcopy_tensor tensor;
+	bool ok = TRY(tcopy_open(job->client, JOB_TIERED, NULL, &bundle)) &&
+	          TRY(tcopy_bundle_find(bundle, NULL, &tensor)) &&
+	          TRY(tcopy_read(job->client, &array, tensor, NULL));
+
+	tcopy_bundle_close(bundle);
+	return ok && same(found, counted, sizeof(found), "the fetched name has wrong values");
+}
+
+/* On the host, the first eviction has nothing to do. */
+static bool move_between_tiers(struct job *job)
+{
+	return persist(job) && evict(job, "cpu") && fetch(job) && evict(job, "disk") && fetch(job);
+}
+
+static bool unpublish(struct job *job, const char *name)
+{
+	tcopy_status status = tcopy_unpublish(job->client, name);
+
+	return status == TCOPY_ERROR_NOT_FOUND || TRY(status);
+}
+
 static bool delete_all(struct job *job)
 {
-	tcopy_status unpublished = tcopy_unpublish(job->client, JOB_MODEL);
+	bool ok = unpublish(job, JOB_MODEL);
 
-	return (unpublished == TCOPY_ERROR_NOT_FOUND || TRY(unpublished)) &&
-	       TRY(tcopy_delete_all(job->client));
+	return unpublish(job, JOB_TIERED) && TRY(tcopy_delete_all(job->client)) && ok;
 }
 
 static bool run(tcopy_client **client, const char *device)
@@ -278,7 +340,7 @@ static bool run(tcopy_client **client, const char *device)
 	job.client = *client;
 	ok = ok && load_and_open(&job) && map(&job) && transpose_and_convert(&job) &&
 	     share_and_copy(&job) && publish_and_save(&job) && update_and_follow(&job) &&
-	     stream(&job);
+	     stream(&job) && move_between_tiers(&job);
 
 	if (*job.token)
 		tcopy_revoke(job.client, job.token);

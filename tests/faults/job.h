@@ -13,6 +13,7 @@
 /* It leaves this name, with the transposed matrix in float64, unless it fails twice. */
 #define JOB_RESULT "result"
 #define JOB_MODEL "model"
+#define JOB_TIERED "tiered"
 
 enum job_status {
 	JOB_DONE = 0,

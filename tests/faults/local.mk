@@ -1,6 +1,7 @@
 # Each allocation and each driver call, failed in turn.
 check_PROGRAMS += tests/faults/faults.test bin/faults-job
-tests_faults_faults_test_SOURCES = tests/faults/faults.c tests/faults/fault.h $(rig_sources)
+tests_faults_faults_test_SOURCES = tests/faults/faults.c tests/faults/fault.h \
+	tests/service/tiers/support.c $(rig_sources)
 tests_faults_faults_test_LDADD = tests/libsupport.la client/libclient.la
 bin_faults_job_SOURCES = tests/faults/job.c tests/faults/job.h tests/chaos/peek.c
 bin_faults_job_LDADD = client/libclient.la
