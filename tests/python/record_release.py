@@ -1,11 +1,15 @@
 """Stores this release's interfaces in released/VERSION, for every later one to be tested against.
 
-Usage: PYTHONPATH=BUILD_FOLDER/python python tests/python/record_release.py
+Usage: PYTHONPATH=BUILD_FOLDER/python python tests/python/record_release.py [state]
+
+It takes root, to publish as another user too. With `state` it stores only a state folder, and the
+rest is for a later call.
 """
 
 import json
 import os
 import struct
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -119,9 +123,72 @@ def record_catalogue(folder):
     (folder / "names.json").write_text(json.dumps(names) + "\n")
 
 
+def publish_persistent_samples(client):
+    weight = client.put(numpy.arange(12, dtype="f").reshape(3, 4), mode=0o644)
+    model = {
+        "weight": weight,
+        "tied": weight,
+        "corner": weight[1:, ::2].neg(),
+        "columns": client.put(
+            numpy.arange(6, dtype="h").reshape(2, 3).T, keep_strides=True, mode=0o664
+        ),
+        "half": client.put(weight, "bfloat16", mode=0o666),
+        "empty": client.zeros((0, 2), "int8", mode=0o644),
+        "scalar": client.put(numpy.array(2 + 5j), mode=0o644).conj(),
+    }
+    client.publish("model", weight, persistent=True)
+    client.publish("model", model, {"format": "pt", "größe": ""}, evict="spill", persistent=True)
+    client.publish("nothing", {}, evict="cache", persistent=True)
+
+    # Its first file has more than one block of checksums, and stays in use.
+    large = {"large": numpy.arange(70_000) % 251, "step": numpy.array(1)}
+    client.publish("updated", large, {"a": "1"}, persistent=True, mode=0o644)
+    client.update("updated", {"step": numpy.array(2)}, metadata={"b": "2"})
+
+    for _ in range(5):
+        client.publish("gone", weight, persistent=True)
+    client.unpublish("gone")
+
+
+def connect_as_stranger(daemon):
+    Path(daemon.socket).parent.chmod(0o711)
+    Path(daemon.socket).chmod(0o666)
+    os.setegid(releases.STRANGER + 1)
+    os.seteuid(releases.STRANGER)
+    try:
+        return tcopy.connect(daemon.socket)
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+def record_state(folder):
+    with tempfile.TemporaryDirectory() as state:
+        with (
+            tcopy.start_daemon("--memory-limit", "cpu=1G", state_dir=state) as daemon,
+            tcopy.connect(daemon.socket) as client,
+            connect_as_stranger(daemon) as stranger,
+        ):
+            publish_persistent_samples(client)
+            stranger.publish("theirs/größe", numpy.arange(3), persistent=True, mode=0o644)
+            stranger.publish(releases.PRIVATE, numpy.arange(4), persistent=True, mode=0o640)
+            names = releases.describe_persistent_names(client)
+        with zipfile.ZipFile(folder / "state.zip", "x", zipfile.ZIP_LZMA) as archive:
+            for path in sorted(Path(state).iterdir()):
+                archive.writestr(path.name, path.read_bytes())
+    (folder / "state.json").write_text(json.dumps(names) + "\n")
+
+
 def main():
     folder = releases.RELEASED / tcopy.__version__
-    folder.mkdir(parents=True)
+    if (folder / "schema.pb").exists():
+        sys.exit(f"{folder} is complete, and never changes")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "state.zip").exists():
+        record_state(folder)
+    if sys.argv[1:] == ["state"]:
+        return
+
     schema = releases.compile_schema()
     (folder / "schema.pb").write_bytes(schema)
     record_conversation(folder, schema)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import inspect
 import mmap
 import os
@@ -25,6 +26,8 @@ VOLATILE = {"edition", "first_handle", "gpus", "group", "message", "no_gpu_reaso
 VOLATILE |= {"segment", "segment_offset"}
 # Special methods that users do not call.
 OWN = {"__init__"}
+# In a stored state folder: a user whom no machine has, and the name that only its group may read.
+STRANGER, PRIVATE = 54321, "private"
 
 
 def compile_schema():
@@ -171,10 +174,12 @@ def kept_daemon(folder, files, capacity=100):
                 os.close(fd)
 
 
-def describe_names(client):
+def describe_names(client, but=None):
     """All that a reader can learn of them."""
     described = {}
     for row in client.names():
+        if row["name"] == but:
+            continue
         with client.open(row["name"]) as bundle:
             storages = [tensor.storage_id for tensor in bundle.values()]
             tensors = [
@@ -186,6 +191,24 @@ def describe_names(client):
                 for key, t in bundle.items()
             ]
             described[row["name"]] = [bundle.version, bundle.metadata, tensors]
+    return described
+
+
+def describe_persistent_names(client, but=None):
+    """Also their owners and policies. Many values are given by their digest."""
+    described = describe_names(client, but)
+    for row in client.names():
+        if row["name"] == but:
+            continue
+        for tensor in described[row["name"]][-1]:
+            if len(tensor[-1]) > 1000:
+                tensor[-1] = hashlib.sha256(tensor[-1].encode()).hexdigest()
+        with client.open(row["name"]) as bundle:
+            owners = [[tensor.owner, tensor.group] for tensor in bundle.values()]
+        facts = {
+            field: row[field] for field in ("owner", "tensors", "bytes", "evict", "persistent")
+        }
+        described[row["name"]] += [owners, facts]
     return described
 
 

@@ -14,7 +14,11 @@ import releases
 import tcopy
 
 
-@pytest.fixture(params=sorted(releases.RELEASED.iterdir()), ids=lambda folder: folder.name)
+def list_releases_with(file):
+    return sorted(path.parent for path in releases.RELEASED.glob(f"*/{file}"))
+
+
+@pytest.fixture(params=list_releases_with("schema.pb"), ids=lambda folder: folder.name)
 def release(request):
     return request.param
 
@@ -78,6 +82,29 @@ def test_an_earlier_catalogue_is_rewritten_in_todays_format(release, tmp_path, n
             files = {name: os.pread(fd, os.fstat(fd).st_size, 0) for name, fd in store.items()}
         assert names == json.loads((release / "names.json").read_text())
         assert struct.unpack_from("<8sQ", files["catalogue"]) == (b"tcopycat", 2)
+
+
+@pytest.mark.parametrize("stored", list_releases_with("state.zip"), ids=lambda folder: folder.name)
+def test_an_earlier_state_folder_opens_whole(stored, tmp_path):
+    """Extracted, the files are this user's, as the daemon wants. A stop must not harm them."""
+    with zipfile.ZipFile(stored / "state.zip") as archive:
+        archive.extractall(tmp_path / "state")
+        keys = [name.split(".")[0] for name in archive.namelist() if name.endswith(".data")]
+    assert len(set(keys)) < len(keys), "a name has two data files"
+    expected = json.loads((stored / "state.json").read_text())
+    unreadable = None if os.geteuid() == 0 else releases.PRIVATE
+    expected.pop(unreadable, None)
+
+    for _ in range(2):
+        with (
+            tcopy.start_daemon("--memory-limit", "cpu=1G", state_dir=tmp_path / "state") as daemon,
+            tcopy.connect(daemon.socket) as client,
+        ):
+            assert releases.describe_persistent_names(client, unreadable) == expected
+            if unreadable:
+                with pytest.raises(tcopy.PermissionDenied):
+                    client.open(unreadable)
+            assert client.publish("new", {}) > 5, "a deleted name had the version 5"
 
 
 def test_every_python_call_still_fits(release):
