@@ -231,6 +231,7 @@ static void keep_doubt(struct name_write *write)
 		return;
 	}
 	doubt->body = write->previous;
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a table has the doubt
 	write->previous = (struct name_body){ 0 };
 }
 

@@ -223,11 +223,12 @@ static bool check(int model)
 	tcopy_bundle_close(bundle);
 
 	for (int i = 0; i < N_MODEL_WEIGHTS; i++) {
+		_Atomic uint64_t exact = published[i];
+
 		if (ok)
 			weight_verify(&actor, (struct weight){ model, i },
 			              tcopy_mapping_data(mappings[i]), MAX(least[i], published[i]),
-			              i == IN_PLACE ? &tenancy->last_seed
-			                            : &(_Atomic uint64_t){ published[i] });
+			              i == IN_PLACE ? &tenancy->last_seed : &exact);
 		tcopy_unmap(mappings[i]);
 	}
 	actor.ledger->n_checks += ok;
@@ -270,6 +271,12 @@ static void check_own_models(int place)
 			usleep(10000);
 }
 
+static void begin_step(void)
+{
+	actor.era = actor.ledger->era;
+	actor.oldest_era = actor.era;
+}
+
 int main(int argc, char **argv)
 {
 	int place = actor_init(&actor, argc, argv);
@@ -277,7 +284,7 @@ int main(int argc, char **argv)
 	while (!actor.ledger->is_over) {
 		int model = pick(N_MODELS);
 
-		actor.oldest_era = actor.era = actor.ledger->era;
+		begin_step();
 		if (pick(2))
 			change(place + N_TENANTS * pick((N_MODELS - 1 - place) / N_TENANTS + 1));
 		else if (pick(6))
@@ -287,7 +294,7 @@ int main(int argc, char **argv)
 		tcopy_unpark();
 		actor.ledger->n_steps++;
 	}
-	actor.oldest_era = actor.era = actor.ledger->era;
+	begin_step();
 	check_own_models(place);
 	tcopy_disconnect(actor.client);
 	return EXIT_SUCCESS;

@@ -289,7 +289,7 @@ bool scene_is_at_rest(void)
 	const struct journal *journal = &scene.disk->journal;
 
 	return state_is_tidy() && !scene.disk->is_changing_entry &&
-	       (!scene.disk->is_recording ||
+	       (!scene.disk->is_recording || rig_status("pid") == scene.daemon ||
 	        journal->events[journal->n_events - 1].call != CALL_RENAME);
 }
 
