@@ -216,7 +216,7 @@ def publish(
         raise _modules.refuse("these are on the meta device, and have no values", empty)
 
     client._check_policy(name, evict, persistent, options.get("ephemeral", False))
-    options = {"keep_strides": True, "evict": evict, "persistent": persistent} | options
+    options = {"keep_strides": True, "evict": evict, "persistent": persistent, **options}
     if inherited := _resident.find_inheritance(client, name):
         options["metadata"] = inherited | dict(options.get("metadata") or {})
     if move:

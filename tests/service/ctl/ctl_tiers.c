@@ -151,6 +151,7 @@ HOST_TEST(a_slow_move_shows_a_bar_and_ctrl_c_ends_the_wait_for_it)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		struct job *job = job_start(80, "", commands[i][0]);
 
+		job->screen[0] = '\0';
 		ck_assert(tcflow(job->slave, TCOON) == 0 &&
 		          fcntl(job->master, F_SETFL, O_NONBLOCK) == 0);
 		ck_assert_soon(shows(job, commands[i][1]));
