@@ -139,10 +139,10 @@ int folder_scan(struct folder *folder, name_visitor *visit, void *context, struc
 	/* What the last daemon had renamed but not synced must not be undone after its old files
 	 * go. */
 	r = list(folder, listing, visit, context, error);
-	if (r == 0 && directory_sync(folder->directory, error) < 0)
-		log_warning("%s", error->message);
 	folder->removes_unused = r == 0;
-	if (r == 0)
+	if (r == 0 && directory_sync(folder->directory, error) < 0)
+		log_warning("%s; unused files stay until the next start", error->message);
+	else if (r == 0)
 		r = list(folder, listing, NULL, NULL, error);
 	closedir(listing);
 	return r;

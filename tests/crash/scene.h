@@ -24,6 +24,7 @@ struct change {
 #define N_CHANGES 12
 /* The places of some. */
 #define FIRST_PUBLISH 0
+#define REPLACEMENT 2
 #define WRITE_BACK 5
 extern const struct change changes[N_CHANGES];
 

@@ -2,6 +2,7 @@
  * Stops the daemon before each call that changes the state folder. It is killed there, and its
  * supervisor starts another. Then the power is cut at that same point, and at each of the recovery.
  */
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -71,6 +72,30 @@ TEST_LOOP(a_change_that_is_stopped_leaves_the_old_or_the_new, N_CHANGES)
 	while (stop_at(&changes[_i], n_stops))
 		n_stops++;
 	printf("%s: %d stops, %d power cuts\n", changes[_i].title, n_stops, scene.n_reboots);
+}
+
+/* The second sync of the folder is the one after the rename. */
+TEST(a_successor_that_cannot_sync_keeps_the_old_files)
+{
+	const struct change *change = &changes[REPLACEMENT];
+	struct errand errand;
+
+	scene_prepare(change);
+	scene_set_trap(CALL(SYNC_FOLDER), 2, 0, false);
+	errand_start(&errand, change->make);
+	ck_assert_soon(scene.disk->has_sprung);
+	kill(rig.daemon, SIGSTOP);
+	kill(scene.daemon, SIGKILL);
+	errand_join(&errand);
+	scene_set_trap(CALL(SYNC_FOLDER), 1, EIO, true);
+	kill(rig.daemon, SIGCONT);
+	ck_assert_int_eq(scene_read(), change->after.now);
+
+	/* The disk's writer gets to this after any removal. */
+	ck_assert_ok(evict_to("other", NULL));
+	scene_cut_power();
+	scene_try_reboots(count_events(), change->before.after_a_reboot,
+	                  change->after.after_a_reboot);
 }
 
 static bool stop_a_leaving_daemon_at(int number)
