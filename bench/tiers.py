@@ -121,9 +121,7 @@ def time_open(client: tcopy.Client, folder: Path, is_cached: bool, pause_s: floa
     client.evict("model")
     set_cached(list(folder.glob("*.data")), is_cached)
     time.sleep(pause_s)
-    return (timed_on_used_pages if pause_s else timed)(
-        lambda: client.open("model").torch(), check_state
-    )
+    return timed_on_used_pages(lambda: client.open("model").torch(), check_state)
 
 
 def time_plain_read(path: Path) -> float:
