@@ -61,6 +61,8 @@ void state_finish(struct state *state, struct daemon *daemon, bool has_served)
 	tiers_stop(&daemon->tiers);
 	await_idle(state, daemon);
 	if (has_served) {
+		/* This is their last chance, and a name's old bytes count until it is written. */
+		state->folder.bytes_limit = state->folder.user_bytes_limit = UINT64_MAX;
 		tiers_write_back(&daemon->tiers);
 		await_idle(state, daemon);
 	}

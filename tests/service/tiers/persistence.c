@@ -226,3 +226,12 @@ HOST_TEST(the_folder_is_private_and_for_one_daemon)
 	                "--state-dir open");
 	ck_assert_contains(outcome->err, "any user may write to it");
 }
+
+HOST_TEST(a_stop_saves_what_was_written_in_place_even_past_the_disks_limit)
+{
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "disk=26M"));
+	model_publish("a", 1, .persistent = true);
+	weight_write("a", 2, 7);
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "disk=26M"));
+	check_weights("a", LIST(1, 1, 7, 1));
+}
