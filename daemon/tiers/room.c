@@ -190,9 +190,15 @@ static bool has_way_down(struct room *room, const struct name *name)
 	if (name->stored)
 		return true;
 
-	chores_spend(&store->chores, SPARES_COST);
-	if (!spares_would_make_room(store, name->publisher->uid, room->n_disk_bytes + n_bytes))
+	if (name->publisher->uid == room->refused_uid && n_bytes >= room->n_refused_bytes)
 		return false;
+
+	chores_spend(&store->chores, SPARES_COST);
+	if (!spares_would_make_room(store, name->publisher->uid, room->n_disk_bytes + n_bytes)) {
+		room->refused_uid = name->publisher->uid;
+		room->n_refused_bytes = n_bytes;
+		return false;
+	}
 	room->n_disk_bytes += n_bytes;
 	return true;
 }
@@ -290,6 +296,7 @@ static void plan(struct room *room)
 	room->unplanned = room->need;
 	room->n_host_bytes = is_on_host(room) ? 0 : count_host_room(store_of(room));
 	room->n_disk_bytes = 0;
+	room->n_refused_bytes = UINT64_MAX;
 	lru_begin(&store_of(room)->names.uses, &room->cursor);
 	chores_queue(&store_of(room)->chores, &room->planning);
 }

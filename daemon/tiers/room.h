@@ -23,6 +23,9 @@ struct room {
 	struct text stuck;     /* the first name that had nowhere to go */
 	uint64_t n_host_bytes; /* that the plan may still move there */
 	uint64_t n_disk_bytes; /* that it has moved there */
+	/* The last user for whom the disk had no room, and the least that it had none for. */
+	uid_t refused_uid;
+	uint64_t n_refused_bytes;
 	struct lru_link cursor;
 	struct version *candidate;
 	struct bundle *bundle; /* the candidate's, pinned */

@@ -426,3 +426,37 @@ HOST_TEST(a_mapping_from_before_a_restart_keeps_a_version)
 	weight_check(rig.client, bundle, 0, 6);
 	tcopy_bundle_close(bundle);
 }
+
+static const char *numbered(const char *start, int number)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "%s%d", start, number);
+	return name;
+}
+
+/* With a mode that admits others, it has a segment of its own. */
+static void publish_one(const char *name, int64_t n_bytes, tcopy_eviction evict, unsigned mode)
+{
+	tcopy_create_options create = { .size = sizeof(create),
+		                        .device = rig.device,
+		                        .mode = mode };
+	tcopy_publish_options options = { .size = sizeof(options), .evict = evict };
+	tcopy_entry entry = { "t", { 0 } };
+
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(n_bytes), &create, &entry.tensor));
+	ck_assert_ok(tcopy_publish(rig.client, name, &entry, 1, &options, NULL));
+	ck_assert_ok(tcopy_delete(rig.client, entry.tensor));
+}
+
+HOST_TEST(a_full_disk_is_found_out_soon_among_many_names)
+{
+	int64_t start_ms;
+
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "cpu=20M", "--memory-limit", "disk=1"));
+	for (int i = 0; i < 12000; i++)
+		publish_one(numbered("m", i), 32, TCOPY_EVICT_SPILL, 0);
+	start_ms = now_ms();
+	ck_assert_refused(try_create(19 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "limits on the disk");
+	ck_assert_int_lt(now_ms() - start_ms, 3000);
+}
