@@ -132,6 +132,15 @@ static bool is_worth_waiting(const struct allocation *allocation)
 	        waited_ms < CHORES_PATIENCE_MS);
 }
 
+/* Nothing says that the chores are over, and most are within a millisecond. */
+static void plan_next_try(struct allocator *allocator, int64_t waited_ms)
+{
+	int64_t pause_ms = MIN(1 + waited_ms / 2, PATIENCE_MS / 4);
+
+	if (!evtimer_pending(allocator->patience, NULL))
+		evtimer_add(allocator->patience, &(struct timeval){ .tv_usec = pause_ms * 1000 });
+}
+
 static void try_once(struct allocation *allocation);
 
 static bool can_reclaim(const struct allocator *allocator)
@@ -172,9 +181,7 @@ static void wait_or_fail(struct allocation *allocation, struct error *failure)
 		trimmer_hurry(&allocator->trimmer);
 	if (is_worth_waiting(allocation)) {
 		DL_APPEND(allocator->waiting, allocation);
-		if (!evtimer_pending(allocator->patience, NULL))
-			evtimer_add(allocator->patience,
-			            (&(struct timeval){ .tv_usec = PATIENCE_MS * 1000 / 4 }));
+		plan_next_try(allocator, now_ms() - allocation->waiting_since_ms);
 	} else if (is_first_try) {
 		/* A slab may have failed where one of the least size would not. */
 		try_once(allocation);
@@ -312,7 +319,7 @@ static void try_once(struct allocation *allocation)
 
 void allocation_start(struct allocation *allocation)
 {
-	allocation->waiting_since_ms = allocation->n_hurries = allocation->n_retries = 0;
+	allocation->waiting_since_ms = allocation->n_hurries = allocation->n_plans = 0;
 	allocation->does_without_headroom = false;
 	try_once(allocation);
 }
@@ -326,7 +333,6 @@ uint64_t allocation_count_needed(const struct allocation *allocation)
 void allocation_retry(struct allocation *allocation)
 {
 	allocation->waiting_since_ms = allocation->n_hurries = 0;
-	allocation->n_retries++;
 	try_once(allocation);
 }
 

@@ -51,7 +51,7 @@ struct allocation {
 	uint64_t n_headroom_bytes; /* that this try leaves */
 	uint64_t n_device_free;    /* if the device itself has refused this try; else UINT64_MAX */
 	bool does_without_headroom;
-	unsigned n_retries;
+	unsigned n_plans;        /* that the reclaimer has made for it */
 	struct segment *segment; /* that is being made */
 	uint64_t n_prepared;
 	int64_t waiting_since_ms; /* 0 until it first did not fit */

@@ -5,7 +5,7 @@
 #include "daemon/store/spares.h"
 
 /* Others may take what was freed for it, or open what was to go. */
-#define MAX_RETRIES 64
+#define MAX_PLANS 64
 /* A GPU's driver may count this much as free, and not give it out. */
 #define DRIVER_SLACK_BYTES (32 * MIB)
 /* About a millisecond of looking. */
@@ -306,11 +306,12 @@ static void make_room(struct reclaimer *reclaimer, struct allocation *allocation
 	struct room *room = CONTAINER_OF(reclaimer, struct room, reclaimer);
 	struct need need = find_need(allocation);
 
-	if (is_met(need) || allocation->n_retries >= MAX_RETRIES) {
+	if (is_met(need) || allocation->n_plans >= MAX_PLANS) {
 		allocation_give_up(allocation);
 	} else if (room->asking) {
 		DL_APPEND(room->waiting, allocation);
 	} else {
+		allocation->n_plans++;
 		room->asking = allocation;
 		room->need = need;
 		room->obstacle.code = ERROR_NONE;

@@ -460,3 +460,22 @@ HOST_TEST(a_full_disk_is_found_out_soon_among_many_names)
 	ck_assert_refused(try_create(19 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "limits on the disk");
 	ck_assert_int_lt(now_ms() - start_ms, 3000);
 }
+
+HOST_TEST(any_number_of_requests_may_wait_for_room)
+{
+	enum {
+		N_NAMES = 150
+	};
+
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "cpu=300M"));
+	for (int i = 0; i < N_NAMES; i++) {
+		publish_one(numbered("wanted", i), 2 * MIB, TCOPY_EVICT_NEVER, 0644);
+		ck_assert_ok(evict_to(numbered("wanted", i), NULL));
+	}
+	for (int i = 0; i < N_NAMES; i++)
+		publish_one(numbered("idle", i), 2 * MIB, TCOPY_EVICT_SPILL, 0644);
+	for (int i = 0; i < N_NAMES; i++)
+		ck_assert_ok(tcopy_prefetch(rig.client, numbered("wanted", i)));
+	for (int i = 0; i < N_NAMES; i++)
+		ck_assert_soon(strcmp(tier_of(numbered("wanted", i)), "cpu") == 0);
+}
