@@ -330,6 +330,13 @@ uint64_t allocation_count_needed(const struct allocation *allocation)
 	       align_up(allocation->n_later_bytes, allocation->heap->device->granularity);
 }
 
+bool allocation_would_take_gap(const struct allocation *allocation, const struct segment *segment,
+                               uint64_t n_bytes)
+{
+	return segment->heap == allocation->heap && segment->use == SEGMENT_SLAB &&
+	       use_for(allocation) == SEGMENT_SLAB && n_bytes >= allocation->n_bytes;
+}
+
 void allocation_retry(struct allocation *allocation)
 {
 	allocation->waiting_since_ms = allocation->n_hurries = 0;

@@ -92,6 +92,9 @@ bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range
 void allocation_start(struct allocation *allocation);
 /* What it must reserve, with those that come later. */
 uint64_t allocation_count_needed(const struct allocation *allocation);
+/* Whether it would take a gap of @n_bytes in that segment. */
+bool allocation_would_take_gap(const struct allocation *allocation, const struct segment *segment,
+                               uint64_t n_bytes);
 /* A reclaimer's two answers. */
 void allocation_retry(struct allocation *allocation);
 void allocation_give_up(struct allocation *allocation);

@@ -87,10 +87,10 @@ static void trim(struct trimmer *trimmer, struct segment *segment)
 }
 
 /* One with nothing taken is being made, cached or freed. */
-static bool is_worth_trimming(const struct segment *segment)
+bool trimmer_would_trim(const struct segment *segment, uint64_t n_taken_bytes)
 {
-	return segment->n_taken_bytes > 0 && segment_can_discard(segment) &&
-	       segment_charge(segment) > segment->n_taken_bytes + segment->n_taken_bytes / 4;
+	return n_taken_bytes > 0 && segment_can_discard(segment) &&
+	       segment_charge(segment) > n_taken_bytes + n_taken_bytes / 4;
 }
 
 static void set_timer(struct trimmer *trimmer, int64_t wait_ms)
@@ -128,7 +128,7 @@ static void continue_round(struct trimmer *trimmer)
 			end_round(trimmer);
 			return;
 		}
-		if (is_worth_trimming(segment))
+		if (trimmer_would_trim(segment, segment->n_taken_bytes))
 			consider(trimmer, segment);
 	}
 	if (!trimmer->trimming)

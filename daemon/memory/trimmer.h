@@ -28,3 +28,5 @@ void trimmer_review(struct trimmer *trimmer);
 /* Starts a round now, over every segment that is a fifth free. Each trim ends in on_freed. */
 void trimmer_hurry(struct trimmer *trimmer);
 bool trimmer_is_busy(const struct trimmer *trimmer);
+/* Whether a segment with so much taken is worth trimming. */
+bool trimmer_would_trim(const struct segment *segment, uint64_t n_taken_bytes);

@@ -14,10 +14,20 @@
 #define CANDIDATE_COST 8
 #define SPARES_COST 256
 
+/* What the plan takes out of a segment that several hold, and what that would free. */
+struct tally {
+	struct table_link link;
+	uint64_t segment_id;
+	uint64_t n_bytes, n_gained_bytes;
+	struct stretch gap; /* that the last of them would leave */
+};
+
 struct victim {
 	struct version *version;
 	struct need gain;
 	struct victim *prev, *next;
+	size_t n_tallies;
+	const struct tally *tallies[];
 };
 
 static uint64_t lack(uint64_t n_bytes, uint64_t n_free)
@@ -73,6 +83,12 @@ static void drop_victim(struct victim **list)
 
 static void forget_plan(struct room *room)
 {
+	struct tally *tally;
+
+	while ((tally = table_first(&room->tallies))) {
+		table_remove(&room->tallies, &tally->link);
+		free(tally);
+	}
 	while (room->victims)
 		drop_victim(&room->victims);
 	while (room->caches)
@@ -143,9 +159,26 @@ static void on_moved(struct waiter *moved, const struct error *failure)
 	}
 }
 
+static bool frees_anything(const struct victim *victim)
+{
+	for (size_t i = 0; i < victim->n_tallies; i++)
+		if (victim->tallies[i]->n_gained_bytes > 0)
+			return true;
+	return victim->gain.n_bytes > 0;
+}
+
+/* It spares those whose segments would stay reserved. */
+static const struct victim *first_of_use(struct victim **list)
+{
+	while (*list && !frees_anything(*list))
+		drop_victim(list);
+	return *list;
+}
+
 static void move_next(struct room *room)
 {
-	const struct victim *victim = room->victims ? room->victims : room->caches;
+	const struct victim *victim = first_of_use(&room->victims) ? room->victims
+	                                                           : first_of_use(&room->caches);
 	struct descent descent = { .reason = "to make room" };
 	struct store *store = store_of(room);
 	struct version *version;
@@ -203,6 +236,65 @@ static bool has_way_down(struct room *room, const struct name *name)
 	return true;
 }
 
+static bool is_own(const struct room *room, const struct share *share)
+{
+	return share->segment->heap->quota == room->asking->heap->quota;
+}
+
+static bool has_own_memory(const struct room *room)
+{
+	for (size_t i = 0; i < room->vacancy.n_shares; i++)
+		if (is_own(room, &room->vacancy.shares[i]))
+			return true;
+	return room->vacancy.n_own_bytes > 0;
+}
+
+/* NULL if there is no memory. */
+static struct tally *get_tally(struct room *room, uint64_t id)
+{
+	struct tally *tally = table_find(&room->tallies, &id, sizeof(id));
+	struct error ignored;
+
+	if (tally || !(tally = calloc(1, sizeof(*tally))))
+		return tally;
+	tally->segment_id = id;
+	if (table_add(&room->tallies, &tally->link, &tally->segment_id, sizeof(id), &ignored) == 0)
+		return tally;
+	free(tally);
+	return NULL;
+}
+
+/* Part of a segment is of use only if all of it goes, it is trimmed, or the gap will do. */
+static void count_share(struct room *room, const struct share *share, struct victim *victim)
+{
+	const struct segment *segment = share->segment;
+	struct tally *tally = get_tally(room, segment->id);
+	uint64_t n_left, n_gained = 0;
+	bool fits;
+
+	if (!tally)
+		return;
+
+	if (tally->gap.offset + tally->gap.n_bytes == share->longest.offset)
+		tally->gap.n_bytes += share->longest.n_bytes;
+	else
+		tally->gap = share->longest;
+	fits = allocation_would_take_gap(room->asking, segment, tally->gap.n_bytes);
+	tally->n_bytes += share->n_bytes;
+	n_left = lack(segment->n_taken_bytes, tally->n_bytes);
+	if (fits && room->asking->n_later_bytes == 0)
+		n_gained = MAX(room->need.n_bytes, room->need.n_own_bytes);
+	else if (n_left == 0)
+		n_gained = lack(segment_charge(segment), tally->n_gained_bytes);
+	else if (fits || trimmer_would_trim(segment, n_left))
+		n_gained = lack(tally->n_bytes, tally->n_gained_bytes);
+
+	tally->n_gained_bytes += n_gained;
+	victim->tallies[victim->n_tallies++] = tally;
+	victim->gain.n_bytes += n_gained;
+	victim->gain.n_own_bytes += is_own(room, share) ? n_gained : 0;
+}
+
 /* Another user's memory counts only towards what the device lacks beyond the owner's own lack. */
 static void consider(struct room *room)
 {
@@ -212,20 +304,22 @@ static void consider(struct room *room)
 	struct victim *victim;
 
 	if (!name || name->bundle != room->bundle || (room->vacancy.is_held && !version->move) ||
-	    (gain.n_own_bytes == 0 && room->unplanned.n_bytes <= room->unplanned.n_own_bytes))
+	    (!has_own_memory(room) && room->unplanned.n_bytes <= room->unplanned.n_own_bytes))
 		return;
 	if (!has_way_down(room, name)) {
 		if (!*room->stuck.chars)
 			room->stuck = text_quote(version->name);
 		return;
 	}
-	victim = malloc(sizeof(*victim));
+	victim = malloc(sizeof(*victim) + room->vacancy.n_shares * sizeof(struct tally *));
 	if (!victim)
 		return;
 
 	*victim = (struct victim){ .version = version_ref(version), .gain = gain };
 	DL_APPEND(*(version_is_cache(version) ? &room->caches : &room->victims), victim);
-	meet(&room->unplanned, gain);
+	for (size_t i = 0; i < room->vacancy.n_shares; i++)
+		count_share(room, &room->vacancy.shares[i], victim);
+	meet(&room->unplanned, victim->gain);
 }
 
 /* Returns false if none is left. */

@@ -31,6 +31,7 @@ struct room {
 	struct bundle *bundle; /* the candidate's, pinned */
 	struct vacancy vacancy;
 	struct victim *victims, *caches;
+	struct table tallies; /* by their segments' ids */
 	struct chore planning;
 	struct waiter moved;
 };

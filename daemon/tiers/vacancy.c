@@ -16,6 +16,24 @@ static bool has_unknown_user(struct segment *segment)
 	                                             : segment->users.n_suspects > 0;
 }
 
+/* Returns false if the list is full. */
+static bool add_to_share(struct vacancy *vacancy, uint64_t n_bytes)
+{
+	struct share *share = vacancy->shares, *end = share + vacancy->n_shares;
+
+	while (share < end && share->segment != vacancy->segment)
+		share++;
+	if (share == vacancy->shares + MAX_SHARES)
+		return false;
+
+	vacancy->n_shares += share == end;
+	share->segment = vacancy->segment;
+	share->n_bytes += n_bytes;
+	if (n_bytes > share->longest.n_bytes)
+		share->longest = (struct stretch){ vacancy->run_offset, n_bytes };
+	return true;
+}
+
 /* A segment that holds nothing else goes whole, with its gaps. */
 static void end_run(struct vacancy *vacancy)
 {
@@ -32,6 +50,8 @@ static void end_run(struct vacancy *vacancy)
 
 	if (n_bytes == segment->n_taken_bytes)
 		n_bytes = segment_charge(segment);
+	else if (add_to_share(vacancy, n_bytes))
+		return;
 	vacancy->n_gained_bytes += n_bytes;
 	if (segment->heap->quota == vacancy->heap->quota)
 		vacancy->n_own_bytes += n_bytes;
@@ -46,6 +66,7 @@ static void count_storage(struct vacancy *vacancy, const struct storage *storage
 	if (storage->n_bytes > 0 && storage->range.segment != vacancy->segment) {
 		end_run(vacancy);
 		vacancy->segment = storage->range.segment;
+		vacancy->run_offset = storage->range.offset;
 		vacancy->has_suspects |= has_unknown_user(storage->range.segment);
 		chores_spend(chores, SEGMENT_COST);
 	}

@@ -479,3 +479,62 @@ HOST_TEST(any_number_of_requests_may_wait_for_room)
 	for (int i = 0; i < N_NAMES; i++)
 		ck_assert_soon(strcmp(tier_of(numbered("wanted", i)), "cpu") == 0);
 }
+
+/* Fills the device with names that share slabs. Every @n_apart-th is a cache. */
+static void fill_slabs(int n_apart)
+{
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("32M")));
+	for (int i = 0; i < 64; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i % n_apart ? TCOPY_EVICT_NEVER : TCOPY_EVICT_CACHE, 0);
+}
+
+/* Those that leave a GPU go to the host. */
+static int count_at_home(int n_names)
+{
+	int count = 0;
+
+	for (int i = 0; i < n_names; i++)
+		count += strcmp(tier_of(numbered("m", i)), rig.device_name) == 0;
+	return count;
+}
+
+/* Only the host can give back part of a slab, and it does so only for more than a fifth. */
+TEST_LOOP(nothing_goes_from_a_slab_that_would_stay_reserved, rig_shares_by_ipc() ? 0 : 1)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_tensor tensor;
+
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("100M")));
+	for (int i = 0; i < 180; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i % 8 ? TCOPY_EVICT_NEVER : TCOPY_EVICT_CACHE, 0);
+	ck_assert_int_eq(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(18 * MIB), &options, &tensor),
+	                 TCOPY_ERROR_OUT_OF_MEMORY);
+	ck_assert_int_eq(count_at_home(180), 180);
+}
+
+TEST_LOOP(a_small_tensor_takes_the_place_of_one_small_cache, rig_shares_by_ipc() ? 0 : 2)
+{
+	fill_slabs(_i ? 1 : 64);
+	ck_assert_ok(try_create(512 * KIB));
+	ck_assert_int_eq(count_at_home(64), 63);
+	ck_assert_int_eq(count_at_home(1), 0);
+}
+
+TEST_LOOP(small_caches_give_up_a_slab_together, rig_shares_by_ipc() ? 0 : 1)
+{
+	fill_slabs(1);
+	ck_assert_ok(try_create(10 * MIB));
+	ck_assert_int_ge(count_at_home(64), 40);
+}
+
+TEST_LOOP(small_caches_side_by_side_make_one_gap, rig_shares_by_ipc() ? 0 : 1)
+{
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("2M")));
+	for (int i = 0; i < 4; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i < 3 ? TCOPY_EVICT_CACHE : TCOPY_EVICT_NEVER, 0);
+	ck_assert_ok(try_create(MIB));
+	ck_assert_int_eq(count_at_home(4), 2);
+}
