@@ -51,7 +51,7 @@ struct allocation {
 	uint64_t n_headroom_bytes; /* that this try leaves */
 	uint64_t n_device_free;    /* if the device itself has refused this try; else UINT64_MAX */
 	bool does_without_headroom;
-	unsigned n_retries;
+	unsigned n_plans;        /* that the reclaimer has made for it */
 	struct segment *segment; /* that is being made */
 	uint64_t n_prepared;
 	int64_t waiting_since_ms; /* 0 until it first did not fit */
@@ -92,6 +92,9 @@ bool allocator_take_gap(struct heap *heap, uint64_t n_bytes, struct range *range
 void allocation_start(struct allocation *allocation);
 /* What it must reserve, with those that come later. */
 uint64_t allocation_count_needed(const struct allocation *allocation);
+/* Whether it would take a gap of @n_bytes in that segment. */
+bool allocation_would_take_gap(const struct allocation *allocation, const struct segment *segment,
+                               uint64_t n_bytes);
 /* A reclaimer's two answers. */
 void allocation_retry(struct allocation *allocation);
 void allocation_give_up(struct allocation *allocation);

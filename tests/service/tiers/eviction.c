@@ -426,3 +426,115 @@ HOST_TEST(a_mapping_from_before_a_restart_keeps_a_version)
 	weight_check(rig.client, bundle, 0, 6);
 	tcopy_bundle_close(bundle);
 }
+
+static const char *numbered(const char *start, int number)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "%s%d", start, number);
+	return name;
+}
+
+/* With a mode that admits others, it has a segment of its own. */
+static void publish_one(const char *name, int64_t n_bytes, tcopy_eviction evict, unsigned mode)
+{
+	tcopy_create_options create = { .size = sizeof(create),
+		                        .device = rig.device,
+		                        .mode = mode };
+	tcopy_publish_options options = { .size = sizeof(options), .evict = evict };
+	tcopy_entry entry = { "t", { 0 } };
+
+	ck_assert_ok(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(n_bytes), &create, &entry.tensor));
+	ck_assert_ok(tcopy_publish(rig.client, name, &entry, 1, &options, NULL));
+	ck_assert_ok(tcopy_delete(rig.client, entry.tensor));
+}
+
+HOST_TEST(a_full_disk_is_found_out_soon_among_many_names)
+{
+	int64_t start_ms;
+
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "cpu=20M", "--memory-limit", "disk=1"));
+	for (int i = 0; i < 12000; i++)
+		publish_one(numbered("m", i), 32, TCOPY_EVICT_SPILL, 0);
+	start_ms = now_ms();
+	ck_assert_refused(try_create(19 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "limits on the disk");
+	ck_assert_int_lt(now_ms() - start_ms, 3000);
+}
+
+HOST_TEST(any_number_of_requests_may_wait_for_room)
+{
+	enum {
+		N_NAMES = 150
+	};
+
+	rig_restart(ARGUMENTS(STATE, "--memory-limit", "cpu=300M"));
+	for (int i = 0; i < N_NAMES; i++) {
+		publish_one(numbered("wanted", i), 2 * MIB, TCOPY_EVICT_NEVER, 0644);
+		ck_assert_ok(evict_to(numbered("wanted", i), NULL));
+	}
+	for (int i = 0; i < N_NAMES; i++)
+		publish_one(numbered("idle", i), 2 * MIB, TCOPY_EVICT_SPILL, 0644);
+	for (int i = 0; i < N_NAMES; i++)
+		ck_assert_ok(tcopy_prefetch(rig.client, numbered("wanted", i)));
+	for (int i = 0; i < N_NAMES; i++)
+		ck_assert_soon(strcmp(tier_of(numbered("wanted", i)), "cpu") == 0);
+}
+
+/* Fills the device with names that share slabs. Every @n_apart-th is a cache. */
+static void fill_slabs(int n_apart)
+{
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("32M")));
+	for (int i = 0; i < 64; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i % n_apart ? TCOPY_EVICT_NEVER : TCOPY_EVICT_CACHE, 0);
+}
+
+/* Those that leave a GPU go to the host. */
+static int count_at_home(int n_names)
+{
+	int count = 0;
+
+	for (int i = 0; i < n_names; i++)
+		count += strcmp(tier_of(numbered("m", i)), rig.device_name) == 0;
+	return count;
+}
+
+/* Only the host can give back part of a slab, and it does so only for more than a fifth. */
+TEST_LOOP(nothing_goes_from_a_slab_that_would_stay_reserved, rig_shares_by_ipc() ? 0 : 1)
+{
+	tcopy_create_options options = { .size = sizeof(options), .device = rig.device };
+	tcopy_tensor tensor;
+
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("100M")));
+	for (int i = 0; i < 180; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i % 8 ? TCOPY_EVICT_NEVER : TCOPY_EVICT_CACHE, 0);
+	ck_assert_int_eq(tcopy_create(rig.client, TCOPY_UINT8, SHAPE(18 * MIB), &options, &tensor),
+	                 TCOPY_ERROR_OUT_OF_MEMORY);
+	ck_assert_int_eq(count_at_home(180), 180);
+}
+
+TEST_LOOP(a_small_tensor_takes_the_place_of_one_small_cache, rig_shares_by_ipc() ? 0 : 2)
+{
+	fill_slabs(_i ? 1 : 64);
+	ck_assert_ok(try_create(512 * KIB));
+	ck_assert_int_eq(count_at_home(64), 63);
+	ck_assert_int_eq(count_at_home(1), 0);
+}
+
+TEST_LOOP(small_caches_give_up_a_slab_together, rig_shares_by_ipc() ? 0 : 1)
+{
+	fill_slabs(1);
+	ck_assert_ok(try_create(10 * MIB));
+	ck_assert_int_ge(count_at_home(64), 40);
+}
+
+TEST_LOOP(small_caches_side_by_side_make_one_gap, rig_shares_by_ipc() ? 0 : 1)
+{
+	rig_restart(ARGUMENTS("--memory-limit", rig_limit("2M")));
+	for (int i = 0; i < 4; i++)
+		publish_one(numbered("m", i), 512 * KIB,
+		            i < 3 ? TCOPY_EVICT_CACHE : TCOPY_EVICT_NEVER, 0);
+	ck_assert_ok(try_create(MIB));
+	ck_assert_int_eq(count_at_home(4), 2);
+}
