@@ -119,6 +119,7 @@ daemon_sources = \
 	daemon/tiers/move.c daemon/tiers/move.h \
 	daemon/tiers/rebuild.c daemon/tiers/rebuild.h \
 	daemon/tiers/room.c daemon/tiers/room.h \
+	daemon/tiers/selection.c daemon/tiers/selection.h \
 	daemon/tiers/tiers.c daemon/tiers/tiers.h \
 	daemon/tiers/transfer.c daemon/tiers/transfer.h \
 	daemon/tiers/vacancy.c daemon/tiers/vacancy.h \

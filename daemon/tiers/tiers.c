@@ -92,6 +92,9 @@ bool tiers_are_idle(const struct tiers *tiers)
 {
 	const struct store *store = tiers->movers.store;
 
+	for (size_t i = 0; tiers->rooms && i < store->devices->count; i++)
+		if (tiers->rooms[i].asking)
+			return false;
 	return !store || (!tiers->movers.running && !tiers->sweep.table &&
 	                  table_count(&store->turns.table) == 0 &&
 	                  (!store->folder || folder_is_idle(store->folder)));

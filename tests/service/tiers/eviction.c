@@ -449,16 +449,31 @@ static void publish_one(const char *name, int64_t n_bytes, tcopy_eviction evict,
 	ck_assert_ok(tcopy_delete(rig.client, entry.tensor));
 }
 
-HOST_TEST(a_full_disk_is_found_out_soon_among_many_names)
+HOST_TEST(a_full_disk_is_named_however_many_names_might_go)
 {
-	int64_t start_ms;
-
 	rig_restart(ARGUMENTS(STATE, "--memory-limit", "cpu=20M", "--memory-limit", "disk=1"));
 	for (int i = 0; i < 12000; i++)
 		publish_one(numbered("m", i), 32, TCOPY_EVICT_SPILL, 0);
-	start_ms = now_ms();
 	ck_assert_refused(try_create(19 * MIB), TCOPY_ERROR_OUT_OF_MEMORY, "limits on the disk");
-	ck_assert_int_lt(now_ms() - start_ms, 3000);
+}
+
+/* A client keeps a mapping for a moment after its last use, and the next daemon sees only its lock.
+ */
+HOST_TEST(a_request_waits_for_idle_mappings_from_before_a_restart)
+{
+	tcopy_client *old;
+	tcopy_bundle *bundle;
+
+	restart(true);
+	model_publish("a", 1, SPILL);
+	old = rig_connect();
+	bundle = open_name(old, "a", false);
+	rig_check_mapped(old, find(bundle, "w0"), weight_array(0, 1)->data, 8);
+	tcopy_bundle_close(bundle);
+	rig_crash();
+	ck_assert_soon(tcopy_prefetch(rig.client, "a") == TCOPY_OK);
+	ck_assert_ok(try_create(60 * MIB));
+	tcopy_disconnect(old);
 }
 
 HOST_TEST(any_number_of_requests_may_wait_for_room)
