@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -93,10 +94,28 @@ static int take_lock(struct claim *claim, enum claimant claimant, struct error *
 	return 0;
 }
 
+/* A shell leaves the tilde in --state-dir=~/x as it is. */
+static int find_path(struct claim *claim, const char *given, struct error *error)
+{
+	bool is_in_home = given[0] == '~' && (given[1] == '/' || !given[1]);
+	char current[PATH_MAX] = "";
+	const char *start = is_in_home ? getenv("HOME") : current;
+
+	if (given[0] == '~' && (!is_in_home || !start || !*start))
+		return error_set(error, ERROR_INVALID_ARGUMENT,
+		                 "the daemon cannot tell which home that is: give its full path");
+	if (given[0] != '/' && !is_in_home && !getcwd(current, sizeof(current)))
+		return error_errno(error, errno, "cannot find the working folder");
+	if (snprintf(claim->path, sizeof(claim->path), "%s%s%s", start, *current ? "/" : "",
+	             given + is_in_home) >= (int)sizeof(claim->path))
+		return error_errno(error, ENAMETOOLONG, "cannot make or open it");
+	return 0;
+}
+
 int claim_init(struct claim *claim, const char *path, enum claimant claimant, struct error *error)
 {
-	*claim = (struct claim){ { path, -1 }, .lock.fd = -1 };
-	if (open_directory(&claim->directory, error) < 0 ||
+	*claim = (struct claim){ { claim->path, -1 }, .lock.fd = -1 };
+	if (find_path(claim, path, error) < 0 || open_directory(&claim->directory, error) < 0 ||
 	    check_private(&claim->directory, error) < 0 || take_lock(claim, claimant, error) < 0)
 		return error_prefix(error, "cannot use the state folder %s",
 		                    text_quote(path).chars);

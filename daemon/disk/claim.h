@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "daemon/disk/file.h"
 
 /* Each is a byte of the lock file. */
@@ -16,8 +18,10 @@ enum claimant {
 struct claim {
 	struct directory directory;
 	struct file lock;
+	char path[PATH_MAX];
 };
 
-/* Makes the folder, if need be. It borrows @path, and needs claim_deinit() even if this fails. */
+/* Makes the folder, if need be. It must not be moved, and needs claim_deinit() even if this fails.
+ */
 int claim_init(struct claim *claim, const char *path, enum claimant claimant, struct error *error);
 void claim_deinit(struct claim *claim);

@@ -64,7 +64,7 @@ int restore_folder(struct store *store, struct error *error)
 
 	if (folder_scan(store->folder, adopt, &adopter, error) < 0)
 		return -1;
-	log_info("the state folder is %s, with %s in use; %zu more names are only there",
+	log_info("the state folder is %s, with %s in use; names that are only there: %zu",
 	         text_quote(store->folder->directory->path).chars,
 	         text_size(store->folder->n_bytes).chars, adopter.n_adopted);
 	return 0;

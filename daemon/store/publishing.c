@@ -123,7 +123,9 @@ static int take_effect(struct publishing *publishing, struct table *ephemerals, 
 	         session->peer.pid, session->peer.uid, text_quote(publishing->name).chars,
 	         publishing->version->number, n_entries, n_entries == 1 ? "" : "s",
 	         text_size(publishing->bundle->placement.n_bytes).chars,
-	         publishing->policy.is_persistent ? ", persistent" : "");
+	         publishing->policy.is_persistent ? ", persistent"
+	         : publishing->disk               ? ", persistent no more"
+	                                          : "");
 	return 0;
 }
 

@@ -37,6 +37,25 @@ static int judge(const struct mover *mover, bool is_sure, struct error *error)
 	return 0;
 }
 
+static void on_pause_over(evutil_socket_t fd UNUSED, short events UNUSED, void *argument)
+{
+	struct mover *mover = argument;
+
+	restart_check(mover);
+	chores_queue(&mover->all->store->chores, &mover->check);
+}
+
+/* Returns whether the first check will be made once more. */
+static bool pause_for_holder(struct mover *mover)
+{
+	if (!mover->vacancy.is_held || mover->has_paused || mover->epoch)
+		return false;
+
+	mover->has_paused = true;
+	return event_base_once(mover->all->store->devices->base, -1, EV_TIMEOUT, on_pause_over,
+	                       mover, &(struct timeval){ .tv_usec = HOLDER_PAUSE_US }) == 0;
+}
+
 static bool check_step(struct chore *chore)
 {
 	struct mover *mover = CONTAINER_OF(chore, struct mover, check);
@@ -56,7 +75,8 @@ static bool check_step(struct chore *chore)
 		restart_check(mover);
 		return false;
 	}
-	mover->step.done(&mover->step, judge(mover, is_sure, &error) < 0 ? &error : NULL);
+	if (!pause_for_holder(mover))
+		mover->step.done(&mover->step, judge(mover, is_sure, &error) < 0 ? &error : NULL);
 	return true;
 }
 

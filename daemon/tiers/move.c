@@ -175,6 +175,8 @@ static void word_failure(const struct mover *mover, const struct error *failure,
 		             mover->state.destination.chars);
 	else
 		error_prefix(error, "cannot evict %s", text_quote(mover->version->name).chars);
+	if (mover->stored && error->code == ERROR_INVALID_ARGUMENT)
+		error_append(error, "; publish the name again, or delete it");
 	if (error->code != ERROR_CONFLICT && error->code != ERROR_DISCONNECTED) {
 		mover->all->counts.n_failed++;
 		log_warning("%s", error->message);

@@ -11,6 +11,10 @@
 #include "daemon/tiers/transfer.h"
 #include "daemon/tiers/vacancy.h"
 
+/* A client says that it has let go of something up to 20 ms later, if it has nothing else to say.
+ */
+#define HOLDER_PAUSE_US 100000
+
 struct move_counts {
 	uint64_t n_moves[TIER_NONE + 1], n_bytes[TIER_NONE + 1]; /* by where they have ended */
 	uint64_t n_failed;
@@ -48,6 +52,7 @@ struct mover {
 	uint32_t epoch;
 	uint64_t n_revivals;
 	int64_t checking_since_ms;
+	bool has_paused;
 	struct vacancy vacancy;
 	struct chore check;
 	struct awakening awakening;

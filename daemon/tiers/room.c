@@ -4,9 +4,6 @@
 #define MAX_PLANS 64
 /* After a restart, clients keep idle mappings of the last daemon's for 2 s. */
 #define SETTLING_MS 3000
-/* Later, it is a process that is dying, and so many pauses are enough. */
-#define SUSPECT_PAUSES 2
-#define PAUSE_US 100000
 
 static struct room *room_of(struct selection *selection)
 {
@@ -116,14 +113,16 @@ static void on_pause_over(evutil_socket_t fd UNUSED, short events UNUSED, void *
 	answer(room, allocation_retry);
 }
 
-/* Returns whether it waits for mappings that are likely to go. */
-static bool pause_for_suspects(struct room *room)
+/* Returns whether it waits for holders that may have gone already, or for mappings that will. */
+static bool pause_for_holders(struct room *room)
 {
-	return room->selection.has_met_suspects && !room->movers->is_stopping &&
-	       (room->asking->n_plans <= SUSPECT_PAUSES ||
-	        now_ms() < room->start_ms + SETTLING_MS) &&
-	       event_base_once(room->movers->store->devices->base, -1, EV_TIMEOUT, on_pause_over,
-	                       room, &(struct timeval){ .tv_usec = PAUSE_US }) == 0;
+	const struct selection *selection = &room->selection;
+	bool is_worth_it = (selection->has_met_holder && room->asking->n_plans == 1) ||
+	                   (selection->has_met_suspects && now_ms() < room->start_ms + SETTLING_MS);
+
+	return is_worth_it && !room->movers->is_stopping &&
+	       event_base_once(selection->store->devices->base, -1, EV_TIMEOUT, on_pause_over, room,
+	                       &(struct timeval){ .tv_usec = HOLDER_PAUSE_US }) == 0;
 }
 
 static void on_selected(struct selection *selection)
@@ -132,7 +131,7 @@ static void on_selected(struct selection *selection)
 
 	if (need_is_met(selection->unplanned))
 		move_next(room);
-	else if (!pause_for_suspects(room))
+	else if (!pause_for_holders(room))
 		give_up(room);
 }
 

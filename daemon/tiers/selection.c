@@ -232,6 +232,7 @@ static void consider(struct selection *selection)
 	const struct name *name = names_get_by_version(&selection->store->names, version);
 	struct victim *victim;
 
+	selection->has_met_holder |= selection->vacancy.is_held;
 	selection->has_met_suspects |= selection->vacancy.has_suspects;
 	if (!name || name->bundle != selection->bundle ||
 	    (selection->vacancy.is_held && !version->move) ||
@@ -265,6 +266,7 @@ static bool take_candidate(struct selection *selection)
 		return false;
 
 	name = names_get_by_version(&selection->store->names, version);
+	selection->has_met_holder |= version->n_readers > 0;
 	if (selection_may_take(selection, version) &&
 	    bundle_is_on(name->bundle, selection->asking->heap->device)) {
 		selection->candidate = version_ref(version);
@@ -323,7 +325,6 @@ void selection_start(struct selection *selection)
 {
 	selection->unplanned = selection->need;
 	selection->stuck = (struct text){ "" };
-	selection->has_met_suspects = false;
 	selection->chore.step = step;
 	selection->n_host_bytes = is_on_host(selection) ? 0 : count_host_room(selection->store);
 	selection->n_disk_bytes = 0;

@@ -22,6 +22,7 @@ struct selection {
 
 	struct need unplanned; /* it has found enough, if this is met */
 	struct text stuck;     /* the first name that had nowhere to go */
+	bool has_met_holder;   /* of one that might otherwise go */
 	bool has_met_suspects; /* see struct vacancy */
 
 	uint64_t n_host_bytes; /* that the plan may still move there */

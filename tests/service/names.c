@@ -157,7 +157,8 @@ HOST_TEST(a_bundle_larger_than_a_frame_arrives_whole_and_in_order)
 	ck_assert_contains(
 		names,
 		"[{\"name\": \"m\", \"version\": 1, \"tensors\": 10000, \"bytes\": 7, \"owner\": ");
-	ck_assert_contains(names, ", \"source\": null}]");
+	ck_assert_contains(names, ", \"source\": null, \"tier\": ");
+	ck_assert_contains(names, ", \"moved_bytes\": 0}]");
 
 	ck_assert_ok(tcopy_open(rig.client, "m", NULL, &bundle));
 	found = tcopy_bundle_entries(bundle, &n_found);

@@ -39,6 +39,7 @@ _ONE_DEVICE = "a shared model lies whole on one device: say which with device="
 _QUANTISED = "a quantiser makes weights of its own after loading"
 _REFUSED = {
     "disable_mmap": "the loader would hold a private copy of the whole checkpoint",
+    **dict.fromkeys(["evict", "persistent"], "it publishes a cache: use tcopy.torch.publish"),
     "state_dict": "it has no source by which other processes could find it: use tcopy.torch",
     **dict.fromkeys(
         ["quantization_config", "gguf_file", "load_in_4bit", "load_in_8bit"], _QUANTISED

@@ -321,6 +321,19 @@ TEST_LOOP(a_request_waits_for_an_eviction_that_is_under_way, rig_has_gpu() ? 0 :
 	ck_assert_str_eq(tier_of("a"), "disk");
 }
 
+/* The other client tells the daemon a moment later, as it makes no more requests. */
+TEST_LOOP(a_reader_that_has_just_let_go_is_in_nobodys_way, 2)
+{
+	tcopy_client *reader;
+
+	restart(true);
+	model_publish("a", 1, SPILL);
+	reader = rig_connect();
+	ck_assert_ok(try_open(reader, "a"));
+	ck_assert_ok(_i ? evict_to("a", NULL) : try_create(60 * MIB));
+	tcopy_disconnect(reader);
+}
+
 TEST(a_prefetch_brings_it_back_with_no_reader)
 {
 	restart(true);

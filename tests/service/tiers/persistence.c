@@ -1,6 +1,7 @@
 /* Names that are there after a reboot. tests/crash stops the daemon at every step of that. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "tests/service/tiers/support.h"
@@ -234,4 +235,15 @@ HOST_TEST(a_stop_saves_what_was_written_in_place_even_past_the_disks_limit)
 	weight_write("a", 2, 7);
 	rig_restart(ARGUMENTS(STATE, "--memory-limit", "disk=26M"));
 	check_weights("a", LIST(1, 1, 7, 1));
+}
+
+HOST_TEST(a_tilde_that_the_shell_has_left_is_the_home_folder)
+{
+	setenv("HOME", rig.folder, 1);
+	rig_restart(ARGUMENTS("--state-dir=~/work/state"));
+	model_publish("a", 1, .persistent = true);
+	ck_assert_int_eq(count_files(".name"), 1);
+	ck_assert_contains(
+		shell("tcopyd --socket other --memory-limit cpu=8M --state-dir=~bob/x")->err,
+		"give its full path");
 }
