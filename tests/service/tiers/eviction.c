@@ -241,7 +241,7 @@ TEST(many_tensors_of_any_size_come_back)
 	static uint8_t bytes[2 * MIB], found[MIB + 1];
 	static tcopy_entry entries[N_MANY];
 	static int64_t sizes[N_MANY];
-	static char keys[N_MANY][8];
+	static char keys[N_MANY][16];
 	struct random random = { 5 };
 	tcopy_bundle *bundle;
 

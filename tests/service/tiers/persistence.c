@@ -96,7 +96,7 @@ HOST_TEST(many_small_updates_take_few_files)
 	tcopy_array array;
 	tcopy_bundle *bundle;
 	tcopy_tensor tensor;
-	char key[8];
+	char key[16];
 
 	rig_restart(ARGUMENTS(STATE));
 	model_publish("a", 1, .persistent = true);
