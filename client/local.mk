@@ -120,5 +120,6 @@ update-abi: all
 
 include client/checks/local.mk
 include client/files/local.mk
+include client/transfer/local.mk
 include client/ctl/local.mk
 include client/python/local.mk

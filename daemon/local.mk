@@ -10,7 +10,6 @@ store_sources = \
 	daemon/devices/test_helper.c daemon/devices/test_helper.h \
 	daemon/devices/test_pipe.c daemon/devices/test_pipe.h \
 	daemon/disk/ceiling.c daemon/disk/ceiling.h \
-	daemon/disk/checksum.c daemon/disk/checksum.h \
 	daemon/disk/chunk.c daemon/disk/chunk.h \
 	daemon/disk/claim.c daemon/disk/claim.h \
 	daemon/disk/contents.c daemon/disk/contents.h \
@@ -18,6 +17,7 @@ store_sources = \
 	daemon/disk/folder.c daemon/disk/folder.h \
 	daemon/disk/index.c daemon/disk/index.h \
 	daemon/disk/name_file.c daemon/disk/name_file.h \
+	daemon/disk/name_key.h \
 	daemon/disk/reading.c daemon/disk/reading.h \
 	daemon/disk/scan.c daemon/disk/scan.h \
 	daemon/disk/stored.c daemon/disk/stored.h \

@@ -19,8 +19,8 @@ SHARED = [
     "proto",
 ]
 DAEMON = "work memory devices disk store copy tiers persist connection requests service"
-# Loads, saves and checks are built on the public functions, so they come after those.
-LIBRARY = "include link objects memory copy channel api files checks"
+# Loads, saves, transfers and checks are built on the public functions, so they come after those.
+LIBRARY = "include link objects memory copy channel api files transfer checks"
 COLUMNS = [
     SHARED + [f"daemon/{name}" for name in DAEMON.split()],
     SHARED + [f"client/{name}" for name in LIBRARY.split()],
@@ -37,7 +37,7 @@ ONLY_IN = {
     "src/device/cuda/": ("src/device/",),
     "event2/": ("daemon/",),
     "protobuf-c/": ("proto/",),
-    "xxhash.h": ("daemon/disk/checksum.c",),
+    "xxhash.h": ("src/base/checksum.c",),
     "Python.h": ("client/python/",),
     "proto/": (
         "proto/",

@@ -1,6 +1,7 @@
 # What the daemon and the library both link.
 noinst_LTLIBRARIES += src/libcore.la
 src_libcore_la_SOURCES = \
+	src/base/checksum.c src/base/checksum.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.c src/base/hash.h \
 	src/base/log.c src/base/log.h \

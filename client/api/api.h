@@ -51,6 +51,8 @@ struct api_struct {
 	API_STRUCT_ROW(tcopy_frame_options, stream), \
 	API_STRUCT_ROW(tcopy_subscribe_options, timeout_ms), \
 	API_STRUCT_ROW(tcopy_channel_info, is_pinned_here), \
+	API_STRUCT_ROW(tcopy_accept_options, persistent), \
+	API_STRUCT_ROW(tcopy_transfer_info, doubts), \
 	API_STRUCT_ROW(tcopy_load_options, context), \
 	API_STRUCT_ROW(tcopy_save_options, context))
 // clang-format on

@@ -1,4 +1,5 @@
 /* What the daemon holds, as JSON. A function that builds JSON returns NULL for a failure. */
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -66,14 +67,15 @@ static json_t *status_from_wire(const tcopy_client *client, const Tcopy__Status 
 		}
 	}
 	return json_pack(
-		"{sI ss% ss% sI sI sI sI sI sI sb so so so}", "pid", (json_int_t)status->pid,
+		"{sI ss% ss% sI sI sI sI sI sI sb so so so so}", "pid", (json_int_t)status->pid,
 		"version", wire_chars(status->version), status->version.len, "socket", socket,
 		text_valid_length(socket, strlen(socket)), "clients", (json_int_t)status->clients,
 		"names", (json_int_t)status->names, "tensors", (json_int_t)status->tensors,
 		"storages", (json_int_t)status->storages, "requests", (json_int_t)status->requests,
 		"errors", (json_int_t)status->errors, "survives_restart", status->survives_restart,
 		"devices", devices, "disk", disk_row(status->disk), "moves",
-		moves_row(status->moves));
+		moves_row(status->moves), "instance",
+		json_sprintf("%016" PRIx64, status->instance));
 }
 
 static json_t *fetch_status(tcopy_client *client, struct error *error)

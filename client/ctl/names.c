@@ -49,6 +49,17 @@ static void add_idle(struct columns *columns, const json_t *name)
 		columns_add(columns, "%lld%c", idle_s / units[unit].n_seconds, units[unit].letter);
 }
 
+static void add_source(struct columns *columns, const json_t *source)
+{
+	const char *path = string_at(source, "path");
+
+	if (json_object_get(source, "machine"))
+		columns_add(columns, "%s, version %lld", string_at(source, "machine"),
+		            integer_at(source, "version"));
+	else
+		columns_add(columns, "%s", *path ? path : "-");
+}
+
 static void print_rows(const json_t *names, const char *alignments, bool has_origin)
 {
 	struct columns columns = columns_start(
@@ -58,8 +69,6 @@ static void print_rows(const json_t *names, const char *alignments, bool has_ori
 	size_t i;
 
 	json_array_foreach(names, i, name) {
-		const char *path = string_at(json_object_get(name, "source"), "path");
-
 		columns_add(&columns, "%s", string_at(name, "name"));
 		columns_add(&columns, "%lld", integer_at(name, "version"));
 		add_size(&columns, name, "bytes");
@@ -71,7 +80,7 @@ static void print_rows(const json_t *names, const char *alignments, bool has_ori
 		            json_is_true(json_object_get(name, "persistent")) ? "yes" : "no");
 		if (has_origin) {
 			columns_add(&columns, "%lld", integer_at(name, "owner"));
-			columns_add(&columns, "%s", *path ? path : "-");
+			add_source(&columns, json_object_get(name, "source"));
 		}
 	}
 	columns_finish(&columns);

@@ -1047,6 +1047,97 @@ typedef struct tcopy_save_options {
 tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entry *entries,
                         size_t n_entries, const tcopy_save_options *options);
 
+/*
+ * Transfers: a name's way to other machines, with only the bytes that each lacks. The library opens
+ * no network socket. The caller carries what these calls give, by MPI or NCCL for example:
+ *
+ *       the source                  between them                each receiver
+ *     offer, describe    --- the description ------------->    accept, describe
+ *     digest             <-- the doubts, by maximum -------    digest
+ *                        --- the digests ----------------->    prepare
+ *     cut                <-- the marks, by maximum ------->    cut
+ *     locate or stage    --- each piece ------------------>    locate or stage
+ *                                                              publish
+ *
+ * A part is one storage. The doubts, the digests and the marks have an item for each part.
+ * Receivers whose marks are 0 in the same places can combine them and share their pieces. The
+ * source cuts and sends once for each such set. One thread uses a transfer at a time.
+ */
+
+#define TCOPY_MAX_PIECE_BYTES ((size_t)32 << 20)
+
+typedef struct tcopy_transfer tcopy_transfer;
+
+typedef struct tcopy_digest {
+	uint64_t words[2];
+} tcopy_digest;
+
+/* Opens @name's current version, and holds it until the transfer is freed. */
+tcopy_status tcopy_transfer_offer(tcopy_client *client, const char *name,
+                                  tcopy_transfer **transfer);
+
+typedef struct tcopy_accept_options {
+	size_t size;
+	const char *device; /* for every tensor; by default the host's stay on the host */
+	const char *gpu;    /* for the others, then; by default "cuda" */
+	uint64_t mode;      /* as in tcopy_create_options */
+	uint64_t evict;     /* these two as in tcopy_publish_options */
+	uint64_t persistent;
+} tcopy_accept_options;
+
+/* Checks a description as it would a file, and compares it with @name's version here, if any. */
+tcopy_status tcopy_transfer_accept(tcopy_client *client, const char *name, const void *description,
+                                   size_t n_bytes, const tcopy_accept_options *options,
+                                   tcopy_transfer **transfer);
+
+/* What it points to belongs to the transfer. */
+typedef struct tcopy_transfer_info {
+	size_t size;
+	uint64_t version; /* the source's */
+	size_t n_parts;
+	char device[TCOPY_DEVICE_NAME_SIZE]; /* a GPU that it uses here, by its UUID, or "cpu" */
+	const void *description;             /* at the source */
+	size_t description_bytes;
+	const uint8_t *doubts; /* at a receiver: 1 for each part that it may have already */
+} tcopy_transfer_info;
+
+/* Set @info's size first. */
+tcopy_status tcopy_transfer_describe(const tcopy_transfer *transfer, tcopy_transfer_info *info);
+
+/*
+ * Reads every byte of the doubted parts. The source gets their digests. A receiver passes NULLs,
+ * and keeps its own: it calls this only so as to do that while the source does.
+ */
+tcopy_status tcopy_transfer_digest(tcopy_transfer *transfer, const uint8_t *doubts,
+                                   tcopy_digest *digests);
+
+/* Gets the memory for all that differs from the source's @digests. Its other marks are 0. */
+tcopy_status tcopy_transfer_prepare(tcopy_transfer *transfer, const tcopy_digest *digests,
+                                    uint8_t *marks);
+
+/* Cuts the marked parts into pieces, alike on every machine. A receiver with none need not. */
+tcopy_status tcopy_transfer_cut(tcopy_transfer *transfer, const uint8_t *marks, size_t *n_pieces);
+
+/*
+ * Where to send a piece from, or to receive it into, on the @device that the transport uses. If
+ * @data is NULL, it does not lie there in one run, and must be staged.
+ */
+tcopy_status tcopy_transfer_locate(tcopy_transfer *transfer, size_t piece, const char *device,
+                                   void **data, size_t *n_bytes);
+
+/* The source fills a @buffer on that device with the piece, and a receiver takes it from there. */
+tcopy_status tcopy_transfer_stage(tcopy_transfer *transfer, size_t piece, const char *device,
+                                  void *buffer);
+
+/*
+ * Once every piece has arrived. If the name is that very version of the source's already, it stays
+ * as it is. @version, which is this machine's, may be NULL.
+ */
+tcopy_status tcopy_transfer_publish(tcopy_transfer *transfer, uint64_t *version);
+
+/* At any step. What was not published is gone. Accepts NULL. */
+void tcopy_transfer_free(tcopy_transfer *transfer);
+
 #ifdef __cplusplus
 }
 #endif

@@ -44,29 +44,38 @@ static int read_manifest(tcopy_bundle *bundle, struct exchange *exchange, struct
 	return 0;
 }
 
-static int split_metadata(tcopy_bundle *bundle, struct error *error)
+int metadata_split(const char *text, size_t n_bytes, tcopy_metadatum **metadatap, size_t *count,
+                   struct error *error)
+{
+	tcopy_metadatum *metadata;
+	size_t n_ends = 0;
+
+	for (size_t i = 0; i < n_bytes; i++)
+		n_ends += text[i] == '\0';
+	metadata = calloc(n_ends / 2 + 1, sizeof(*metadata));
+	if (!metadata)
+		return error_no_memory(error);
+
+	for (size_t i = 0; i < n_ends / 2; i++) {
+		const char *value = text + strlen(text) + 1;
+
+		metadata[i] = (tcopy_metadatum){ text, value };
+		text = value + strlen(value) + 1;
+	}
+	*metadatap = metadata;
+	*count = n_ends / 2;
+	return 0;
+}
+
+static int read_metadata(tcopy_bundle *bundle, struct error *error)
 {
 	const struct manifest *manifest = &bundle->sparse;
-	size_t n_bytes = manifest->header.metadata_bytes, n_ends = 0;
-	const char *next;
+	size_t n_bytes = manifest->header.metadata_bytes;
 
 	if (manifest->is_sparse && !(bundle->text = malloc(n_bytes + 1)))
 		return error_no_memory(error);
-
-	next = manifest_read(manifest, manifest->at.metadata, n_bytes, bundle->text);
-	for (size_t i = 0; i < n_bytes; i++)
-		n_ends += next[i] == '\0';
-	bundle->metadata = calloc(n_ends / 2 + 1, sizeof(*bundle->metadata));
-	if (!bundle->metadata)
-		return error_no_memory(error);
-
-	while (bundle->n_metadata < n_ends / 2) {
-		const char *value = next + strlen(next) + 1;
-
-		bundle->metadata[bundle->n_metadata++] = (tcopy_metadatum){ next, value };
-		next = value + strlen(value) + 1;
-	}
-	return 0;
+	return metadata_split(manifest_read(manifest, manifest->at.metadata, n_bytes, bundle->text),
+	                      n_bytes, &bundle->metadata, &bundle->n_metadata, error);
 }
 
 static int read_reply(tcopy_bundle *bundle, struct exchange *exchange, struct error *error)
@@ -90,7 +99,7 @@ static int read_reply(tcopy_bundle *bundle, struct exchange *exchange, struct er
 		return -1;
 
 	bundle->first_id = atomic_fetch_add(&next_chosen_id, bundle_count(bundle));
-	return split_metadata(bundle, error);
+	return read_metadata(bundle, error);
 }
 
 void bundle_free(tcopy_bundle *bundle)

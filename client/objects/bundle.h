@@ -43,6 +43,10 @@ int bundle_take_reply(tcopy_client *client, uint64_t handle, struct exchange *ex
 void bundle_free(tcopy_bundle *bundle);
 void keys_unref(tcopy_keys *keys);
 
+/* Lists a manifest's metadata, and borrows its @text. Pass the list to free(). */
+int metadata_split(const char *text, size_t n_bytes, tcopy_metadatum **metadatap, size_t *count,
+                   struct error *error);
+
 static inline size_t bundle_count(const tcopy_bundle *bundle)
 {
 	return bundle->keys->manifest.header.n_entries;

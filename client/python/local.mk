@@ -4,6 +4,7 @@ python_sources = \
 	client/python/tcopy/_arguments.py \
 	client/python/tcopy/_arrays.py \
 	client/python/tcopy/_awaiting.py \
+	client/python/tcopy/_broadcast.py \
 	client/python/tcopy/_bundle.py \
 	client/python/tcopy/_channel.py \
 	client/python/tcopy/_client.py \
@@ -20,23 +21,29 @@ python_sources = \
 	client/python/tcopy/_frame.py \
 	client/python/tcopy/_indexing.py \
 	client/python/tcopy/_keeper.py \
+	client/python/tcopy/_lane.py \
 	client/python/tcopy/_lost.py \
+	client/python/tcopy/_mirror.py \
 	client/python/tcopy/_modules.py \
 	client/python/tcopy/_parking.py \
+	client/python/tcopy/_peers.py \
 	client/python/tcopy/_pickles.py \
 	client/python/tcopy/_programs.py \
 	client/python/tcopy/_progress.py \
 	client/python/tcopy/_puts.py \
 	client/python/tcopy/_reader.py \
 	client/python/tcopy/_resident.py \
+	client/python/tcopy/_roll.py \
 	client/python/tcopy/_state_dicts.py \
 	client/python/tcopy/_streaming.py \
 	client/python/tcopy/_tensor.py \
+	client/python/tcopy/_transfer.py \
 	client/python/tcopy/_vllm_engine.py \
 	client/python/tcopy/_vllm_loader.py \
 	client/python/tcopy/_vllm_refusals.py \
 	client/python/tcopy/_vllm_storages.py \
 	client/python/tcopy/_watch.py \
+	client/python/tcopy/distributed.py \
 	client/python/tcopy/py.typed \
 	client/python/tcopy/torch.py \
 	client/python/tcopy/transformers.py \
@@ -68,7 +75,8 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/operands.h \
 	client/python/core/poller.c \
 	client/python/core/python.h \
-	client/python/core/tensor.c
+	client/python/core/tensor.c \
+	client/python/core/transfer.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)
 
 python_package = python/tcopy/__init__.py python/tcopy/_core.abi3.so python/tcopy/bin/tcopyd \

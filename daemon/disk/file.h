@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "daemon/disk/checksum.h"
+#include "daemon/disk/name_key.h"
 #include "src/base/error.h"
 
 #define STATE_FORMAT 1

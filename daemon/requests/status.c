@@ -1,4 +1,5 @@
 /* What the daemon says about itself, and stop. */
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -105,6 +106,18 @@ static Tcopy__Status__Moves describe_moves(const struct move_counts *counts)
 	return moves;
 }
 
+/* The host's name counts too, since a machine may be a copy of a running one. */
+static uint64_t identify_instance(void)
+{
+	static struct hash_key key;
+	char host[HOST_NAME_MAX + 1] = "";
+
+	if (key.words[0] == 0)
+		key = hash_key_random();
+	gethostname(host, sizeof(host));
+	return hash_bytes(&key, host, strlen(host));
+}
+
 int request_get_status(const struct call *call, const Tcopy__Request *request UNUSED,
                        struct error *error UNUSED)
 {
@@ -117,6 +130,7 @@ int request_get_status(const struct call *call, const Tcopy__Request *request UN
 	Tcopy__Status__Disk disk;
 
 	status.pid = (uint32_t)getpid();
+	status.instance = identify_instance();
 	status.version = wire_from_string(PACKAGE_VERSION);
 	status.clients = daemon->store.n_open_sessions;
 	status.requests = daemon->counters.n_requests;

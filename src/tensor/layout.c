@@ -234,6 +234,13 @@ bool layout_match_shapes(struct layout *a, struct layout *b)
 	return true;
 }
 
+bool layout_equal(const struct layout *a, const struct layout *b)
+{
+	return a->dtype == b->dtype && a->rank == b->rank && a->offset == b->offset &&
+	       a->flags == b->flags && memcmp(a->shape, b->shape, a->rank * sizeof(int64_t)) == 0 &&
+	       memcmp(a->strides, b->strides, a->rank * sizeof(int64_t)) == 0;
+}
+
 int64_t layout_count(const struct layout *layout)
 {
 	int64_t count = 1;

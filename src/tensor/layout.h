@@ -60,6 +60,7 @@ int layout_slice(struct layout *layout, int dimension, int64_t start, int64_t st
  */
 bool layout_match_shapes(struct layout *a, struct layout *b);
 
+bool layout_equal(const struct layout *a, const struct layout *b);
 int64_t layout_count(const struct layout *layout);
 struct span layout_span(const struct layout *layout);
 /* Whether it has elements, and is row-major once its dimensions are put in some order. */

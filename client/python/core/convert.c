@@ -38,6 +38,7 @@ CAPSULE(lock, tcopy_lock_release)
 CAPSULE(poller, tcopy_poller_free)
 CAPSULE(channel, tcopy_channel_free)
 CAPSULE(reader, tcopy_reader_free)
+CAPSULE(transfer, tcopy_transfer_free)
 
 tcopy_lock *take_lock(PyObject *capsule)
 {
@@ -88,6 +89,12 @@ int to_channel(PyObject *object, void *channel)
 int to_reader(PyObject *object, void *reader)
 {
 	return (*(tcopy_reader **)reader = PyCapsule_GetPointer(object, "tcopy.reader")) != NULL;
+}
+
+int to_transfer(PyObject *object, void *transfer)
+{
+	return (*(tcopy_transfer **)transfer = PyCapsule_GetPointer(object, "tcopy.transfer")) !=
+	       NULL;
 }
 
 PyObject *from_tensor(tcopy_tensor tensor)

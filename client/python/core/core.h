@@ -15,7 +15,7 @@
 /* Each ends with a zeroed row. */
 extern PyMethodDef array_functions[], client_functions[], tensor_functions[], copy_functions[],
 	bundle_functions[], dlpack_functions[], memory_functions[], poller_functions[],
-	channel_functions[];
+	channel_functions[], transfer_functions[];
 int memory_add_type(PyObject *module);
 int handle_add_type(PyObject *module);
 int frame_add_type(PyObject *module);
@@ -34,6 +34,7 @@ PyObject *from_lock(tcopy_lock *object);
 PyObject *from_poller(tcopy_poller *object);
 PyObject *from_channel(tcopy_channel *object);
 PyObject *from_reader(tcopy_reader *object);
+PyObject *from_transfer(tcopy_transfer *object);
 
 /* Takes the lock out of its capsule, which then frees nothing. */
 tcopy_lock *take_lock(PyObject *capsule);
@@ -79,6 +80,7 @@ int to_fence(PyObject *object, void *fence);
 int to_poller(PyObject *object, void *poller);
 int to_channel(PyObject *object, void *channel);
 int to_reader(PyObject *object, void *reader);
+int to_transfer(PyObject *object, void *transfer);
 int to_tensor(PyObject *object, void *tensor);
 int to_address(PyObject *object, void *pointer);
 int to_dtype(PyObject *object, void *dtype); /* None is TCOPY_SAME_DTYPE */

@@ -1,0 +1,256 @@
+/*
+ * A storage that one layout fills, as most are, is created as that tensor. Any other is created as
+ * bytes, and its entries are views.
+ */
+#include "client/transfer/arrival.h"
+
+#include <stdlib.h>
+
+#include "client/api/publish.h"
+#include "client/objects/tensor.h"
+
+struct item_message {
+	Tcopy__Create__Item item;
+	Tcopy__Layout message;
+	struct layout layout;
+	size_t part;
+};
+
+struct making {
+	struct arrival *arrival;
+	const struct offer *offer;
+	const struct stock *stock;
+	const struct destination *destination;
+	bool *has_views; /* for each part */
+	struct item_message *batch;
+	size_t n_batched;
+	struct device_id device;  /* of the batch */
+	uint64_t n_bytes_left[2]; /* to create on the host, and on the GPU */
+};
+
+static int get_layout(const struct offer *offer, size_t entry, struct layout *layout,
+                      struct error *error)
+{
+	struct manifest_entry found;
+
+	if (manifest_get_entry(&offer->manifest, entry, &found, error) < 0)
+		return -1;
+	*layout = found.layout;
+	return 0;
+}
+
+static int find_unlike_entries(struct making *making, struct error *error)
+{
+	const struct offer *offer = making->offer;
+
+	for (size_t i = 0; i < offer->manifest.header.n_entries; i++) {
+		size_t part = offer_part_of(offer, i), first = offer->parts.items[part].entry;
+		struct layout layout, first_layout;
+
+		if (i == first)
+			continue;
+		if (get_layout(offer, i, &layout, error) < 0 ||
+		    get_layout(offer, first, &first_layout, error) < 0)
+			return -1;
+		making->has_views[part] |= !layout_equal(&layout, &first_layout);
+	}
+	return 0;
+}
+
+static int place_part(struct parts *parts, struct part *part, struct error *error)
+{
+	struct handle *handle;
+
+	if (handle_get(parts->client, part->tensor, &handle, error) < 0)
+		return -1;
+
+	part->n_bytes = handle->storage_bytes;
+	part->segment = handle->segment;
+	part->offset = handle->segment_offset;
+	handle_put(parts->client, handle);
+	return part->n_bytes > 0 ? parts_map(parts, part, error) : 0;
+}
+
+/* The tensors of one request lie side by side, in its order. */
+static int create_batch(struct making *making, struct error *error)
+{
+	struct parts *parts = &making->arrival->parts;
+	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
+	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	size_t count = making->n_batched;
+
+	making->n_batched = 0;
+	for (size_t i = 0; i < count; i++)
+		items[i] = &making->batch[i].item;
+	create.items = items;
+	create.n_items = count;
+	create.device = wire_from_device_id(&making->device);
+	create.mode = making->destination->mode;
+	create.uninitialised = true;
+	create.later_bytes = making->n_bytes_left[!device_id_is_host(&making->device)];
+	if (count > 0 && tensors_create(parts->client, &create, tensors, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < count; i++)
+		parts->items[making->batch[i].part].tensor = tensors[i];
+	for (size_t i = 0; i < count; i++)
+		if (place_part(parts, &parts->items[making->batch[i].part], error) < 0)
+			return -1;
+	return 0;
+}
+
+static int add_to_batch(struct making *making, size_t index, struct error *error)
+{
+	struct device_id device = destination_of(making->destination, making->offer, index);
+	const struct part *offered = &making->offer->parts.items[index];
+	int64_t n_bytes = (int64_t)offered->n_bytes;
+	struct item_message *next;
+
+	if ((making->n_batched == WIRE_BATCH_ENTRIES ||
+	     !device_id_equal(&device, &making->device)) &&
+	    create_batch(making, error) < 0)
+		return -1;
+
+	next = &making->batch[making->n_batched++];
+	if (get_layout(making->offer, offered->entry, &next->layout, error) < 0)
+		return -1;
+	making->has_views[index] |= layout_span(&next->layout).end != n_bytes;
+	if (making->has_views[index] &&
+	    layout_init(&next->layout, DTYPE_UINT8, 1, &n_bytes, NULL, 0, error) < 0)
+		return -1;
+
+	next->part = index;
+	next->message = wire_from_layout(&next->layout);
+	tcopy__create__item__init(&next->item);
+	next->item.layout = &next->message;
+	making->device = device;
+	making->n_bytes_left[!device_id_is_host(&device)] -= offered->n_bytes;
+	return 0;
+}
+
+static int create_parts(struct making *making, struct error *error)
+{
+	const struct parts *offered = &making->offer->parts;
+	uint64_t n_bytes = 0;
+
+	for (size_t i = 0; i < offered->count; i++) {
+		struct device_id device = destination_of(making->destination, making->offer, i);
+
+		if (making->stock->is_alike[i])
+			continue;
+		if (offered->items[i].n_bytes > LAYOUT_MAX_BYTES - n_bytes)
+			return manifest_damaged(error, "its storages' sizes");
+		n_bytes += offered->items[i].n_bytes;
+		making->n_bytes_left[!device_id_is_host(&device)] += offered->items[i].n_bytes;
+	}
+	for (size_t i = 0; i < offered->count; i++)
+		if (!making->stock->is_alike[i] && add_to_batch(making, i, error) < 0)
+			return -1;
+	return create_batch(making, error);
+}
+
+static int make_view(struct making *making, size_t entry, tcopy_tensor *tensor, struct error *error)
+{
+	struct arrival *arrival = making->arrival;
+	tcopy_client *client = arrival->parts.client;
+	struct handle *bytes;
+	struct layout layout;
+	int r;
+
+	if (get_layout(making->offer, entry, &layout, error) < 0 ||
+	    handle_get(client, *tensor, &bytes, error) < 0)
+		return -1;
+
+	r = tensor_view(client, bytes, &layout, tensor, error);
+	if (r == 0)
+		arrival->views[arrival->n_views++] = *tensor;
+	handle_put(client, bytes);
+	return r;
+}
+
+static int list_entries(struct making *making, struct error *error)
+{
+	const struct offer *offer = making->offer;
+	tcopy_bundle *kept = making->stock->bundle;
+	const tcopy_entry *all_kept = NULL;
+
+	if (kept && bundle_list(kept, &all_kept, error) < 0)
+		return -1;
+
+	for (size_t i = 0; i < offer->manifest.header.n_entries; i++) {
+		tcopy_entry *entry = &making->arrival->entries[i];
+		size_t part = offer_part_of(offer, i), number;
+
+		*entry = (tcopy_entry){ manifest_key(&offer->manifest, i),
+			                making->arrival->parts.items[part].tensor };
+		if (kept && making->stock->is_alike[part] &&
+		    manifest_find(&kept->keys->manifest, entry->key, &number))
+			entry->tensor = all_kept[number].tensor;
+		else if (making->has_views[part] && make_view(making, i, &entry->tensor, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int arrival_init(struct arrival *arrival, tcopy_client *client, const struct offer *offer,
+                 const struct stock *stock, const struct destination *destination,
+                 struct error *error)
+{
+	size_t n_entries = offer->manifest.header.n_entries, n_parts = offer->parts.count;
+	struct making making = {
+		arrival,
+		offer,
+		stock,
+		destination,
+		.has_views = calloc(n_parts + 1, sizeof(bool)),
+		.batch = calloc(MIN(n_parts + 1, WIRE_BATCH_ENTRIES), sizeof(struct item_message)),
+	};
+	int r = 0;
+
+	arrival->entries = calloc(n_entries + 1, sizeof(*arrival->entries));
+	arrival->views = calloc(n_entries + 1, sizeof(*arrival->views));
+	if (!making.has_views || !making.batch || !arrival->entries || !arrival->views)
+		r = error_no_memory(error);
+	else if (parts_init(&arrival->parts, client, NULL, n_parts, error) < 0 ||
+	         find_unlike_entries(&making, error) < 0 || create_parts(&making, error) < 0 ||
+	         list_entries(&making, error) < 0)
+		r = -1;
+	free(making.has_views);
+	free(making.batch);
+	return r;
+}
+
+void arrival_deinit(struct arrival *arrival)
+{
+	struct parts *parts = &arrival->parts;
+	struct error already_deleted;
+
+	for (size_t i = 0; i < arrival->n_views; i++)
+		handle_delete(parts->client, arrival->views[i].id, &already_deleted);
+	for (size_t i = 0; i < parts->count; i++)
+		if (parts->items[i].tensor.id)
+			handle_delete(parts->client, parts->items[i].tensor.id, &already_deleted);
+	parts_deinit(parts);
+	free(arrival->views);
+	free(arrival->entries);
+}
+
+int arrival_publish(const struct arrival *arrival, const struct offer *offer, const char *name,
+                    tcopy_publish_options options, const char *source, uint64_t *version,
+                    struct error *error)
+{
+	const struct manifest *manifest = &offer->manifest;
+	tcopy_metadatum *metadata;
+	int r;
+
+	if (metadata_split(manifest_metadata(manifest), manifest->header.metadata_bytes, &metadata,
+	                   &options.n_metadata, error) < 0)
+		return -1;
+
+	options.metadata = metadata;
+	r = publish_with_source(arrival->parts.client, name, arrival->entries,
+	                        manifest->header.n_entries, &options, source, version, error);
+	free(metadata);
+	return r;
+}
