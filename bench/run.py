@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import bare
+import broadcasts
 import chart
 import gpu
 import growth
@@ -28,6 +29,7 @@ PARTS: dict[str, tuple[str, str, Callable[[], Iterator[Row]]]] = {
     "requests": ("Requests from C", "A bare round trip", bare.requests),
     "channels": ("Channels", "Peer", streams.streams),
     "tiers": ("1 GiB in the disk tier", "Peer", tiers.tiers),
+    "machines": ("A broadcast of 1 GiB", "Gloo", broadcasts.broadcasts),
     "growth": ("A tenth of ten times the job", "The usual job", growth.tenfold),
     "open": ("A bundle of 200,000", "One of 300", growth.one_of_many),
     "update": ("An update", "Publishing all", updates.one_in_a_hundred),

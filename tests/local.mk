@@ -20,6 +20,10 @@ check-python: all
 # It downloads 2 GB of models.
 check-real-models: all
 	PYTHONPATH=python $(PYTHON) -B $(top_srcdir)/tests/python/real_models.py
+
+# It needs root and iproute2, and downloads GPT-2.
+check-machines: all
+	PYTHONPATH="$(abs_top_builddir)/python" $(PYTHON) -B $(top_srcdir)/tests/python/machines.py
 else
 check-python:
 	@echo "This build has no Python package: configure --with-python." >&2; exit 1

@@ -20,6 +20,7 @@ NEEDS_RUNTIME = {
         "model-torch",
         "pretrained",
         "channels-torch",
+        "broadcast",
         "runtime-ipc",
         "cupy-ipc",
         "memcheck",

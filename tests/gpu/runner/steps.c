@@ -51,6 +51,7 @@ static const struct step second[] = {
 	{ FRAMEWORK("model-torch", "model.py") },
 	{ FRAMEWORK("pretrained", "pretrained.py") },
 	{ FRAMEWORK("channels-torch", "channels.py"), .company = ALONE },
+	{ FRAMEWORK("broadcast", "broadcast.py") },
 	{ "runtime-ipc", WITH_DAEMON "runtime-ipc.sh", .timeout_s = 60, .needs_runtime = true },
 	{ FRAMEWORK("cupy-ipc", "cupy_ipc.py") },
 	{ FRAMEWORK("dlpack-cupy", "frameworks.py cupy") },
