@@ -14,6 +14,7 @@
 #include "tests/fuzz/steps.h"
 
 #define HEADER_BYTES 4096
+#define N_SOCKETS 4
 
 /* A step's control byte. With none of these, the step is an item of the record in hand. */
 #define NEW_RECORD 0x01
@@ -98,17 +99,23 @@ static int make_segment(off_t n_bytes)
 	return fd;
 }
 
-/* The two lines are each other's far end. */
-static void keep_channel_parts(struct service *service)
+/* No two sockets are each other's far end: as lines, they would have the daemon talk to itself. */
+static void keep_channel_parts(struct service *service, int far_ends[N_SOCKETS])
 {
 	struct error error;
-	int fds[5];
 
-	REQUIRE_OK(mailbox_create(&fds[0], &error), &error);
-	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, &fds[2]) == 0);
-	fds[4] = make_segment(sizeof(struct ring_cursor));
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		service_keep(service, l64a((long)service->n_kept), fds[i]);
+	for (int i = 0; i < N_SOCKETS; i++) {
+		int ends[2];
+
+		if (i < 2)
+			REQUIRE_OK(mailbox_create(ends, &error), &error);
+		else
+			REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+		service_keep(service, l64a((long)service->n_kept), ends[i % 2]);
+		far_ends[i] = ends[1 - i % 2];
+	}
+	service_keep(service, l64a((long)service->n_kept),
+	             make_segment(sizeof(struct ring_cursor)));
 }
 
 static void remove_members(struct channels *channels)
@@ -158,13 +165,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 	static const off_t sizes[] = { 2 * MIB, 2 * MIB, 4 * MIB, 4 * KIB };
 	struct service service;
 	struct error error;
-	int r;
+	int far_ends[N_SOCKETS], r;
 
 	service_init(&service);
 	service_keep(&service, INHERITED_CATALOGUE, make_catalogue(input, n_bytes));
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		service_keep(&service, l64a((long)i + 1), make_segment(sizes[i]));
-	keep_channel_parts(&service);
+	keep_channel_parts(&service, far_ends);
 
 	r = service_start(&service, &error);
 	if (r == 0)
@@ -180,6 +187,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t n_bytes)
 		service_restart(&service);
 		delete_all(&service);
 	}
+	for (int i = 0; i < N_SOCKETS; i++)
+		close(far_ends[i]);
 	service_deinit(&service);
 	return 0;
 }
