@@ -37,7 +37,7 @@ ONLY_IN = {
     "src/device/cuda/": ("src/device/",),
     "event2/": ("daemon/",),
     "protobuf-c/": ("proto/",),
-    "xxhash.h": ("daemon/disk/checksum.c",),
+    "xxhash.h": ("daemon/disk/checksum.c", "client/files/fingerprints.c"),
     "Python.h": ("client/python/",),
     "proto/": (
         "proto/",

@@ -256,7 +256,8 @@ int arguments_init(struct arguments *arguments, int argc, char **argv)
 		commands_print_summary(stderr);
 		return EXIT_USAGE;
 	}
-	return check_against_command(arguments);
+	r = check_against_command(arguments);
+	return r == 0 && arguments->command->check ? arguments->command->check(arguments) : r;
 }
 
 void arguments_deinit(struct arguments *arguments)

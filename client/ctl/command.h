@@ -43,6 +43,8 @@ struct arguments {
 
 /* Gives the exit status. */
 typedef int command_function(tcopy_client *client, const struct arguments *arguments);
+/* Runs before tcopyctl connects. Gives 0, or the exit status. */
+typedef int command_check(const struct arguments *arguments);
 
 struct command {
 	const char *name;
@@ -52,6 +54,7 @@ struct command {
 	const char *details;                /* for the command's own help; may be NULL */
 	const char *examples[MAX_EXAMPLES]; /* the tests run them, in the table's order */
 	command_function *function;
+	command_check *check; /* may be NULL */
 	int min_operands, max_operands;
 	option_set options, required_options;
 	bool runs_program; /* its operands are a command line */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "client/ctl/standard_streams.h"
 #include "src/base/spelling.h"
 
 #define LAYOUT_OPTIONS (OPTION(SHAPE) | OPTION(STRIDES) | OPTION(DTYPE))
@@ -67,10 +68,12 @@ static const struct command commands[] = {
 		.summary = "Publish a model, whole or not at all",
 		.details = "It reads a safetensors file, a Hugging Face folder, sharded or not,\n"
 			   "or a .npy file. --dtype casts floating tensors only, and refuses a\n"
-			   "quantised model unless --keep is given; --keep '' keeps no key.",
+			   "quantised model unless --keep is given; --keep '' keeps no key.\n"
+			   "FILE - is standard input. A pipe that ends early publishes nothing.",
 		.examples = { "load model.safetensors model --dtype bfloat16",
 	                      "load gpt2/ gpt2 --once --evict cache" },
 		.function = command_load,
+		.check = standard_input_check,
 		.min_operands = 2,
 		.max_operands = 2,
 		.options = OPTION(DTYPE) | MEMORY_OPTIONS | OPTION(IF_VERSION) | OPTION(ONCE) |
@@ -84,10 +87,12 @@ static const struct command commands[] = {
 		.details =
 			"The file's tensors and metadata go into a new version, which shares the\n"
 			"rest with the old. A replaced floating key keeps its dtype, unless\n"
-			"--dtype gives another, or --keep asks for the file's.",
+			"--dtype gives another, or --keep asks for the file's.\n"
+			"FILE - is standard input.",
 		.examples = { "update step-2000.safetensors model",
 	                      "update model --remove wte.weight" },
 		.function = command_update,
+		.check = standard_input_check,
 		.min_operands = 1,
 		.max_operands = 2,
 		.options = OPTION(REMOVE) | OPTION(IF_VERSION) | OPTION(DTYPE) | OPTION(KEEP) |
@@ -100,9 +105,11 @@ static const struct command commands[] = {
 		.summary = "Write a .safetensors or .npy file",
 		.details =
 			"FILE's extension says which. A .safetensors file keeps the metadata;\n"
-			"a .npy file holds one tensor. An old FILE stays until the new is whole.",
+			"a .npy file holds one tensor. An old FILE stays until the new is whole.\n"
+			"FILE - is standard output, which gets safetensors.",
 		.examples = { "save model copy.safetensors", "save a a.npy" },
 		.function = command_save,
+		.check = standard_output_check,
 		.min_operands = 2,
 		.max_operands = 2,
 	},

@@ -3,11 +3,13 @@
  * message.
  */
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "client/ctl/command.h"
 #include "client/ctl/interrupt.h"
 #include "client/ctl/progress.h"
 #include "client/ctl/ref.h"
+#include "client/ctl/standard_streams.h"
 
 /* Each shard takes a descriptor, and a shell usually allows 1,024 until more are asked for. */
 static void raise_descriptor_limit(void)
@@ -21,6 +23,7 @@ static void raise_descriptor_limit(void)
 static int load(tcopy_client *client, const struct arguments *arguments, bool is_update)
 {
 	struct progress progress = { .label = "Loading" };
+	const char *path = arguments->operands[0], *name = arguments->operands[1];
 	bool once = arguments->given & OPTION(ONCE);
 	bool loaded = false;
 	tcopy_load_options options = {
@@ -48,16 +51,17 @@ static int load(tcopy_client *client, const struct arguments *arguments, bool is
 
 	raise_descriptor_limit();
 	interrupt_defer();
-	status = tcopy_load(client, arguments->operands[0], arguments->operands[1], &options,
-	                    &version);
+	status = standard_input_is_meant(path)
+	                 ? tcopy_load_fd(client, STDIN_FILENO, name, &options, &version)
+	                 : tcopy_load(client, path, name, &options, &version);
 	progress_clear(&progress);
 	if (status == TCOPY_ERROR_CANCELLED)
 		return EXIT_FAILURE;
 	if (status != TCOPY_OK)
-		return fail_to("load '%s'", arguments->operands[0]);
+		return fail_to("load '%s'", path);
 
 	if (arguments->given & OPTION(JSON))
-		print_json(json_pack("{s:s, s:I, s:o*}", "name", arguments->operands[1], "version",
+		print_json(json_pack("{s:s, s:I, s:o*}", "name", name, "version",
 		                     (json_int_t)version, "loaded",
 		                     once ? json_boolean(loaded) : NULL));
 	return 0;
@@ -95,7 +99,7 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 	tcopy_save_options options = { .size = sizeof(options),
 		                       .progress = progress_update,
 		                       .context = &progress };
-	const char *text = arguments->operands[0];
+	const char *text = arguments->operands[0], *path = arguments->operands[1];
 	bool whole_bundle = !ref_key(text);
 	struct ref ref = { 0 };
 	const tcopy_entry *entries = &ref.entry;
@@ -109,7 +113,10 @@ int command_save(tcopy_client *client, const struct arguments *arguments)
 	if (status == TCOPY_OK) {
 		options.metadata = tcopy_bundle_metadata(ref.bundle, &options.n_metadata);
 		interrupt_defer();
-		status = tcopy_save(client, arguments->operands[1], entries, n_entries, &options);
+		status = standard_output_is_meant(path)
+		                 ? tcopy_save_fd(client, STDOUT_FILENO, entries, n_entries,
+		                                 &options)
+		                 : tcopy_save(client, path, entries, n_entries, &options);
 		progress_clear(&progress);
 	}
 	if (status == TCOPY_OK && arguments->given & OPTION(JSON))

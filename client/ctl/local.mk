@@ -27,6 +27,7 @@ bin_tcopyctl_SOURCES = \
 	client/ctl/run.c \
 	client/ctl/show.c \
 	client/ctl/slice.c client/ctl/slice.h \
+	client/ctl/standard_streams.c client/ctl/standard_streams.h \
 	client/ctl/tables.c client/ctl/tables.h \
 	client/ctl/top.c \
 	client/ctl/values.c client/ctl/values.h \

@@ -10,8 +10,7 @@ static int blame(const char *name, struct error *error)
 	return name ? error_prefix(error, "%s", text_quote(name).chars) : -1;
 }
 
-int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const char *name,
-                        struct error *error)
+int checkpoint_add_input(struct checkpoint *checkpoint, const char *name, struct error *error)
 {
 	struct checkpoint_file *file = reallocarray(checkpoint->files, checkpoint->n_files + 1,
 	                                            sizeof(*file));
@@ -22,9 +21,20 @@ int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const c
 	checkpoint->files = file;
 	file += checkpoint->n_files++;
 	*file = (struct checkpoint_file){ .input.fd = -1, .name = name ? strdup(name) : NULL };
-	if (name && !file->name)
-		return error_no_memory(error);
-	return input_open(&file->input, path, error);
+	return name && !file->name ? error_no_memory(error) : 0;
+}
+
+int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const char *name,
+                        struct error *error)
+{
+	if (checkpoint_add_input(checkpoint, name, error) < 0)
+		return -1;
+	return input_open(&checkpoint->files[checkpoint->n_files - 1].input, path, error);
+}
+
+bool checkpoint_is_pipe(const struct checkpoint *checkpoint)
+{
+	return checkpoint->n_files == 1 && checkpoint->files->input.pipe;
 }
 
 void checkpoint_deinit(struct checkpoint *checkpoint)
@@ -69,10 +79,10 @@ int checkpoint_read(const struct checkpoint *checkpoint, const struct stored_ten
 	return 0;
 }
 
-int checkpoint_check_unchanged(const struct checkpoint *checkpoint, struct error *error)
+int checkpoint_finish(const struct checkpoint *checkpoint, struct error *error)
 {
 	for (size_t i = 0; i < checkpoint->n_files; i++)
-		if (input_check_unchanged(&checkpoint->files[i].input, error) < 0)
+		if (input_finish(&checkpoint->files[i].input, error) < 0)
 			return blame(checkpoint->files[i].name, error);
 	return 0;
 }

@@ -18,7 +18,7 @@ struct checkpoint {
 	struct contents contents;
 	struct checkpoint_file *files;
 	size_t n_files;
-	char *path;         /* of the index, or of the only file */
+	char *path;         /* of the index, or of the only file; NULL for a descriptor */
 	struct input index; /* closed; zeroed if there is none */
 	struct config config;
 };
@@ -29,8 +29,14 @@ void checkpoint_deinit(struct checkpoint *checkpoint);
 int checkpoint_read(const struct checkpoint *checkpoint, const struct stored_tensor *tensor,
                     int64_t offset, void *buffer, int64_t n_bytes, struct error *error);
 
-int checkpoint_check_unchanged(const struct checkpoint *checkpoint, struct error *error);
+/* Then its tensors can be read only once, in the order of their bytes, by one thread. */
+bool checkpoint_is_pipe(const struct checkpoint *checkpoint);
+
+/* input_finish() for each file. */
+int checkpoint_finish(const struct checkpoint *checkpoint, struct error *error);
 
 /* Opens another file, as the checkpoint's last. @name may be NULL. */
 int checkpoint_add_file(struct checkpoint *checkpoint, const char *path, const char *name,
                         struct error *error);
+/* The same, but the caller opens its input. */
+int checkpoint_add_input(struct checkpoint *checkpoint, const char *name, struct error *error);

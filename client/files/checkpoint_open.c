@@ -27,6 +27,17 @@ static int open_file(struct checkpoint *checkpoint, const char *path, const char
 	return format_list(path, &checkpoint->files->input, &checkpoint->contents, error);
 }
 
+static int open_pipe(struct checkpoint *checkpoint, const char *path, struct error *error)
+{
+	checkpoint->path = strdup(path);
+	if (!checkpoint->path)
+		return error_no_memory(error);
+	if (checkpoint_add_input(checkpoint, NULL, error) < 0 ||
+	    input_open_pipe(&checkpoint->files->input, path, error) < 0)
+		return -1;
+	return format_list(path, &checkpoint->files->input, &checkpoint->contents, error);
+}
+
 static int open_folder(struct checkpoint *checkpoint, const char *folder, const char *variant,
                        struct meter *meter, struct error *error)
 {
@@ -77,6 +88,8 @@ int checkpoint_open(struct checkpoint *checkpoint, const char *path, const char 
 
 	if (exists && S_ISDIR(status.st_mode))
 		return open_folder(checkpoint, path, variant, meter, error);
+	if (exists && S_ISFIFO(status.st_mode))
+		return open_pipe(checkpoint, path, error);
 	if (exists && variant)
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "it is a file, and a variant chooses among a folder's files: name "
@@ -88,4 +101,12 @@ int checkpoint_open(struct checkpoint *checkpoint, const char *path, const char 
 	if (open_file(checkpoint, path, NULL, meter, error) < 0)
 		return -1;
 	return read_config_beside(checkpoint, path, error);
+}
+
+int checkpoint_open_fd(struct checkpoint *checkpoint, int fd, struct error *error)
+{
+	if (checkpoint_add_input(checkpoint, NULL, error) < 0 ||
+	    input_open_fd(&checkpoint->files->input, fd, error) < 0)
+		return -1;
+	return format_list(NULL, &checkpoint->files->input, &checkpoint->contents, error);
 }

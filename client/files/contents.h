@@ -23,6 +23,7 @@ struct stored_tensor {
 	uint32_t twin;      /* the tensor whose storage it shares: usually itself */
 	enum dtype cast_to; /* the dtype that a load gives it */
 	bool big_endian;
+	bool may_be_tied; /* in a pipe, whose bytes have yet to tell */
 };
 
 /* Owns everything that it points to. Zeroed, it is empty. */

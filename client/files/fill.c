@@ -35,7 +35,8 @@ struct job {
 /* What the reading threads share. */
 struct readers {
 	const struct fill *fill;
-	int64_t staging_bytes; /* of each reader */
+	unsigned n_slots;      /* in each reader's staging */
+	int64_t staging_bytes; /* of each slot */
 
 	pthread_mutex_t lock; /* for the rest */
 	struct cursor next;
@@ -106,6 +107,19 @@ static void forget_pages(const char *bytes, int64_t n_bytes)
 		madvise((void *)begin, end - begin, MADV_DONTNEED);
 }
 
+static int read_part(const struct fill *fill, const struct part *part, void *bytes,
+                     struct error *error)
+{
+	if (checkpoint_read(fill->checkpoint, part->stored, part->offset, bytes, part->n_bytes,
+	                    error) < 0)
+		return -1;
+	if (part->stored->may_be_tied)
+		fingerprints_add(fill->fingerprints,
+		                 part->stored - fill->checkpoint->contents.tensors, part->offset,
+		                 bytes, part->n_bytes);
+	return 0;
+}
+
 static int read_in_place(const struct fill *fill, const struct part *part, struct error *error)
 {
 	tcopy_mapping *mapping;
@@ -116,8 +130,7 @@ static int read_in_place(const struct fill *fill, const struct part *part, struc
 		return -1;
 
 	bytes = (char *)tcopy_mapping_data(mapping) + part->offset;
-	r = checkpoint_read(fill->checkpoint, part->stored, part->offset, bytes, part->n_bytes,
-	                    error);
+	r = read_part(fill, part, bytes, error);
 	forget_pages(bytes, part->n_bytes);
 	tcopy_unmap(mapping);
 	return r;
@@ -139,15 +152,13 @@ static int stage(struct reader *reader, const struct part *part, struct error *e
 		.n_bytes = (uint64_t)part->n_bytes,
 	};
 
-	/* One slot is enough: while the daemon copies it, the other readers read. */
 	if (reader->staging.n_slots == 0 &&
-	    staging_init(&reader->staging, fill->client, 1, reader->readers->staging_bytes,
-	                 !fill->to_host, error) < 0)
+	    staging_init(&reader->staging, fill->client, reader->readers->n_slots,
+	                 reader->readers->staging_bytes, !fill->to_host, error) < 0)
 		return error_prefix(error, "no memory for staging");
 	if (staging_upload(&reader->staging, part->tensor.id, &crossing, error) < 0)
 		return -1;
-	return checkpoint_read(fill->checkpoint, part->stored, part->offset, (void *)crossing.host,
-	                       part->n_bytes, error);
+	return read_part(fill, part, (void *)crossing.host, error);
 }
 
 static int run_job(struct reader *reader, struct job *job, struct error *error)
@@ -164,7 +175,7 @@ static int run_job(struct reader *reader, struct job *job, struct error *error)
 			return error_prefix(error, "tensor %s", text_quote(part.stored->key).chars);
 		n_bytes += part.n_bytes;
 	}
-	if (staging_finish(&reader->staging, error) < 0)
+	if (reader->readers->n_slots == 1 && staging_finish(&reader->staging, error) < 0)
 		return -1;
 	return meter_add(fill->meter, n_bytes, error);
 }
@@ -181,6 +192,8 @@ static void reader_main(void *context, int64_t index UNUSED)
 	patience_push(&patience);
 	while (r == 0 && take_job(readers, &job))
 		r = run_job(&reader, &job, &error);
+	if (r == 0)
+		r = staging_finish(&reader.staging, &error);
 
 	pthread_mutex_lock(&readers->lock);
 	if (r < 0 && !readers->has_failed) {
@@ -195,10 +208,15 @@ static void reader_main(void *context, int64_t index UNUSED)
 
 int fill_run(const struct fill *fill, struct error *error)
 {
+	bool is_pipe = checkpoint_is_pipe(fill->checkpoint);
+	/* While the daemon copies a slot, the other readers read, or the only one fills its second.
+	 */
 	struct readers readers = { .fill = fill,
+		                   .n_slots = is_pipe ? 2 : 1,
 		                   .lock = PTHREAD_MUTEX_INITIALIZER,
 		                   .error = error };
-	unsigned n_readers = MIN(MAX(thread_count_processors(), MIN_READERS), MAX_READERS);
+	unsigned n_readers =
+		is_pipe ? 1 : MIN(MAX(thread_count_processors(), MIN_READERS), MAX_READERS);
 	struct thread_pool *pool;
 	int64_t n_bytes = 0;
 

@@ -20,7 +20,7 @@ struct format {
 	 * Lists a file's tensors, each of which is checked to lie inside it. The caller passes
 	 * zeroed @contents, and deinitialises them whatever the result.
 	 */
-	int (*list)(const struct input *input, struct contents *contents, struct error *error);
+	int (*list)(struct input *input, struct contents *contents, struct error *error);
 
 	/* Sets each tensor's position, so that they follow the header without a gap. */
 	int (*lay_out)(struct contents *contents, struct header *header, struct error *error);
@@ -28,6 +28,3 @@ struct format {
 
 /* Which of a format's @names, if any, is @name. */
 enum dtype format_find_dtype(const char *const names[DTYPE_END], const char *name);
-/* That the file has exactly, or for a header at least, @n_bytes. */
-int format_check_size(const struct input *input, int64_t n_bytes, struct error *error);
-int format_check_header_fits(const struct input *input, int64_t n_bytes, struct error *error);

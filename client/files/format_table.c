@@ -13,7 +13,7 @@ static const struct format formats[] = {
 
 static const struct format *format_by_extension(const char *path)
 {
-	const char *extension = strrchr(path, '.');
+	const char *extension = path ? strrchr(path, '.') : NULL;
 
 	for (size_t i = 0; extension && i < ARRAY_SIZE(formats); i++)
 		if (strcasecmp(extension, formats[i].extension) == 0)
@@ -21,7 +21,7 @@ static const struct format *format_by_extension(const char *path)
 	return NULL;
 }
 
-int format_list(const char *path, const struct input *input, struct contents *contents,
+int format_list(const char *path, struct input *input, struct contents *contents,
                 struct error *error)
 {
 	const struct format *format = format_by_extension(path);
@@ -34,6 +34,13 @@ int format_list(const char *path, const struct input *input, struct contents *co
 	if (!format || safetensors_has_header(&start))
 		return safetensors_list(input, contents, error);
 	return format->list(input, contents, error);
+}
+
+const struct format *format_for_pipe(const char *path)
+{
+	const struct format *found = format_by_extension(path);
+
+	return found ? found : &formats[0];
 }
 
 int format_for_saving(const char *path, const struct format **format, struct error *error)

@@ -10,6 +10,7 @@
 #include "client/api/publish.h"
 #include "client/api/update.h"
 #include "client/files/checkpoint_open.h"
+#include "client/files/descriptor.h"
 #include "client/files/fill.h"
 #include "client/files/once.h"
 #include "client/files/source.h"
@@ -20,8 +21,14 @@
 /* A handle, its dimensions aside, with its shares of the table, the entries and the order. */
 #define HANDLE_BYTES (sizeof(struct handle) + 64)
 
+/* A copy that a tie may free is created alone from this size on, or a segment would keep its room.
+ */
+#define ALONE_BYTES MIB
+
 struct load {
-	const char *path, *name;
+	const char *path; /* NULL to read fd */
+	int fd;
+	const char *name;
 	tcopy_load_options options;
 	struct cast_options casting;
 	struct checkpoint checkpoint;
@@ -48,6 +55,11 @@ static int check_options(struct load *load, struct error *error)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with if_version");
 	if (options->once && options->update)
 		return error_set(error, ERROR_INVALID_ARGUMENT, "once does not go with update");
+	if ((options->once || options->variant) &&
+	    (!load->path || descriptor_path_is_pipe(load->path)))
+		return error_set(error, ERROR_INVALID_ARGUMENT, "%s does not go with a %s",
+		                 options->once ? "once" : "variant",
+		                 load->path ? "pipe" : "descriptor");
 	if (options->update && (options->evict || options->persistent))
 		return error_set(error, ERROR_INVALID_ARGUMENT,
 		                 "an update keeps the name's evict and persistent");
@@ -206,11 +218,13 @@ static int open_files(void *context, struct error *error)
 	checkpoint_deinit(&load->checkpoint);
 	json_decref(load->source);
 	load->source = NULL;
-	if (checkpoint_open(&load->checkpoint, load->path, load->options.variant, &load->meter,
-	                    error) < 0)
+	if ((load->path ? checkpoint_open(&load->checkpoint, load->path, load->options.variant,
+	                                  &load->meter, error)
+	                : checkpoint_open_fd(&load->checkpoint, load->fd, error)) < 0)
 		return -1;
-	return source_new(load->path, &load->checkpoint, &load->options, &load->place.device,
-	                  &load->source, error);
+	return source_new(load->path ? load->path : descriptor_name(load->fd).chars,
+	                  &load->checkpoint, &load->options, &load->place.device, &load->source,
+	                  error);
 }
 
 static int list_tensors(void *context, struct error *error)
@@ -224,7 +238,9 @@ static int list_tensors(void *context, struct error *error)
 	    charge_rest(contents, error) < 0 ||
 	    (load->options.update && begin_update(load, error) < 0) ||
 	    choose_dtypes(load, error) < 0 ||
-	    contents_file_order(contents, &fill->order, error) < 0)
+	    contents_file_order(contents, &fill->order, error) < 0 ||
+	    (checkpoint_is_pipe(&load->checkpoint) &&
+	     fingerprints_new(contents, &fill->fingerprints, error) < 0))
 		return -1;
 	fill->to_host = device_id_is_host(&load->place.device);
 	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
@@ -251,11 +267,28 @@ static const struct stored_tensor *stored_at(const struct load *load, size_t pla
 	return &load->checkpoint.contents.tensors[load->fill.order[place]];
 }
 
+static bool is_created_alone(const struct load *load, size_t place)
+{
+	const struct stored_tensor *stored = stored_at(load, place);
+
+	return load->place.sharing == SHARING_IPC ||
+	       (stored->may_be_tied && stored->n_bytes >= ALONE_BYTES);
+}
+
+static size_t count_next_batch(const struct load *load)
+{
+	size_t most = MIN(load->fill.n_ordered - load->n_created, WIRE_BATCH_ENTRIES);
+	size_t count = 0;
+
+	while (count < most && !is_created_alone(load, load->n_created + count))
+		count++;
+	return MAX(count, 1);
+}
+
 /* Creates the next tensors, as many as one request can. They lie side by side in one segment. */
 static int create_some(struct load *load, struct error *error)
 {
-	size_t most = load->place.sharing == SHARING_IPC ? 1 : WIRE_BATCH_ENTRIES;
-	size_t count = MIN(load->fill.n_ordered - load->n_created, most);
+	size_t count = count_next_batch(load);
 	struct item_message *messages = calloc(count, sizeof(*messages));
 	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
 	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
@@ -287,6 +320,28 @@ static int create_some(struct load *load, struct error *error)
 	return r;
 }
 
+/* Deletes the copies among a pipe's tensors that have turned out to be tied. */
+static int settle_ties(struct load *load, struct error *error)
+{
+	struct contents *contents = &load->checkpoint.contents;
+	struct fill *fill = &load->fill;
+
+	if (ties_settle(contents, fill->fingerprints, error) < 0)
+		return -1;
+
+	load->n_created = 0;
+	for (size_t i = 0; i < fill->n_ordered; i++) {
+		size_t index = fill->order[i];
+
+		if (contents->tensors[index].twin == index)
+			fill->order[load->n_created++] = index;
+		else
+			tcopy_delete(fill->client, fill->entries[index].tensor);
+	}
+	fill->n_ordered = load->n_created;
+	return 0;
+}
+
 static int make_tensors(void *context, struct error *error)
 {
 	struct load *load = context;
@@ -294,9 +349,9 @@ static int make_tensors(void *context, struct error *error)
 	while (load->n_created < load->fill.n_ordered)
 		if (create_some(load, error) < 0 || meter_add(&load->meter, 0, error) < 0)
 			return -1;
-	if (fill_run(&load->fill, error) < 0)
+	if (fill_run(&load->fill, error) < 0 || checkpoint_finish(&load->checkpoint, error) < 0)
 		return -1;
-	return checkpoint_check_unchanged(&load->checkpoint, error);
+	return checkpoint_is_pipe(&load->checkpoint) ? settle_ties(load, error) : 0;
 }
 
 static tcopy_publish_options publish_options(const struct load *load)
@@ -384,21 +439,22 @@ static void load_deinit(struct load *load)
 	free(load->update.keys);
 	free(load->fill.entries);
 	free(load->fill.order);
+	fingerprints_free(load->fill.fingerprints);
 	json_decref(load->source);
 	checkpoint_deinit(&load->checkpoint);
 }
 
-tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
-                        const tcopy_load_options *options, uint64_t *version)
+static tcopy_status load_from(tcopy_client *client, const char *path, int fd, const char *name,
+                              const tcopy_load_options *options, uint64_t *version)
 {
-	struct load load = { .path = path, .name = name };
+	struct load load = { .path = path, .fd = fd, .name = name };
 	bool has_loaded = true;
 	uint64_t published = 0;
 	struct error error;
 	int r;
 
-	if (api_require(client, &error) < 0 || api_require(path, &error) < 0 ||
-	    api_require(name, &error) < 0 || api_read_struct(&load.options, options, &error) < 0)
+	if (api_require(client, &error) < 0 || api_require(name, &error) < 0 ||
+	    api_read_struct(&load.options, options, &error) < 0)
 		return api_return(-1, &error);
 
 	load.fill = (struct fill){ .client = client,
@@ -411,11 +467,28 @@ tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name
 		                      : load_run(&load, &published, &error);
 
 	if (r < 0)
-		error_format_prefix(&error, "cannot load %s", text_quote(path).chars);
+		error_format_prefix(&error, "cannot load %s",
+		                    (path ? text_quote(path) : descriptor_name(fd)).chars);
 	if (r == 0 && version)
 		*version = published;
 	if (r == 0 && load.options.loaded)
 		*load.options.loaded = has_loaded;
 	load_deinit(&load);
 	return api_return(r, &error);
+}
+
+tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
+                        const tcopy_load_options *options, uint64_t *version)
+{
+	struct error error;
+
+	if (api_require(path, &error) < 0)
+		return api_return(-1, &error);
+	return load_from(client, path, -1, name, options, version);
+}
+
+tcopy_status tcopy_load_fd(tcopy_client *client, int fd, const char *name,
+                           const tcopy_load_options *options, uint64_t *version)
+{
+	return load_from(client, NULL, fd, name, options, version);
 }

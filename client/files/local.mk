@@ -3,8 +3,10 @@ client_libclient_la_SOURCES += \
 	client/files/checkpoint_open.c client/files/checkpoint_open.h \
 	client/files/config.c client/files/config.h \
 	client/files/contents.c client/files/contents.h \
+	client/files/descriptor.c client/files/descriptor.h \
 	client/files/digest.h \
 	client/files/fill.c client/files/fill.h \
+	client/files/fingerprints.c client/files/fingerprints.h \
 	client/files/folder.c client/files/folder.h \
 	client/files/format.c client/files/format.h \
 	client/files/format_table.c client/files/format_table.h \
@@ -20,6 +22,7 @@ client_libclient_la_SOURCES += \
 	client/files/npy_write.c \
 	client/files/once.c client/files/once.h \
 	client/files/pieces.c client/files/pieces.h \
+	client/files/pipe_reader.c client/files/pipe_reader.h \
 	client/files/replacement.c client/files/replacement.h \
 	client/files/safetensors.h \
 	client/files/safetensors_dtype.c \
@@ -27,6 +30,7 @@ client_libclient_la_SOURCES += \
 	client/files/safetensors_write.c \
 	client/files/save.c \
 	client/files/shards.c client/files/shards.h \
+	client/files/sink.c client/files/sink.h \
 	client/files/source.c client/files/source.h \
 	client/files/tie_notes.c client/files/tie_notes.h \
 	client/files/ties.c client/files/ties.h \

@@ -12,7 +12,7 @@
 bool npy_has_magic(const struct input_start *start);
 
 /* The operations of struct format. */
-int npy_list(const struct input *input, struct contents *contents, struct error *error);
+int npy_list(struct input *input, struct contents *contents, struct error *error);
 int npy_lay_out(struct contents *contents, struct header *header, struct error *error);
 
 /*

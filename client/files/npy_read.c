@@ -186,7 +186,7 @@ static int read_dict(const char *text, struct description *description, struct e
 }
 
 /* Finds the dict, and says what the file is if it has no such thing. */
-static int find_dict(const struct input *input, struct span *dict, struct error *error)
+static int find_dict(struct input *input, struct span *dict, struct error *error)
 {
 	struct input_start start;
 	const uint8_t *version = (uint8_t *)start.bytes + NPY_MAGIC_BYTES;
@@ -203,7 +203,7 @@ static int find_dict(const struct input *input, struct span *dict, struct error 
 		return damaged(error, "it is not a .npy file: it starts with %s",
 		               text_quote_bytes(start.bytes, MIN(start.n_bytes, 24)).chars);
 	}
-	if (format_check_header_fits(input, NPY_MAGIC_BYTES + 4, error) < 0)
+	if (input_expect(input, INPUT_HEADER_NEEDS, NPY_MAGIC_BYTES + 4, error) < 0)
 		return -1;
 	if (version[0] < 1 || version[0] > 3 || version[1] != 0)
 		return error_set(error, ERROR_UNSUPPORTED,
@@ -220,7 +220,7 @@ static int find_dict(const struct input *input, struct span *dict, struct error 
 
 	dict->begin = NPY_MAGIC_BYTES + 2 + length_bytes;
 	dict->end = dict->begin + length;
-	return format_check_header_fits(input, dict->end, error);
+	return input_expect(input, INPUT_HEADER_NEEDS, dict->end, error);
 }
 
 /* Fortran order stays as it is in the file, as NumPy leaves it: only the strides differ. */
@@ -240,7 +240,7 @@ static int make_layout(const struct description *description, struct layout *lay
 	return 0;
 }
 
-int npy_list(const struct input *input, struct contents *contents, struct error *error)
+int npy_list(struct input *input, struct contents *contents, struct error *error)
 {
 	struct description description = { 0 };
 	struct layout layout;
@@ -267,5 +267,5 @@ int npy_list(const struct input *input, struct contents *contents, struct error 
 
 	/* Like NumPy, this reads the first array of a file, whatever follows it. */
 	end = dict.end + contents->tensors->n_bytes;
-	return end > input->n_bytes ? format_check_size(input, end, error) : 0;
+	return input_expect(input, INPUT_HAS_AT_LEAST, end, error);
 }

@@ -11,7 +11,7 @@
 #define SAFETENSORS_METADATA_KEY "__metadata__"
 
 /* The operations of struct format. */
-int safetensors_list(const struct input *input, struct contents *contents, struct error *error);
+int safetensors_list(struct input *input, struct contents *contents, struct error *error);
 int safetensors_lay_out(struct contents *contents, struct header *header, struct error *error);
 
 /* NULL and DTYPE_NONE where the other side has no such dtype. */

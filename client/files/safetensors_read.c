@@ -22,7 +22,7 @@ bool safetensors_has_header(const struct input_start *start)
 }
 
 /* Reads the header's length, and says what the file is if it has no such thing. */
-static int read_length(const struct input *input, int64_t *n_header_bytes, struct error *error)
+static int read_length(struct input *input, int64_t *n_header_bytes, struct error *error)
 {
 	struct input_start start;
 	const char *real_format = NULL;
@@ -39,11 +39,11 @@ static int read_length(const struct input *input, int64_t *n_header_bytes, struc
 		real_format = wrong_format_identify(start.bytes, start.n_bytes);
 	if (real_format)
 		return damaged(error, "it is not a safetensors file but %s", real_format);
-	if (input->n_bytes <= SAFETENSORS_LENGTH_BYTES)
+	if (start.n_bytes <= SAFETENSORS_LENGTH_BYTES)
 		return damaged(error,
 		               "the file is cut short: it has %" PRId64
 		               " bytes, and a safetensors file has at least 10",
-		               input->n_bytes);
+		               start.n_bytes);
 	if (!opens_object)
 		return damaged(error, "it is not a safetensors file: it starts with %s",
 		               text_quote_bytes(start.bytes, MIN(start.n_bytes, 24)).chars);
@@ -51,7 +51,8 @@ static int read_length(const struct input *input, int64_t *n_header_bytes, struc
 		return error_set(error, ERROR_LIMIT,
 		                 "its header claims %" PRIu64 " bytes, over the limit of 100 MB",
 		                 length);
-	if (format_check_header_fits(input, SAFETENSORS_LENGTH_BYTES + (int64_t)length, error) < 0)
+	if (input_expect(input, INPUT_HEADER_NEEDS, SAFETENSORS_LENGTH_BYTES + (int64_t)length,
+	                 error) < 0)
 		return -1;
 
 	*n_header_bytes = (int64_t)length;
@@ -181,7 +182,7 @@ static int read_member(struct json_stream *stream, const char *key, void *contex
 }
 
 /* Checks that the tensors, taken in @order, cover the file from @data_position on exactly once. */
-static int check_coverage(const struct input *input, int64_t data_position,
+static int check_coverage(struct input *input, int64_t data_position,
                           const struct contents *contents, const size_t *order, struct error *error)
 {
 	const char *previous_key = "";
@@ -207,10 +208,10 @@ static int check_coverage(const struct input *input, int64_t data_position,
 		previous_key = tensor->key;
 	}
 
-	return format_check_size(input, end, error);
+	return input_expect(input, INPUT_HAS_EXACTLY, end, error);
 }
 
-int safetensors_list(const struct input *input, struct contents *contents, struct error *error)
+int safetensors_list(struct input *input, struct contents *contents, struct error *error)
 {
 	struct listing listing = { .contents = contents };
 	int64_t n_header_bytes;

@@ -122,10 +122,11 @@ int source_new(const char *path, const struct checkpoint *checkpoint,
 	/*
 	 * A file that is open but has no path, such as /proc/self/fd/N of a memfd, keeps that name.
 	 */
-	char *real_path = realpath(path, NULL), *real_file = realpath(checkpoint->path, NULL);
-	json_t *source = describe(real_path ? real_path : path,
-	                          real_file ? real_file : checkpoint->path, checkpoint, options,
-	                          device);
+	const char *file = checkpoint->path ? checkpoint->path : path;
+	char *real_path = checkpoint->path ? realpath(path, NULL) : NULL;
+	char *real_file = checkpoint->path ? realpath(file, NULL) : NULL;
+	json_t *source = describe(real_path ? real_path : path, real_file ? real_file : file,
+	                          checkpoint, options, device);
 
 	free(real_path);
 	free(real_file);

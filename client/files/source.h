@@ -9,7 +9,10 @@
 #include "client/files/checkpoint.h"
 #include "src/device/device.h"
 
-/* @path is the one that the checkpoint was opened by. The text fits WIRE_MAX_SOURCE_BYTES. */
+/*
+ * @path is the one that the checkpoint was opened by, or its descriptor's name. The text fits
+ * WIRE_MAX_SOURCE_BYTES.
+ */
 int source_new(const char *path, const struct checkpoint *checkpoint,
                const tcopy_load_options *options, const struct device_id *device, json_t **sourcep,
                struct error *error);

@@ -36,25 +36,28 @@ static int look_up(struct contents *contents, struct tie *ties, struct error *er
 		const struct stored_tensor *alias = keys_find(&keys, metadatum->key);
 		const struct stored_tensor *target = keys_find(&keys, metadatum->value);
 
-		ties[i].alias = alias ? alias->twin : NO_TENSOR;
-		ties[i].target = target && can_tie(metadatum->key, alias != NULL) ? target->twin
-		                                                                  : NO_TENSOR;
+		ties[i].alias = alias ? (uint32_t)(alias - contents->tensors) : NO_TENSOR;
+		ties[i].target = target && can_tie(metadatum->key, alias != NULL)
+		                         ? (uint32_t)(target - contents->tensors)
+		                         : NO_TENSOR;
 	}
 	keys_deinit(&keys);
 	return 0;
 }
 
-/* Gives 1 if the two are equal, and 0 if not. */
+static bool are_alike(const struct stored_tensor *a, const struct stored_tensor *b)
+{
+	return a->layout.dtype == b->layout.dtype && a->layout.rank == b->layout.rank &&
+	       memcmp(a->dims, b->dims, 2 * a->layout.rank * sizeof(*a->dims)) == 0;
+}
+
+/* Gives 1 if the two have the same bytes, and 0 if not. */
 static int compare(const struct checkpoint *checkpoint, const struct stored_tensor *a,
                    const struct stored_tensor *b, struct meter *meter, struct error *error)
 {
-	char *chunks;
+	char *chunks = malloc(2 * CHUNK_BYTES);
 	int r = 1;
 
-	if (a->layout.dtype != b->layout.dtype || a->layout.rank != b->layout.rank ||
-	    memcmp(a->dims, b->dims, 2 * a->layout.rank * sizeof(*a->dims)) != 0)
-		return 0;
-	chunks = malloc(2 * CHUNK_BYTES);
 	if (!chunks)
 		return error_no_memory(error);
 
@@ -81,18 +84,28 @@ static uint32_t find_original(struct stored_tensor *tensors, uint32_t index)
 	return index;
 }
 
+static void shorten_chains(struct contents *contents)
+{
+	for (uint32_t i = 0; i < contents->n_tensors; i++)
+		contents->tensors[i].twin = find_original(contents->tensors, i);
+}
+
 static int apply(struct checkpoint *checkpoint, const char *key, struct tie tie,
                  struct meter *meter, struct error *error)
 {
 	struct contents *contents = &checkpoint->contents;
-	const struct stored_tensor *target = &contents->tensors[tie.target];
+	struct stored_tensor *target = &contents->tensors[tie.target];
 	struct layout layout;
-	int r;
+	int r = 0;
 
 	if (tie.alias == NO_TENSOR) {
 		tie.alias = (uint32_t)contents->n_tensors;
 		layout_unpack(&target->layout, target->dims, &layout);
 		r = contents_add_tensor(contents, key, &layout, 0, error) < 0 ? -1 : 1;
+	} else if (!are_alike(&contents->tensors[tie.alias], target)) {
+		return 0;
+	} else if (checkpoint_is_pipe(checkpoint)) {
+		contents->tensors[tie.alias].may_be_tied = target->may_be_tied = true;
 	} else {
 		r = compare(checkpoint, &contents->tensors[tie.alias], target, meter, error);
 	}
@@ -111,8 +124,41 @@ int ties_find(struct checkpoint *checkpoint, struct meter *meter, struct error *
 		if (ties[i].target != NO_TENSOR)
 			r = apply(checkpoint, contents->metadata[i].key, ties[i], meter, error);
 	free(ties);
+	shorten_chains(contents);
+	return r;
+}
 
-	for (uint32_t i = 0; i < contents->n_tensors; i++)
-		contents->tensors[i].twin = find_original(contents->tensors, i);
+/* Keeping one key from a cast keeps both, so the one that was read as it is stored stays. */
+static void join(struct stored_tensor *tensors, struct tie tie)
+{
+	struct stored_tensor *alias = &tensors[find_original(tensors, tie.alias)];
+	struct stored_tensor *target = &tensors[find_original(tensors, tie.target)];
+
+	if (target->cast_to == alias->cast_to || target->cast_to == target->layout.dtype)
+		alias->twin = target->twin;
+	else if (alias->cast_to == alias->layout.dtype)
+		target->twin = alias->twin;
+}
+
+static bool arrived_equal(const struct stored_tensor *tensors, struct tie tie,
+                          const struct fingerprints *fingerprints)
+{
+	return tensors[tie.alias].may_be_tied && tensors[tie.target].may_be_tied &&
+	       are_alike(&tensors[tie.alias], &tensors[tie.target]) &&
+	       fingerprints_match(fingerprints, tie.alias, tie.target);
+}
+
+int ties_settle(struct contents *contents, const struct fingerprints *fingerprints,
+                struct error *error)
+{
+	struct tie *ties = calloc(MAX(contents->n_metadata, 1), sizeof(*ties));
+	int r = ties ? look_up(contents, ties, error) : error_no_memory(error);
+
+	for (size_t i = 0; r == 0 && i < contents->n_metadata; i++)
+		if (ties[i].alias != NO_TENSOR && ties[i].target != NO_TENSOR &&
+		    arrived_equal(contents->tensors, ties[i], fingerprints))
+			join(contents->tensors, ties[i]);
+	free(ties);
+	shorten_chains(contents);
 	return r;
 }

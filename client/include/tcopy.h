@@ -1027,10 +1027,18 @@ typedef struct tcopy_load_options {
 
 /*
  * Reads a safetensors file, a Hugging Face folder or a .npy file, and publishes it as @name, whole
- * or not at all. @version may be NULL.
+ * or not at all. @version may be NULL. A path that is a pipe is read as by tcopy_load_fd().
  */
 tcopy_status tcopy_load(tcopy_client *client, const char *path, const char *name,
                         const tcopy_load_options *options, uint64_t *version);
+
+/*
+ * The same for the file that @fd gives from its position to its end: a pipe or a socket, say,
+ * blocking or not. If that ends early, nothing is published. It excludes once and variant. @fd
+ * stays the caller's, at no particular position.
+ */
+tcopy_status tcopy_load_fd(tcopy_client *client, int fd, const char *name,
+                           const tcopy_load_options *options, uint64_t *version);
 
 typedef struct tcopy_save_options {
 	size_t size;
@@ -1042,10 +1050,17 @@ typedef struct tcopy_save_options {
 
 /*
  * Writes the tensors' values as a .safetensors file, or one tensor's as a .npy file, which replaces
- * @path once it is complete.
+ * @path once it is complete. A path that is a pipe is written in place, by default as safetensors.
  */
 tcopy_status tcopy_save(tcopy_client *client, const char *path, const tcopy_entry *entries,
                         size_t n_entries, const tcopy_save_options *options);
+
+/*
+ * Writes them as safetensors to @fd, blocking or not, which stays the caller's. A reader that has
+ * gone is TCOPY_ERROR_SYSTEM, with no SIGPIPE. After a failure, some bytes may have been written.
+ */
+tcopy_status tcopy_save_fd(tcopy_client *client, int fd, const tcopy_entry *entries,
+                           size_t n_entries, const tcopy_save_options *options);
 
 #ifdef __cplusplus
 }

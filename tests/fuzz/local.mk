@@ -13,7 +13,8 @@ fuzz_files = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/files.c tests/fuzz/f
 fuzz_formats = client/files/checkpoint.lo client/files/config.lo client/files/contents.lo \
 	client/files/folder.lo client/files/format.lo client/files/hub.lo \
 	client/files/checkpoint_open.lo client/files/format_table.lo \
-	client/files/wrong_format.lo client/files/input.lo \
+	client/files/wrong_format.lo client/files/input.lo client/files/descriptor.lo \
+	client/files/pipe_reader.lo client/files/fingerprints.lo \
 	client/files/json_stream.lo client/files/keys.lo client/files/meter.lo \
 	client/files/npy_dtype.lo client/files/npy_read.lo client/files/npy_write.lo \
 	client/files/safetensors_dtype.lo client/files/safetensors_read.lo \

@@ -3,6 +3,7 @@ tests_service_service_test_SOURCES += \
 	tests/service/ctl/ctl_daemon.c \
 	tests/service/ctl/ctl_metrics.c \
 	tests/service/ctl/ctl_models.c \
+	tests/service/ctl/ctl_pipes.c \
 	tests/service/ctl/ctl_progress.c \
 	tests/service/ctl/ctl_run.c \
 	tests/service/ctl/ctl_support.c tests/service/ctl/ctl_support.h \

@@ -287,7 +287,7 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 		{ "long", "trailing bytes" },
 		{ "boastful", "it should have 1099511627" },
 		{ ".", "it is a folder" },
-		{ "pipe", "not a regular file" },
+		{ "/dev/null", "not a regular file" },
 		{ "absent", "No such file" },
 	};
 	tcopy_load_options to_bits = { .size = sizeof(to_bits), .dtype = TCOPY_BITS8 };
@@ -308,7 +308,7 @@ TEST(a_failed_load_leaves_the_previous_version_and_nothing_else)
 	text_write("page", "<!DOCTYPE html><title>404</title>");
 	text_write("pickle", "\x80\x02}q(X.weight");
 	text_write("reply", "{\r\n  \"error\": 404\r\n}");
-	shell_ok(": > empty; mkfifo pipe; ln -s absent link");
+	shell_ok(": > empty; ln -s absent link");
 	ck_assert_ok(load("good", "m", TCOPY_SAME_DTYPE));
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
