@@ -209,8 +209,7 @@ static void reader_main(void *context, int64_t index UNUSED)
 int fill_run(const struct fill *fill, struct error *error)
 {
 	bool is_pipe = checkpoint_is_pipe(fill->checkpoint);
-	/* While the daemon copies a slot, the other readers read, or the only one fills its second.
-	 */
+	/* While the daemon copies a slot, other readers read, or a lone one fills its second. */
 	struct readers readers = { .fill = fill,
 		                   .n_slots = is_pipe ? 2 : 1,
 		                   .lock = PTHREAD_MUTEX_INITIALIZER,

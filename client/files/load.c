@@ -21,7 +21,9 @@
 /* A handle, its dimensions aside, with its shares of the table, the entries and the order. */
 #define HANDLE_BYTES (sizeof(struct handle) + 64)
 
-/* A copy that a tie may free is created alone from this size on, or a segment would keep its room.
+/*
+ * A tensor that a tie may free is created alone if it is this large. Beside others, it would leave
+ * a gap in their segment, which a GPU cannot give back.
  */
 #define ALONE_BYTES MIB
 
@@ -238,9 +240,7 @@ static int list_tensors(void *context, struct error *error)
 	    charge_rest(contents, error) < 0 ||
 	    (load->options.update && begin_update(load, error) < 0) ||
 	    choose_dtypes(load, error) < 0 ||
-	    contents_file_order(contents, &fill->order, error) < 0 ||
-	    (checkpoint_is_pipe(&load->checkpoint) &&
-	     fingerprints_new(contents, &fill->fingerprints, error) < 0))
+	    contents_file_order(contents, &fill->order, error) < 0)
 		return -1;
 	fill->to_host = device_id_is_host(&load->place.device);
 	fill->entries = calloc(MAX(contents->n_tensors, 1), sizeof(*fill->entries));
@@ -345,13 +345,17 @@ static int settle_ties(struct load *load, struct error *error)
 static int make_tensors(void *context, struct error *error)
 {
 	struct load *load = context;
+	bool is_pipe = checkpoint_is_pipe(&load->checkpoint);
 
+	if (is_pipe &&
+	    fingerprints_new(&load->checkpoint.contents, &load->fill.fingerprints, error) < 0)
+		return -1;
 	while (load->n_created < load->fill.n_ordered)
 		if (create_some(load, error) < 0 || meter_add(&load->meter, 0, error) < 0)
 			return -1;
 	if (fill_run(&load->fill, error) < 0 || checkpoint_finish(&load->checkpoint, error) < 0)
 		return -1;
-	return checkpoint_is_pipe(&load->checkpoint) ? settle_ties(load, error) : 0;
+	return is_pipe ? settle_ties(load, error) : 0;
 }
 
 static tcopy_publish_options publish_options(const struct load *load)

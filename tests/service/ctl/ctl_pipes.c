@@ -22,9 +22,9 @@
 static const int interrupts[] = { SIGINT, SIGTERM };
 
 /* Writes "a" and "b", which the metadata ties. They are equal if @last is 0. */
-static void write_halves(const char *path, char last)
+static void write_halves(const char *path, uint8_t last)
 {
-	char *data = malloc(2 * HALF_BYTES);
+	uint8_t *data = malloc(2 * HALF_BYTES);
 	char header[512];
 
 	snprintf(header, sizeof(header),
@@ -71,20 +71,20 @@ TEST(a_pipe_ties_and_casts_as_a_file_does)
 	static const struct {
 		const char *json;
 		float values[3];
-		const char *options;
 		int n_storages;
+		const char *options;
 	} files[] = {
-		{ TIED("\"b\":\"a\",\"note\":\"x\",\"d.w\":\"b\""), { 1, 1, 1 }, "", 2 },
-		{ TIED("\"b\":\"a\""), { 1, 2, 1 }, "", 3 },
-		{ TIED("\"a\":\"b\",\"b\":\"c\",\"c\":\"a\""), { 1, 1, 1 }, "--dtype float16", 1 },
+		{ TIED("\"b\":\"a\",\"note\":\"x\",\"d.w\":\"b\""), { 1, 1, 1 }, 2, "" },
+		{ TIED("\"b\":\"a\""), { 1, 2, 1 }, 3, "" },
+		{ TIED("\"a\":\"b\",\"b\":\"c\",\"c\":\"a\""), { 1, 1, 1 }, 1, "--dtype float16" },
 		/* These two are equal only after the cast. */
-		{ TIED("\"b\":\"a\""), { 1, 1.0001F, 1 }, "--dtype bfloat16", 3 },
-		{ TIED("\"b\":\"a\""), { 1.1F, 1.1F, 2 }, "--dtype bfloat16 --keep a", 2 },
+		{ TIED("\"b\":\"a\""), { 1, 1.0001F, 1 }, 3, "--dtype bfloat16" },
+		{ TIED("\"b\":\"a\""), { 1.1F, 1.1F, 2 }, 2, "--dtype bfloat16 --keep a" },
 		{ TIED("\"b\":\"a\",\"d.w\":\"a\""),
 		  { 1.1F, 1.1F, 2 },
-		  "--dtype bfloat16 --keep b",
-		  2 },
-		{ TIED("\"b\":\"a\""), { 1.1F, 1.2F, 2 }, "--dtype bfloat16 --keep b", 3 },
+		  2,
+		  "--dtype bfloat16 --keep b" },
+		{ TIED("\"b\":\"a\""), { 1.1F, 1.2F, 2 }, 3, "--dtype bfloat16 --keep b" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {

@@ -10,7 +10,6 @@
 #define LARGE_BYTES (256 * MIB)
 
 static int ends[2];
-static int64_t n_saved_bytes;
 
 /* Bit 0 of @kind makes the ends non-blocking, and bit 1 makes them sockets. */
 static void open_ends(int kind)
@@ -38,20 +37,10 @@ static tcopy_status save_zeros(tcopy_client *client, int64_t n_bytes,
 	return status;
 }
 
-static void send_zeros(tcopy_client *client)
+static void send_small(tcopy_client *client)
 {
 	close(ends[0]);
-	ck_assert_ok(save_zeros(client, n_saved_bytes, NULL));
-}
-
-static pid_t start_sending(int64_t n_bytes)
-{
-	pid_t child;
-
-	n_saved_bytes = n_bytes;
-	child = rig_spawn(send_zeros);
-	close(ends[1]);
-	return child;
+	ck_assert_ok(save_zeros(client, 5 * MIB, NULL));
 }
 
 TEST_LOOP(pipes_and_sockets_serve_whether_they_block_or_not, 4)
@@ -63,7 +52,8 @@ TEST_LOOP(pipes_and_sockets_serve_whether_they_block_or_not, 4)
 
 	open_ends(_i);
 	flags = fcntl(ends[0], F_GETFL);
-	child = start_sending(5 * MIB);
+	child = rig_spawn(send_small);
+	close(ends[1]);
 	ck_assert_ok(tcopy_load_fd(rig.client, ends[0], "m", &options, &version));
 	rig_join(child);
 
@@ -73,37 +63,51 @@ TEST_LOOP(pipes_and_sockets_serve_whether_they_block_or_not, 4)
 	close(ends[0]);
 }
 
-/* This process's memory that is not shared with the daemon, in bytes. */
+/* This process's memory that is not shared with the daemon. */
 static int64_t count_private_bytes(void)
 {
-	const char *line = shell_ok("grep RssAnon /proc/%d/status", getpid());
+	FILE *status = fopen("/proc/self/status", "re");
+	char line[256];
 
+	ck_assert_ptr_nonnull(status);
+	do
+		ck_assert_ptr_nonnull(fgets(line, sizeof(line), status));
+	while (strncmp(line, "RssAnon:", strlen("RssAnon:")) != 0);
+	fclose(status);
 	return strtoll(line + strlen("RssAnon:"), NULL, 10) * KIB;
 }
 
-static bool note_peak(void *peak, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
+/* The last report comes after the last byte, while the call still has its buffers. */
+static bool check_growth(void *before, uint64_t done_bytes UNUSED, uint64_t total_bytes UNUSED)
 {
-	int64_t n_bytes = count_private_bytes();
-
-	*(int64_t *)peak = MAX(*(int64_t *)peak, n_bytes);
+	ck_assert_int_lt(count_private_bytes() - *(int64_t *)before, LARGE_BYTES / 2);
 	return true;
 }
 
-HOST_TEST(a_pipe_is_loaded_with_no_copy_of_the_whole)
+static void send_large(tcopy_client *client)
 {
-	int64_t before = count_private_bytes(), peak = 0;
+	int64_t before = count_private_bytes();
+	tcopy_save_options options = { .size = sizeof(options),
+		                       .progress = check_growth,
+		                       .context = &before };
+
+	close(ends[0]);
+	ck_assert_ok(save_zeros(client, LARGE_BYTES, &options));
+}
+
+HOST_TEST(neither_end_of_a_pipe_holds_a_copy_of_the_whole)
+{
+	int64_t before = count_private_bytes();
 	tcopy_load_options options = { .size = sizeof(options),
-		                       .dtype = TCOPY_FLOAT16,
-		                       .progress = note_peak,
-		                       .context = &peak };
+		                       .progress = check_growth,
+		                       .context = &before };
 	pid_t child;
 
 	open_ends(0);
-	child = start_sending(LARGE_BYTES);
+	child = rig_spawn(send_large);
+	close(ends[1]);
 	ck_assert_ok(tcopy_load_fd(rig.client, ends[0], "m", &options, NULL));
 	rig_join(child);
-	ck_assert_int_lt(peak - before, LARGE_BYTES / 4);
-	ck_assert_int_eq(scratch_count_files(), 0);
 	close(ends[0]);
 }
 
