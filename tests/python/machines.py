@@ -266,7 +266,7 @@ def main():
         fleet.train()
         fleet.check("three time-outs with nothing published")
         print(f"the readers checked {[m.n_checked for m in machines.values()]} versions: no mix")
-        print(*[line for line in "".join(logs).splitlines() if "cannot" in line], sep="\n")
+        print(*[line for line in "".join(logs).splitlines() if "distributed: cannot" in line], sep="\n")
 
 
 if __name__ == "__main__":

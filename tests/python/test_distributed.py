@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -383,8 +384,8 @@ def test_a_damaged_description_is_refused(cluster):
 @pytest.mark.parametrize(
     ("blow", "kind", "words"),
     [
-        (signal.SIGKILL, tcopy.Disconnected, "no answer from rank {} on "),
-        (signal.SIGSTOP, (tcopy.Timeout, tcopy.Disconnected), "no answer from rank {} on "),
+        (signal.SIGKILL, tcopy.Disconnected, "no answer from rank {} on {}: dead"),
+        (signal.SIGSTOP, (tcopy.Timeout, tcopy.Disconnected), "no answer from rank {} on {}: dead"),
         (signal.SIGINT, tcopy.Disconnected, "rank {} on {} has given up: KeyboardInterrupt"),
     ],
 )
@@ -416,7 +417,7 @@ def test_a_rank_that_never_comes_is_named(cluster, absent, has_come_before):
         three.broadcast()
     three.start("broadcast('m', timeout=3)", but=[absent])
     for error in three.finish(but=[absent]):
-        assert f"no answer from rank {absent}" in str(error)
+        assert re.search(rf"no answer from rank {absent}( on \S+)?: dead", str(error))
 
 
 def test_a_lost_store_is_named(cluster):
