@@ -30,7 +30,7 @@ nobase_dist_doc_DATA = CHANGELOG.md CONTRIBUTING.md README.md \
 	docs/architecture.md docs/bench.svg docs/c.md docs/channels.md docs/cli.md \
 	docs/compatibility.md docs/copies.md \
 	docs/daemon.md docs/files.md docs/gpu.md docs/models.md docs/operations.md docs/performance.md \
-	docs/protocol.md docs/python.md docs/security.md docs/tiers.md docs/vllm.md \
+	docs/machines.md docs/protocol.md docs/python.md docs/security.md docs/tiers.md docs/vllm.md \
 	client/include/tcopy.h proto/catalogue.proto proto/tcopy.proto systemd/system/sandbox.conf \
 	examples/consumer.c examples/frames.py examples/live_weights.py examples/model_workers.py \
 	examples/producer.c tests/standin/README.md

@@ -6,8 +6,7 @@
 #include "src/copy/execute.h"
 
 struct mapped_segment {
-	struct table_link link;
-	uint64_t id;
+	struct table_link link; /* by its id */
 	tcopy_mapping *mapping; /* of one storage, and so of all the segment */
 };
 
@@ -83,9 +82,9 @@ static int map_segment(struct parts *parts, const struct part *part,
 	mapped = calloc(1, sizeof(*mapped));
 	if (!mapped)
 		return error_no_memory(error);
-	mapped->id = part->segment;
 	if (map_storage(parts->client, tensor, &mapped->mapping, error) < 0 ||
-	    table_add(&parts->mapped, &mapped->link, &mapped->id, sizeof(mapped->id), error) < 0) {
+	    table_add(&parts->mapped, &mapped->link, &mapped->mapping->handle->segment,
+	              sizeof(part->segment), error) < 0) {
 		tcopy_unmap(mapped->mapping);
 		free(mapped);
 		return -1;

@@ -193,7 +193,9 @@ class Fleet:
         for machine in self.machines.values():
             if not machine.worker:
                 machine.worker = self._new_worker()
-                machine.worker.start(WORKER, socket=machine.client.socket, config=self._model.config)
+                machine.worker.start(
+                    WORKER, socket=machine.client.socket, config=self._model.config
+                )
                 assert machine.worker.finish() is None
             source = "attached.refresh()\nmodel(torch.tensor(words)).logits.tolist()"
             assert machine.worker.run(source, words=WORDS) == wanted
@@ -266,7 +268,10 @@ def main():
         fleet.train()
         fleet.check("three time-outs with nothing published")
         print(f"the readers checked {[m.n_checked for m in machines.values()]} versions: no mix")
-        print(*[line for line in "".join(logs).splitlines() if "distributed: cannot" in line], sep="\n")
+        print(
+            *[line for line in "".join(logs).splitlines() if "distributed: cannot" in line],
+            sep="\n",
+        )
 
 
 if __name__ == "__main__":

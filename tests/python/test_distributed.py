@@ -251,8 +251,15 @@ def test_any_series_of_versions_arrives(cluster):
     three, chance = cluster(0, 1, 2), random.Random(20)
 
     def publish(client):
-        pool = [client.put(np.full(chance.choice([0, 8, 8, 600]), chance.randrange(2))) for _ in "abc"]
-        views = [lambda t: t, lambda t: t, lambda t: t[1:], lambda t: t.reinterpret(t.shape, dtype="float64")]
+        pool = [
+            client.put(np.full(chance.choice([0, 8, 8, 600]), chance.randrange(2))) for _ in "abc"
+        ]
+        views = [
+            lambda t: t,
+            lambda t: t,
+            lambda t: t[1:],
+            lambda t: t.reinterpret(t.shape, dtype="float64"),
+        ]
         keys = chance.sample("abcde", chance.randrange(6))
         tensors = {key: chance.choice(views)(chance.choice(pool)) for key in keys}
         client.publish("m", tensors, {"n": chance.choice("01")})
@@ -298,8 +305,12 @@ def test_gpu_tensors_go_to_gpus_and_to_hosts(cluster, sharing):
 
     three.broadcast(arguments)
     three.check_alike()
-    devices = [[client.open("m")[key]._info.device for key in ("a", "w0")] for client in three.machines]
-    assert [[device[:3] for device in pair] for pair in devices] == [["cpu", "GPU"]] * 2 + [["cpu"] * 2]
+    devices = [
+        [client.open("m")[key]._info.device for key in ("a", "w0")] for client in three.machines
+    ]
+    assert [[device[:3] for device in pair] for pair in devices] == [["cpu", "GPU"]] * 2 + [
+        ["cpu"] * 2
+    ]
 
     with three.machines[1].open("m", writable=True) as bundle:
         bundle["large"][5 * MIB : 5 * MIB + 1] = ~arrays["large"][5 * MIB : 5 * MIB + 1]

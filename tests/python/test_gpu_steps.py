@@ -25,7 +25,8 @@ def run_on_host(command):
 
 
 @pytest.mark.parametrize(
-    "command", ["frameworks.py torch jax", "model.py", "pretrained.py", "channels.py", "broadcast.py"]
+    "command",
+    ["frameworks.py torch jax", "model.py", "pretrained.py", "channels.py", "broadcast.py"],
 )
 def test_a_step_passes_on_the_host(command):
     assert " on cpu" in run_on_host(command)[-1]

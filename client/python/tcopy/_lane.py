@@ -28,7 +28,7 @@ class _Operation(NamedTuple):
 
 
 class Lane:
-    """Gloo for the host, or NCCL for a GPU. Operations are finished in the order of their starts."""
+    """Gloo for the host, or NCCL for a GPU. Operations are finished in their order."""
 
     def __init__(
         self, store: Any, members: tuple[int, ...], rank: int, device: str, timeout_s: float

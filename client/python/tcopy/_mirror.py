@@ -189,8 +189,13 @@ def _parse_arguments() -> argparse.Namespace:
     add("--source", action="store_true", help="the names come from this machine")
     add("--device", help="for all that arrives (default: the host or a GPU, as at the source)")
     add("--mode", type=_read_mode, default=0o600, help="of what arrives, in octal (default: 600)")
-    evictions = {"choices": ("never", "spill"), "default": "never"}
-    add("--evict", type=lambda text: text.strip().lower(), help="when memory is short", **evictions)
+    add(
+        "--evict",
+        type=lambda text: text.strip().lower(),
+        choices=("never", "spill"),
+        default="never",
+        help="what becomes of an idle name when memory is short (default: never)",
+    )
     add("--persistent", action="store_true", help="keep what arrives in the daemon's state folder")
     add("--socket", help="the daemon's (default: $TCOPY_SOCKET, or the usual places)")
     add("--timeout", type=float, default=60, help="seconds until a rank is given up (default: 60)")

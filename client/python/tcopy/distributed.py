@@ -26,7 +26,9 @@ _peers: weakref.WeakKeyDictionary[Any, Peers] = weakref.WeakKeyDictionary()
 
 def _choose_group(group: Any) -> Any:
     if not dist.is_initialized():
-        raise InvalidArgument("there is no process group: call torch.distributed.init_process_group")
+        raise InvalidArgument(
+            "there is no process group: call torch.distributed.init_process_group"
+        )
     if group is not None and not isinstance(group, dist.ProcessGroup):
         raise InvalidArgument("group must be a process group of which this rank is a member")
     return dist.group.WORLD if group is None else group
