@@ -57,6 +57,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/supervisor.c \
 	tests/service/swapping.c \
 	tests/service/tokens.c \
+	tests/service/transfers.c \
 	tests/service/updates.c \
 	tests/service/users.c \
 	tests/service/versions.c \
