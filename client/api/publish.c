@@ -238,32 +238,45 @@ int publish_try(tcopy_client *client, const char *name, const tcopy_publish_opti
 	return link_command(&client->link, &request, error);
 }
 
-static int publish_draft(struct draft *draft, const char *name,
-                         const tcopy_publish_options *options, const char *source,
-                         uint64_t *version, struct error *error)
+int publish_bundle(tcopy_client *client, const char *name, uint64_t bundle,
+                   const tcopy_publish_options *options, const char *source, uint64_t *version,
+                   struct error *error)
 {
-	tcopy_client *client = draft->client;
 	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	Tcopy__Publish message = TCOPY__PUBLISH__INIT;
 	struct exchange exchange = { 0 };
-	struct error ignored;
 	int r;
 
 	if (set_target(&message, name, options, error) < 0 ||
-	    locks_guard(client, name, &exchange, error) < 0 ||
-	    collect(draft, options->metadata, options->n_metadata, error) < 0)
+	    locks_guard(client, name, &exchange, error) < 0)
 		return -1;
 
 	if (options->ephemeral)
 		client->has_presence = true;
-	message.bundle = draft->bundle;
+	message.bundle = bundle;
 	message.source = wire_from_string(source);
 	WIRE_SET_REQUEST(&request, PUBLISH, publish, &message);
 	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_BUNDLE, &exchange, error);
 	if (r == 0 && version)
 		*version = exchange.reply->bundle->version;
 	exchange_deinit(&client->link, &exchange);
-	handle_delete(client, message.bundle, &ignored);
+	return r;
+}
+
+/* A lock that was lost is named before the tensors that went with it. */
+static int publish_draft(struct draft *draft, const char *name,
+                         const tcopy_publish_options *options, const char *source,
+                         uint64_t *version, struct error *error)
+{
+	struct error ignored;
+	int r;
+
+	if (locks_guard(draft->client, name, &(struct exchange){ 0 }, error) < 0 ||
+	    collect(draft, options->metadata, options->n_metadata, error) < 0)
+		return -1;
+
+	r = publish_bundle(draft->client, name, draft->bundle, options, source, version, error);
+	handle_delete(draft->client, draft->bundle, &ignored);
 	return r;
 }
 

@@ -1,4 +1,4 @@
-/* Publishing, for a load and for an update. */
+/* Publishing, for a load, an update and a transfer. */
 #pragma once
 
 #include "client/link/client.h"
@@ -10,6 +10,11 @@ int publish_try(tcopy_client *client, const char *name, const tcopy_publish_opti
 int publish_with_source(tcopy_client *client, const char *name, const tcopy_entry *entries,
                         size_t n_entries, const tcopy_publish_options *options, const char *source,
                         uint64_t *version, struct error *error);
+
+/* The same for the handle of a bundle that has been collected, with its metadata. */
+int publish_bundle(tcopy_client *client, const char *name, uint64_t bundle,
+                   const tcopy_publish_options *options, const char *source, uint64_t *version,
+                   struct error *error);
 
 /* Entries that an update keeps of its base. They come after so many of its own. */
 struct kept_run {

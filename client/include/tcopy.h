@@ -1145,6 +1145,12 @@ tcopy_status tcopy_transfer_stage(tcopy_transfer *transfer, size_t piece, const 
                                   void *buffer);
 
 /*
+ * Optional, after prepare: does the part of publishing that grows with the number of tensors. This
+ * call alone may run on a second thread, while the first cuts and moves the pieces.
+ */
+tcopy_status tcopy_transfer_assemble(tcopy_transfer *transfer);
+
+/*
  * Once every piece has arrived. If the name is that very version of the source's already, it stays
  * as it is. @version, which is this machine's, may be NULL.
  */

@@ -26,20 +26,34 @@ static int add_all(tcopy_client *client, const Tcopy__Tensors *made, tcopy_tenso
 	return r;
 }
 
+int tensors_order(tcopy_client *client, Tcopy__Create *create, struct exchange *exchange,
+                  struct error *error)
+{
+	Tcopy__Request request = TCOPY__REQUEST__INIT;
+
+	WIRE_SET_REQUEST(&request, CREATE, create, create);
+	return link_start(&client->link, &request, exchange, error);
+}
+
+int tensors_collect(tcopy_client *client, struct exchange *exchange, size_t count,
+                    tcopy_tensor *tensors, struct error *error)
+{
+	if (link_collect(&client->link, exchange, TCOPY__REPLY__KIND_TENSORS, error) < 0)
+		return -1;
+	if (exchange->reply->tensors->n_tensors != count)
+		return error_set(error, ERROR_SYSTEM, "the daemon made %zu tensors, not %zu",
+		                 exchange->reply->tensors->n_tensors, count);
+	return add_all(client, exchange->reply->tensors, tensors, error);
+}
+
 int tensors_create(tcopy_client *client, Tcopy__Create *create, tcopy_tensor *tensors,
                    struct error *error)
 {
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
 	struct exchange exchange = { 0 };
-	int r;
+	int r = tensors_order(client, create, &exchange, error);
 
-	WIRE_SET_REQUEST(&request, CREATE, create, create);
-	r = link_call(&client->link, &request, TCOPY__REPLY__KIND_TENSORS, &exchange, error);
-	if (r == 0 && exchange.reply->tensors->n_tensors != create->n_items)
-		r = error_set(error, ERROR_SYSTEM, "the daemon made %zu tensors, not %zu",
-		              exchange.reply->tensors->n_tensors, create->n_items);
 	if (r == 0)
-		r = add_all(client, exchange.reply->tensors, tensors, error);
+		r = tensors_collect(client, &exchange, create->n_items, tensors, error);
 	exchange_deinit(&client->link, &exchange);
 	return r;
 }

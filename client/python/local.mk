@@ -15,6 +15,7 @@ python_sources = \
 	client/python/tcopy/_daemon.py \
 	client/python/tcopy/_delivery.py \
 	client/python/tcopy/_dtypes.py \
+	client/python/tcopy/_errand.py \
 	client/python/tcopy/_errors.py \
 	client/python/tcopy/_export.py \
 	client/python/tcopy/_fence.py \

@@ -6,14 +6,21 @@
 
 #include <stdlib.h>
 
-#include "client/api/publish.h"
+#include "client/api/api.h"
 #include "client/objects/tensor.h"
 
 struct item_message {
 	Tcopy__Create__Item item;
 	Tcopy__Layout message;
 	struct layout layout;
-	size_t part;
+};
+
+/* One request for tensors. The daemon makes the next while this process takes in the last. */
+struct batch {
+	struct exchange exchange;
+	uint32_t parts[WIRE_BATCH_ENTRIES];
+	size_t count;
+	bool is_sent;
 };
 
 struct making {
@@ -22,10 +29,10 @@ struct making {
 	const struct stock *stock;
 	const struct destination *destination;
 	bool *has_views; /* for each part */
-	struct item_message *batch;
-	size_t n_batched;
-	struct device_id device;  /* of the batch */
-	uint64_t n_bytes_left[2]; /* to create on the host, and on the GPU */
+	struct batch batches[2], *next;
+	struct item_message *messages; /* of the next batch */
+	struct device_id device;       /* likewise */
+	uint64_t n_bytes_left[2];      /* to create on the host, and on the GPU */
 };
 
 static int get_layout(const struct offer *offer, size_t entry, struct layout *layout,
@@ -71,35 +78,49 @@ static int place_part(struct parts *parts, struct part *part, struct error *erro
 	return part->n_bytes > 0 ? parts_map(parts, part, error) : 0;
 }
 
-/* The tensors of one request lie side by side, in its order. */
-static int create_batch(struct making *making, struct error *error)
+static int collect_batch(struct parts *parts, struct batch *batch, struct error *error)
 {
-	struct parts *parts = &making->arrival->parts;
-	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
 	tcopy_tensor tensors[WIRE_BATCH_ENTRIES];
-	Tcopy__Create create = TCOPY__CREATE__INIT;
-	size_t count = making->n_batched;
+	int r;
 
-	making->n_batched = 0;
-	for (size_t i = 0; i < count; i++)
-		items[i] = &making->batch[i].item;
+	if (!batch->is_sent)
+		return 0;
+
+	r = tensors_collect(parts->client, &batch->exchange, batch->count, tensors, error);
+	exchange_deinit(&parts->client->link, &batch->exchange);
+	for (size_t i = 0; r == 0 && i < batch->count; i++)
+		parts->items[batch->parts[i]].tensor = tensors[i];
+	for (size_t i = 0; r == 0 && i < batch->count; i++)
+		r = place_part(parts, &parts->items[batch->parts[i]], error);
+	*batch = (struct batch){ 0 };
+	return r;
+}
+
+/* Sends the next batch, if it has any, and collects the one before. */
+static int turn_batches(struct making *making, struct error *error)
+{
+	Tcopy__Create__Item *items[WIRE_BATCH_ENTRIES];
+	Tcopy__Create create = TCOPY__CREATE__INIT;
+	struct parts *parts = &making->arrival->parts;
+	struct batch *batch = making->next;
+
+	for (size_t i = 0; i < batch->count; i++)
+		items[i] = &making->messages[i].item;
 	create.items = items;
-	create.n_items = count;
+	create.n_items = batch->count;
 	create.device = wire_from_device_id(&making->device);
 	create.mode = making->destination->mode;
 	create.uninitialised = true;
 	create.later_bytes = making->n_bytes_left[!device_id_is_host(&making->device)];
-	if (count > 0 && tensors_create(parts->client, &create, tensors, error) < 0)
+	if (batch->count > 0 && tensors_order(parts->client, &create, &batch->exchange, error) < 0)
 		return -1;
 
-	for (size_t i = 0; i < count; i++)
-		parts->items[making->batch[i].part].tensor = tensors[i];
-	for (size_t i = 0; i < count; i++)
-		if (place_part(parts, &parts->items[making->batch[i].part], error) < 0)
-			return -1;
-	return 0;
+	batch->is_sent = batch->count > 0;
+	making->next = &making->batches[batch == making->batches];
+	return collect_batch(parts, making->next, error);
 }
 
+/* The tensors of one batch lie side by side, in its order. */
 static int add_to_batch(struct making *making, size_t index, struct error *error)
 {
 	struct device_id device = destination_of(making->destination, making->offer, index);
@@ -107,12 +128,13 @@ static int add_to_batch(struct making *making, size_t index, struct error *error
 	int64_t n_bytes = (int64_t)offered->n_bytes;
 	struct item_message *next;
 
-	if ((making->n_batched == WIRE_BATCH_ENTRIES ||
+	if ((making->next->count == WIRE_BATCH_ENTRIES ||
 	     !device_id_equal(&device, &making->device)) &&
-	    create_batch(making, error) < 0)
+	    turn_batches(making, error) < 0)
 		return -1;
 
-	next = &making->batch[making->n_batched++];
+	next = &making->messages[making->next->count];
+	making->next->parts[making->next->count++] = (uint32_t)index;
 	if (get_layout(making->offer, offered->entry, &next->layout, error) < 0)
 		return -1;
 	making->has_views[index] |= layout_span(&next->layout).end != n_bytes;
@@ -120,7 +142,6 @@ static int add_to_batch(struct making *making, size_t index, struct error *error
 	    layout_init(&next->layout, DTYPE_UINT8, 1, &n_bytes, NULL, 0, error) < 0)
 		return -1;
 
-	next->part = index;
 	next->message = wire_from_layout(&next->layout);
 	tcopy__create__item__init(&next->item);
 	next->item.layout = &next->message;
@@ -147,7 +168,7 @@ static int create_parts(struct making *making, struct error *error)
 	for (size_t i = 0; i < offered->count; i++)
 		if (!making->stock->is_alike[i] && add_to_batch(making, i, error) < 0)
 			return -1;
-	return create_batch(making, error);
+	return turn_batches(making, error) < 0 ? -1 : turn_batches(making, error);
 }
 
 static int make_view(struct making *making, size_t entry, tcopy_tensor *tensor, struct error *error)
@@ -204,26 +225,33 @@ int arrival_init(struct arrival *arrival, tcopy_client *client, const struct off
 		stock,
 		destination,
 		.has_views = calloc(n_parts + 1, sizeof(bool)),
-		.batch = calloc(MIN(n_parts + 1, WIRE_BATCH_ENTRIES), sizeof(struct item_message)),
+		.next = making.batches,
+		.messages = calloc(MIN(n_parts + 1, WIRE_BATCH_ENTRIES),
+		                   sizeof(struct item_message)),
 	};
 	int r = 0;
 
 	arrival->entries = calloc(n_entries + 1, sizeof(*arrival->entries));
 	arrival->views = calloc(n_entries + 1, sizeof(*arrival->views));
-	if (!making.has_views || !making.batch || !arrival->entries || !arrival->views)
+	if (!making.has_views || !making.messages || !arrival->entries || !arrival->views)
 		r = error_no_memory(error);
 	else if (parts_init(&arrival->parts, client, NULL, n_parts, error) < 0 ||
 	         find_unlike_entries(&making, error) < 0 || create_parts(&making, error) < 0 ||
 	         list_entries(&making, error) < 0)
 		r = -1;
 	free(making.has_views);
-	free(making.batch);
+	free(making.messages);
+	for (size_t i = 0; i < ARRAY_SIZE(making.batches); i++) {
+		if (making.batches[i].is_sent)
+			link_abandon(&client->link, &making.batches[i].exchange);
+		exchange_deinit(&client->link, &making.batches[i].exchange);
+	}
 	return r;
 }
 
-void arrival_deinit(struct arrival *arrival)
+static void delete_tensors(const struct arrival *arrival)
 {
-	struct parts *parts = &arrival->parts;
+	const struct parts *parts = &arrival->parts;
 	struct error already_deleted;
 
 	for (size_t i = 0; i < arrival->n_views; i++)
@@ -231,26 +259,37 @@ void arrival_deinit(struct arrival *arrival)
 	for (size_t i = 0; i < parts->count; i++)
 		if (parts->items[i].tensor.id)
 			handle_delete(parts->client, parts->items[i].tensor.id, &already_deleted);
-	parts_deinit(parts);
+}
+
+void arrival_deinit(struct arrival *arrival)
+{
+	if (!arrival->bundle)
+		delete_tensors(arrival);
+	parts_deinit(&arrival->parts);
+	tcopy_bundle_close(arrival->bundle);
 	free(arrival->views);
 	free(arrival->entries);
 }
 
-int arrival_publish(const struct arrival *arrival, const struct offer *offer, const char *name,
-                    tcopy_publish_options options, const char *source, uint64_t *version,
-                    struct error *error)
+int arrival_assemble(struct arrival *arrival, const struct offer *offer, struct error *error)
 {
 	const struct manifest *manifest = &offer->manifest;
+	tcopy_bundle_options options = { .size = sizeof(options) };
 	tcopy_metadatum *metadata;
 	int r;
 
+	if (arrival->bundle)
+		return 0;
 	if (metadata_split(manifest_metadata(manifest), manifest->header.metadata_bytes, &metadata,
 	                   &options.n_metadata, error) < 0)
 		return -1;
 
 	options.metadata = metadata;
-	r = publish_with_source(arrival->parts.client, name, arrival->entries,
-	                        manifest->header.n_entries, &options, source, version, error);
+	r = api_check(tcopy_bundle_create(arrival->parts.client, arrival->entries,
+	                                  manifest->header.n_entries, &options, &arrival->bundle),
+	              error);
+	if (r == 0)
+		delete_tensors(arrival);
 	free(metadata);
 	return r;
 }

@@ -10,6 +10,7 @@ struct arrival {
 	tcopy_entry *entries; /* the offer's, in order */
 	tcopy_tensor *views;  /* owned too */
 	size_t n_views;
+	tcopy_bundle *bundle; /* in place of those tensors, once it is assembled */
 };
 
 /* Makes and maps all the memory, and every tensor. It needs arrival_deinit() even if this fails. */
@@ -18,7 +19,5 @@ int arrival_init(struct arrival *arrival, tcopy_client *client, const struct off
                  struct error *error);
 void arrival_deinit(struct arrival *arrival);
 
-/* With the offer's metadata, in place of any in @options. */
-int arrival_publish(const struct arrival *arrival, const struct offer *offer, const char *name,
-                    tcopy_publish_options options, const char *source, uint64_t *version,
-                    struct error *error);
+/* Makes the bundle, unless it has, and lets that alone hold the tensors. It changes no part. */
+int arrival_assemble(struct arrival *arrival, const struct offer *offer, struct error *error);

@@ -41,12 +41,16 @@ static int add_stretch(struct cuts *cuts, struct stretch stretch, uint64_t most_
 
 static int add_run(struct cuts *cuts, size_t part, uint64_t n_bytes, struct error *error)
 {
+	/* Pieces of one size keep the link busy: a short one would end before the next is ready. */
+	uint64_t each = align_up(divide_up(n_bytes, divide_up(n_bytes, TCOPY_MAX_PIECE_BYTES)),
+	                         PART_ALIGNMENT);
+
 	if (n_bytes < LONG_RUN_BYTES)
 		return add_stretch(cuts, (struct stretch){ part, 0, n_bytes }, GATHERED_BYTES,
 		                   error);
 
-	for (uint64_t at = 0; at < n_bytes; at += TCOPY_MAX_PIECE_BYTES) {
-		struct stretch stretch = { part, at, MIN(n_bytes - at, TCOPY_MAX_PIECE_BYTES) };
+	for (uint64_t at = 0; at < n_bytes; at += each) {
+		struct stretch stretch = { part, at, MIN(n_bytes - at, each) };
 
 		if (add_stretch(cuts, stretch, 0, error) < 0)
 			return -1;

@@ -9,6 +9,8 @@
 
 #define N_SPOTS 4
 #define SPOT_BYTES 64
+/* Each spot is a miss in the caches, which a small part is not worth. */
+#define MIN_SPOT_PITCH (128 * KIB)
 /* A digest is the sum of its blocks' hashes, so that threads can share a large part. */
 #define BLOCK_BYTES (4 * MIB)
 /* Between two looks at the caller's patience. */
@@ -39,13 +41,13 @@ int parts_glance(struct parts *parts, struct part *part, uint64_t seed, uint64_t
 {
 	char spots[N_SPOTS * SPOT_BYTES];
 	int64_t n_bytes = (int64_t)part->n_bytes;
-	int64_t n_spots = n_bytes > (int64_t)sizeof(spots) ? N_SPOTS : 1;
-	int64_t spot_bytes = n_spots > 1 ? SPOT_BYTES : n_bytes;
+	int64_t n_spots = MIN(divide_up(n_bytes, MIN_SPOT_PITCH), N_SPOTS);
+	int64_t spot_bytes = MIN(n_bytes, SPOT_BYTES), pitch = (n_bytes - spot_bytes) / n_spots;
 
 	if (parts_map(parts, part, error) < 0 ||
 	    rows_copy((struct rows){ parts->client->host, (uintptr_t)spots, spot_bytes },
-	              (struct rows){ part->device, part->address,
-	                             (n_bytes - spot_bytes) / (N_SPOTS - 1) },
+	              (struct rows){ part->device,
+	                             part->address + pitch / 2 / SPOT_BYTES * SPOT_BYTES, pitch },
 	              n_spots, spot_bytes, error) < 0)
 		return -1;
 

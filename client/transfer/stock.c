@@ -126,7 +126,7 @@ int stock_init(struct stock *stock, tcopy_client *client, const char *name,
 	return r;
 }
 
-static void let_go(struct stock *stock)
+void stock_close(struct stock *stock)
 {
 	parts_deinit(&stock->parts);
 	tcopy_bundle_close(stock->bundle);
@@ -135,7 +135,7 @@ static void let_go(struct stock *stock)
 
 void stock_deinit(struct stock *stock)
 {
-	let_go(stock);
+	stock_close(stock);
 	free(stock->is_alike);
 	free(stock->digests);
 }
@@ -198,7 +198,7 @@ int stock_reopen(struct stock *stock, struct error *error)
 	if (bundle && bundle->version_id != compared->version_id)
 		r = error_set(error, ERROR_CONFLICT, "%s was published here meanwhile",
 		              text_quote(compared->name).chars);
-	let_go(stock);
+	stock_close(stock);
 	stock->bundle = bundle;
 	return r;
 }

@@ -34,6 +34,8 @@ int stock_init(struct stock *stock, tcopy_client *client, const char *name,
                const struct offer *offer, const struct destination *destination,
                struct error *error);
 void stock_deinit(struct stock *stock);
+/* Lets its version go, and still says which parts are alike. */
+void stock_close(struct stock *stock);
 
 /* Does nothing the second time. */
 int stock_digest(struct stock *stock, const struct offer *offer, struct error *error);

@@ -21,7 +21,7 @@ enum step {
 
 struct tcopy_transfer {
 	tcopy_client *client;
-	enum step step;
+	_Atomic enum step step;
 	struct offer offer;
 	struct cuts cuts;
 	tcopy_bundle *offered;
@@ -50,16 +50,14 @@ static struct parts *moving_parts(tcopy_transfer *transfer)
 	return transfer->offered ? &transfer->offer.parts : &transfer->arrival.parts;
 }
 
-/* The first that the source has bytes on, or else the host. */
+/* The first that the source uses, or else the host. */
 static struct device_id find_gpu(const struct offer *offer)
 {
-	for (size_t i = 0; i < offer->parts.count; i++) {
-		struct device_id id = entry_device(&offer->manifest, offer->parts.items[i].entry);
+	struct device_id id = { 0 };
 
-		if (!device_id_is_host(&id))
-			return id;
-	}
-	return (struct device_id){ 0 };
+	for (size_t i = 0; i < offer->manifest.header.n_segments && device_id_is_host(&id); i++)
+		memcpy(id.bytes, manifest_segments(&offer->manifest)[i].device, sizeof(id.bytes));
+	return id;
 }
 
 static int transfer_new(tcopy_client *client, const char *name, enum step step,
@@ -352,11 +350,30 @@ tcopy_status tcopy_transfer_stage(tcopy_transfer *transfer, size_t piece, const 
 	                  &error);
 }
 
+static int assemble(tcopy_transfer *transfer, struct error *error)
+{
+	if (transfer->same_version)
+		return 0;
+	if (arrival_assemble(&transfer->arrival, &transfer->offer, error) < 0)
+		return -1;
+
+	stock_close(&transfer->stock);
+	return 0;
+}
+
+tcopy_status tcopy_transfer_assemble(tcopy_transfer *transfer)
+{
+	struct error error;
+	int r = check_step(transfer, STEP_PREPARED | STEP_CUT, &error);
+
+	return api_return(r < 0 ? r : assemble(transfer, &error), &error);
+}
+
 tcopy_status tcopy_transfer_publish(tcopy_transfer *transfer, uint64_t *version)
 {
 	struct error error;
 
-	if (check_step(transfer, STEP_CUT, &error) < 0)
+	if (check_step(transfer, STEP_CUT, &error) < 0 || assemble(transfer, &error) < 0)
 		return api_return(-1, &error);
 
 	transfer->step = STEP_OVER;
@@ -364,7 +381,8 @@ tcopy_status tcopy_transfer_publish(tcopy_transfer *transfer, uint64_t *version)
 		*version = transfer->same_version;
 	if (transfer->same_version)
 		return TCOPY_OK;
-	return api_return(arrival_publish(&transfer->arrival, &transfer->offer, transfer->name,
-	                                  transfer->policy, transfer->source, version, &error),
+	return api_return(publish_bundle(transfer->client, transfer->name,
+	                                 transfer->arrival.bundle->handle, &transfer->policy,
+	                                 transfer->source, version, &error),
 	                  &error);
 }

@@ -41,14 +41,18 @@ static uint64_t min_segment_bytes(const struct allocation *allocation)
 	                        : device->granularity);
 }
 
-/* Slabs grow with their heap: a few tensors cost little memory, and many cost few mappings. */
+/*
+ * Slabs grow with their heap: a few tensors cost little memory, and many cost few mappings. A large
+ * batch gets no spare room, which the next would not fit, and the trimmer would only take back.
+ */
 static uint64_t segment_bytes(const struct allocation *allocation)
 {
 	const struct heap *heap = allocation->heap;
 	uint64_t n_free = segments_free_bytes(heap);
 	uint64_t n_bytes = MIN(MIN(heap->slab_bytes / 4, SLAB_MAX_BYTES), n_free / 2);
 
-	if (use_for(allocation) != SEGMENT_SLAB || allocation->waiting_since_ms)
+	if (use_for(allocation) != SEGMENT_SLAB || allocation->n_bytes > SMALL_MAX_BYTES ||
+	    allocation->waiting_since_ms)
 		return min_segment_bytes(allocation);
 	return MAX(n_bytes & ~(heap->device->granularity - 1), min_segment_bytes(allocation));
 }

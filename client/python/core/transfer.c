@@ -110,6 +110,16 @@ FUNCTION(transfer_stage)
 	Py_RETURN_NONE;
 }
 
+FUNCTION(transfer_assemble)
+{
+	tcopy_transfer *transfer;
+
+	if (!PyArg_ParseTuple(args, "O&", to_transfer, &transfer) ||
+	    !CALL(tcopy_transfer_assemble(transfer)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
 FUNCTION(transfer_publish)
 {
 	tcopy_transfer *transfer;
@@ -122,9 +132,15 @@ FUNCTION(transfer_publish)
 }
 
 PyMethodDef transfer_functions[] = {
-	ROW(transfer_offer),    ROW(transfer_accept),
-	ROW(transfer_describe), ROW(transfer_digest),
-	ROW(transfer_prepare),  ROW(transfer_cut),
-	ROW(transfer_locate),   ROW(transfer_stage),
-	ROW(transfer_publish),  { 0 },
+	ROW(transfer_offer),
+	ROW(transfer_accept),
+	ROW(transfer_describe),
+	ROW(transfer_digest),
+	ROW(transfer_prepare),
+	ROW(transfer_cut),
+	ROW(transfer_locate),
+	ROW(transfer_stage),
+	ROW(transfer_assemble),
+	ROW(transfer_publish),
+	{ 0 },
 };

@@ -12,6 +12,7 @@ import torch
 
 from ._arguments import to_int
 from ._client import Client
+from ._errand import Errand
 from ._errors import InvalidArgument
 from ._parking import unpark
 from ._peers import Peers, Report, new_bytes, to_bytes, to_tensor
@@ -80,8 +81,10 @@ class _Broadcast:
             n_parts = self._read_size(offer, "n_parts", 0, _MAX_PARTS)
             n_bytes = self._read_size(offer, "description_bytes", 1, _MAX_DESCRIPTION_BYTES)
             digests = self._compare(n_parts, n_bytes)
-            self._move(peers.agree(lambda: self._prepare(digests)), n_parts)
-            peers.agree(lambda: None)  # nobody publishes until all have it
+            reports = peers.agree(lambda: self._prepare(digests))
+            assembling = Errand(self._assemble)
+            self._move(reports, n_parts)
+            peers.agree(assembling.finish)  # nobody publishes until all have it
             versions = peers.agree(self._publish)
         n_moved_bytes = self._transfer.n_moved_bytes if self._transfer else None
         return Outcome(versions[leader]["version"], offer["version"], n_moved_bytes)
@@ -145,6 +148,10 @@ class _Broadcast:
             return "cpu"
         name = self._order.client._name_device(self._transfer.device)
         return name if name.startswith("cuda:") else "cpu"
+
+    def _assemble(self) -> None:
+        if self._is_receiver and (transfer := self._transfer):
+            transfer.assemble()
 
     def _move(self, reports: list[Report], n_parts: int) -> None:
         peers, source = self._peers, self._order.source

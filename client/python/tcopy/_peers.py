@@ -17,9 +17,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ._errand import Errand
 from ._errors import BY_STATUS, Disconnected, Error, InvalidArgument, Timeout
 from ._lane import Lane
-from ._roll import Errand, Roll
+from ._roll import Roll
 
 Report = dict[str, Any]
 

@@ -1,43 +1,16 @@
 """Who is there, by a process group's store: before the ranks connect, and after they fail.
 
-The store is another process, which may hang too. So each talk with it is an errand.
+The store is another process, which may hang too. So each call here belongs in an Errand.
 """
 
 import secrets
-import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch.distributed as dist
 
 _PAUSE_S = 0.01
-
-_Result = TypeVar("_Result")
-
-
-class Errand(threading.Thread, Generic[_Result]):
-    """A call that may never return, on a thread of its own."""
-
-    def __init__(self, function: Callable[[], _Result]) -> None:
-        super().__init__(name="tcopy.distributed", daemon=True)
-        self._function = function
-        self.result: _Result | None = None
-        self.error: Exception | None = None
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self.result = self._function()
-        except Exception as error:
-            self.error = error
-
-    def ends_within(self, seconds: float) -> bool:
-        """It raises what the call has."""
-        self.join(seconds)
-        if self.error:
-            raise self.error
-        return not self.is_alive()
 
 
 class Roll:

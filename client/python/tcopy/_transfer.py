@@ -116,6 +116,9 @@ class Transfer:
         while flying:
             land()
 
+    def assemble(self) -> None:
+        _core.transfer_assemble(self._transfer)
+
     def publish(self) -> int:
         return _core.transfer_publish(self._transfer)
 
