@@ -19,7 +19,7 @@ import tcopy
 import tcopy.distributed
 
 N_BYTES = 1 << 30
-ROUNDS, WARM_UPS = 9, 3
+ROUNDS, WARM_UPS = 21, 3
 Figures = dict[str, float]
 Job = Callable[[int, tcopy.Client], Any]
 

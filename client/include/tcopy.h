@@ -1079,8 +1079,6 @@ tcopy_status tcopy_save_fd(tcopy_client *client, int fd, const tcopy_entry *entr
  * source cuts and sends once for each such set. One thread uses a transfer at a time.
  */
 
-#define TCOPY_MAX_PIECE_BYTES ((size_t)32 << 20)
-
 typedef struct tcopy_transfer tcopy_transfer;
 
 typedef struct tcopy_digest {
@@ -1130,8 +1128,12 @@ tcopy_status tcopy_transfer_digest(tcopy_transfer *transfer, const uint8_t *doub
 tcopy_status tcopy_transfer_prepare(tcopy_transfer *transfer, const tcopy_digest *digests,
                                     uint8_t *marks);
 
-/* Cuts the marked parts into pieces, alike on every machine. A receiver with none need not. */
-tcopy_status tcopy_transfer_cut(tcopy_transfer *transfer, const uint8_t *marks, size_t *n_pieces);
+/*
+ * Cuts the marked parts into pieces, alike on every machine. A receiver with none need not.
+ * @max_piece_bytes counts as 8 MiB at least, and 1 GiB at most.
+ */
+tcopy_status tcopy_transfer_cut(tcopy_transfer *transfer, const uint8_t *marks,
+                                size_t max_piece_bytes, size_t *n_pieces);
 
 /*
  * Where to send a piece from, or to receive it into, on the @device that the transport uses. If

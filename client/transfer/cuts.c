@@ -4,7 +4,6 @@
 
 /* Below this, a message of its own costs a run more than a copy does. */
 #define LONG_RUN_BYTES MIB
-#define GATHERED_BYTES (8 * MIB)
 
 static const struct stretch *stretch_at(const struct cuts *cuts, size_t index)
 {
@@ -42,11 +41,11 @@ static int add_stretch(struct cuts *cuts, struct stretch stretch, uint64_t most_
 static int add_run(struct cuts *cuts, size_t part, uint64_t n_bytes, struct error *error)
 {
 	/* Pieces of one size keep the link busy: a short one would end before the next is ready. */
-	uint64_t each = align_up(divide_up(n_bytes, divide_up(n_bytes, TCOPY_MAX_PIECE_BYTES)),
+	uint64_t each = align_up(divide_up(n_bytes, divide_up(n_bytes, cuts->max_piece_bytes)),
 	                         PART_ALIGNMENT);
 
 	if (n_bytes < LONG_RUN_BYTES)
-		return add_stretch(cuts, (struct stretch){ part, 0, n_bytes }, GATHERED_BYTES,
+		return add_stretch(cuts, (struct stretch){ part, 0, n_bytes }, CUTS_GATHERED_BYTES,
 		                   error);
 
 	for (uint64_t at = 0; at < n_bytes; at += each) {

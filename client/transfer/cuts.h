@@ -10,6 +10,9 @@
 #include "client/transfer/parts.h"
 #include "src/manifest/draft.h"
 
+/* The most in a piece of several runs. */
+#define CUTS_GATHERED_BYTES (8 * MIB)
+
 /* Marks are combined by their maximum. */
 enum mark {
 	MARK_SKIP,
@@ -28,8 +31,9 @@ struct cut {
 	uint64_t n_bytes;
 };
 
-/* A zeroed one is empty. */
+/* Set the first field, to at least CUTS_GATHERED_BYTES, and zero the rest. */
 struct cuts {
+	uint64_t max_piece_bytes; /* a multiple of PART_ALIGNMENT */
 	struct growing_bytes stretches, pieces;
 };
 

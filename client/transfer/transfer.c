@@ -285,9 +285,12 @@ static int check_wants(const tcopy_transfer *transfer, const uint8_t *marks, str
 	return 0;
 }
 
-tcopy_status tcopy_transfer_cut(tcopy_transfer *transfer, const uint8_t *marks, size_t *n_pieces)
+tcopy_status tcopy_transfer_cut(tcopy_transfer *transfer, const uint8_t *marks,
+                                size_t max_piece_bytes, size_t *n_pieces)
 {
-	struct cuts cuts = { 0 };
+	struct cuts cuts = { .max_piece_bytes = MIN(MAX(max_piece_bytes, CUTS_GATHERED_BYTES),
+		                                    GIB) /
+		                                PART_ALIGNMENT * PART_ALIGNMENT };
 	struct error error;
 
 	if (check_step(transfer, STEP_OFFERED | STEP_PREPARED | STEP_CUT, &error) < 0 ||

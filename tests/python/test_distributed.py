@@ -405,7 +405,7 @@ def test_a_rank_that_fails_in_mid_transfer_is_named(cluster, victim, blow, kind,
     three.machines[0].publish("m", model(1, 2))
     three.broadcast()
     before = describe(three.machines[0], "m")
-    three.machines[0].publish("m", {"w": np.ones(130 * MIB, "uint8")})
+    three.machines[0].publish("m", {f"w{n}": three.machines[0].zeros(4 * MIB) for n in range(6)})
 
     three.ranks[victim].run(f"at_piece(2, lambda: os.kill(os.getpid(), {int(blow)}))")
     for error in three.run("broadcast('m', timeout=5)", but=[victim]):
@@ -450,7 +450,7 @@ def test_a_daemon_that_restarts_in_mid_transfer_keeps_its_version(cluster):
     source.publish("m", model(2, 40))
 
     pid = receiver.status()["pid"]
-    two.ranks[1].run(f"at_piece(1, lambda: os.kill({pid}, signal.SIGKILL))")
+    two.ranks[1].run(f"at_piece(0, lambda: os.kill({pid}, signal.SIGKILL))")
     for error in two.run("broadcast('m')"):
         assert isinstance(error, tcopy.Error)
         assert "rank 1 on " in str(error)

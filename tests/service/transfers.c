@@ -4,6 +4,7 @@
 #include "tests/service/rig.h"
 
 #define N_PARTS 4
+#define PIECE_BYTES (16 * MIB)
 
 static const char *const keys[N_PARTS] = { "tiny", "small", "large", "last" };
 static const int64_t counts[N_PARTS] = { 3, 1000, 9 << 20, 70000 };
@@ -70,7 +71,7 @@ static size_t move_piece(struct pair pair, size_t piece, bool may_go_straight)
 
 	ck_assert_ok(tcopy_transfer_locate(pair.source, piece, rig.device, &from, &n_bytes));
 	ck_assert_ok(tcopy_transfer_locate(pair.receiver, piece, rig.device, &to, &n_expected));
-	ck_assert(n_bytes == n_expected && n_bytes <= TCOPY_MAX_PIECE_BYTES && !from == !to);
+	ck_assert(n_bytes == n_expected && n_bytes <= PIECE_BYTES && !from == !to);
 	ck_assert(from || n_bytes < MIB);
 
 	wire = malloc(n_bytes);
@@ -91,8 +92,10 @@ static size_t transfer(bool may_go_straight, uint64_t *version)
 	size_t n_pieces, n_expected, n_bytes = 0;
 	struct pair pair = begin();
 
-	ck_assert_ok(tcopy_transfer_cut(pair.source, pair.marks, &n_pieces));
-	ck_assert_ok(tcopy_transfer_cut(pair.receiver, pair.marks, &n_expected));
+	if (may_go_straight)
+		ck_assert_ok(tcopy_transfer_assemble(pair.receiver));
+	ck_assert_ok(tcopy_transfer_cut(pair.source, pair.marks, PIECE_BYTES, &n_pieces));
+	ck_assert_ok(tcopy_transfer_cut(pair.receiver, pair.marks, PIECE_BYTES, &n_expected));
 	ck_assert_uint_eq(n_pieces, n_expected);
 	for (size_t i = 0; i < n_pieces; i++)
 		n_bytes += move_piece(pair, i, may_go_straight);
@@ -170,9 +173,9 @@ TEST(steps_out_of_order_and_wrong_marks_are_refused)
 	                  "not the transfer's next step");
 	ck_assert_refused(tcopy_transfer_prepare(pair.source, digests, fewer),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "not the transfer's next step");
-	ck_assert_refused(tcopy_transfer_cut(pair.source, joined, &count),
+	ck_assert_refused(tcopy_transfer_cut(pair.source, joined, PIECE_BYTES, &count),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "does not suit part 0");
-	ck_assert_refused(tcopy_transfer_cut(pair.receiver, fewer, &count),
+	ck_assert_refused(tcopy_transfer_cut(pair.receiver, fewer, PIECE_BYTES, &count),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "wants other parts");
 	ck_assert_refused(tcopy_transfer_locate(pair.source, 0, NULL, &data, &count),
 	                  TCOPY_ERROR_INVALID_ARGUMENT, "no piece 0");

@@ -73,11 +73,13 @@ FUNCTION(transfer_prepare)
 FUNCTION(transfer_cut)
 {
 	tcopy_transfer *transfer;
+	Py_ssize_t max_piece_bytes;
 	size_t n_pieces;
 	void *marks;
 
-	if (!PyArg_ParseTuple(args, "O&O&", to_transfer, &transfer, to_address, &marks) ||
-	    !CALL(tcopy_transfer_cut(transfer, marks, &n_pieces)))
+	if (!PyArg_ParseTuple(args, "O&O&n", to_transfer, &transfer, to_address, &marks,
+	                      &max_piece_bytes) ||
+	    !CALL(tcopy_transfer_cut(transfer, marks, (size_t)max_piece_bytes, &n_pieces)))
 		return NULL;
 	return PyLong_FromSize_t(n_pieces);
 }

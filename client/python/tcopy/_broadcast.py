@@ -20,6 +20,8 @@ from ._transfer import DIGEST_BYTES, Placement, Transfer
 
 _MAX_DESCRIPTION_BYTES = 2 << 30
 _MAX_PARTS = 1_000_000
+_PIECE_BYTES = 256 << 20
+_STAGED_PIECE_BYTES = 32 << 20  # two at a time are in a rank's own memory
 
 
 class Order(NamedTuple):
@@ -135,7 +137,8 @@ class _Broadcast:
     def _prepare(self, digests: torch.Tensor) -> Report:
         if not self._transfer:
             return {}
-        report = {"gpu": self._transfer.device if self._nccl_device != "cpu" else ""}
+        report: Report = {"gpu": self._transfer.device if self._nccl_device != "cpu" else ""}
+        report["is_on_host"] = self._transfer.device == "cpu"
         if self._is_receiver:
             self._marks = self._transfer.prepare(digests)
             wanted = to_bytes(self._marks.clamp(max=1))
@@ -165,7 +168,9 @@ class _Broadcast:
             own = self._marks if peers.rank in gpus else None
             marks = peers.maximum(new_bytes(n_parts + 1) if own is None else own)
             if (lane := peers.choose_lane(gpus, self._nccl_device)) and self._transfer:
-                self._transfer.move(marks, peers, lane, source)
+                is_staged = lane.device == "cpu" and not all(reports[r]["is_on_host"] for r in gpus)
+                max_bytes = _STAGED_PIECE_BYTES if is_staged else _PIECE_BYTES
+                self._transfer.move(marks, peers, lane, source, max_bytes)
 
     def _publish(self) -> Report:
         if not self._transfer:

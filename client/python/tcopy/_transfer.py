@@ -82,7 +82,9 @@ class Transfer:
         _core.transfer_prepare(self._transfer, digests.data_ptr(), marks.data_ptr())
         return marks
 
-    def move(self, marks: torch.Tensor, peers: Peers, lane: Lane, source: int) -> None:
+    def move(
+        self, marks: torch.Tensor, peers: Peers, lane: Lane, source: int, max_piece_bytes: int
+    ) -> None:
         """Send or receive the marked parts. One piece travels while the next is made ready."""
         is_source = peers.rank == source
         flying: collections.deque[tuple[int, torch.Tensor | None]] = collections.deque()
@@ -96,7 +98,7 @@ class Transfer:
                     _core.transfer_stage(self._transfer, piece, lane.device, buffer.data_ptr())
                 spare.append(buffer)
 
-        for piece in range(_core.transfer_cut(self._transfer, marks.data_ptr())):
+        for piece in range(_core.transfer_cut(self._transfer, marks.data_ptr(), max_piece_bytes)):
             if len(flying) == _PIECES_IN_FLIGHT:
                 land()
             address, n_bytes = _core.transfer_locate(self._transfer, piece, lane.device)

@@ -90,9 +90,9 @@ def pass_through_one_rank(torch, client, device, state):
     placement = transfers.Placement(None, 0, (0, False))
     arrival = transfers.Transfer.accept(client, "copy", description, placement)
     marks = arrival.prepare(peers.new_bytes(offer.n_parts, transfers.DIGEST_BYTES))
-    offer.move(marks, loopback, loopback, source=0)
+    offer.move(marks, loopback, loopback, source=0, max_piece_bytes=32 << 20)
     is_sending = False
-    arrival.move(marks, loopback, loopback, source=1)
+    arrival.move(marks, loopback, loopback, source=1, max_piece_bytes=32 << 20)
     arrival.publish()
     expect_state(torch, client, "copy", state)
     lane.retire()
