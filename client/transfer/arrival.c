@@ -12,7 +12,7 @@
 struct item_message {
 	Tcopy__Create__Item item;
 	Tcopy__Layout message;
-	struct layout layout;
+	struct manifest_entry entry; /* with the layout */
 };
 
 /* One request for tensors. The daemon makes the next while this process takes in the last. */
@@ -35,47 +35,22 @@ struct making {
 	uint64_t n_bytes_left[2];      /* to create on the host, and on the GPU */
 };
 
-static int get_layout(const struct offer *offer, size_t entry, struct layout *layout,
-                      struct error *error)
-{
-	struct manifest_entry found;
-
-	if (manifest_get_entry(&offer->manifest, entry, &found, error) < 0)
-		return -1;
-	*layout = found.layout;
-	return 0;
-}
-
 static int find_unlike_entries(struct making *making, struct error *error)
 {
 	const struct offer *offer = making->offer;
 
 	for (size_t i = 0; i < offer->manifest.header.n_entries; i++) {
 		size_t part = offer_part_of(offer, i), first = offer->parts.items[part].entry;
-		struct layout layout, first_layout;
+		struct manifest_entry entry, first_entry;
 
 		if (i == first)
 			continue;
-		if (get_layout(offer, i, &layout, error) < 0 ||
-		    get_layout(offer, first, &first_layout, error) < 0)
+		if (manifest_get_entry(&offer->manifest, i, &entry, error) < 0 ||
+		    manifest_get_entry(&offer->manifest, first, &first_entry, error) < 0)
 			return -1;
-		making->has_views[part] |= !layout_equal(&layout, &first_layout);
+		making->has_views[part] |= !layout_equal(&entry.layout, &first_entry.layout);
 	}
 	return 0;
-}
-
-static int place_part(struct parts *parts, struct part *part, struct error *error)
-{
-	struct handle *handle;
-
-	if (handle_get(parts->client, part->tensor, &handle, error) < 0)
-		return -1;
-
-	part->n_bytes = handle->storage_bytes;
-	part->segment = handle->segment;
-	part->offset = handle->segment_offset;
-	handle_put(parts->client, handle);
-	return part->n_bytes > 0 ? parts_map(parts, part, error) : 0;
 }
 
 static int collect_batch(struct parts *parts, struct batch *batch, struct error *error)
@@ -87,11 +62,17 @@ static int collect_batch(struct parts *parts, struct batch *batch, struct error 
 		return 0;
 
 	r = tensors_collect(parts->client, &batch->exchange, batch->count, tensors, error);
+	for (size_t i = 0; r == 0 && i < batch->count; i++) {
+		const Tcopy__Tensor *made = batch->exchange.reply->tensors->tensors[i];
+
+		parts->items[batch->parts[i]] = (struct part){ made->storage_bytes, made->segment,
+			                                       made->segment_offset,
+			                                       .tensor = tensors[i] };
+	}
+	for (size_t i = 0; r == 0 && i < batch->count; i++)
+		if (parts->items[batch->parts[i]].n_bytes > 0)
+			r = parts_map(parts, &parts->items[batch->parts[i]], error);
 	exchange_deinit(&parts->client->link, &batch->exchange);
-	for (size_t i = 0; r == 0 && i < batch->count; i++)
-		parts->items[batch->parts[i]].tensor = tensors[i];
-	for (size_t i = 0; r == 0 && i < batch->count; i++)
-		r = place_part(parts, &parts->items[batch->parts[i]], error);
 	*batch = (struct batch){ 0 };
 	return r;
 }
@@ -135,14 +116,14 @@ static int add_to_batch(struct making *making, size_t index, struct error *error
 
 	next = &making->messages[making->next->count];
 	making->next->parts[making->next->count++] = (uint32_t)index;
-	if (get_layout(making->offer, offered->entry, &next->layout, error) < 0)
+	if (manifest_get_entry(&making->offer->manifest, offered->entry, &next->entry, error) < 0)
 		return -1;
-	making->has_views[index] |= layout_span(&next->layout).end != n_bytes;
+	making->has_views[index] |= layout_span(&next->entry.layout).end != n_bytes;
 	if (making->has_views[index] &&
-	    layout_init(&next->layout, DTYPE_UINT8, 1, &n_bytes, NULL, 0, error) < 0)
+	    layout_init(&next->entry.layout, DTYPE_UINT8, 1, &n_bytes, NULL, 0, error) < 0)
 		return -1;
 
-	next->message = wire_from_layout(&next->layout);
+	next->message = wire_from_layout(&next->entry.layout);
 	tcopy__create__item__init(&next->item);
 	next->item.layout = &next->message;
 	making->device = device;
@@ -176,14 +157,14 @@ static int make_view(struct making *making, size_t entry, tcopy_tensor *tensor, 
 	struct arrival *arrival = making->arrival;
 	tcopy_client *client = arrival->parts.client;
 	struct handle *bytes;
-	struct layout layout;
+	struct manifest_entry found;
 	int r;
 
-	if (get_layout(making->offer, entry, &layout, error) < 0 ||
+	if (manifest_get_entry(&making->offer->manifest, entry, &found, error) < 0 ||
 	    handle_get(client, *tensor, &bytes, error) < 0)
 		return -1;
 
-	r = tensor_view(client, bytes, &layout, tensor, error);
+	r = tensor_view(client, bytes, &found.layout, tensor, error);
 	if (r == 0)
 		arrival->views[arrival->n_views++] = *tensor;
 	handle_put(client, bytes);

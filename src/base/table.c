@@ -6,6 +6,7 @@
 #include "src/base/hash.h"
 
 #define MIN_BUCKETS 8
+#define IDS_PER_RUN 64
 /* With each change. That ends a resize well before the next one is due. */
 #define BUCKETS_MOVED_BY_ADD 4
 #define BUCKETS_MOVED_BY_REMOVE 16
@@ -19,7 +20,7 @@ __attribute__((constructor(101))) static void choose_secret(void)
 	secret = hash_key_random();
 }
 
-/* Most keys are ids. */
+/* Most keys are ids, made and used in order. So neighbours get neighbouring buckets. */
 static unsigned hash_of(const void *key, size_t key_bytes)
 {
 	uint64_t id;
@@ -27,7 +28,7 @@ static unsigned hash_of(const void *key, size_t key_bytes)
 	if (key_bytes != sizeof(id))
 		return (unsigned)hash_bytes(&secret, key, key_bytes);
 	memcpy(&id, key, sizeof(id));
-	return (unsigned)hash_word(&secret, id);
+	return (unsigned)(hash_word(&secret, id / IDS_PER_RUN) + id % IDS_PER_RUN);
 }
 
 static struct table_link **bucket_for(const struct table *table, uint32_t hash)
