@@ -1106,7 +1106,7 @@ tcopy_status tcopy_transfer_accept(tcopy_client *client, const char *name, const
 /* What it points to belongs to the transfer. */
 typedef struct tcopy_transfer_info {
 	size_t size;
-	uint64_t version; /* the source's */
+	uint64_t version; /* at the source */
 	size_t n_parts;
 	char device[TCOPY_DEVICE_NAME_SIZE]; /* a GPU that it uses here, by its UUID, or "cpu" */
 	const void *description;             /* at the source */

@@ -1,9 +1,11 @@
 #include "client/transfer/offer.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/objects/name.h"
 #include "client/transfer/digests.h"
 #include "src/manifest/check.h"
 
@@ -66,6 +68,29 @@ static int write_description(struct offer *offer, struct error *error)
 	return 0;
 }
 
+/* A copy goes on as that of its own source, so that copies can be compared. */
+static int note_origin(struct offer_header *header, const tcopy_bundle *bundle, struct error *error)
+{
+	struct exchange exchange = { 0 };
+	const Tcopy__Names__Name *row;
+	json_t *source = NULL;
+	const char *machine;
+	json_int_t version;
+	int r = name_look_up(bundle->client, bundle->name, &exchange, &row, error);
+
+	if (r == 0 && row && row->edition == bundle->version_id)
+		source = json_loadb(wire_chars(row->source), row->source.len, 0, NULL);
+	if (json_unpack(source, "{s:s, s:I}", "machine", &machine, "version", &version) == 0) {
+		memccpy(header->machine, machine, 0, sizeof(header->machine) - 1);
+		header->version = (uint64_t)version;
+	} else if (r == 0 && gethostname(header->machine, sizeof(header->machine)) < 0) {
+		r = error_errno(error, errno, "gethostname failed");
+	}
+	json_decref(source);
+	exchange_deinit(&bundle->client->link, &exchange);
+	return r;
+}
+
 int offer_make(struct offer *offer, tcopy_bundle *bundle, struct error *error)
 {
 	const struct manifest *manifest = &bundle->keys->manifest;
@@ -76,9 +101,8 @@ int offer_make(struct offer *offer, tcopy_bundle *bundle, struct error *error)
 		                         .seed = hash_key_random().words[0],
 		                         .version = bundle->version };
 	memcpy(header->magic, MAGIC, sizeof(header->magic));
-	if (gethostname(header->machine, sizeof(header->machine)) < 0)
-		return error_errno(error, errno, "gethostname failed");
-	if (manifest_init_copy(&offer->manifest, manifest->bytes, manifest->n_bytes, error) < 0 ||
+	if (note_origin(header, bundle, error) < 0 ||
+	    manifest_init_copy(&offer->manifest, manifest->bytes, manifest->n_bytes, error) < 0 ||
 	    list_parts(offer, bundle, error) < 0)
 		return -1;
 

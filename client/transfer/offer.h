@@ -12,8 +12,8 @@ struct offer_header {
 	char magic[8];
 	uint32_t format; /* in the source's byte order, so that another's is refused too */
 	uint32_t n_parts;
-	uint64_t seed; /* of the glances and the digests */
-	uint64_t version;
+	uint64_t seed;    /* of the glances and the digests */
+	uint64_t version; /* these two are where it was first published */
 	char machine[HOST_NAME_MAX + 8];
 };
 

@@ -187,7 +187,7 @@ tcopy_status tcopy_transfer_describe(const tcopy_transfer *transfer, tcopy_trans
 	if (!transfer->offered)
 		device = device_id_is_host(&device) ? transfer->destination.for_host
 		                                    : transfer->destination.for_gpus;
-	full = (tcopy_transfer_info){ .version = transfer->offer.header.version,
+	full = (tcopy_transfer_info){ .version = transfer->offered ? transfer->offered->version : 0,
 		                      .n_parts = transfer->offer.parts.count,
 		                      .description = transfer->offer.description,
 		                      .description_bytes = transfer->offer.description_bytes,

@@ -326,6 +326,7 @@ def test_gpu_tensors_go_to_gpus_and_to_hosts(cluster, sharing):
         ("broadcast('m', src=rank)", tcopy.InvalidArgument, "not given the same src"),
         ("broadcast('m', src=2)", tcopy.InvalidArgument, "src is 2, and the group has no such"),
         ("broadcast(7 if rank else 'm')", tcopy.InvalidArgument, ": name must be a str"),
+        ("broadcast('m', timeout=-1 if rank else 9)", tcopy.InvalidArgument, "cannot be -1"),
         ("broadcast('m', device='tpu')", tcopy.InvalidArgument, "rank 1 on "),
         ("broadcast('m', persistent=True)", tcopy.Unsupported, "--state-dir"),
     ],
@@ -429,6 +430,31 @@ def test_a_rank_that_never_comes_is_named(cluster, absent, has_come_before):
     three.start("broadcast('m', timeout=3)", but=[absent])
     for error in three.finish(but=[absent]):
         assert re.search(rf"no answer from rank {absent}( on \S+)?: dead", str(error))
+
+
+def test_ranks_that_need_nothing_outwait_a_transfer_that_is_longer_than_the_time_out(cluster):
+    three = cluster(0, 1, 2)
+    source = three.machines[0]
+    source.publish("m", {f"w{n}": source.zeros(3 * MIB) for n in range(12)})
+    three.broadcast()
+    three.machines[2].unpublish("m")
+
+    three.ranks[0].run("import time\n[at_piece(n, lambda: time.sleep(0.7)) for n in range(12)]")
+    assert [len(sizes) for sizes in three.broadcast("'m', timeout=8")] == [12, 0, 12]
+    three.check_alike()
+
+
+def test_a_copy_is_passed_on_with_its_origin(cluster):
+    three = cluster(0, 1, 2)
+    for n in range(5):
+        three.machines[0].publish("m", model(n, 1))
+    three.run("group = dist.new_group([0, 1])\nrank == 2 or broadcast('m', 0, group)")
+    assert three.run("group = dist.new_group([1, 2])\nrank and broadcast('m', 1, group)") == [
+        0,
+        1,
+        1,
+    ]
+    assert three.machines[2].names()[0]["source"]["version"] == 5
 
 
 def test_a_lost_store_is_named(cluster):

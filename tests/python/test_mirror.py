@@ -48,9 +48,9 @@ class Pair:
         sockets = [stack.enter_context(daemon).socket for daemon in daemons]
         self.first, self.second = (stack.enter_context(tcopy.connect(s)) for s in sockets)
 
-    def start(self, *lines):
+    def start(self, *lines, clients=None):
         self.ranks = [self._new_rank() for _ in lines]
-        for number, client in enumerate([self.first, self.second]):
+        for number, client in enumerate(clients or (self.first, self.second)):
             place = {"RANK": str(number), "WORLD_SIZE": "2", "TCOPY_SOCKET": client.socket}
             store = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(self._store.port)}
             environment = place | store | {"TORCHELASTIC_USE_AGENT_STORE": "True"}
@@ -133,11 +133,25 @@ def test_a_copy_replaces_its_original_only_when_told_to(pair):
     pair.second.publish("a", np.full(3, 2))
 
     pair.start("a", "a")
-    pair.await_log(1, "has only a copy, which would replace what was published on rank 1")
+    pair.await_log(1, "has only a copy, and rank 1 on ")
     assert pair.second.open("a").version == 2
     pair.stop()
     pair.start("a --source", "a")
     await_value(pair.second, "a", 1)
+
+
+def test_an_old_copy_does_not_replace_a_later_one(pair):
+    for version, client in (5, pair.first), (9, pair.second):
+        with tcopy.start_daemon("--memory-limit", "cpu=32M"), tcopy.connect() as trainer:
+            for _ in range(version):
+                trainer.publish("a", np.full(3, version))
+            pair.start("a", "a", clients=(trainer, client))
+            await_value(client, "a", version)
+            pair.stop()
+
+    pair.start("a", "a")
+    pair.await_log(1, "may have a newer version")
+    assert pair.second.open("a").tensor.numpy()[0] == 9
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ class _Broadcast:
             transfer.assemble()
 
     def _move(self, reports: list[Report], n_parts: int) -> None:
-        peers, source = self._peers, self._order.source
+        source = self._order.source
         cohorts: dict[tuple[str, bool], dict[int, str]] = {}
         for rank, report in enumerate(reports):
             if report.get("wants"):
@@ -165,12 +165,24 @@ class _Broadcast:
                 cohorts.setdefault(kind, {source: reports[source]["gpu"]})[rank] = report["gpu"]
 
         for gpus in cohorts.values():
-            own = self._marks if peers.rank in gpus else None
-            marks = peers.maximum(new_bytes(n_parts + 1) if own is None else own)
-            if (lane := peers.choose_lane(gpus, self._nccl_device)) and self._transfer:
-                is_staged = lane.device == "cpu" and not all(reports[r]["is_on_host"] for r in gpus)
-                max_bytes = _STAGED_PIECE_BYTES if is_staged else _PIECE_BYTES
-                self._transfer.move(marks, peers, lane, source, max_bytes)
+            self._move_to(gpus, n_parts, all(reports[rank]["is_on_host"] for rank in gpus))
+
+    def _move_to(self, gpus: dict[int, str], n_parts: int, is_on_hosts: bool) -> None:
+        peers, source = self._peers, self._order.source
+        own = self._marks if peers.rank in gpus else None
+        marks = peers.maximum(new_bytes(n_parts + 1) if own is None else own)
+        lane = peers.choose_lane(gpus, self._nccl_device)
+        transfer = self._transfer if lane else None
+        is_staged = lane and lane.device == "cpu" and not is_on_hosts
+        max_bytes = _STAGED_PIECE_BYTES if is_staged else _PIECE_BYTES
+        reports = peers.agree(
+            lambda: {"n_pieces": transfer.cut(marks, max_bytes) if transfer else 0}
+        )
+        if lane and transfer:
+            transfer.move(reports[peers.rank]["n_pieces"], peers, lane, source)
+        else:
+            for _ in range(reports[source]["n_pieces"]):
+                peers.keep_pace(None, source)
 
     def _publish(self) -> Report:
         if not self._transfer:

@@ -26,9 +26,10 @@ class Errand(threading.Thread, Generic[_Result]):
     def ends_within(self, seconds: float) -> bool:
         """It raises what the call has."""
         self.join(seconds)
+        has_ended = not self.is_alive()
         if self.error:
             raise self.error
-        return not self.is_alive()
+        return has_ended
 
     def finish(self) -> _Result | None:
         self.ends_within(threading.TIMEOUT_MAX)

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import datetime
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -13,10 +14,11 @@ import torch
 import torch.distributed as dist
 
 from . import _core
+from ._errand import Errand
 
 _POLL_S = 0.0001
 _CLOSING_S = 0.5
-# Every wait here ends sooner. NCCL's own time-out would end the process.
+# Every wait here ends sooner.
 _LONG = datetime.timedelta(days=365)
 
 
@@ -41,26 +43,28 @@ class Lane:
         if device == "cpu":
             self._backend = dist.ProcessGroupGloo(*place, datetime.timedelta(seconds=timeout_s))
         else:
-            options = dist.ProcessGroupNCCL.Options()
-            options._timeout = _LONG
-            self._backend = dist.ProcessGroupNCCL(*place, options)
+            self._backend = _new_nccl(*place)
+            # Its first operation connects, and blocks: so let that be here.
+            self.start_broadcast(torch.zeros(1, device=device), members[0])
+            if not self.finishes_within(timeout_s):
+                raise RuntimeError("NCCL did not connect in time")
 
     def start_broadcast(self, tensor: torch.Tensor, root: int, owner: object = None) -> None:
         """`owner` is kept for as long as the backend may touch the tensor."""
         options = dist.BroadcastOptions()
         options.rootRank, options.timeout = self.members.index(root), _LONG
         with torch.cuda.device(self.device if tensor.is_cuda else -1):
-            self._add(self._backend.broadcast([tensor], options), owner, is_large=True)
+            self._start(self._backend.broadcast, [tensor], options, owner=owner)
 
     def start_maximum(self, tensor: torch.Tensor) -> None:
         options = dist.AllreduceOptions()
         options.reduceOp, options.timeout = dist.ReduceOp.MAX, _LONG
-        self._add(self._backend.allreduce([tensor], options), None, is_large=True)
+        self._start(self._backend.allreduce, [tensor], options)
 
     def start_gather(self, rows: torch.Tensor, own: torch.Tensor) -> None:
         options = dist.distributed_c10d.AllgatherOptions()
         options.timeout = _LONG
-        self._add(self._backend.allgather([list(rows)], [own], options), None, is_large=False)
+        self._start(self._backend.allgather, [list(rows)], [own], options, is_large=False)
 
     def finishes_within(self, seconds: float) -> bool:
         """Whether the oldest operation does. If it has failed, that is a RuntimeError."""
@@ -82,8 +86,9 @@ class Lane:
     def abort(self) -> None:
         """Close the connections, so that the other ranks fail too, and let go of all memory."""
         if self.device != "cpu":
-            self._backend.abort()
-            while self._pending and self._pending[0].ends_within(_CLOSING_S):
+            Errand(self._backend.abort).join(_CLOSING_S)
+            deadline = time.monotonic() + _CLOSING_S
+            while self._pending and self._pending[0].ends_within(deadline - time.monotonic()):
                 self._drop_oldest()
             _core.keep_for_ever(self._owners)
             return
@@ -109,14 +114,31 @@ class Lane:
         """Nobody sends this. It raises at once if the connection to that peer is closed."""
         return self._backend.recv([torch.empty(1, device="cpu")], peer, 0)
 
-    def _add(self, work: Any, owner: object, is_large: bool) -> None:
+    def _start(
+        self, start: Any, *arguments: Any, owner: object = None, is_large: bool = True
+    ) -> None:
+        self._owners.append(owner)  # first, as Ctrl-C may come at any moment
+        work = start(*arguments)
         if self.device == "cpu":
             ended = threading.Event()
             work.get_future().add_done_callback(lambda _: ended.set())
             self._pending.append(_Operation(work, ended.wait, is_large))
         else:
             self._pending.append(_Operation(work, functools.partial(_poll, work), False))
-        self._owners.append(owner)
+
+
+def _new_nccl(store: Any, rank: int, size: int) -> Any:
+    """Without a watchdog, which at a peer's death would end this process and then the whole job."""
+    options = dist.ProcessGroupNCCL.Options()
+    options._timeout = _LONG
+    variable = "TORCH_NCCL_BLOCKING_WAIT"  # is read by the constructor alone
+    before, os.environ[variable] = os.environ.get(variable), "1"
+    try:
+        return dist.ProcessGroupNCCL(store, rank, size, options)
+    finally:
+        del os.environ[variable]
+        if before is not None:
+            os.environ[variable] = before
 
 
 def _poll(work: Any, seconds: float) -> bool:

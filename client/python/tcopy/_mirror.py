@@ -36,8 +36,18 @@ def _log(message: str) -> None:
     print(f"tcopy.distributed: {message}", file=sys.stderr, flush=True)
 
 
-def _is_copy(row: dict[str, Any]) -> bool:
-    return "machine" in (row["source"] or {})
+def _describe_origin(row: dict[str, Any] | None) -> Report:
+    source = row["source"] or {} if row else {}
+    if "machine" not in source:
+        return {"is_original": row is not None}
+    machine = _broadcast.fingerprint(str(source["machine"]).encode())
+    return {"is_original": False, "machine": machine, "version": source["version"]}
+
+
+def _may_replace(copy: Report, other: Report) -> bool:
+    if "machine" not in other:
+        return not other["is_original"]
+    return bool(other["machine"] == copy["machine"] and other["version"] <= copy["version"])
 
 
 async def _await_news(client: Client, versions: dict[str, int]) -> None:
@@ -152,7 +162,7 @@ class _Mirror:
     def _mirror(self, name: str) -> None:
         start = time.monotonic()
         if not self._is_claimed:
-            self._protect_original(name)
+            self._refuse_stale_copy(name)
         order = _broadcast.Order(self._client, name, self._source, self._placement)
         version, source_version, n_bytes = _broadcast.run(self._peers, lambda: order)
         self._mirrored[name] = self._daemon, version
@@ -161,18 +171,20 @@ class _Mirror:
             figures = f"{n_bytes / 2**20:,.1f} MiB in {time.monotonic() - start:.2f} s"
             _log(f"{name!r} version {source_version} {done} {figures}")
 
-    def _protect_original(self, name: str) -> None:
+    def _refuse_stale_copy(self, name: str) -> None:
         """After an elastic restart rank 0 may be any machine, with a copy of an old version."""
-        peers, row = self._peers, self._rows.get(name)
-        reports = peers.agree(lambda: {"is_copy": _is_copy(row) if row else None})
-        originals = [rank for rank, report in enumerate(reports) if report["is_copy"] is False]
-        if reports[self._source]["is_copy"] and originals:
-            raise peers.refuse(
-                InvalidArgument(
-                    f"{peers.title(self._source)} has only a copy, which would replace what was "
-                    f"published on {peers.title(originals[0])}: give --source on one machine"
+        peers = self._peers
+        reports = peers.agree(lambda: _describe_origin(self._rows.get(name)))
+        for rank, report in enumerate(reports):
+            if "machine" in reports[self._source] and not _may_replace(
+                reports[self._source], report
+            ):
+                raise peers.refuse(
+                    InvalidArgument(
+                        f"{peers.title(self._source)} has only a copy, and {peers.title(rank)} "
+                        "may have a newer version: give --source on one machine"
+                    )
                 )
-            )
 
 
 def _read_mode(text: str) -> int:

@@ -172,6 +172,11 @@ class Peers:
             old.retire()
         return lane
 
+    def keep_pace(self, lane: Lane | None, source: int) -> None:
+        """After each piece, so that the ranks outside its lane never wait for more than one."""
+        if not lane or lane.members != self._everyone:
+            self.spread(new_bytes(1), source)
+
     def finish(self, lane: Lane) -> None:
         """Wait for its oldest operation."""
         self._wait(lane.finishes_within)

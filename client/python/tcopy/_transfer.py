@@ -82,10 +82,11 @@ class Transfer:
         _core.transfer_prepare(self._transfer, digests.data_ptr(), marks.data_ptr())
         return marks
 
-    def move(
-        self, marks: torch.Tensor, peers: Peers, lane: Lane, source: int, max_piece_bytes: int
-    ) -> None:
-        """Send or receive the marked parts. One piece travels while the next is made ready."""
+    def cut(self, marks: torch.Tensor, max_piece_bytes: int) -> int:
+        return _core.transfer_cut(self._transfer, marks.data_ptr(), max_piece_bytes)
+
+    def move(self, n_pieces: int, peers: Peers, lane: Lane, source: int) -> None:
+        """Send or receive the pieces. One piece travels while the next is made ready."""
         is_source = peers.rank == source
         flying: collections.deque[tuple[int, torch.Tensor | None]] = collections.deque()
         spare: list[torch.Tensor] = []
@@ -97,8 +98,9 @@ class Transfer:
                 if not is_source:
                     _core.transfer_stage(self._transfer, piece, lane.device, buffer.data_ptr())
                 spare.append(buffer)
+            peers.keep_pace(lane, source)
 
-        for piece in range(_core.transfer_cut(self._transfer, marks.data_ptr(), max_piece_bytes)):
+        for piece in range(n_pieces):
             if len(flying) == _PIECES_IN_FLIGHT:
                 land()
             address, n_bytes = _core.transfer_locate(self._transfer, piece, lane.device)

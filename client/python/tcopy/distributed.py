@@ -5,6 +5,7 @@
 `torchrun ... -m tcopy.distributed model` does that whenever the name changes.
 """
 
+import contextlib
 import weakref
 from typing import Any
 
@@ -20,6 +21,8 @@ from ._peers import Peers
 from ._transfer import Placement
 
 __all__ = ["broadcast"]
+
+_LONGEST_TIMEOUT_S = 1e7
 
 _peers: weakref.WeakKeyDictionary[Any, Peers] = weakref.WeakKeyDictionary()
 
@@ -44,12 +47,11 @@ def _find_peers(group: Any) -> Peers:
 
 
 def _choose_timeout(timeout: float | None, group: Any) -> float:
-    if timeout is None:
-        backend = group._get_backend(group._device_types[0])
-        return float(backend.options._timeout.total_seconds())
-    if to_milliseconds(timeout, "timeout") == 0:
-        raise InvalidArgument("a timeout of 0 leaves no time for the other ranks")
-    return min(float(timeout), 1e7)
+    """A wrong one is refused later, together with the other ranks."""
+    with contextlib.suppress(InvalidArgument):
+        if timeout is not None and to_milliseconds(timeout, "timeout") != 0:
+            return min(float(timeout), _LONGEST_TIMEOUT_S)
+    return float(group._get_backend(group._device_types[0]).options._timeout.total_seconds())
 
 
 def broadcast(
@@ -77,6 +79,8 @@ def broadcast(
     peers, timeout_s = _find_peers(group), _choose_timeout(timeout, group)
 
     def read_order() -> _broadcast.Order:
+        if to_milliseconds(timeout, "timeout") == 0:
+            raise InvalidArgument("a timeout of 0 leaves no time for the other ranks")
         if to_int(src, "src") not in peers.numbers:
             raise InvalidArgument(f"src is {src}, and the group has no such rank")
         placement = Placement(to_device(device), to_mode(mode), to_name_policy(evict, persistent))

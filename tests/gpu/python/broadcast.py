@@ -79,6 +79,9 @@ def pass_through_one_rank(torch, client, device, state):
                 tensor.copy_(wire.pop(0))
             lane.start_broadcast(tensor, 0, owner)
 
+        def keep_pace(self, _lane, _source):
+            """There is no other rank."""
+
         def finish(self, _lane):
             if not lane.finishes_within(step.PATIENCE_S):
                 step.fail("a broadcast with one rank hangs")
@@ -90,9 +93,9 @@ def pass_through_one_rank(torch, client, device, state):
     placement = transfers.Placement(None, 0, (0, False))
     arrival = transfers.Transfer.accept(client, "copy", description, placement)
     marks = arrival.prepare(peers.new_bytes(offer.n_parts, transfers.DIGEST_BYTES))
-    offer.move(marks, loopback, loopback, source=0, max_piece_bytes=32 << 20)
+    offer.move(offer.cut(marks, 32 << 20), loopback, loopback, source=0)
     is_sending = False
-    arrival.move(marks, loopback, loopback, source=1, max_piece_bytes=32 << 20)
+    arrival.move(arrival.cut(marks, 32 << 20), loopback, loopback, source=1)
     arrival.publish()
     expect_state(torch, client, "copy", state)
     lane.retire()
