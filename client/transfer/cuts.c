@@ -41,8 +41,8 @@ static int add_stretch(struct cuts *cuts, struct stretch stretch, uint64_t most_
 static int add_run(struct cuts *cuts, size_t part, uint64_t n_bytes, struct error *error)
 {
 	/* Pieces of one size keep the link busy: a short one would end before the next is ready. */
-	uint64_t each = align_up(divide_up(n_bytes, divide_up(n_bytes, cuts->max_piece_bytes)),
-	                         PART_ALIGNMENT);
+	uint64_t n_pieces = 1 + (n_bytes - 1) / cuts->max_piece_bytes;
+	uint64_t each = align_up(1 + (n_bytes - 1) / n_pieces, PART_ALIGNMENT);
 
 	if (n_bytes < LONG_RUN_BYTES)
 		return add_stretch(cuts, (struct stretch){ part, 0, n_bytes }, CUTS_GATHERED_BYTES,

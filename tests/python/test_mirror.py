@@ -87,7 +87,7 @@ def test_names_follow_the_source_whatever_becomes_of_them(pair):
     pair.start("a b a", "a b --mode 640 --evict Spill")
     await_value(pair.second, "a", 1)
     assert (pair.second.open("a").tensor.mode, pair.second.names()[0]["evict"]) == (0o640, "spill")
-    pair.await_log(0, "'b' is not published here")
+    pair.await_log(1, "'b' is not published on rank 0")
 
     for n in range(200):
         pair.first.publish("b", np.full(3, n))
@@ -98,7 +98,7 @@ def test_names_follow_the_source_whatever_becomes_of_them(pair):
     await_value(pair.second, "b", 199)
 
     pair.first.unpublish("a")
-    pair.await_log(0, "'a' is not published here: the others keep what they have")
+    pair.await_log(0, "'a' is not published on rank 0")
     await_value(pair.second, "a", 1)
     pair.first.publish("a", np.full(3, 2))
     await_value(pair.second, "a", 2)
@@ -107,12 +107,19 @@ def test_names_follow_the_source_whatever_becomes_of_them(pair):
 def test_a_restart_on_a_used_store_sends_nothing_again(pair):
     pair.first.publish("a", np.ones(1 << 20))
     pair.start("a", "a")
-    pair.await_log(1, "'a' version 1 is version 1 here, got 8.0 MiB")
+    pair.await_log(1, "'a' version 1 is version 1 here, got 8,388,608 bytes")
     pair.ranks[0].kill()
     pair.await_log(1, f"no answer from rank 0 on {socket.gethostname()}")
 
     pair.start("a", "a")
-    pair.await_log(1, "'a' version 1 is version 1 here, got 0.0 MiB")
+    pair.await_log(1, "'a' version 1 is version 1 here, got 0 bytes")
+
+
+def test_ranks_of_one_daemon_leave_its_name_alone(pair):
+    pair.first.publish("a", np.ones(3))
+    pair.start("a", "a", clients=(pair.first, pair.first))
+    pair.await_log(0, "'a' version 1 sent 0 bytes")
+    assert [(row["version"], row["source"]) for row in pair.first.names()] == [(1, None)]
 
 
 def test_a_name_that_does_not_fit_holds_up_no_other(pair):
@@ -159,6 +166,7 @@ def test_an_old_copy_does_not_replace_a_later_one(pair):
     [
         (("a", "b"), "were not given the same names"),
         (("a --source", "a --source"), "were both given --source"),
+        (("a", "a --socket /nowhere --timeout 8"), "cannot start: rank 1 on "),
         (("a:b", "a:b"), "cannot start: rank 0 on "),
     ],
 )

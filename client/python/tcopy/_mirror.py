@@ -19,7 +19,7 @@ import torch
 import torch.distributed as dist
 
 from . import _broadcast
-from ._arguments import to_mode, to_name_policy, to_text
+from ._arguments import suggest, to_mode, to_name_policy, to_text
 from ._client import Client
 from ._connecting import connect
 from ._errors import Error, InvalidArgument, NotFound, Timeout
@@ -150,14 +150,22 @@ class _Mirror:
         peers = self._peers
         peers.agree(self._look_for_news)
         is_source = peers.rank == self._source
-        for name in self._names:
-            if is_source and name not in self._rows:
-                self._say(name, f"{name!r} is not published here: the others keep what they have")
         flags = [
-            [self._has_changed(name), is_source and self._is_ready(name)] for name in self._names
+            (
+                self._has_changed(name),
+                is_source and self._is_ready(name),
+                is_source and name not in self._rows,
+            )
+            for name in self._names
         ]
         combined = peers.maximum(torch.tensor(flags, dtype=torch.uint8)).tolist()
-        self._due = [name for name, both in zip(self._names, combined, strict=True) if all(both)]
+        for name, (has_changed, is_ready, is_absent) in zip(self._names, combined, strict=True):
+            if has_changed and is_ready:
+                self._due.append(name)
+            elif is_absent:
+                absent = f"{name!r} is not published on {peers.title(self._source)}"
+                hint = suggest(name, self._rows) if is_source else ""
+                self._say(name, f"{absent}, so the others keep what they have{hint}")
 
     def _mirror(self, name: str) -> None:
         start = time.monotonic()
@@ -165,10 +173,11 @@ class _Mirror:
             self._refuse_stale_copy(name)
         order = _broadcast.Order(self._client, name, self._source, self._placement)
         version, source_version, n_bytes = _broadcast.run(self._peers, lambda: order)
+        is_news = self._mirrored.get(name) != (self._daemon, version)
         self._mirrored[name] = self._daemon, version
-        if n_bytes is not None:
+        if n_bytes or (is_news and n_bytes is not None):
             done = "sent" if self._peers.rank == self._source else f"is version {version} here, got"
-            figures = f"{n_bytes / 2**20:,.1f} MiB in {time.monotonic() - start:.2f} s"
+            figures = f"{n_bytes:,} bytes in {time.monotonic() - start:.2f} s"
             _log(f"{name!r} version {source_version} {done} {figures}")
 
     def _refuse_stale_copy(self, name: str) -> None:
@@ -188,7 +197,10 @@ class _Mirror:
 
 
 def _read_mode(text: str) -> int:
-    return to_mode(int(text, 8))
+    try:
+        return to_mode(int(text, 8))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected octal, as in 640, not {text!r}") from None
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -210,7 +222,12 @@ def _parse_arguments() -> argparse.Namespace:
     )
     add("--persistent", action="store_true", help="keep what arrives in the daemon's state folder")
     add("--socket", help="the daemon's (default: $TCOPY_SOCKET, or the usual places)")
-    add("--timeout", type=float, default=60, help="seconds until a rank is given up (default: 60)")
+    add(
+        "--timeout",
+        type=float,
+        default=60,
+        help="seconds until a rank is given up: 4 or more (default: 60)",
+    )
     arguments = parser.parse_args()
     if not _MIN_TIMEOUT_S <= arguments.timeout <= 1e7:
         parser.error(f"--timeout must be from {_MIN_TIMEOUT_S} to 10000000 seconds")
@@ -222,6 +239,9 @@ def _parse_arguments() -> argparse.Namespace:
 def main() -> NoReturn:
     """It ends only by failing, so that torchrun starts it again."""
     arguments, status = _parse_arguments(), 1
+    is_elastic = os.environ.get("TORCHELASTIC_RUN_ID", "none") != "none"
+    if is_elastic and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        _log("with c10d, set TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1, or torchrun fails at a join")
     try:
         timeout = datetime.timedelta(seconds=arguments.timeout)
         store, rank, size = next(dist.rendezvous("env://", timeout=timeout))
