@@ -15,6 +15,7 @@ AM_PROG_AR
 LT_INIT([disable-static pic-only])
 AC_CANONICAL_HOST
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 # TCOPY_REQUIRE(PREFIX, MODULE, PACKAGE): a pkg-config module, and the Debian package that has it.
 AC_DEFUN([TCOPY_REQUIRE],

@@ -93,7 +93,7 @@ def shared(send: Send) -> Iterator[Row]:
             tensor.share_memory_()
 
         times = take_turns(lambda: send(ours["1"], 1), lambda: send(theirs["1"], 1))
-        yield Row("One tensor, already shared", times[0], times[1], 2.5)
+        yield Row("One tensor, already shared", times[0], times[1], 4)
         times = take_turns(
             lambda: send(bundle, total), lambda: send(ours, total), lambda: send(theirs, total)
         )

@@ -11,6 +11,7 @@ client_libclient_la_SOURCES = \
 	client/api/connect.c \
 	client/api/copy.c \
 	client/api/devices.c \
+	client/api/direct_copy.c client/api/direct_copy.h \
 	client/api/fence.c \
 	client/api/fork.c client/api/fork.h \
 	client/api/frame.c \
@@ -50,6 +51,7 @@ client_libclient_la_SOURCES = \
 	client/copy/fence.c client/copy/fence.h \
 	client/copy/pair.c client/copy/pair.h \
 	client/copy/reserve.c client/copy/reserve.h \
+	client/copy/route.c client/copy/route.h \
 	client/copy/run.c client/copy/run.h \
 	client/copy/settle.c client/copy/settle.h \
 	client/copy/staged_copy.c client/copy/staged_copy.h \

@@ -1,8 +1,8 @@
 /* The calls that copy. All but the simplest make a copy list. */
 #include "client/api/api.h"
+#include "client/api/direct_copy.h"
 #include "client/api/operand.h"
 #include "client/copy/fence.h"
-#include "client/memory/import.h"
 
 static int add_pair(struct copy_list *copies, const tcopy_pair *given, struct error *error)
 {
@@ -39,61 +39,23 @@ static int make_copy_list(struct copy_list *copies, tcopy_client *client, const 
 	return r;
 }
 
-/* A tensor that is mapped on a GPU needs the default stream waited for. */
-static bool is_plain_tensor_locked(tcopy_client *client, const tcopy_operand *operand)
+/* With any option, the long way checks them. */
+static bool has_no_options(const tcopy_copy_options *options)
 {
-	const struct handle *handle = operand->array ? NULL
-	                                             : handle_find_locked(client, operand->tensor);
-
-	return handle && !import_find_gpu_locked(client, handle);
-}
-
-/*
- * One request between tensors needs no copy list: the daemon checks it whole, and orders it among
- * the others. Returns false, having done nothing, for anything else, mistakes included.
- */
-static bool copy_by_handle(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
-                           const tcopy_copy_options *options, tcopy_status *status)
-{
-	Tcopy__Request request = TCOPY__REQUEST__INIT;
-	uint64_t handles[2][WIRE_BATCH_ENTRIES];
-	Tcopy__Copy copy = wire_from_pairs(handles[0], handles[1], n_pairs);
-	tcopy_copy_options chosen;
-	struct error error;
-	bool is_simple;
-
-	if (!client || !pairs || n_pairs == 0 || n_pairs > WIRE_BATCH_ENTRIES ||
-	    api_read_struct(&chosen, options, &error) < 0 || chosen.stream)
-		return false;
-
-	pthread_mutex_lock(&client->lock);
-	is_simple = !client->deferred.fences;
-	for (size_t i = 0; is_simple && i < n_pairs; i++) {
-		handles[0][i] = pairs[i].destination.tensor.id;
-		handles[1][i] = pairs[i].source.tensor.id;
-		is_simple = is_plain_tensor_locked(client, &pairs[i].destination) &&
-		            is_plain_tensor_locked(client, &pairs[i].source);
-	}
-	pthread_mutex_unlock(&client->lock);
-	if (!is_simple)
-		return false;
-
-	copy.reshape = chosen.reshape;
-	WIRE_SET_REQUEST(&request, COPY, copy, &copy);
-	*status = api_return(link_command(&client->link, &request, &error), &error);
-	return true;
+	return !options ||
+	       (options->size == sizeof(*options) && !options->reshape && !options->stream);
 }
 
 static tcopy_status copy_now(tcopy_client *client, const tcopy_pair *pairs, size_t n_pairs,
                              const tcopy_copy_options *options)
 {
 	struct error error;
-	tcopy_status status;
 	struct copy_list copies;
 	int r;
 
-	if (copy_by_handle(client, pairs, n_pairs, options, &status))
-		return status;
+	if (client && pairs && n_pairs == 1 && has_no_options(options) &&
+	    direct_copy(client, pairs))
+		return TCOPY_OK;
 
 	r = make_copy_list(&copies, client, pairs, n_pairs, options, &error);
 	if (r == 0) {

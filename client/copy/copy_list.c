@@ -135,6 +135,7 @@ static int mark_streams(struct copy_list *copies, void *stream, struct error *er
 
 int copy_list_close(struct copy_list *copies, void *stream, struct error *error)
 {
+	copies->stream = stream;
 	if (list_storages(copies, error) < 0 || mark_streams(copies, stream, error) < 0)
 		return -1;
 
@@ -144,7 +145,8 @@ int copy_list_close(struct copy_list *copies, void *stream, struct error *error)
 
 void copy_list_release(struct copy_list *copies)
 {
-	for (size_t i = 0; i < copies->n_pairs; i++) {
+	/* Unmapping what a queued kernel will touch would ruin the program's context. */
+	for (size_t i = 0; !copies->is_queued && i < copies->n_pairs; i++) {
 		end_deinit(&copies->pairs[i].dst, copies->client);
 		end_deinit(&copies->pairs[i].src, copies->client);
 	}

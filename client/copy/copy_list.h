@@ -19,7 +19,22 @@ struct copy_list {
 	size_t n_storages;
 	struct marker **markers; /* in the caller's streams: the copy list starts after them all */
 	size_t n_markers;
+	void *stream; /* as given */
+
+	/* Set by the router. */
+	enum route {
+		ROUTE_DAEMON,
+		ROUTE_HERE,   /* on this process's threads, or on the library's own stream */
+		ROUTE_STREAM, /* in the caller's own */
+	} route;              /* of the pairs between tensors */
+	bool is_queued;       /* there, and not known to be done; the marker is behind it */
 };
+
+/* Then the daemon cannot order it among the copies that it has been sent. */
+static inline bool copy_list_runs_here(const struct copy_list *copies)
+{
+	return copies->has_arrays || copies->route != ROUTE_DAEMON;
+}
 
 /* It needs copy_list_deinit() even if this fails. */
 int copy_list_init(struct copy_list *copies, tcopy_client *client, size_t max_pairs, bool reshape,

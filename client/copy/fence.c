@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "client/copy/route.h"
 #include "client/copy/run.h"
 #include "client/memory/parking.h"
 #include "src/base/thread.h"
@@ -194,12 +195,41 @@ static int wait_for_earlier(tcopy_client *client, struct awaited awaited, bool s
 	return r;
 }
 
-/* The daemon orders what it has been sent, but only among copies between tensors. */
-int fence_run_in_order(const struct copy_list *copies, struct error *error)
+void fences_forget_answered_locked(tcopy_client *client)
 {
-	if (wait_for_earlier(copies->client, awaited_by(copies, 0), copies->has_arrays, error) < 0)
+	while (client->sent.fences &&
+	       link_has_answered(&client->link, &client->sent.fences->exchange))
+		finish_locked(&client->sent, client->sent.fences);
+}
+
+static int start_routed(struct copy_list *copies, tcopy_fence **fencep, struct error *error);
+
+/* Its caller has given up, but the stream will run it, so it keeps its memory and its turn. */
+static void leave_to_runner(struct copy_list *copies)
+{
+	struct copy_list taken = *copies;
+	struct error then_it_is_never_released;
+	tcopy_fence *fence;
+
+	*copies = (struct copy_list){ 0 };
+	if (start_routed(&taken, &fence, &then_it_is_never_released) == 0)
+		fence_free(fence);
+}
+
+int fence_run_in_order(struct copy_list *copies, struct error *error)
+{
+	int r;
+
+	if (route_choose(copies, true, error) < 0 ||
+	    wait_for_earlier(copies->client, awaited_by(copies, 0), copy_list_runs_here(copies),
+	                     error) < 0 ||
+	    (copies->route == ROUTE_STREAM && copy_list_queue(copies, error) < 0))
 		return -1;
-	return copy_list_run(copies, error);
+
+	r = copy_list_run(copies, error);
+	if (copies->is_queued)
+		leave_to_runner(copies);
+	return r;
 }
 
 bool fences_are_pending(tcopy_client *client)
@@ -237,12 +267,14 @@ static tcopy_fence *first_ready(const tcopy_client *client)
 
 static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 {
-	struct error error;
+	struct error error = fence->failure;
 	int r = 0;
 
-	if (client->runners_are_stopping)
+	if (error.code)
+		r = -1;
+	else if (client->runners_are_stopping)
 		r = error_set(&error, ERROR_CANCELLED, "the client was disconnected");
-	else if (fence->copies.has_arrays)
+	else if (copy_list_runs_here(&fence->copies))
 		r = wait_for_sent_locked(client, awaited_by(&fence->copies, fence->serial), &error);
 	pthread_mutex_unlock(&client->lock);
 	if (r == 0)
@@ -329,6 +361,36 @@ static int defer_if_needed_locked(tcopy_fence *fence, struct error *error)
 	return 1;
 }
 
+/*
+ * With nothing before it, a deferred copy goes into the caller's stream now, and its runner only
+ * waits. Otherwise the daemon gets it, in its turn.
+ */
+static void queue_if_first_locked(tcopy_fence *fence)
+{
+	struct awaited awaited = awaited_by(&fence->copies, fence->serial);
+	tcopy_client *client = fence->client;
+	tcopy_fence *earlier;
+	struct error error;
+	int r;
+
+	fences_forget_answered_locked(client);
+	if (!fence->is_ready ||
+	    find_awaited_locked(&client->sent, &awaited, &earlier, &error) < 0 || earlier ||
+	    link_has_abandoned(&client->link)) {
+		fence->copies.route = ROUTE_DAEMON;
+		return;
+	}
+
+	fence->is_running = true;
+	pthread_mutex_unlock(&client->lock);
+	r = copy_list_queue(&fence->copies, &error);
+	pthread_mutex_lock(&client->lock);
+	if (r < 0)
+		fence->failure = error;
+	fence->is_running = false;
+	pthread_cond_broadcast(&client->fences_changed);
+}
+
 static int send_now(tcopy_fence *fence, struct error *error)
 {
 	tcopy_client *client = fence->client;
@@ -339,9 +401,7 @@ static int send_now(tcopy_fence *fence, struct error *error)
 	/* A delete reaches the daemon after the request, and there the copy holds its tensors. */
 	copy_list_release(&fence->copies);
 	pthread_mutex_lock(&client->lock);
-	while (client->sent.fences &&
-	       link_has_answered(&client->link, &client->sent.fences->exchange))
-		finish_locked(&client->sent, client->sent.fences);
+	fences_forget_answered_locked(client);
 	enqueue_locked(&client->sent, fence);
 	janitor_wake(&client->janitor);
 	pthread_mutex_unlock(&client->lock);
@@ -380,7 +440,7 @@ void fence_free(tcopy_fence *fence)
 	client_unref(client);
 }
 
-int fence_start(struct copy_list *copies, tcopy_fence **fencep, struct error *error)
+static int start_routed(struct copy_list *copies, tcopy_fence **fencep, struct error *error)
 {
 	tcopy_fence *fence = fence_new(copies->client, error);
 	int r;
@@ -393,6 +453,8 @@ int fence_start(struct copy_list *copies, tcopy_fence **fencep, struct error *er
 	fence->copies = *copies;
 	pthread_mutex_lock(&fence->client->lock);
 	r = defer_if_needed_locked(fence, error);
+	if (r > 0 && copies->route == ROUTE_STREAM && !copies->is_queued)
+		queue_if_first_locked(fence);
 	pthread_mutex_unlock(&fence->client->lock);
 	if (r == 0)
 		r = send_now(fence, error);
@@ -404,6 +466,15 @@ int fence_start(struct copy_list *copies, tcopy_fence **fencep, struct error *er
 
 	*fencep = fence;
 	return 0;
+}
+
+int fence_start(struct copy_list *copies, tcopy_fence **fencep, struct error *error)
+{
+	if (route_choose(copies, false, error) == 0)
+		return start_routed(copies, fencep, error);
+
+	copy_list_deinit(copies);
+	return -1;
 }
 
 int fence_expect(tcopy_client *client, uint64_t *id, tcopy_fence **fencep, struct error *error)

@@ -8,7 +8,7 @@
 #include "client/copy/copy_list.h"
 
 /* Runs a copy list on this thread, after the earlier ones that share a storage with it. */
-int fence_run_in_order(const struct copy_list *copies, struct error *error);
+int fence_run_in_order(struct copy_list *copies, struct error *error);
 
 /* Takes the copy list, even if it fails. */
 int fence_start(struct copy_list *copies, tcopy_fence **fencep, struct error *error);
@@ -31,6 +31,8 @@ tcopy_fence *fence_ref(tcopy_fence *fence);
 /* The work goes on. */
 void fence_free(tcopy_fence *fence);
 
+/* Drops the oldest sent copies, as far as the daemon has answered them. */
+void fences_forget_answered_locked(tcopy_client *client);
 /* Whether any copy is in flight. */
 bool fences_are_pending(tcopy_client *client);
 /* Waits for those on these storages. */

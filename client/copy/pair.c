@@ -6,6 +6,7 @@ struct device remote_gpu;
 
 void end_deinit(struct end *end, tcopy_client *client)
 {
+	import_put(client, end->import);
 	handle_put(client, end->handle);
 	free(end->dims);
 	*end = (struct end){ 0 };
@@ -64,4 +65,26 @@ int pair_schedule(const struct pair *pair, bool reshape, struct device *device, 
 
 	return schedule_init(schedule, &dst, &src, !pair->dst.handle || pair->dst.handle->writable,
 	                     reshape, error);
+}
+
+static struct operand mapped_operand(const struct handle *handle, const struct import *import,
+                                     struct layout *layout)
+{
+	handle_get_layout(handle, layout);
+	return (struct operand){ import->memory.device,
+		                 import->memory.address + handle->segment_offset, layout };
+}
+
+/* The planner sees an overlap only within one mapping, and a read-only handle has another. */
+int pair_schedule_mapped(const struct pair *pair, bool reshape, struct schedule *schedule,
+                         struct error *error)
+{
+	const struct end *to = &pair->dst, *from = &pair->src;
+	bool is_one_storage = to->handle->storage == from->handle->storage;
+	struct layout layouts[2];
+	struct operand dst = mapped_operand(to->handle, to->import, &layouts[0]);
+	struct operand src = mapped_operand(from->handle, (is_one_storage ? to : from)->import,
+	                                    &layouts[1]);
+
+	return schedule_init(schedule, &dst, &src, to->handle->writable, reshape, error);
 }

@@ -29,9 +29,9 @@ struct run {
 	struct buffer *buffers;
 };
 
-static bool is_between_tensors(const struct pair *pair)
+static bool is_for_daemon(const struct copy_list *copies, const struct pair *pair)
 {
-	return pair->dst.handle && pair->src.handle;
+	return copies->route == ROUTE_DAEMON && pair_is_between_tensors(pair);
 }
 
 static const struct handle *tensor_of(const struct pair *pair)
@@ -57,7 +57,7 @@ static int send_pairs(const struct copy_list *copies, size_t *next, struct excha
 	Tcopy__Copy copy;
 
 	for (; *next < MIN(copies->n_pairs, first + WIRE_BATCH_ENTRIES) &&
-	       is_between_tensors(&copies->pairs[*next]);
+	       is_for_daemon(copies, &copies->pairs[*next]);
 	     ++*next) {
 		handles[0][*next - first] = copies->pairs[*next].dst.handle->id;
 		handles[1][*next - first] = copies->pairs[*next].src.handle->id;
@@ -72,7 +72,7 @@ static int send_pairs(const struct copy_list *copies, size_t *next, struct excha
 /* Then the daemon checks all of it before it writes. */
 static bool is_one_step(const struct copy_list *copies)
 {
-	return !copies->has_arrays && copies->n_pairs <= WIRE_BATCH_ENTRIES;
+	return !copy_list_runs_here(copies) && copies->n_pairs <= WIRE_BATCH_ENTRIES;
 }
 
 bool copy_list_is_one_request(const struct copy_list *copies)
@@ -199,12 +199,18 @@ static int map_tensor(struct run *run, size_t i, struct error *error)
 	const struct handle *tensor = tensor_of(pair);
 
 	if ((pair->dst.handle &&
-	     link_check_handle(&client->link, tensor->bundle ? tensor->bundle : tensor->id, error) <
-	             0) ||
+	     link_check_handle(&client->link, handle_origin(tensor), error) < 0) ||
 	    import_get(client, tensor, &run->imports[i], error) < 0 ||
 	    execute_reserve_shared_stream(run->imports[i]->memory.device, error) < 0)
 		return -1;
 	return execute_reserve_shared_stream(array->device, error);
+}
+
+static int check_handles(tcopy_client *client, const struct pair *pair, struct error *error)
+{
+	return link_check_handle(
+		&client->link,
+		MIN(handle_origin(pair->dst.handle), handle_origin(pair->src.handle)), error);
 }
 
 static int prepare_pair(struct run *run, size_t i, struct error *error)
@@ -213,10 +219,12 @@ static int prepare_pair(struct run *run, size_t i, struct error *error)
 	struct schedule schedule;
 	struct layout dst;
 
+	if (pair->dst.import && run->copies->route != ROUTE_DAEMON)
+		return check_handles(run->copies->client, pair, error);
 	end_get_layout(&pair->dst, &dst);
 	if (layout_count(&dst) == 0)
 		return 0;
-	if (is_between_tensors(pair))
+	if (pair_is_between_tensors(pair))
 		return is_one_step(run->copies) ? 0 : reserve_pair(&run->reservation, pair, error);
 	if ((is_staged(pair) ? reserve_tensor(&run->reservation, tensor_of(pair), error)
 	                     : map_tensor(run, i, error)) < 0 ||
@@ -280,11 +288,13 @@ static void run_deinit(struct run *run)
 
 static int run_here(struct run *run, size_t i, struct error *error)
 {
-	const struct handle *tensor = tensor_of(&run->copies->pairs[i]);
+	const struct pair *pair = &run->copies->pairs[i];
+	const struct handle *tensor = tensor_of(pair);
 	struct schedule schedule;
 	struct plan step;
 
-	if (schedule_here(run, i, &schedule, error) < 0)
+	if ((pair->dst.import ? pair_schedule_mapped(pair, run->copies->reshape, &schedule, error)
+	                      : schedule_here(run, i, &schedule, error)) < 0)
 		return -1;
 	if (schedule.buffer_bytes > 0)
 		schedule.buffer.address = find_buffer(run, schedule.buffer.device)->memory.address;
@@ -301,7 +311,7 @@ static int run_pairs(struct run *run, struct error *error)
 	struct staging_tensor *staging = &run->staging;
 
 	for (size_t next = 0; next < copies->n_pairs;) {
-		if (is_between_tensors(&copies->pairs[next])) {
+		if (is_for_daemon(copies, &copies->pairs[next])) {
 			if (staging_finish(staging, error) < 0 ||
 			    run_in_daemon(copies, &next, error) < 0)
 				return -1;
@@ -325,7 +335,62 @@ static int check_lenders(const struct copy_list *copies, struct error *error)
 	return 0;
 }
 
-int copy_list_run(const struct copy_list *copies, struct error *error)
+/* A copy may need no request, and must still find out that the daemon has gone. */
+static int catch_up(tcopy_client *client, struct error *error)
+{
+	link_poll(&client->link);
+	return link_await_abandoned(&client->link, error);
+}
+
+static int check_all_handles(const struct copy_list *copies, struct error *error)
+{
+	link_poll(&copies->client->link);
+	for (const struct pair *pair = copies->pairs; pair < copies->pairs + copies->n_pairs;
+	     pair++)
+		if (pair->dst.import && check_handles(copies->client, pair, error) < 0)
+			return -1;
+	return 0;
+}
+
+static int queue_pair(struct copy_list *copies, const struct pair *pair, void *stream,
+                      struct error *error)
+{
+	struct device *gpu = pair->dst.import->memory.device;
+	struct schedule schedule;
+	struct plan step;
+
+	if (pair_schedule_mapped(pair, copies->reshape, &schedule, error) < 0)
+		return -1;
+	while (schedule_next(&schedule, &step)) {
+		if (gpu->backend->copy_in_stream(gpu, stream, &step, error) < 0)
+			return -1;
+		copies->is_queued = true;
+	}
+	return 0;
+}
+
+int copy_list_queue(struct copy_list *copies, struct error *error)
+{
+	void *stream = copies->stream ? copies->stream : STREAM_DEFAULT;
+	const struct pair *end = copies->pairs + copies->n_pairs;
+	struct marker *marker = copies->markers[0];
+
+	if (link_await_abandoned(&copies->client->link, error) < 0 ||
+	    check_all_handles(copies, error) < 0)
+		return -1;
+	for (const struct pair *pair = copies->pairs; pair < end; pair++) {
+		if (!pair->dst.import || queue_pair(copies, pair, stream, error) == 0)
+			continue;
+		/* A full GPU has no room for this process's kernels, but the daemon has its own. */
+		if (copies->is_queued || error->code != ERROR_OUT_OF_MEMORY)
+			return -1;
+		copies->route = ROUTE_DAEMON;
+		return 0;
+	}
+	return marker->backend->marker_renew(marker, stream, error);
+}
+
+int copy_list_run(struct copy_list *copies, struct error *error)
 {
 	struct run run = { .copies = copies, .reservation.copies = copies };
 	int r;
@@ -334,13 +399,13 @@ int copy_list_run(const struct copy_list *copies, struct error *error)
 	for (size_t i = 0; i < copies->n_markers; i++)
 		if (marker_wait(copies->markers[i], error) < 0)
 			return -1;
-
-	/* Such a copy may need no request, and must still find out that the daemon has gone. */
-	if (copies->has_arrays) {
-		link_poll(&copies->client->link);
-		if (link_await_abandoned(&copies->client->link, error) < 0)
-			return -1;
+	if (copies->is_queued) {
+		copies->is_queued = false;
+		return check_all_handles(copies, error);
 	}
+
+	if (copy_list_runs_here(copies) && catch_up(copies->client, error) < 0)
+		return -1;
 	r = check_lenders(copies, error);
 	if (r == 0)
 		r = prepare(&run, error);

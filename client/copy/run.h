@@ -1,10 +1,16 @@
-/* Runs a copy list. The daemon copies between tensors; pairs with an array run in this process. */
+/* Runs a copy list: in the daemon, in this process or in the caller's stream, as it is routed. */
 #pragma once
 
 #include "client/copy/copy_list.h"
 
 /* Earlier copies on its storages that the daemon does not know of, or cannot order, are done. */
-int copy_list_run(const struct copy_list *copies, struct error *error);
+int copy_list_run(struct copy_list *copies, struct error *error);
+
+/*
+ * For ROUTE_STREAM, on the caller's thread, when no earlier copy on its storages is left. Running
+ * the list then only waits for it.
+ */
+int copy_list_queue(struct copy_list *copies, struct error *error);
 
 /* Whether one request, sent now, would do it all. */
 bool copy_list_is_one_request(const struct copy_list *copies);

@@ -22,6 +22,15 @@ struct idle_link {
 	struct idle_link *prev, *next;
 };
 
+/* So many segments that copies used, but that are not mapped, are remembered. */
+#define CLIENT_MAX_USES 32
+
+struct segment_use {
+	uint64_t segment;
+	int64_t first_ns; /* of a run of uses, each soon after the one before */
+	int64_t last_ns;
+};
+
 /* What a client has to do for its mapped memory. Both are called with no lock held. */
 struct client_hooks {
 	int (*before_request)(struct error *error); /* it may refuse the request */
@@ -51,6 +60,7 @@ struct tcopy_client {
 	struct table imports;
 	struct idle_link *idle_imports; /* the oldest first */
 	size_t n_idle_imports;
+	struct segment_use uses[CLIENT_MAX_USES];
 	atomic_size_t n_leases; /* of all imports, private ones too */
 	bool is_disconnected;   /* then no import stays idle */
 

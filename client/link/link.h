@@ -30,7 +30,8 @@ struct link {
 	struct frame_reader reader;
 	struct frame_writer writer;
 	bool has_reader;
-	struct spin spin; /* the reader's, which uses it without the lock */
+	struct spin spin;     /* the reader's, which uses it without the lock */
+	int64_t looked_at_ns; /* by link_is_calm() */
 	unsigned n_pollers;
 	bool is_broken;
 	struct error failure;   /* why it broke last */

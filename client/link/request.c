@@ -155,6 +155,16 @@ void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection)
 	exchange_deinit(link, &exchange);
 }
 
+bool link_has_abandoned(struct link *link)
+{
+	bool has_some;
+
+	pthread_mutex_lock(&link->lock);
+	has_some = link->abandoned.count > 0;
+	pthread_mutex_unlock(&link->lock);
+	return has_some;
+}
+
 int link_await_abandoned(struct link *link, struct error *error)
 {
 	struct waiting waiting = { 0 };

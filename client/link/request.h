@@ -45,6 +45,7 @@ void link_post(struct link *link, const Tcopy__Request *request);
 void link_tell(struct link *link, Tcopy__Request *request, uint64_t connection);
 /* Waits until the abandoned requests have run, so that nothing overtakes them. */
 int link_await_abandoned(struct link *link, struct error *error);
+bool link_has_abandoned(struct link *link);
 /* Gives the exchange an id that the daemon will answer, with no request of its own. */
 int link_expect(struct link *link, struct exchange *exchange, struct error *error);
 /* Whether waiting for it would return at once. */

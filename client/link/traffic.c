@@ -10,6 +10,8 @@
 #define SENDER_POLL_MS 10
 /* A daemon that reads nothing for this long learns the rest from the closed socket. */
 #define FAREWELL_MS 1000
+/* A look at the socket holds this long: no news of a daemon's end travels faster. */
+#define LOOK_NS 5000
 
 /* Hands a reply, with its arena and descriptor, to whoever waits for it. */
 static int deliver(struct link *link, struct exchange *arrival, struct error *error)
@@ -190,6 +192,23 @@ bool link_poll(struct link *link)
 	                                link->deletes.count > 0 || link->unmaps.count > 0);
 	pthread_mutex_unlock(&link->lock);
 	return has_work;
+}
+
+bool link_is_calm(struct link *link, uint64_t handle)
+{
+	int64_t time_ns = now_ns();
+	bool is_calm;
+
+	pthread_mutex_lock(&link->lock);
+	if (time_ns - link->looked_at_ns > LOOK_NS) {
+		while (!link->has_reader && !link->is_broken && receive(link))
+			;
+		link->looked_at_ns = time_ns;
+	}
+	is_calm = !link->is_broken && link->welcome_due_ms == NO_DEADLINE &&
+	          handle >= link->first_handle && link->abandoned.count == 0;
+	pthread_mutex_unlock(&link->lock);
+	return is_calm;
 }
 
 int link_await_welcome(struct link *link, struct error *error)

@@ -13,6 +13,9 @@
 /* The words for a daemon that has had that. Always fails. */
 int link_refuse_silence(const struct link *link, struct error *error);
 
+/* Whether the daemon that gave out @handle is still there, and owes no answer to a caller that
+ * left. */
+bool link_is_calm(struct link *link, uint64_t handle);
 int link_await_welcome(struct link *link, struct error *error);
 /* Sends and receives what it can without blocking. Returns whether to poll again soon. */
 bool link_poll(struct link *link);

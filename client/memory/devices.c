@@ -49,6 +49,13 @@ static struct device *find_probed(const struct device_id *id)
 	return NULL;
 }
 
+struct device *devices_find_started(const struct device_id *id)
+{
+	struct device *gpu = find_probed(id);
+
+	return gpu && gpu->is_started && !gpu->lost && !device_is_forked(gpu) ? gpu : NULL;
+}
+
 struct device *devices_first_gpu(void)
 {
 	struct error there_is_none;

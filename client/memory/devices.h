@@ -21,6 +21,8 @@ struct device *devices_first_gpu(void);
 
 /* Whether this process has opened any GPU. */
 bool devices_have_gpus(void);
+/* The GPU, if the library already has a context on it in this process. Else NULL. */
+struct device *devices_find_started(const struct device_id *id);
 
 /*
  * Sleeps until the work so far in one of the caller's streams is done. NULL is the GPU's default

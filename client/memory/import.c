@@ -129,19 +129,45 @@ static void leave_idle(tcopy_client *client, struct import *import)
 	client->n_idle_imports--;
 }
 
-static struct import *use_locked(tcopy_client *client, const struct import_key *key)
+struct import *import_find_locked(tcopy_client *client, const struct handle *handle)
 {
-	struct import *import = table_find(&client->imports, key, sizeof(*key));
+	struct import_key key = { handle->segment, handle->writable };
 
-	if (import && import->n_users++ == 0)
+	return table_find(&client->imports, &key, sizeof(key));
+}
+
+void import_use_locked(tcopy_client *client, struct import *import)
+{
+	if (import->n_users++ == 0)
 		leave_idle(client, import);
+}
+
+static struct import *use_locked(tcopy_client *client, const struct handle *handle)
+{
+	struct import *import = import_find_locked(client, handle);
+
+	if (import)
+		import_use_locked(client, import);
 	return import;
+}
+
+bool import_note_use_locked(tcopy_client *client, const struct handle *handle, int64_t time_ns)
+{
+	struct segment_use *use = client->uses;
+
+	for (size_t i = 1; i < CLIENT_MAX_USES && use->segment != handle->segment; i++)
+		if (client->uses[i].segment == handle->segment ||
+		    client->uses[i].last_ns < use->last_ns)
+			use = &client->uses[i];
+	if (use->segment != handle->segment || time_ns - use->last_ns > IDLE_MS * INT64_C(1000000))
+		*use = (struct segment_use){ handle->segment, time_ns, time_ns };
+	use->last_ns = time_ns;
+	return use->first_ns < time_ns;
 }
 
 int import_get(tcopy_client *client, const struct handle *handle, struct import **importp,
                struct error *error)
 {
-	struct import_key key = { handle->segment, handle->writable };
 	struct import *import;
 	struct import *fresh;
 	struct device *device;
@@ -155,7 +181,7 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 		return -1;
 
 	pthread_mutex_lock(&client->lock);
-	import = use_locked(client, &key);
+	import = use_locked(client, handle);
 	pthread_mutex_unlock(&client->lock);
 
 	if (!import) {
@@ -164,9 +190,9 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 
 		/* Another thread may have been quicker. */
 		pthread_mutex_lock(&client->lock);
-		import = use_locked(client, &key);
-		if (!import && table_add(&client->imports, &fresh->link, &fresh->key, sizeof(key),
-		                         error) == 0) {
+		import = use_locked(client, handle);
+		if (!import && table_add(&client->imports, &fresh->link, &fresh->key,
+		                         sizeof(fresh->key), error) == 0) {
 			import = fresh;
 			import->n_users = 1;
 		}
@@ -177,7 +203,7 @@ int import_get(tcopy_client *client, const struct handle *handle, struct import 
 			return -1;
 	}
 	/* Only a mapping from a handle's own time has kept its bytes from being reused. */
-	if ((handle->bundle ? handle->bundle : handle->id) < import->first_handle) {
+	if (handle_origin(handle) < import->first_handle) {
 		import_put(client, import);
 		return error_set(
 			error, ERROR_DISCONNECTED,

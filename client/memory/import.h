@@ -35,6 +35,13 @@ int import_map_private(tcopy_client *client, const struct handle *handle, struct
                        struct error *error);
 void import_put(tcopy_client *client, struct import *import);
 
+/* These need the client's lock. The segment under @handle, if it is mapped. Else NULL. */
+struct import *import_find_locked(tcopy_client *client, const struct handle *handle);
+/* Takes a use of one that was found. */
+void import_use_locked(tcopy_client *client, struct import *import);
+/* Notes a use of a segment that is not mapped. Says if an import would have served twice by now. */
+bool import_note_use_locked(tcopy_client *client, const struct handle *handle, int64_t time_ns);
+
 /*
  * The GPU on which this process may have queued work on the tensor, as it has that mapped, or NULL.
  * With the client's lock held.

@@ -121,6 +121,11 @@ int parking_release(struct error *error)
 	return -1;
 }
 
+bool parking_has_any(void)
+{
+	return occupied != 0;
+}
+
 void parking_after_fork(void)
 {
 	while (occupied)

@@ -26,3 +26,4 @@ bool parking_keep(bool keep);
 
 /* In a forked child, which has no work on a GPU, and only its own references to give back. */
 void parking_after_fork(void);
+bool parking_has_any(void);

@@ -60,6 +60,12 @@ int handle_retain(tcopy_client *client, tcopy_tensor tensor, struct error *error
 int handle_delete(tcopy_client *client, uint64_t id, struct error *error);
 void handles_delete_all(tcopy_client *client);
 
+/* The id that the daemon gave out: its own, or its bundle's. It tells which daemon that was. */
+static inline uint64_t handle_origin(const struct handle *handle)
+{
+	return handle->bundle ? handle->bundle : handle->id;
+}
+
 void handle_get_layout(const struct handle *handle, struct layout *layout);
 /* Where its first element is in its segment. */
 uint64_t handle_byte_offset(const struct handle *handle);

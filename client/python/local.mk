@@ -66,16 +66,21 @@ client_python_libbinding_la_SOURCES = \
 	client/python/core/copy.c \
 	client/python/core/core.h \
 	client/python/core/dlpack.c \
+	client/python/core/dlpack.h \
 	client/python/core/frame.c \
 	client/python/core/frame.h \
 	client/python/core/handle.c \
+	client/python/core/handle.h \
 	client/python/core/memory.c \
 	client/python/core/memory.h \
 	client/python/core/module.c \
 	client/python/core/operands.c \
 	client/python/core/operands.h \
+	client/python/core/plain.c \
+	client/python/core/plain.h \
 	client/python/core/poller.c \
 	client/python/core/python.h \
+	client/python/core/quick.c \
 	client/python/core/tensor.c \
 	client/python/core/transfer.c
 client_python_libbinding_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CFLAGS)

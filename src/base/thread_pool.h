@@ -16,3 +16,6 @@ unsigned thread_pool_size(const struct thread_pool *pool);
 /* Calls @task with each index below @n_tasks, and returns when all have finished. */
 void thread_pool_run(struct thread_pool *pool, int64_t n_tasks,
                      void (*task)(void *context, int64_t index), void *context);
+/* The same, for a loop that is over in the time that a sleeping thread takes to wake. */
+void thread_pool_run_briefly(struct thread_pool *pool, int64_t n_tasks,
+                             void (*task)(void *context, int64_t index), void *context);

@@ -62,13 +62,17 @@ struct backend {
 	int (*lend)(struct device *gpu, uintptr_t address, struct memory_export *export,
 	            uintptr_t *base, struct error *error);
 
-	/* All three or none. Without them, programs have no streams for tcopy to wait for. */
+	/* All or none. Without them, programs have no streams for tcopy to wait for. */
 	int (*marker_new)(struct device *gpu, void *stream, struct marker **markerp,
 	                  struct error *error);
 	int (*marker_wait)(struct marker *marker, struct error *error);
 	void (*marker_free)(struct marker *marker);
+	/* Whether copy_in_stream can use the marker's stream for @gpu. */
+	bool (*marker_is_on)(const struct marker *marker, struct device *gpu);
+	/* Moves it behind the work so far in @stream, which is its own. It needs no memory. */
+	int (*marker_renew)(struct marker *marker, void *stream, struct error *error);
 	/*
-	 * Only with markers. Queues a plan whose source is on @gpu in one of the program's streams.
+	 * Queues a plan whose source is on @gpu in one of the program's streams.
 	 * Its destination is there too, or else is pinned host memory, and the plan is dense.
 	 */
 	int (*copy_in_stream)(struct device *gpu, void *stream, const struct plan *plan,
@@ -152,3 +156,8 @@ int marker_new(const struct backend *backend, struct device *gpu, void *stream,
 /* Sleeps until that work is done. */
 int marker_wait(struct marker *marker, struct error *error);
 void marker_free(struct marker *marker);
+
+static inline bool marker_is_on(const struct marker *marker, struct device *gpu)
+{
+	return marker->backend == gpu->backend && gpu->backend->marker_is_on(marker, gpu);
+}

@@ -153,6 +153,8 @@ int plan_copy(const struct operand *dst, const struct operand *src, struct plan 
 		return -1;
 
 	plan_simplify(plan);
+	plan->job_bytes = plan->n_elements * dtype_size(plan->dst.dtype) +
+	                  layout_count(src->layout) * dtype_size(plan->src.dtype);
 	if (plan->n_elements == 0)
 		return 0;
 

@@ -40,6 +40,7 @@ struct plan_side {
  */
 struct plan {
 	int64_t n_elements; /* 0 if there is nothing to do */
+	int64_t job_bytes;  /* read and written by the whole copy, of which this may be a part */
 	unsigned rank;
 	int64_t shape[LAYOUT_MAX_RANK];
 	struct plan_side dst, src;

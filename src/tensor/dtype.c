@@ -9,10 +9,15 @@
 
 static const struct {
 	const char *name;
-	int64_t size;
 	enum dtype_kind kind;
 } dtypes[DTYPE_END] = {
-#define X(id, number, name, size, kind) [number] = { name, size, DTYPE_KIND_##kind },
+#define X(id, number, name, size, kind) [number] = { name, DTYPE_KIND_##kind },
+	DTYPES(X)
+#undef X
+};
+
+const uint8_t dtype_sizes[DTYPE_END] = {
+#define X(id, number, name, size, kind) [number] = (size),
 	DTYPES(X)
 #undef X
 };
@@ -80,11 +85,6 @@ int dtype_from_name(const char *name, enum dtype *dtype, struct error *error)
 const char *dtype_name(enum dtype dtype)
 {
 	return dtypes[dtype].name;
-}
-
-int64_t dtype_size(enum dtype dtype)
-{
-	return dtypes[dtype].size;
 }
 
 enum dtype_kind dtype_kind(enum dtype dtype)

@@ -62,6 +62,12 @@ int dtype_from_number(int64_t number, enum dtype *dtype, struct error *error);
 int dtype_from_name(const char *name, enum dtype *dtype, struct error *error);
 
 const char *dtype_name(enum dtype dtype);
-int64_t dtype_size(enum dtype dtype);
 enum dtype_kind dtype_kind(enum dtype dtype);
 bool dtype_converts(enum dtype to, enum dtype from);
+
+extern const uint8_t dtype_sizes[DTYPE_END];
+
+static inline int64_t dtype_size(enum dtype dtype)
+{
+	return dtype_sizes[dtype];
+}

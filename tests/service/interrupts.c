@@ -124,20 +124,25 @@ HOST_TEST(a_cancelled_attach_can_be_tried_again)
 HOST_TEST(nothing_overtakes_a_cancelled_copy)
 {
 	tcopy_tensor tensor = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(4 * MIB));
-	tcopy_tensor source = rig_count_on("cpu", 4 * MIB);
 	tcopy_tensor last = rig_view(rig.client, tensor, SHAPE(1), NULL, 4 * MIB - 1);
 	tcopy_array seven = rig_array((float[]){ 7 }, TCOPY_FLOAT32, 0, NULL);
 	tcopy_mapping *mapping;
+	tcopy_tensor source;
 
+	/* This client has not mapped it read-only, so the copy is the daemon's. */
+	rig_publish(rig.client, "source", rig_count_on("cpu", 4 * MIB));
+	source = rig_open(rig.client, "source", false);
 	ck_assert_ok(tcopy_map(rig.client, tensor, &mapping));
 	stop_daemon();
 	set_impatient(true);
 	ck_assert_cancelled(tcopy_copy(rig.client, tensor, source, NULL));
+	ck_assert_cancelled(tcopy_copy(rig.client, last, last, NULL));
 	ck_assert_cancelled(tcopy_write(rig.client, last, &seven, NULL));
 	resume_daemon();
 	ck_assert_ok(tcopy_write(rig.client, last, &seven, NULL));
 	ck_assert_floats(rig_view(rig.client, tensor, SHAPE(2), NULL, 4 * MIB - 2), 4 * MIB - 2, 7);
 	tcopy_unmap(mapping);
+	ck_assert_ok(tcopy_unpublish(rig.client, "source"));
 }
 
 HOST_TEST(a_cancelled_disconnect_ends_its_copies)

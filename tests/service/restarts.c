@@ -276,7 +276,7 @@ static void provoke_a_sticky_error(void)
 	pid_t pid = (pid_t)rig_status("pid");
 
 	kill(pid, SIGUSR1);
-	ck_assert_soon(tcopy_copy(rig.client, destination, source, NULL) != TCOPY_OK);
+	ck_assert_soon(rig_copy_in_daemon(destination, source) != TCOPY_OK);
 	ck_assert_contains(tcopy_last_error(), "ILLEGAL_ADDRESS");
 	ck_assert_soon(kill(pid, 0) < 0);
 }

@@ -162,6 +162,8 @@ tcopy_tensor rig_count_on(const char *device, int64_t count);
 tcopy_array rig_array(const void *data, tcopy_dtype dtype, int rank, const int64_t *shape);
 
 tcopy_fence *rig_copy_async(tcopy_pair pair, void *stream);
+/* Unless one is a mapped tensor on a GPU. */
+tcopy_status rig_copy_in_daemon(tcopy_tensor destination, tcopy_tensor source);
 /* Waits for the fence, which must succeed, and frees it. */
 void rig_finish(tcopy_fence *fence);
 

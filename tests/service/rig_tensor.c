@@ -108,6 +108,18 @@ tcopy_fence *rig_copy_async(tcopy_pair pair, void *stream)
 	return fence;
 }
 
+tcopy_status rig_copy_in_daemon(tcopy_tensor destination, tcopy_tensor source)
+{
+	tcopy_pair pair = { .destination.tensor = destination, .source.tensor = source };
+	tcopy_fence *fence = NULL;
+	tcopy_status status = tcopy_copy_async(rig.client, &pair, 1, NULL, &fence);
+
+	if (status == TCOPY_OK)
+		status = tcopy_fence_wait(fence, TCOPY_FOREVER);
+	tcopy_fence_free(fence);
+	return status;
+}
+
 void rig_finish(tcopy_fence *fence)
 {
 	ck_assert_ok(tcopy_fence_wait(fence, TCOPY_FOREVER));

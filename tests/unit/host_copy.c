@@ -59,12 +59,13 @@ static struct buffer buffer_new(const struct layout *layout, int64_t misalignmen
 	return buffer;
 }
 
-/* A small copy is the same under any habits. */
+/* With no cache, even a small copy goes the way of the large ones. */
 static void check_copy_from(const struct layout *dst, const struct layout *src, const char *base,
                             int64_t misalignment)
 {
-	static const struct host_habits habits[] = { { true, BLOCK_BYTES },
-		                                     { false, CACHE_LINE_BYTES } };
+	static const struct host_habits habits[] = { { 0, true, BLOCK_BYTES },
+		                                     { INT64_MAX, true, BLOCK_BYTES },
+		                                     { 0, false, CACHE_LINE_BYTES } };
 	struct buffer actual = buffer_new(dst, misalignment);
 	char *expected = malloc(actual.n_bytes + 1);
 	char *before = malloc(actual.n_bytes + 1);
@@ -77,7 +78,7 @@ static void check_copy_from(const struct layout *dst, const struct layout *src, 
 	ck_assert_done(plan_copy(&(struct operand){ NULL, (uintptr_t)actual.base, dst },
 	                         &(struct operand){ NULL, (uintptr_t)base, src }, &plan, &error),
 	               error);
-	for (size_t i = 0; i < (plan.n_elements < 100000 ? 1 : ARRAY_SIZE(habits)); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(habits); i++) {
 		memcpy(actual.bytes, before, actual.n_bytes);
 		host_copy_with_kernels(pool, &plan, kernels, habits[i]);
 		ck_assert_msg(memcmp(actual.bytes, expected, actual.n_bytes) == 0,
@@ -309,7 +310,11 @@ TEST_LOOP(conversions_neither_heed_nor_change_the_float_mode, HOST_LEVEL_END)
 
 TEST_LOOP(a_name_caps_the_choice_of_kernels, HOST_LEVEL_END)
 {
+#ifdef __aarch64__
+	static const char *const names[] = { "portable", "neon" };
+#else
 	static const char *const names[] = { "portable", "avx2", "avx512" };
+#endif
 	const struct host_kernels *named = host_kernels_at((enum host_level)_i);
 	const struct host_kernels *best = host_kernels_choose(NULL);
 

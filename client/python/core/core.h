@@ -15,7 +15,7 @@
 /* Each ends with a zeroed row. */
 extern PyMethodDef array_functions[], client_functions[], tensor_functions[], copy_functions[],
 	bundle_functions[], dlpack_functions[], memory_functions[], poller_functions[],
-	channel_functions[], transfer_functions[];
+	channel_functions[], transfer_functions[], quick_functions[];
 int memory_add_type(PyObject *module);
 int handle_add_type(PyObject *module);
 int frame_add_type(PyObject *module);

@@ -2,37 +2,7 @@
  * DLPack capsules, both ways. An export owns a mapping and nothing of Python's, so its deleter can
  * run on any thread, without the GIL, and after the interpreter is gone.
  */
-#include "client/python/core/memory.h"
-
-/* The layouts and names that DLPack 1 lays down. */
-#define DL_MAJOR 1
-#define DL_MINOR 1
-#define DL_READ_ONLY 1
-#define DL_IS_COPIED 2
-
-struct dl_tensor {
-	void *data;
-	int32_t device_type, device_id;
-	int32_t rank;
-	uint8_t code, bits;
-	uint16_t lanes;
-	int64_t *shape, *strides;
-	uint64_t byte_offset;
-};
-
-struct dl_legacy {
-	struct dl_tensor tensor;
-	void *context;
-	void (*deleter)(struct dl_legacy *self);
-};
-
-struct dl_versioned {
-	uint32_t major, minor;
-	void *context;
-	void (*deleter)(struct dl_versioned *self);
-	uint64_t flags;
-	struct dl_tensor tensor;
-};
+#include "client/python/core/dlpack.h"
 
 /* By whether it is versioned. A consumer renames the capsule when it takes the tensor. */
 static const char *const fresh_names[] = { "dltensor", "dltensor_versioned" };
@@ -89,17 +59,18 @@ struct way {
 	int is_versioned, is_copied;
 };
 
-/* The capsule takes @memory's mapping. */
-static PyObject *export(const struct way *way, struct memory *memory)
+/* It takes @memory's mapping. */
+static struct lent *lent_new(const struct way *way, struct memory *memory)
 {
 	struct dl_tensor described = way->described;
 	const Py_buffer *view = &memory->view;
 	struct lent *lent = malloc(sizeof(*lent) + 2 * view->ndim * sizeof(int64_t));
 	uint64_t flags = (view->readonly ? DL_READ_ONLY : 0) | (way->is_copied ? DL_IS_COPIED : 0);
-	PyObject *capsule;
 
-	if (!lent)
-		return PyErr_NoMemory();
+	if (!lent) {
+		PyErr_NoMemory();
+		return NULL;
+	}
 
 	lent->mapping = memory->mapping;
 	memory->mapping = NULL;
@@ -116,11 +87,32 @@ static PyObject *export(const struct way *way, struct memory *memory)
 			                                 delete_versioned, flags,    described };
 	else
 		lent->legacy = (struct dl_legacy){ described, lent, delete_legacy };
+	return lent;
+}
 
-	capsule = PyCapsule_New(lent, fresh_names[way->is_versioned], drop_capsule);
-	if (!capsule)
+static PyObject *export(const struct way *way, struct memory *memory)
+{
+	struct lent *lent = lent_new(way, memory);
+	PyObject *capsule = lent ? PyCapsule_New(lent, fresh_names[way->is_versioned], drop_capsule)
+	                         : NULL;
+
+	if (lent && !capsule)
 		lent_free(lent);
 	return capsule;
+}
+
+/* The library owns it from the call on, even if that fails. */
+PyObject *dlpack_give(const struct dl_exchange *exchange, struct dl_tensor type,
+                      struct memory *memory)
+{
+	struct lent *lent = lent_new(&(struct way){ type, true, false }, memory);
+	PyObject *array;
+
+	if (!lent)
+		return NULL;
+	/* Its mapping is copy-on-write. */
+	lent->versioned.flags = 0;
+	return exchange->import(&lent->versioned, &array) == 0 ? array : NULL;
 }
 
 /* @state is a way's bytes. */

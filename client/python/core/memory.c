@@ -105,19 +105,12 @@ struct memory *memory_from(PyObject *object)
 }
 
 /* Even an array that says it is read-only can reach a library that writes to it all the same. */
-FUNCTION(map)
+struct memory *memory_map(struct call *call, tcopy_client *client, tcopy_tensor tensor,
+                          const tcopy_tensor_info *info, const char *format)
 {
-	tcopy_tensor_info info = { .size = sizeof(info) };
+	struct memory *memory = memory_new(info, format);
 	tcopy_mapping *mapping;
-	struct memory *memory;
-	tcopy_client *client;
-	tcopy_tensor tensor;
-	const char *format;
 
-	if (!PyArg_ParseTuple(args, "O&O&s", to_client, &client, to_tensor, &tensor, &format) ||
-	    !succeeded(tcopy_describe(client, tensor, &info)))
-		return NULL;
-	memory = memory_new(&info, format);
 	if (!memory)
 		return NULL;
 	if (!CALL(tcopy_map_copy_on_write(client, &tensor, 1, &mapping))) {
@@ -126,7 +119,20 @@ FUNCTION(map)
 	}
 
 	memory_take_mapping(memory, mapping);
-	return &memory->object;
+	return memory;
+}
+
+FUNCTION(map)
+{
+	tcopy_tensor_info info = { .size = sizeof(info) };
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	const char *format;
+
+	if (!PyArg_ParseTuple(args, "O&O&s", to_client, &client, to_tensor, &tensor, &format) ||
+	    !succeeded(tcopy_describe(client, tensor, &info)))
+		return NULL;
+	return (PyObject *)memory_map(call, client, tensor, &info, format);
 }
 
 FUNCTION(unpark)

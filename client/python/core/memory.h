@@ -15,5 +15,8 @@ struct memory {
 /* Python must not see it before memory_take_mapping(). */
 struct memory *memory_new(const tcopy_tensor_info *info, const char *format);
 void memory_take_mapping(struct memory *memory, tcopy_mapping *mapping);
+/* Both of those, for a tensor. */
+struct memory *memory_map(struct call *call, tcopy_client *client, tcopy_tensor tensor,
+                          const tcopy_tensor_info *info, const char *format);
 /* Borrowed. Fails unless @object is a Memory that has its mapping. */
 struct memory *memory_from(PyObject *object);

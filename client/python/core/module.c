@@ -50,10 +50,10 @@ static void unpark_at_exit(void)
 
 static int populate(PyObject *module)
 {
-	PyMethodDef *tables[] = { client_functions,  tensor_functions, copy_functions,
-		                  bundle_functions,  array_functions,  dlpack_functions,
-		                  memory_functions,  poller_functions, channel_functions,
-		                  transfer_functions };
+	PyMethodDef *tables[] = { client_functions,   tensor_functions, copy_functions,
+		                  bundle_functions,   array_functions,  dlpack_functions,
+		                  memory_functions,   poller_functions, channel_functions,
+		                  transfer_functions, quick_functions };
 	PyObject *errors = PyImport_ImportModule("tcopy._errors");
 
 	error_types = errors ? PyObject_GetAttrString(errors, "BY_STATUS") : NULL;

@@ -57,3 +57,32 @@ bool operands_init(struct operands *operands, PyObject *list)
 	}
 	return !PyErr_Occurred();
 }
+
+bool put_options_init(struct put_options *chosen, PyObject *tuple)
+{
+	tcopy_put_options *options = &chosen->options;
+	int pinned, floating_only, keep_strides;
+	PyObject *key_list, *patterns;
+
+	*chosen = (struct put_options){ .options.size = sizeof(*options) };
+	if (!PyArg_ParseTuple(tuple, "(zIi)pO&piO&OOp", &options->device, &options->mode,
+	                      &options->sharing, &pinned, to_dtype, &options->dtype, &floating_only,
+	                      &options->copying, to_address, &options->stream, &key_list, &patterns,
+	                      &keep_strides) ||
+	    !texts_init(&chosen->keys, key_list) || !texts_init(&chosen->keep, patterns))
+		return false;
+
+	options->pinned = pinned;
+	options->floating_only = floating_only;
+	options->keep_strides = keep_strides;
+	options->keys = chosen->keys.items;
+	options->keep = chosen->keep.items;
+	options->n_keep = chosen->keep.count;
+	return true;
+}
+
+void put_options_deinit(struct put_options *chosen)
+{
+	PyMem_Free((void *)chosen->keep.items);
+	PyMem_Free((void *)chosen->keys.items);
+}

@@ -57,7 +57,7 @@ def _list_pairs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     return listed
 
 
-class Client:
+class Client(_core.Owner):
     """A connection to the daemon, from `connect`. Any thread, and a forked child, may use it.
 
     Where a call allocates, `mode` says which users may open the memory, as for a file, and
@@ -68,11 +68,9 @@ class Client:
         if connection is None or type(connection).__name__ != "PyCapsule":
             raise WrongType("a Client comes from tcopy.connect()")
         # Its Tensors and Bundles hold this too, and dropping the last reference disconnects.
-        self._connection: _core.Connection | None = connection
+        self._connection = connection
         self._socket = os.path.abspath(_core.socket(connection))
-        self._generation = 0  # Tensors and Bundles of an earlier one were deleted
         self._device_names = {"cpu": "cpu"}
-        self._made_while_lending: weakref.WeakSet[Tensor | Bundle] | None = None
 
     @property
     def socket(self) -> str:
@@ -129,10 +127,8 @@ class Client:
         copies it anyway, and with copy=False needing a copy is an error. A copy is row-major,
         unless `keep_strides` keeps a dense layout, such as channels_last or a transpose.
         """
-        given = {"dtype": dtype, "device": device, "copy": copy, "mode": mode}
-        given |= {"pinned": pinned, "sharing": sharing, "stream": stream}
-        given |= {"keep_strides": keep_strides}
-        return _puts.put_one(self, array, _puts.read_options(given))
+        options = _puts.to_options(dtype, device, copy, mode, pinned, sharing, stream, keep_strides)
+        return _puts.put_one(self, array, options)
 
     @overload
     def put_many(

@@ -69,15 +69,30 @@ def read_options(given: Mapping[str, Any], by_default: Copying = Copying.IF_NEED
     if unknown := given.keys() - _OPTION_NAMES:
         hint = suggest(min(unknown), _OPTION_NAMES) or f": a put has {', '.join(_OPTION_NAMES)}"
         raise WrongType(f"unknown option {min(unknown)!r}{hint}")
-    copy = given.get("copy")
+    return to_options(by_default=by_default, **given)
+
+
+def to_options(
+    dtype: Any = None,
+    device: Any = None,
+    copy: bool | None = None,
+    mode: int | None = None,
+    pinned: bool = False,
+    sharing: str | None = None,
+    stream: Any = None,
+    keep_strides: bool = False,
+    keep: Any = None,
+    by_default: Copying = Copying.IF_NEEDED,
+) -> Options:
+    is_anywhere = device is None and mode is None and sharing is None
     return Options(
-        to_optional_dtype(given.get("dtype")),
-        to_place(given.get("device"), given.get("mode"), given.get("sharing")),
-        bool(given.get("pinned")),
+        to_optional_dtype(dtype),
+        _ANYWHERE if is_anywhere else to_place(device, mode, sharing),
+        bool(pinned),
         by_default if copy is None else Copying.ALWAYS if copy else Copying.NEVER,
-        given.get("stream"),
-        to_patterns(given.get("keep")),
-        bool(given.get("keep_strides")),
+        stream,
+        to_patterns(keep),
+        bool(keep_strides),
     )
 
 
@@ -171,8 +186,17 @@ def _put(
     """Only a model's floating values are cast. With `labels`, an error says whose it is."""
     dtype, place, pinned, copying, stream, keep, keep_strides = options
     casts = dtype is not None or keep is not None
-    changes_nothing = not (casts or pinned or place != _ANYWHERE or copying == Copying.ALWAYS)
     keys = [to_text(str(label), "a key") for label in labels] if casts and labels else None
+    if stream is None:
+        chosen = place, pinned, dtype, is_model, copying, 0, keys, keep, keep_strides
+        try:
+            if tensors := _core.quick_put(_tensor.Tensor, client, tuple(values), chosen):
+                return tensors
+        except Error as error:
+            _label(error, labels, range(len(values)), 0 if len(values) == 1 else None)
+            raise
+
+    changes_nothing = not (casts or pinned or place != _ANYWHERE or copying == Copying.ALWAYS)
     operands = Operands(client, stream)
     results: dict[int, Tensor] = {}
     sent: list[int] = []

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from . import _copies, _core, _export, _indexing, _pickles
 from ._arguments import SHARINGS, Dims, to_dims, to_int, to_optional_dtype, to_strides, to_ttl
 from ._errors import Error, InvalidArgument, NotFound, PermissionDenied, WrongType
 from ._fence import Fence
-
-if TYPE_CHECKING:
-    from ._client import Client
 
 
 class Info(NamedTuple):
@@ -48,16 +46,7 @@ class Tensor(_core.Handle):
     Through multiprocessing it stays the same memory. Any other pickle carries its values.
     """
 
-    __slots__ = ("__weakref__", "_client", "_described", "_generation", "_interface")
-
-    def __init__(self, client: Client, handle: int) -> None:
-        super().__init__(client._core, handle)
-        self._client = client
-        self._generation = client._generation
-        self._described: Info | None = None
-        self._interface: tuple[_core.Memory, dict[str, Any]] | None = None
-        if client._made_while_lending is not None:
-            client._made_while_lending.add(self)
+    __slots__ = ("__weakref__",)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -231,12 +220,14 @@ class Tensor(_core.Handle):
         read in row-major order. The copy starts after the work so far in `stream`, which for an
         array is by default its library's current one.
         """
-        _copies.copy(self._client, [(self, source)], reshape, stream)
+        if reshape or stream is not None or not _core.quick_copy(self, source):
+            _copies.copy(self._client, [(self, source)], reshape, stream)
         return self
 
     def copy_to(self, array: Any, *, reshape: bool = False, stream: Any = None) -> Any:
         """The reverse of `copy_`: fill the caller's own array, and return it."""
-        _copies.copy(self._client, [(array, self)], reshape, stream)
+        if reshape or stream is not None or not _core.quick_copy(array, self):
+            _copies.copy(self._client, [(array, self)], reshape, stream)
         return array
 
     def copy_async(self, source: Any, *, reshape: bool = False, stream: Any = None) -> Fence:
@@ -245,6 +236,8 @@ class Tensor(_core.Handle):
 
     def numpy(self) -> Any:
         """The same memory as a NumPy array. bfloat16 and float8 need the package ml_dtypes."""
+        if (numpy := sys.modules.get("numpy")) and (memory := _core.quick_memory(self)):
+            return numpy.asarray(memory)
         return _export.to_numpy(self._client, self._info).apply(self)
 
     def torch(self) -> Any:
@@ -252,6 +245,8 @@ class Tensor(_core.Handle):
 
         A read-only tensor on the host is copy-on-write: a write changes this array alone.
         """
+        if (array := _core.quick_torch(self)) is not None:
+            return array
         return _export.to_torch(self._client, self._info).apply(self)
 
     def ipc_handle(self) -> tuple[bytes, int]:

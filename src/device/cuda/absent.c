@@ -56,6 +56,16 @@ void cuda_marker_free(struct marker *base UNUSED)
 {
 }
 
+bool cuda_marker_is_on(const struct marker *base UNUSED, struct device *gpu UNUSED)
+{
+	return false;
+}
+
+int cuda_marker_renew(struct marker *base, void *stream UNUSED, struct error *error)
+{
+	return cuda_marker_wait(base, error);
+}
+
 int cuda_copy_in_stream(struct device *gpu UNUSED, void *stream UNUSED,
                         const struct plan *plan UNUSED, struct error *error)
 {

@@ -27,5 +27,7 @@ const struct backend cuda_backend = {
 	.marker_new = cuda_marker_new,
 	.marker_wait = cuda_marker_wait,
 	.marker_free = cuda_marker_free,
+	.marker_is_on = cuda_marker_is_on,
+	.marker_renew = cuda_marker_renew,
 	.copy_in_stream = cuda_copy_in_stream,
 };

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "src/base/patience.h"
+#include "src/base/spin.h"
 
 #define STRING(name) #name
 #define MIN_POLL_US 10
@@ -167,6 +168,9 @@ int driver_await(CUcontext context, CUevent event, CUresult *result, struct erro
 		driver_leave();
 		if (*result != CUDA_ERROR_NOT_READY)
 			break;
+		/* A small copy is done sooner than the shortest sleep. */
+		if (now_ns() - start_ns < SPIN_NS)
+			continue;
 		if (waiting_pause(&waiting, pause_us, error) < 0)
 			return error_prefix(error, "the GPU is still at this process's work");
 	}

@@ -63,6 +63,7 @@ static int retain_context(struct gpu *gpu, struct error *error)
 		r = gpu_call(gpu, error, cuDevicePrimaryCtxRetain, &context, gpu->handle);
 		if (r == 0)
 			gpu->context = context;
+		gpu->device.is_started = r == 0;
 	}
 	pthread_mutex_unlock(&gpu->lock);
 	return r;

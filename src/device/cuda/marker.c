@@ -74,6 +74,20 @@ int cuda_marker_new(struct device *gpu, void *stream, struct marker **markerp, s
 	return 0;
 }
 
+bool cuda_marker_is_on(const struct marker *base, struct device *gpu)
+{
+	return CONTAINER_OF(base, struct event_marker, base)->context == gpu_of(gpu)->context;
+}
+
+int cuda_marker_renew(struct marker *base, void *stream, struct error *error)
+{
+	struct event_marker *marker = CONTAINER_OF(base, struct event_marker, base);
+
+	if (enter(marker, error) < 0)
+		return -1;
+	return gpu_leave(marker_call(error, cuEventRecord, marker->event, stream));
+}
+
 int cuda_marker_wait(struct marker *base, struct error *error)
 {
 	struct event_marker *marker = CONTAINER_OF(base, struct event_marker, base);

@@ -13,3 +13,5 @@ int cuda_lend(struct device *gpu, uintptr_t address, struct memory_export *expor
 int cuda_marker_new(struct device *gpu, void *stream, struct marker **markerp, struct error *error);
 int cuda_marker_wait(struct marker *base, struct error *error);
 void cuda_marker_free(struct marker *base);
+bool cuda_marker_is_on(const struct marker *base, struct device *gpu);
+int cuda_marker_renew(struct marker *base, void *stream, struct error *error);

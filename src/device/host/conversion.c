@@ -78,15 +78,16 @@ void conversion_init(struct conversion *conversion, const struct plan *plan,
 }
 
 static void run_batch(const struct conversion *conversion, char *dst, const char *src,
-                      int64_t n_elements)
+                      int64_t n_elements, bool streams)
 {
 	alignas(CACHE_LINE_BYTES) char buffers[2][BATCH_ELEMENTS * MAX_ELEMENT_BYTES];
 
 	for (unsigned i = 0; i < conversion->n_steps; i++) {
 		const struct conversion_step *step = &conversion->steps[i];
-		char *to = i + 1 == conversion->n_steps ? dst : buffers[i % 2];
+		bool is_last = i + 1 == conversion->n_steps;
+		char *to = is_last ? dst : buffers[i % 2];
 
-		step->kernel(to, src, n_elements * step->n_parts);
+		step->kernel(to, src, n_elements * step->n_parts, streams && is_last);
 		src = to;
 	}
 }
@@ -98,19 +99,22 @@ static void run_padded(const struct conversion *conversion, char *dst, const cha
 	char to[sizeof(from)];
 
 	memcpy(from, src, (size_t)(n_elements * conversion->src_size));
-	run_batch(conversion, to, from, CONVERSION_MIN_ELEMENTS);
+	run_batch(conversion, to, from, CONVERSION_MIN_ELEMENTS, false);
 	memcpy(dst, to, (size_t)(n_elements * conversion->dst_size));
 }
 
-void conversion_run(const struct conversion *conversion, char *dst, const char *src,
-                    int64_t n_elements)
+static void run_row(const struct conversion *conversion, char *dst, const char *src,
+                    int64_t n_elements, bool streams)
 {
+	if (n_elements == 0)
+		return;
 	if (n_elements < CONVERSION_MIN_ELEMENTS) {
 		run_padded(conversion, dst, src, n_elements);
 		return;
 	}
 	if (conversion->n_steps == 1) {
-		conversion->steps[0].kernel(dst, src, n_elements * conversion->steps[0].n_parts);
+		conversion->steps[0].kernel(dst, src, n_elements * conversion->steps[0].n_parts,
+		                            streams);
 		return;
 	}
 	for (int64_t i = 0; i < n_elements; i += BATCH_ELEMENTS) {
@@ -119,6 +123,25 @@ void conversion_run(const struct conversion *conversion, char *dst, const char *
 
 		run_batch(conversion, dst + start * conversion->dst_size,
 		          src + start * conversion->src_size,
-		          MIN(BATCH_ELEMENTS, n_elements - start));
+		          MIN(BATCH_ELEMENTS, n_elements - start), streams);
 	}
+}
+
+void conversion_run(const struct conversion *conversion, char *dst, const char *src,
+                    int64_t n_elements, bool streams)
+{
+	int64_t dst_size = conversion->dst_size, src_size = conversion->src_size;
+	int64_t unit, head, end;
+
+	if (!streams || bytes_to_next_line(dst) & (dst_size - 1)) {
+		run_row(conversion, dst, src, n_elements, false);
+		return;
+	}
+
+	unit = MAX(CONVERSION_MIN_ELEMENTS, CACHE_LINE_BYTES >> __builtin_ctzll(dst_size));
+	head = MIN(bytes_to_next_line(dst) >> __builtin_ctzll(dst_size), n_elements);
+	end = head + ((n_elements - head) & -unit);
+	run_row(conversion, dst, src, head, false);
+	run_row(conversion, dst + head * dst_size, src + head * src_size, end - head, true);
+	run_row(conversion, dst + end * dst_size, src + end * src_size, n_elements - end, false);
 }

@@ -22,6 +22,6 @@ struct conversion {
 void conversion_init(struct conversion *conversion, const struct plan *plan,
                      const struct host_kernels *kernels);
 
-/* Needs processor_reset_float_mode(). */
+/* Needs processor_reset_float_mode(). If it @streams, whole lines are written past the cache. */
 void conversion_run(const struct conversion *conversion, char *dst, const char *src,
-                    int64_t n_elements);
+                    int64_t n_elements, bool streams);

@@ -1,14 +1,18 @@
 /* A plan is cut into chunks for the threads, and a chunk into planes for the kernels. */
 #include "src/device/host/copy.h"
 
+#include <string.h>
+
 #include "src/device/host/processor.h"
 #include "src/device/host/transpose.h"
 #include "src/plan/chunks.h"
 
 #define CHUNK_BYTES (4 * MIB)
+/* Handing less to a thread that is awake takes longer than copying it. */
+#define BRIEF_CHUNK_BYTES (96 * KIB)
 
-/* A larger result would not stay in the cache, so reading its lines in first is wasted. */
-#define STREAM_BYTES (4 * MIB)
+/* Fewer chunks would be too little to time. */
+#define TRIAL_MIN_CHUNKS 8
 
 /* A plane of fewer elements costs more to set up than to copy. */
 #define SMALL_PLANE_ELEMENTS 64
@@ -17,6 +21,7 @@ struct job {
 	struct recipe recipe;
 	struct conversion conversion;
 	struct chunks chunks;
+	struct habit_trial trial;
 };
 
 /* Counts through the dimensions that are outside the plane. */
@@ -109,37 +114,97 @@ static void copy_chunk(void *context, int64_t index)
 	copy_on_this_thread(&chunk, &job->recipe);
 }
 
-void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
-                            const struct host_kernels *kernels, struct host_habits habits)
+static void recipe_set_habits(struct recipe *recipe, struct host_habits habits)
 {
-	int64_t dst_size = dtype_size(plan->dst.dtype);
-	int64_t src_size = dtype_size(plan->src.dtype);
+	recipe->habits = habits;
+	recipe->streams = recipe->is_large && habits.streams_rows;
+}
+
+/* The answers go in turns of two, so that neither always follows the other. */
+static void try_chunk(void *context, int64_t index)
+{
+	struct job *job = context;
+	bool is_other = (index + 1) / 2 % 2;
+	struct recipe recipe = job->recipe;
+	int64_t start_ns = now_ns();
+	struct plan chunk;
+
+	recipe_set_habits(&recipe, habit_trial_answer(&job->trial, recipe.habits, is_other));
+	chunks_get(&job->chunks, index, &chunk);
+	copy_on_this_thread(&chunk, &recipe);
+	job->trial.n_elements[is_other] += chunk.n_elements;
+	job->trial.time_ns[is_other] += now_ns() - start_ns;
+}
+
+/* The question whose answer matters to this plan, or HABIT_END. */
+static enum habit_question find_question(const struct plan *plan)
+{
+	if (plan_kind(plan) != PLAN_TRANSPOSE)
+		return HABIT_STREAMS_ROWS;
+	return !plan_converts(plan) && dtype_size(plan->dst.dtype) <= 4 ? HABIT_BAND_BYTES
+	                                                                : HABIT_END;
+}
+
+static void run_large(struct thread_pool *pool, const struct plan *plan, struct job *job,
+                      bool may_try)
+{
+	enum habit_question question = find_question(plan);
+
+	if (!may_try || !job->recipe.is_large || job->chunks.count < TRIAL_MIN_CHUNKS ||
+	    question == HABIT_END || !habit_is_open(question)) {
+		thread_pool_run(pool, job->chunks.count, copy_chunk, job);
+		return;
+	}
+	job->trial = (struct habit_trial){ .question = question };
+	thread_pool_run(pool, job->chunks.count, try_chunk, job);
+	habit_trial_end(&job->trial);
+}
+
+static void copy(struct thread_pool *pool, const struct plan *plan,
+                 const struct host_kernels *kernels, struct host_habits habits, bool may_try)
+{
 	int64_t n_bytes = plan_bytes(plan);
+	int64_t n_threads = thread_pool_size(pool);
 	struct job job;
 
 	job.recipe = (struct recipe){
 		.kernels = kernels,
-		.dst_size = dst_size,
-		.src_size = src_size,
-		.habits = habits,
-		.is_large = n_bytes >= STREAM_BYTES,
-		.streams = n_bytes >= STREAM_BYTES && habits.streams_rows,
-		.prefetches = n_bytes >= HOST_PARALLEL_BYTES,
+		.dst_size = dtype_size(plan->dst.dtype),
+		.src_size = dtype_size(plan->src.dtype),
+		.is_large = plan->job_bytes > habits.cache_bytes,
 	};
+	job.recipe.prefetches = job.recipe.is_large ||
+	                        (n_bytes >= HOST_PARALLEL_BYTES && plan_kind(plan) != PLAN_DENSE);
+	recipe_set_habits(&job.recipe, habits);
 	if (plan_converts(plan)) {
 		conversion_init(&job.conversion, plan, kernels);
 		job.recipe.conversion = &job.conversion;
 	}
+
 	if (n_bytes >= HOST_PARALLEL_BYTES) {
-		chunks_init(&job.chunks, plan,
-		            MIN(CHUNK_BYTES, n_bytes / 4 / thread_pool_size(pool)));
-		thread_pool_run(pool, job.chunks.count, copy_chunk, &job);
+		chunks_init(&job.chunks, plan, MIN(CHUNK_BYTES, n_bytes / 4 / n_threads));
+		run_large(pool, plan, &job, may_try);
+	} else if (n_bytes >= 2 * BRIEF_CHUNK_BYTES && n_threads > 1) {
+		chunks_init(&job.chunks, plan, MAX(BRIEF_CHUNK_BYTES, n_bytes / n_threads) * 9 / 8);
+		thread_pool_run_briefly(pool, job.chunks.count, copy_chunk, &job);
 	} else if (n_bytes > 0) {
 		copy_on_this_thread(plan, &job.recipe);
 	}
 }
 
+void host_copy_with_kernels(struct thread_pool *pool, const struct plan *plan,
+                            const struct host_kernels *kernels, struct host_habits habits)
+{
+	copy(pool, plan, kernels, habits, false);
+}
+
 void host_copy_on_pool(struct thread_pool *pool, const struct plan *plan)
 {
-	host_copy_with_kernels(pool, plan, host_kernels_default(), host_habits_default());
+	if (plan_bytes(plan) < 2 * BRIEF_CHUNK_BYTES && plan_kind(plan) == PLAN_DENSE) {
+		if (plan->n_elements > 0)
+			memcpy((void *)plan->dst.address, (const void *)plan->src.address,
+			       (size_t)plan_bytes(plan));
+		return;
+	}
+	copy(pool, plan, host_kernels_default(), habits_default(), true);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/base/thread_pool.h"
+#include "src/device/host/habits.h"
 #include "src/device/host/kernels.h"
 #include "src/plan/plan.h"
 

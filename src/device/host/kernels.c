@@ -25,6 +25,9 @@ const struct host_kernels *host_kernels_at(enum host_level level)
 	if (level == HOST_AVX512 && __builtin_cpu_supports("avx512bw") &&
 	    __builtin_cpu_supports("avx512dq"))
 		return &host_kernels_avx512;
+#elif defined(__aarch64__)
+	if (level == HOST_NEON)
+		return &host_kernels_neon;
 #endif
 	return level == HOST_PORTABLE ? &host_kernels_portable : NULL;
 }
@@ -51,17 +54,4 @@ const struct host_kernels *host_kernels_default(void)
 	if (!chosen)
 		chosen = host_kernels_choose(getenv("TCOPY_HOST_KERNELS"));
 	return chosen;
-}
-
-/*
- * One core of these Xeons has so few requests in flight that it writes faster through the cache,
- * and its prefetcher follows about 16 rows.
- */
-struct host_habits host_habits_default(void)
-{
-#ifdef __x86_64__
-	if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake"))
-		return (struct host_habits){ false, CACHE_LINE_BYTES };
-#endif
-	return (struct host_habits){ true, BLOCK_BYTES };
 }

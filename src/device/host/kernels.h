@@ -41,8 +41,11 @@ struct grid {
 /* The words in the widest vector. */
 #define CONVERSION_MIN_ELEMENTS 16
 
-/* Converts a dense row of at least CONVERSION_MIN_ELEMENTS. The two sides share no byte. */
-typedef void host_conversion(char *dst, const char *src, int64_t n_elements);
+/*
+ * Converts a dense row of at least CONVERSION_MIN_ELEMENTS. The two sides share no byte. One that
+ * @streams writes past the cache, and needs a multiple of that count, in whole cache lines.
+ */
+typedef void host_conversion(char *dst, const char *src, int64_t n_elements, bool streams);
 
 typedef void host_row_copy(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
                            int64_t row_bytes, int64_t n_rows);
@@ -81,20 +84,19 @@ struct host_kernels {
 	host_conversion *flags[DTYPE_END][(LAYOUT_CONJUGATE | LAYOUT_NEGATE) + 1];
 };
 
-/* What processors with the same instructions disagree on. Every choice gives the same bits. */
-struct host_habits {
-	bool streams_rows;  /* else only transposes write past the cache */
-	int64_t band_bytes; /* the least for stream_transpose */
-};
-
 enum host_level {
 	HOST_PORTABLE,
+#ifdef __x86_64__
 	HOST_AVX2,
 	HOST_AVX512,
+#elif defined(__aarch64__)
+	HOST_NEON,
+#endif
 	HOST_LEVEL_END
 };
 
-extern const struct host_kernels host_kernels_portable, host_kernels_avx2, host_kernels_avx512;
+extern const struct host_kernels host_kernels_portable, host_kernels_avx2, host_kernels_avx512,
+	host_kernels_neon;
 
 /* NULL if this processor cannot run the set. */
 const struct host_kernels *host_kernels_at(enum host_level level);
@@ -104,8 +106,6 @@ const struct host_kernels *host_kernels_choose(const char *cap);
 
 /* The choice for this process, capped by TCOPY_HOST_KERNELS as it was at the first call. */
 const struct host_kernels *host_kernels_default(void);
-
-struct host_habits host_habits_default(void);
 
 /* 0 at the start of a cache line. */
 static inline int64_t bytes_to_next_line(const char *address)

@@ -1,6 +1,7 @@
 src_libcore_la_SOURCES += \
 	src/device/host/conversion.c src/device/host/conversion.h \
 	src/device/host/copy.c src/device/host/copy.h \
+	src/device/host/habits.c src/device/host/habits.h \
 	src/device/host/host.c src/device/host/host.h \
 	src/device/host/kernels.c src/device/host/kernels.h \
 	src/device/host/kernels/convert.h \
@@ -26,4 +27,8 @@ src_libcore_la_SOURCES += \
 else
 # For <fenv.h>.
 src_libcore_la_LIBADD += -lm
+endif
+
+if AARCH64
+src_libcore_la_SOURCES += src/device/host/kernels/neon.c
 endif

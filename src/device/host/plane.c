@@ -81,16 +81,16 @@ static void move(const struct recipe *recipe, const struct plane *shape, const s
 
 /* Both sides have dense rows. */
 static void convert(const struct recipe *recipe, const struct plane *shape, const struct grid *dst,
-                    const struct grid *src)
+                    const struct grid *src, bool streams)
 {
 	if (is_dense(shape, dst, recipe->dst_size) && is_dense(shape, src, recipe->src_size)) {
 		conversion_run(recipe->conversion, dst->start, src->start,
-		               shape->n_columns * shape->n_rows);
+		               shape->n_columns * shape->n_rows, streams);
 		return;
 	}
 	for (int64_t row = 0; row < shape->n_rows; row++)
 		conversion_run(recipe->conversion, dst->start + row * dst->pitch,
-		               src->start + row * src->pitch, shape->n_columns);
+		               src->start + row * src->pitch, shape->n_columns, streams);
 }
 
 /* Short rows with gaps are better packed, to be converted as one. */
@@ -127,12 +127,15 @@ static void piece_copy(const struct plane *piece, const struct recipe *recipe)
 		from = to;
 	}
 	if (recipe->conversion) {
-		if (!recipe->streams && converts_directly(piece, &piece->dst, recipe->dst_size)) {
-			convert(recipe, piece, &piece->dst, &from);
+		/* Rows that meet within a line stream as one, by way of the buffer. */
+		if ((!recipe->streams || piece->n_rows == 1 ||
+		     piece->n_columns * MAX(recipe->dst_size, recipe->src_size) > PIECE_BYTES) &&
+		    converts_directly(piece, &piece->dst, recipe->dst_size)) {
+			convert(recipe, piece, &piece->dst, &from, recipe->streams);
 			return;
 		}
 		to = grid_dense(converted, recipe->dst_size, piece->n_columns);
-		convert(recipe, piece, &to, &from);
+		convert(recipe, piece, &to, &from, false);
 		from = to;
 	}
 	move(recipe, piece, &piece->dst, &from, false);
@@ -204,7 +207,7 @@ static bool is_one_step(const struct plane *plane, const struct recipe *recipe, 
 	if (plane->dst.step != recipe->dst_size || needs_gathering(plane, recipe))
 		return false;
 	if (recipe->conversion)
-		return has_long_rows && !recipe->streams;
+		return has_long_rows;
 	if (plane->src.step != recipe->src_size)
 		return has_long_rows && kernel_looks_ahead(plane, recipe);
 	return has_long_rows || !recipe->prefetches ||

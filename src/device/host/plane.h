@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/device/host/conversion.h"
+#include "src/device/host/habits.h"
 
 struct plane {
 	struct grid dst, src;

@@ -8,9 +8,14 @@
 
 typedef uint32_t vector __attribute__((vector_size(64)));
 
-INLINE void vector_stream(char *dst, vector value)
+INLINE void bytes_stream(char *dst, const char *src, int64_t n_bytes)
 {
-	_mm512_stream_si512((void *)dst, (__m512i)value);
+	if (n_bytes == 64)
+		_mm512_stream_si512((void *)dst, _mm512_loadu_si512(src));
+	else if (n_bytes == 32)
+		_mm256_stream_si256((void *)dst, _mm256_loadu_si256((const void *)src));
+	else
+		_mm_stream_si128((void *)dst, _mm_loadu_si128((const void *)src));
 }
 
 INLINE vector vector_load_lanes(const char *src, int64_t distance)

@@ -36,18 +36,38 @@ INLINE void convert_vector(enum dtype to, enum dtype from, char *dst, const char
 	}
 }
 
-INLINE void convert_row(enum dtype to, enum dtype from, char *dst, const char *src,
-                        int64_t n_elements)
+/* Each store is as wide as the one that made its bytes, so that they stay in a register. */
+INLINE void put_converted(char *dst, const char *converted, int64_t n_bytes, bool streams)
 {
+	int64_t width = MIN(n_bytes, VECTOR_BYTES);
+
+	UNROLLED
+	for (int64_t i = 0; i < n_bytes; i += width) {
+		if (streams)
+			bytes_stream(dst + i, converted + i, width);
+		else
+			memcpy(dst + i, converted + i, width);
+	}
+}
+
+INLINE void convert_row(enum dtype to, enum dtype from, char *dst, const char *src,
+                        int64_t n_elements, bool streams)
+{
+	int64_t dst_size = scalar_size(to);
+	int64_t src_size = scalar_size(from);
 	int64_t last = n_elements - VECTOR_WORDS;
 
 	/* The last vector may overlap the one before it. */
-	for (int64_t i = 0; i < last; i += VECTOR_WORDS) {
-		prefetch_ahead(src + i * scalar_size(from), VECTOR_WORDS * scalar_size(from));
-		prefetch_ahead(dst + i * scalar_size(to), VECTOR_WORDS * scalar_size(to));
-		convert_vector(to, from, dst + i * scalar_size(to), src + i * scalar_size(from));
+	for (int64_t i = 0; i < n_elements; i += VECTOR_WORDS) {
+		alignas(vector) char converted[VECTOR_WORDS * LANE_BYTES];
+		int64_t at = MIN(i, last);
+
+		prefetch_ahead(src + at * src_size, VECTOR_WORDS * src_size);
+		convert_vector(to, from, converted, src + at * src_size);
+		if (!streams)
+			prefetch_ahead(dst + at * dst_size, VECTOR_WORDS * dst_size);
+		put_converted(dst + at * dst_size, converted, VECTOR_WORDS * dst_size, streams);
 	}
-	convert_vector(to, from, dst + last * scalar_size(to), src + last * scalar_size(from));
 }
 
 /* The bits that a float's flags flip, for every element of a vector. */
@@ -67,7 +87,7 @@ INLINE vector flipped_bits(enum dtype dtype, unsigned flags)
 
 /* Elements are split or extended to words, except where a carry must cross 64 bits. */
 INLINE void apply_flags(enum dtype dtype, unsigned flags, char *dst, const char *src,
-                        int64_t n_elements)
+                        int64_t n_elements, bool streams)
 {
 	int64_t word_size = MIN(scalar_size(dtype), 4);
 	int64_t step = word_size * VECTOR_WORDS;
@@ -77,13 +97,15 @@ INLINE void apply_flags(enum dtype dtype, unsigned flags, char *dst, const char 
 	for (int64_t i = 0; i < n_bytes; i += step) {
 		int64_t at = MIN(i, n_bytes - step);
 		vector words = load_words(word_size, src + at);
+		alignas(vector) char flagged[VECTOR_BYTES];
 
 		if (scalar_kind(scalar_part(dtype)) == DTYPE_KIND_FLOAT)
-			store_words(word_size, dst + at, words ^ flipped);
+			store_words(word_size, flagged, words ^ flipped);
 		else if (scalar_size(dtype) == 8)
-			vector_store(dst + at, (vector)(0 - (wide_uint64)words));
+			vector_store(flagged, (vector)(0 - (wide_uint64)words));
 		else
-			store_integers(dtype, dst + at, -words);
+			store_integers(dtype, flagged, -words);
+		put_converted(dst + at, flagged, step, streams);
 	}
 }
 
@@ -141,15 +163,17 @@ INLINE void apply_flags(enum dtype dtype, unsigned flags, char *dst, const char 
 // clang-format on
 
 #define CONVERSION_FUNCTION(to, from)                                                        \
-	KERNEL void convert_##from##_to_##to(char *dst, const char *src, int64_t n_elements) \
+	KERNEL void convert_##from##_to_##to(char *dst, const char *src, int64_t n_elements, \
+	                                     bool streams)                                   \
 	{                                                                                    \
-		convert_row(DTYPE_##to, DTYPE_##from, dst, src, n_elements);                 \
+		convert_row(DTYPE_##to, DTYPE_##from, dst, src, n_elements, streams);        \
 	}
 
 #define FLAGS_FUNCTION(dtype, flags)                                                           \
-	KERNEL void apply_##flags##_to_##dtype(char *dst, const char *src, int64_t n_elements) \
+	KERNEL void apply_##flags##_to_##dtype(char *dst, const char *src, int64_t n_elements, \
+	                                       bool streams)                                   \
 	{                                                                                      \
-		apply_flags(DTYPE_##dtype, LAYOUT_##flags, dst, src, n_elements);              \
+		apply_flags(DTYPE_##dtype, LAYOUT_##flags, dst, src, n_elements, streams);     \
 	}
 
 #define CONVERSION_ENTRY(to, from) [DTYPE_##to][DTYPE_##from] = convert_##from##_to_##to,

@@ -1,5 +1,5 @@
 /*
- * The kernels for any processor: one lane, which the compiler maps to SSE2, NEON or plain integers.
+ * The kernels for any processor: one lane, which the compiler maps to vectors or to plain integers.
  * set.h says what each of these functions must do.
  */
 #include <string.h>
@@ -26,9 +26,9 @@ typedef uint16_t half_vector __attribute__((vector_size(8)));
 	((vector)__builtin_shuffle((type)(a), (type)(b), (type){ __VA_ARGS__ }))
 #endif
 
-INLINE void vector_stream(char *dst, vector value)
+INLINE void bytes_stream(char *dst, const char *src, int64_t n_bytes)
 {
-	memcpy(dst, &value, sizeof(value));
+	memcpy(dst, src, n_bytes);
 }
 
 INLINE vector vector_load_lanes(const char *src, int64_t distance UNUSED)

@@ -54,7 +54,7 @@ INLINE void stream_line(char *dst, const char *src)
 {
 	UNROLLED
 	for (int64_t i = 0; i < CACHE_LINE_BYTES; i += VECTOR_BYTES)
-		vector_stream(dst + i, vector_load(src + i));
+		bytes_stream(dst + i, src + i, VECTOR_BYTES);
 }
 
 /* From a place in a row to the one that is reached about AHEAD_BYTES later. */

@@ -4,7 +4,7 @@
  *   KERNEL                      how to declare a function that may use the set
  *   INLINE                      the same, always inlined, so that constant arguments specialise it
  *   vector                      32-bit words, in one or more lanes of LANE_BYTES
- *   vector_stream               a store to an aligned address, past the cache
+ *   bytes_stream                a copy of a quarter, half or whole vector, past the cache; aligned
  *   vector_load_lanes           a load and a store with the lanes a given distance apart
  *   vector_store_lanes
  *   vector_transpose_lanes      of as many vectors as one has lanes
@@ -19,6 +19,7 @@
  */
 #pragma once
 
+#include <stdalign.h>
 #include <string.h>
 
 #define VECTOR_BYTES ((int64_t)sizeof(vector))
