@@ -10,3 +10,7 @@ for order in late eager random; do
 	echo "The same, without peer access:"
 	STANDIN_ORDER=$order STANDIN_PEER=0 CK_RUN_SUITE=routes tests/device/device.test
 done
+for generation in 75 80; do
+	echo "With the conversions of sm_$generation:"
+	STANDIN_GENERATION=$generation CK_RUN_SUITE=values tests/device/device.test
+done

@@ -4,7 +4,9 @@
 #include "tests/device/fixture.h"
 #include "tests/support/edges.h"
 
-#define MAX_BYTES (2 * MIB)
+#define MAX_BYTES (4 * MIB)
+/* One more than the most lanes of a converting packet. */
+#define SPACING 9
 
 /* Neither side fills its last tile. */
 #define N_ROWS 17
@@ -55,6 +57,46 @@ TEST_LOOP(every_pair_gives_the_bits_of_the_scalar_definition, REFERENCE_LAST_NUM
 	for (enum dtype to = 1; to <= REFERENCE_LAST_NUMBER; to++)
 		check(&(struct layout){ to, 1, 0, { edges.count }, { 1 }, 0 },
 		      &(struct layout){ from, 1, 0, { edges.count }, { 1 }, 0 });
+	finish();
+}
+
+/* Puts zeros between the values, so that each is alone in its packet, and in each lane in turn. */
+static void space_edges(enum dtype dtype)
+{
+	int64_t size = dtype_size(dtype);
+	struct edges spaced = { calloc(MAX_BYTES, 1), 0 };
+
+	for (; spaced.count < SPACING * MAX(edges.count, 8 * 256); spaced.count += SPACING) {
+		int64_t i = spaced.count / SPACING;
+
+		memcpy(spaced.bytes + spaced.count * size,
+		       edges.bytes + (i + i / edges.count) % edges.count * size, (size_t)size);
+	}
+	free(edges.bytes);
+	edges = spaced;
+	fixture_write(src_memory.address, edges.bytes, (size_t)(edges.count * size));
+}
+
+static const enum dtype floats[] = { DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16,
+	                             DTYPE_FLOAT8_E4M3FN };
+
+/* A NaN sends its whole packet through software, which would hide its neighbours' instructions. */
+TEST_LOOP(a_float_that_is_alone_in_its_packet_gives_the_same_bits, ARRAY_SIZE(floats))
+{
+	enum dtype from = floats[_i];
+	int64_t n_rows;
+
+	start(from);
+	space_edges(from);
+	n_rows = edges.count / 256 * 8;
+	for (const enum dtype *to = floats; to < floats + ARRAY_SIZE(floats); to++) {
+		check(&(struct layout){ *to, 1, 0, { edges.count }, { 1 }, 0 },
+		      &(struct layout){ from, 1, 0, { edges.count }, { 1 }, 0 });
+		check(&(struct layout){ *to, 1, 0, { edges.count / SPACING }, { 1 }, 0 },
+		      &(struct layout){ from, 1, 0, { edges.count / SPACING }, { SPACING }, 0 });
+		check(&(struct layout){ *to, 2, 0, { n_rows, 32 }, { 32, 1 }, 0 },
+		      &(struct layout){ from, 2, 0, { n_rows, 32 }, { 1, n_rows }, 0 });
+	}
 	finish();
 }
 

@@ -186,6 +186,7 @@ static void read_settings(void)
 	settings = (struct settings){
 		.order = (enum order)read_choice("STANDIN_ORDER", "late", orders),
 		.seed = read_number("STANDIN_SEED", "1"),
+		.generation = read_number("STANDIN_GENERATION", "90"),
 		.memory_bytes = read_number("STANDIN_MEMORY_MIB", "8192") * MIB,
 		.context_ms = read_number("STANDIN_CONTEXT_MS", "0"),
 		.context_bytes = read_number("STANDIN_CONTEXT_MIB", "0") * MIB,

@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "tests/standin/cvt.h"
 #include "tests/standin/shim.h"
 
 #include "src/device/cuda/kernels.cu" // NOLINT(bugprone-suspicious-include)
@@ -91,6 +92,7 @@ int cpu_kernel_find(const char *name)
 bool cpu_kernel_run(const cpu_launch *launch, cpu_window_opener *open, void *context)
 {
 	run = { launch, open, context, {}, false, 0, 0 };
+	modelled_generation = launch->generation;
 
 	/* Last block first: nothing may depend on their order. */
 	for (unsigned n_left = launch->n_blocks; n_left > 0 && !run.faulted; n_left--) {

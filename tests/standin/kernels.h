@@ -18,6 +18,7 @@ extern "C" {
 struct cpu_launch {
 	int kernel;
 	unsigned n_blocks, n_threads;
+	unsigned generation; /* of the GPU, as in sm_90 */
 	union {
 		struct kernel_arguments arguments;
 		struct small_arguments small;

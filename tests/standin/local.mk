@@ -8,6 +8,7 @@ tests_standin_libcuda_la_SOURCES = \
 	tests/standin/call.c \
 	tests/standin/capture.c tests/standin/capture.h \
 	tests/standin/counts.c tests/standin/counts.h \
+	tests/standin/cvt.h \
 	tests/standin/device.c \
 	tests/standin/graph.c tests/standin/graph.h \
 	tests/standin/kernels.cpp tests/standin/kernels.h \

@@ -45,6 +45,7 @@ enum order {
 struct settings {
 	enum order order;
 	uint64_t seed;
+	uint64_t generation;
 	uint64_t memory_bytes;
 	uint64_t context_ms, context_bytes;
 	bool peer_access;

@@ -293,6 +293,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 		.kernel = (int)(f - f->module->functions),
 		.n_blocks = gridDimX,
 		.n_threads = blockDimX,
+		.generation = (unsigned)settings.generation,
 	};
 	if (kernel->launch.kernel == CPU_KERNEL_SMALL)
 		kernel->launch.small = *(const struct small_arguments *)kernelParams[0];

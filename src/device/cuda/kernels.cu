@@ -33,7 +33,9 @@ template <> struct word<16> { using type = uint4; };
 
 template <dtype DTYPE> using element = typename word<size_of<DTYPE>>::type;
 
-template <dtype DTYPE, unsigned N_LANES> struct alignas(size_of<DTYPE> *N_LANES) packet {
+/* The word makes the compiler keep narrow lanes packed in their registers. */
+template <dtype DTYPE, unsigned N_LANES> union packet {
+	typename word<size_of<DTYPE> * N_LANES>::type whole;
 	element<DTYPE> lanes[N_LANES];
 };
 
@@ -111,9 +113,9 @@ template <dtype SRC, unsigned N_LANES>
 FUNCTION packet<SRC, N_LANES> load_packet(const kernel_arguments &arguments, uint64_t address)
 {
 	if constexpr (SRC == DTYPE_ANY)
-		return { { load_any(address, element_size(arguments.src_type)) } };
+		return { load_any(address, element_size(arguments.src_type)) };
 	else
-		return load<packet<SRC, N_LANES>>(address);
+		return { load<decltype(packet<SRC, N_LANES>::whole)>(address) };
 }
 
 template <dtype DST, unsigned N_LANES>
@@ -121,9 +123,9 @@ FUNCTION void store_packet(const kernel_arguments &arguments, uint64_t address,
                            const packet<DST, N_LANES> &value)
 {
 	if constexpr (DST == DTYPE_ANY)
-		store_any(address, element_size(arguments.dst_type), value.lanes[0]);
+		store_any(address, element_size(arguments.dst_type), value.whole);
 	else
-		store(address, value);
+		store(address, value.whole);
 }
 
 #include "src/device/cuda/floats.cu" // NOLINT(bugprone-suspicious-include)
@@ -133,16 +135,11 @@ FUNCTION packet<DST, N_LANES> convert_packet(const kernel_arguments &arguments,
                                              const packet<SRC, N_LANES> &from)
 {
 	if constexpr (DST == DTYPE_ANY) {
-		return { { convert_any(arguments.dst_type, arguments.src_type, from.lanes[0]) } };
+		return { convert_any(arguments.dst_type, arguments.src_type, from.whole) };
 	} else if constexpr (DST == SRC) {
 		return from;
 	} else {
-		packet<DST, N_LANES> to;
-
-#pragma unroll
-		for (unsigned lane = 0; lane < N_LANES; lane++)
-			to.lanes[lane] = from_float32<DST>(to_float32<SRC>(from.lanes[lane]));
-		return to;
+		return convert_floats<DST>(from);
 	}
 }
 

@@ -1,6 +1,6 @@
 src_libcore_la_SOURCES += src/device/cuda/backend.c src/device/cuda/private.h src/device/cuda/probe.h
-kernel_sources = src/device/cuda/floats.cu src/device/cuda/kernels.cu src/device/cuda/move.cu \
-	src/device/cuda/small.cu
+kernel_sources = src/device/cuda/cvt.cu src/device/cuda/floats.cu src/device/cuda/kernels.cu \
+	src/device/cuda/move.cu src/device/cuda/small.cu
 EXTRA_DIST += $(kernel_sources)
 
 if WITH_CUDA

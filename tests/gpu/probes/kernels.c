@@ -1,6 +1,7 @@
 /* Whether the kernels load, give the host's bits, and are fast. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/gpu/probes/copy.h"
 #include "tests/gpu/probes/figure.h"
@@ -8,6 +9,8 @@
 #include "tests/gpu/probes/probes.h"
 
 #define N_HALVES 65536
+/* One more than the most lanes of a converting packet. */
+#define SPACING 9
 #define MIN_TIMED_US 50000
 
 #define X(walk, dst, src) { DTYPE_##dst, DTYPE_##src },
@@ -112,6 +115,25 @@ static int64_t write_inputs(const struct bench *bench, enum dtype dtype)
 	return n_inputs;
 }
 
+/*
+ * Every value of an 8- or 16-bit dtype, with zeros between. A NaN sends its whole packet through
+ * software, so only this way is each of the others sure to meet the GPU's own instruction.
+ */
+static int64_t write_spaced_inputs(const struct bench *bench, enum dtype dtype)
+{
+	size_t size = (size_t)dtype_size(dtype);
+	size_t n_inputs = (size_t)N_HALVES * SPACING;
+
+	memset(bench->source, 0, (n_inputs + 1) * size);
+	for (size_t i = 0; i < N_HALVES; i++) {
+		uint16_t bits = (uint16_t)(size == 1 ? i + i / 256 : i);
+
+		memcpy((char *)bench->source + (1 + i * SPACING) * size, &bits, size);
+	}
+	upload(bench->src.address, bench->source, (n_inputs + 1) * size);
+	return (int64_t)n_inputs;
+}
+
 void probe_conversions(void)
 {
 	struct bench bench;
@@ -119,12 +141,18 @@ void probe_conversions(void)
 	context_start();
 	copy_load_kernels();
 	bench = bench_new(2 * BUFFER_SMALL_BYTES);
-	for (unsigned kernel = 0; kernel < KERNEL_COUNT; kernel++)
-		if (pairs[kernel].dst != pairs[kernel].src)
-			check_kernel(&bench, kernel, write_inputs(&bench, pairs[kernel].src) / 256,
-			             256);
+	for (unsigned kernel = 0; kernel < KERNEL_COUNT; kernel++) {
+		enum dtype src = pairs[kernel].src;
+
+		if (pairs[kernel].dst == src)
+			continue;
+		check_kernel(&bench, kernel, write_inputs(&bench, src) / 256, 256);
+		if (dtype_size(src) <= 2)
+			check_kernel(&bench, kernel, write_spaced_inputs(&bench, src) / 256, 256);
+	}
 	bench_free(&bench);
-	printf("%u kernels give the host's bits for every 16-bit float and %zu float32 values\n",
+	printf("%u kernels give the host's bits for every 8- and 16-bit source and %zu float32 "
+	       "values\n",
 	       copy_count_kernels_used(), N_HALVES * ARRAY_SIZE(low_halves));
 }
 
