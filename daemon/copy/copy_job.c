@@ -8,7 +8,7 @@
 /* About as long as a connection's turn, for the slowest kinds and for plain moves. */
 #define SMALL_BYTES (256 * KIB)
 #define SMALL_MOVES_BYTES (768 * KIB)
-/* Steps are queued together, and waited for once, until they make up a turn. */
+/* Steps are queued together until they make up a turn. */
 #define TURN_BYTES (32 * MIB)
 #define TURN_STEPS 256
 
@@ -242,22 +242,19 @@ static bool has_step_for(const struct copy_job *copy, const struct stream *strea
 static int take_turn(struct job *job, struct stream *stream, struct error *error)
 {
 	struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
-	struct error later;
 	int64_t n_bytes = 0;
 
 	for (int i = 0; i < TURN_STEPS && n_bytes < TURN_BYTES && has_step_for(copy, stream); i++) {
 		if (!device_is_host(stream->device))
 			pin_host_side(&copy->pairs[copy->n_pairs_begun - 1], stream->device);
-		if (execute_queue(&copy->step, stream, error) < 0) {
-			stream->device->ops->synchronise(stream, &later);
-			return -1;
-		}
+		if (execute_queue(&copy->step, stream, error) < 0)
+			return execute_wait(stream, -1, error);
 		n_bytes += plan_bytes(&copy->step);
 		advance(copy);
 	}
-	if (n_bytes > 0 && stream->device->ops->synchronise(stream, error) < 0)
-		return -1;
-	return has_step_for(copy, stream);
+	if (has_step_for(copy, stream))
+		return JOB_QUEUED;
+	return n_bytes > 0 ? execute_wait(stream, 0, error) : 0;
 }
 
 static int take_turn_of_moves(struct job *job, struct stream *stream, struct error *error)

@@ -1,6 +1,7 @@
 #include "daemon/disk/chunk.h"
 
 #include "daemon/memory/run.h"
+#include "src/copy/execute.h"
 
 struct gpu_copy {
 	struct job job;
@@ -55,8 +56,8 @@ static int copy_step(struct job *job, struct stream *stream, struct error *error
 {
 	const struct gpu_copy *copy = CONTAINER_OF(job, struct gpu_copy, job);
 
-	return run_wait(stream, run_queue(stream, copy->dst, copy->src, copy->n_bytes, error),
-	                error);
+	return execute_wait(stream, run_queue(stream, copy->dst, copy->src, copy->n_bytes, error),
+	                    error);
 }
 
 /* Only a GPU's own worker is sure to have a stream, however full the GPU is. */

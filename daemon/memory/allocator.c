@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "daemon/memory/cgroup.h"
+#include "src/copy/execute.h"
 
 /* Storages up to this size share slabs. Rounding a larger one to 2 MiB wastes at most a fifth. */
 #define SMALL_MAX_BYTES (8 * MIB)
@@ -64,14 +65,14 @@ static int prepare_step(struct allocation *allocation, struct stream *stream, bo
 	const struct device_ops *ops = stream->device->ops;
 	uint64_t n_step = MIN(n_bytes - allocation->n_prepared,
 	                      device_is_host(stream->device) ? HOST_STEP_BYTES : GPU_STEP_BYTES);
+	int r = (is_new ? ops->commit : ops->zero)(stream, address + allocation->n_prepared, n_step,
+	                                           error);
 
-	if ((is_new ? ops->commit : ops->zero)(stream, address + allocation->n_prepared, n_step,
-	                                       error) < 0 ||
-	    ops->synchronise(stream, error) < 0)
-		return -1;
+	if (r < 0)
+		return execute_wait(stream, r, error);
 
 	allocation->n_prepared += n_step;
-	return allocation->n_prepared < n_bytes;
+	return allocation->n_prepared < n_bytes ? JOB_QUEUED : execute_wait(stream, 0, error);
 }
 
 static int zero_step(struct job *job, struct stream *stream, struct error *error)

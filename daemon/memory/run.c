@@ -13,10 +13,3 @@ int run_queue(struct stream *stream, struct run_end dst, struct run_end src, uin
 		return -1;
 	return execute_queue(&plan, stream, error);
 }
-
-int run_wait(struct stream *stream, int r, struct error *error)
-{
-	struct error later;
-
-	return stream->device->ops->synchronise(stream, r < 0 ? &later : error) < 0 ? -1 : r;
-}

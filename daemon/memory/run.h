@@ -23,8 +23,6 @@ static inline bool range_follows(struct range first, uint64_t n_bytes, struct ra
 	       next.offset == first.offset + align_up(n_bytes, RANGE_ALIGNMENT);
 }
 
-/* On the GPU's worker. It is done after the stream's synchronise, which even a failure needs. */
+/* On the GPU's worker. It is done after execute_wait(), which even a failure needs. */
 int run_queue(struct stream *stream, struct run_end dst, struct run_end src, uint64_t n_bytes,
               struct error *error);
-/* That synchronise. Gives @r, unless it fails. */
-int run_wait(struct stream *stream, int r, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "daemon/memory/run.h"
 #include "daemon/memory/segments.h"
+#include "src/copy/execute.h"
 
 /* A few milliseconds of the bus, after which the GPU's other jobs have their turns. */
 #define TURN_BYTES (64 * MIB)
@@ -71,10 +72,10 @@ static int take_turn(struct job *job, struct stream *stream, struct error *error
 		              error);
 		n_bytes += n_run_bytes;
 	}
-	if (run_wait(stream, r, error) < 0)
-		return -1;
+	if (r < 0)
+		return execute_wait(stream, r, error);
 	transfer->progress->n_bytes += n_bytes;
-	return is_next_on(transfer, stream->device);
+	return is_next_on(transfer, stream->device) ? JOB_QUEUED : execute_wait(stream, 0, error);
 }
 
 static void on_turns_taken(struct job *job, struct error *failure)

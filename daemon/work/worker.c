@@ -8,6 +8,7 @@
 
 #include "src/base/log.h"
 #include "src/base/thread.h"
+#include "src/copy/execute.h"
 
 struct worker {
 	struct device *device;
@@ -25,6 +26,32 @@ struct worker {
 	bool stopping;
 };
 
+static bool is_wanted(struct worker *worker)
+{
+	bool wanted;
+
+	pthread_mutex_lock(&worker->lock);
+	wanted = worker->waiting || worker->stopping;
+	pthread_mutex_unlock(&worker->lock);
+	return wanted;
+}
+
+/* Returns as a step does, with nothing left on the stream. */
+static int run_steps(struct worker *worker, struct job *job)
+{
+	struct stream *stream = worker->stream;
+	int r;
+
+	while ((r = job->step(job, stream, &job->error)) == JOB_QUEUED) {
+		const struct device_ops *ops = stream->device->ops;
+
+		r = ops->pace ? ops->pace(stream, &job->error) : 0;
+		if (r < 0 || !ops->pace || is_wanted(worker))
+			return execute_wait(stream, r, &job->error) < 0 ? -1 : 1;
+	}
+	return r;
+}
+
 static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
@@ -40,7 +67,7 @@ static void *worker_main(void *argument)
 		}
 		DL_DELETE(worker->waiting, job);
 		pthread_mutex_unlock(&worker->lock);
-		r = job->step(job, worker->stream, &job->error);
+		r = run_steps(worker, job);
 		job->failed = r < 0;
 
 		pthread_mutex_lock(&worker->lock);

@@ -1,6 +1,10 @@
 /*
  * A thread that does slow work, usually one device's, so that the event thread never waits. Jobs
  * take turns, one step each, which lets a small one overtake a large one.
+ *
+ * A job that is alone keeps the device busy: its next step is queued before the last is waited for.
+ * The stream is emptied before another job has it, so every error on it belongs to the job in hand,
+ * and a newcomer waits for at most two steps of that job.
  */
 #pragma once
 
@@ -10,8 +14,14 @@
 
 struct worker;
 
+/* From a step: call it again, and do the waiting for the work that it has left on the stream. */
+#define JOB_QUEUED 2
+
 struct job {
-	/* On the worker. Returns 1 to be called again, 0 when done, or fills the error. */
+	/*
+	 * On the worker. Returns 1 or JOB_QUEUED to be called again, 0 when done, or fills the
+	 * error. Only with JOB_QUEUED may it leave work on the stream, its earlier steps' included.
+	 */
 	int (*step)(struct job *job, struct stream *stream, struct error *error);
 	/* Back on the event thread, with NULL for a success. It may free or resubmit the job. */
 	void (*finish)(struct job *job, struct error *failure);

@@ -14,10 +14,9 @@
 
 /* Places a chunk in its slot of @from and of @to, either of which is NULL for the host. */
 static void crossing_init_staged(struct crossing *crossing, const struct chunks *chunks,
-                                 int64_t index, const struct stream *from, const struct stream *to)
+                                 int64_t index, unsigned slot, const struct stream *from,
+                                 const struct stream *to)
 {
-	unsigned slot = index % STAGING_COUNT;
-
 	assert(from || to);
 	crossing_init_chunk(crossing, chunks, index);
 	crossing->host = (from ? from : to)->staging[slot].host;
@@ -49,14 +48,33 @@ static int download(const struct crossing *crossing, struct stream *stream, stru
 	                     crossing->n_bytes, error);
 }
 
-static int mark_slot(struct stream *stream, int64_t index, struct error *error)
+/* @index counts from the next chunk that @owner stages, so one plan follows on from another. */
+static unsigned slot_of(const struct stream *owner, int64_t index)
 {
-	return stream->device->ops->staging_mark(stream, index % STAGING_COUNT, error);
+	return (owner->n_staged + (uint64_t)index) % STAGING_COUNT;
 }
 
-static int wait_for_slot(struct stream *stream, int64_t index, struct error *error)
+static int mark_slot(struct stream *stream, unsigned slot, struct error *error)
 {
-	return stream->device->ops->staging_wait(stream, index % STAGING_COUNT, error);
+	return stream->device->ops->staging_mark(stream, slot, error);
+}
+
+static int wait_for_slot(struct stream *stream, unsigned slot, struct error *error)
+{
+	return stream->device->ops->staging_wait(stream, slot, error);
+}
+
+/* Takes the last download out of its slot, if it is still there. */
+static int drain_slot(struct stream *stream, struct error *error)
+{
+	if (!stream->has_undrained)
+		return 0;
+
+	stream->has_undrained = false;
+	if (wait_for_slot(stream, slot_of(stream, STAGING_COUNT - 1), error) < 0)
+		return -1;
+	host_copy(&stream->undrained);
+	return 0;
 }
 
 static int stage_from_host(const struct plan *plan, struct stream *to, struct error *error)
@@ -69,20 +87,41 @@ static int stage_from_host(const struct plan *plan, struct stream *to, struct er
 		return -1;
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
-	for (int64_t i = 0; i < chunks.count; i++) {
-		if (wait_for_slot(to, i, error) < 0)
+	for (int64_t i = 0; i < chunks.count; i++, to->n_staged++) {
+		unsigned slot = slot_of(to, 0);
+
+		if (wait_for_slot(to, slot, error) < 0)
 			return -1;
-		crossing_init_staged(&crossing, &chunks, i, NULL, to);
+		crossing_init_staged(&crossing, &chunks, i, slot, NULL, to);
 		host_copy(&crossing.fill);
-		if (upload(&crossing, to, error) < 0 || mark_slot(to, i, error) < 0)
+		if (upload(&crossing, to, error) < 0 || mark_slot(to, slot, error) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* To another GPU through its stream @to, or to the host if that is NULL. */
-static int stage_from_gpu(const struct plan *plan, struct stream *from, struct stream *to,
-                          struct error *error)
+/* A chunk is drained once the next is queued, so the last is left to the next plan or the wait. */
+static int stage_to_host(const struct plan *plan, struct stream *from, struct error *error)
+{
+	struct crossing crossing;
+	struct chunks chunks;
+
+	chunks_init(&chunks, plan, STAGING_BYTES);
+	for (int64_t i = 0; i < chunks.count; i++, from->n_staged++) {
+		unsigned slot = slot_of(from, 0);
+
+		crossing_init_staged(&crossing, &chunks, i, slot, from, NULL);
+		if (download(&crossing, from, error) < 0 || mark_slot(from, slot, error) < 0 ||
+		    drain_slot(from, error) < 0)
+			return -1;
+		from->undrained = crossing.drain;
+		from->has_undrained = true;
+	}
+	return 0;
+}
+
+static int stage_to_peer(const struct plan *plan, struct stream *from, struct stream *to,
+                         struct error *error)
 {
 	struct crossing crossing;
 	struct chunks chunks;
@@ -90,30 +129,33 @@ static int stage_from_gpu(const struct plan *plan, struct stream *from, struct s
 
 	chunks_init(&chunks, plan, STAGING_BYTES);
 	for (int64_t i = 0; i < chunks.count; i++) {
+		unsigned slot;
+
 		for (; next < MIN(i + STAGING_COUNT, chunks.count); next++) {
-			crossing_init_staged(&crossing, &chunks, next, from, to);
-			if ((to && wait_for_slot(to, next, error) < 0) ||
+			slot = slot_of(from, next);
+			crossing_init_staged(&crossing, &chunks, next, slot, from, to);
+			if (wait_for_slot(to, slot, error) < 0 ||
 			    download(&crossing, from, error) < 0 ||
-			    mark_slot(from, next, error) < 0)
+			    mark_slot(from, slot, error) < 0)
 				return -1;
 		}
 
-		if (wait_for_slot(from, i, error) < 0)
-			return -1;
-		crossing_init_staged(&crossing, &chunks, i, from, to);
-		if (!to)
-			host_copy(&crossing.drain);
-		else if (upload(&crossing, to, error) < 0 || mark_slot(to, i, error) < 0)
+		slot = slot_of(from, i);
+		crossing_init_staged(&crossing, &chunks, i, slot, from, to);
+		if (wait_for_slot(from, slot, error) < 0 || upload(&crossing, to, error) < 0 ||
+		    mark_slot(to, slot, error) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* Waits even after a failure, which @r is, and then keeps the first error. */
-static int finish(struct stream *stream, int r, struct error *error)
+int execute_wait(struct stream *stream, int r, struct error *error)
 {
 	struct error later;
 
+	if (r >= 0 && !device_is_host(stream->device))
+		r = drain_slot(stream, error);
+	stream->has_undrained = false;
 	return stream->device->ops->synchronise(stream, r < 0 ? &later : error) < 0 ? -1 : r;
 }
 
@@ -127,7 +169,7 @@ static int stage_between_gpus(const struct plan *plan, struct stream *from, stru
 
 	if (!held && peer->ops->stream_borrow(peer, &to, error) < 0)
 		return -1;
-	r = finish(to, stage_from_gpu(plan, from, to, error), error);
+	r = execute_wait(to, stage_to_peer(plan, from, to, error), error);
 	if (!held)
 		peer->ops->stream_return(to);
 	return r;
@@ -196,11 +238,11 @@ static int cross_host(const struct plan *plan, struct stream *stream, struct err
 	            0)
 		return -1;
 
-	if (pinned)
-		return copy_pinned(plan, stream, error);
-	if (device_is_host(plan->src.device))
-		return stage_from_host(plan, stream, error);
-	return stage_from_gpu(plan, stream, NULL, error);
+	if (!pinned && device_is_host(plan->dst.device))
+		return stage_to_host(plan, stream, error);
+	if (drain_slot(stream, error) < 0)
+		return -1;
+	return pinned ? copy_pinned(plan, stream, error) : stage_from_host(plan, stream, error);
 }
 
 static int cross_gpus(const struct plan *plan, struct stream *stream, struct stream *held,
@@ -212,8 +254,8 @@ static int cross_gpus(const struct plan *plan, struct stream *stream, struct str
 
 	for (unsigned i = 0; i < plan->rank; i++)
 		n_bytes += (plan->shape[i] - 1) * plan->dst.strides[i];
-	if (device_reach(gpu, plan->dst.device, plan->dst.address, (uint64_t)n_bytes, &reached,
-	                 error) < 0)
+	if (drain_slot(stream, error) < 0 || device_reach(gpu, plan->dst.device, plan->dst.address,
+	                                                  (uint64_t)n_bytes, &reached, error) < 0)
 		return -1;
 
 	return reached ? gpu->ops->copy(stream, plan, error)
@@ -274,7 +316,9 @@ int execute_queue(const struct plan *plan, struct stream *stream, struct error *
 
 int execute(const struct plan *plan, struct stream *stream, struct error *error)
 {
-	return plan->n_elements == 0 ? 0 : finish(stream, route(plan, stream, NULL, error), error);
+	return plan->n_elements == 0
+	               ? 0
+	               : execute_wait(stream, route(plan, stream, NULL, error), error);
 }
 
 /* Streams are borrowed in the order of their devices' addresses, so opposite copies cannot lock. */
@@ -290,7 +334,7 @@ static int execute_on_two_streams(const struct plan *plan, struct error *error)
 		return -1;
 	r = late->ops->stream_borrow(late, &streams[!first], error);
 	if (r == 0) {
-		r = finish(streams[0], route(plan, streams[0], streams[1], error), error);
+		r = execute_wait(streams[0], route(plan, streams[0], streams[1], error), error);
 		late->ops->stream_return(streams[!first]);
 	}
 	early->ops->stream_return(streams[first]);

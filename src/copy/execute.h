@@ -10,12 +10,15 @@ struct device *execute_choose_device(const struct plan *plan);
 int execute(const struct plan *plan, struct stream *stream, struct error *error);
 
 /*
- * The same, except that the copy may be done only after the stream's synchronise, which the caller
- * owes even after a failure. Plans queued on one stream see each other's results, in order.
- * Work on other streams, of either device, is not waited for: synchronise those first. A copy
- * between GPUs may borrow the destination's shared stream, so the caller must hold none.
+ * The same, except that the copy may be done only after execute_wait(), which the caller owes
+ * even after a failure, and before any other use of the stream. Plans queued on one stream see each
+ * other's results, in order. Work on other streams, of either device, is not waited for: wait for
+ * those first. A copy between GPUs may borrow the destination's shared stream, so the caller must
+ * hold none.
  */
 int execute_queue(const struct plan *plan, struct stream *stream, struct error *error);
+/* Finishes what is queued. If @r is negative, that has failed already, and @error is kept. */
+int execute_wait(struct stream *stream, int r, struct error *error);
 
 /* As execute(), on streams that the devices keep for all threads, and make at their first use. */
 int execute_on_shared_streams(const struct plan *plan, struct error *error);

@@ -89,6 +89,10 @@ struct stream {
 	/* GPUs only. */
 	struct staging staging[STAGING_COUNT];
 	bool writes_host; /* queued work may still write to a tensor there; synchronise clears it */
+	uint64_t n_staged; /* chunks so far, which take the slots in turn */
+	/* The host's copy that takes the last chunk out of its slot, if that has yet to run. */
+	bool has_undrained;
+	struct plan undrained;
 };
 
 /* Bytes that travel with the work itself, and so need no transfer. */
@@ -126,6 +130,8 @@ struct device_ops {
 	/* It must be idle. */
 	void (*stream_free)(struct stream *stream);
 	int (*synchronise)(struct stream *stream, struct error *error);
+	/* Optional. Waits only for the work that was queued before the previous call of this. */
+	int (*pace)(struct stream *stream, struct error *error);
 
 	/* The rest queue work, which is done only after synchronise. */
 

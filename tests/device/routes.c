@@ -169,7 +169,7 @@ TEST(a_plan_reads_the_host_memory_that_the_last_one_downloaded_to)
 
 	queue_bytes(&pinned, &src);
 	queue_sparse(&dst, &pinned);
-	ck_assert_done(ops->synchronise(stream, &error), error);
+	ck_assert_done(execute_wait(stream, 0, &error), error);
 	ck_assert_int_eq(first_byte(&dst), 7);
 	buffer_free(&pinned);
 	finish();
@@ -187,10 +187,29 @@ TEST(a_plan_does_not_overwrite_host_memory_that_the_last_one_still_uploads)
 
 	queue_bytes(&dst, &pinned);
 	queue_sparse(&pinned, &src);
-	ck_assert_done(ops->synchronise(stream, &error), error);
+	ck_assert_done(execute_wait(stream, 0, &error), error);
 	ck_assert_int_eq(first_byte(&dst), 7);
 	ck_assert_int_eq(first_byte(&pinned), 9);
 	buffer_free(&pinned);
+	finish();
+}
+
+/* The download is still in its slot when the next plan is queued. */
+TEST_LOOP(a_plan_reads_the_host_memory_that_the_last_one_staged_to, 2)
+{
+	struct buffer between;
+
+	start(PLACE_FIRST_VMM, PLACE_FIRST_IPC, CHAIN_BYTES);
+	between = buffer_new(_i ? PLACE_PINNED : PLACE_PAGEABLE, CHAIN_BYTES);
+	ck_assert_done(ops->stream_new(gpu, &stream, &error), error);
+	fill(&between, 1);
+	fill(&src, 7);
+
+	queue_sparse(&between, &src);
+	queue_bytes(&dst, &between);
+	ck_assert_done(execute_wait(stream, 0, &error), error);
+	ck_assert_int_eq(first_byte(&dst), 7);
+	buffer_free(&between);
 	finish();
 }
 
@@ -206,7 +225,7 @@ TEST(a_copy_to_another_gpu_follows_the_plans_before_it)
 	queue_bytes(&src, &pinned);
 	queue_bytes(&dst, &src);
 	ck_assert_done(ops->zero(stream, src.memory.address, CHAIN_BYTES, &error), error);
-	ck_assert_done(ops->synchronise(stream, &error), error);
+	ck_assert_done(execute_wait(stream, 0, &error), error);
 	ck_assert_int_eq(first_byte(&dst), 7);
 	buffer_free(&pinned);
 	finish();

@@ -4,6 +4,7 @@
 
 #include "proto/wire.h"
 #include "tests/service/rig.h"
+#include "tests/service/tiers/support.h"
 #include "tests/support/random.h"
 
 #define COUNTS_FILE "counts"
@@ -193,4 +194,158 @@ TEST_LOOP(staging_keeps_its_bound_on_a_much_larger_copy, rig_has_standin() ? 3 :
 	ck_assert_int_le(rig_device_status("cpu", "bytes_reserved"),
 	                 (_i ? 0 : n_bytes) + STAGING_LIMIT_BYTES);
 	free(bytes);
+}
+
+/* So many floats take several turns of any job, and a copy's turns are one step each. */
+#define LONG_COUNT (32 * MIB)
+
+static void check_counting(tcopy_tensor floats)
+{
+	const int64_t step = MIB;
+	float found[LONG_COUNT / MIB];
+
+	rig_read(rig.client,
+	         rig_view(rig.client, floats, SHAPE(ARRAY_SIZE(found)), &step, step - 1), found);
+	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
+		ck_assert_float_eq(found[i], (float)((i + 1) * MIB - 1));
+}
+
+/* The stand-in runs only what is waited for, so a stream is idle only if the daemon empties it. */
+static void copy_without_a_gap(const tcopy_pair *pairs, size_t n_pairs)
+{
+	int64_t n_starts = count("idle_starts");
+	int64_t n_transfers = count("cuMemcpy");
+
+	ck_assert_ok(tcopy_copy_many(rig.client, pairs, n_pairs, NULL));
+	ck_assert_int_ge(count("cuMemcpy") - n_transfers, 4);
+	ck_assert_int_eq(count("idle_starts") - n_starts, 1);
+}
+
+static tcopy_pair pair_of(tcopy_tensor destination, tcopy_tensor source)
+{
+	return (tcopy_pair){ .destination.tensor = destination, .source.tensor = source };
+}
+
+TEST_LOOP(the_stream_never_runs_empty_during_a_long_copy, rig_has_standin() ? 2 : 0)
+{
+	tcopy_tensor there, back;
+	tcopy_pair pair;
+
+	start_counting();
+	there = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(LONG_COUNT));
+	back = _i ? rig_create_pinned(TCOPY_FLOAT32, SHAPE(LONG_COUNT))
+	          : rig_create_on(rig.client, "cpu", TCOPY_FLOAT32, SHAPE(LONG_COUNT), NULL);
+	ck_assert_ok(tcopy_copy(rig.client, there, rig_count_on("cpu", LONG_COUNT), NULL));
+
+	pair = pair_of(back, there);
+	copy_without_a_gap(&pair, 1);
+	check_counting(back);
+
+	pair = pair_of(rig_create(rig.client, TCOPY_FLOAT32, SHAPE(LONG_COUNT)), back);
+	copy_without_a_gap(&pair, 1);
+	check_counting(pair.destination.tensor);
+	ck_assert_int_eq(count("queued_peak"), 2);
+}
+
+STANDIN_TEST(the_stream_never_runs_empty_between_staged_pairs)
+{
+	tcopy_pair up[5], down[5];
+
+	start_counting();
+	for (int i = 0; i < 5; i++) {
+		tcopy_tensor there = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2));
+
+		up[i] = pair_of(there,
+		                rig_view(rig.client, rig_count_on("cpu", 6), SHAPE(2), NULL, i));
+		down[i] = pair_of(rig_create_on(rig.client, "cpu", TCOPY_FLOAT32, SHAPE(2), NULL),
+		                  there);
+	}
+	copy_without_a_gap(up, 5);
+	copy_without_a_gap(down, 5);
+	for (int i = 0; i < 5; i++)
+		ck_assert_floats(down[i].destination.tensor, i, i + 1);
+}
+
+STANDIN_TEST(the_stream_never_runs_empty_during_a_move_between_tiers)
+{
+	tcopy_publish_options options = { .size = sizeof(options), .evict = TCOPY_EVICT_CACHE };
+	tcopy_entry entry = { .key = TCOPY_LONE_KEY };
+	int64_t n_starts;
+	int64_t n_fills;
+
+	start_counting();
+	entry.tensor = rig_count_on(rig.device, LONG_COUNT);
+	ck_assert_ok(tcopy_publish(rig.client, "a", &entry, 1, &options, NULL));
+	ck_assert_ok(tcopy_delete_all(rig.client));
+
+	n_starts = count("idle_starts");
+	ck_assert_ok(evict_to("a", "cpu"));
+	ck_assert_int_eq(count("idle_starts") - n_starts, 1);
+
+	/* New memory is first filled with zeros, by a job of its own. */
+	n_starts = count("idle_starts");
+	n_fills = count("cuMemset");
+	entry.tensor = rig_open(rig.client, "a", false);
+	ck_assert_int_eq(count("idle_starts") - n_starts, 1 + count("cuMemset") - n_fills);
+	check_counting(entry.tensor);
+}
+
+#define N_TURNS 100
+
+/* A copy of N_TURNS uploads, which is under way when this returns. */
+static tcopy_fence *start_long_upload(void)
+{
+	int64_t n_uploads = count("cuMemcpyHtoDAsync");
+	tcopy_pair pairs[N_TURNS];
+	tcopy_fence *fence;
+
+	pairs[0] = pair_of(rig_create(rig.client, TCOPY_UINT8, SHAPE(32 * MIB)),
+	                   rig_create_pinned(TCOPY_UINT8, SHAPE(32 * MIB)));
+	for (size_t i = 1; i < N_TURNS; i++)
+		pairs[i] = pairs[0];
+	ck_assert_ok(tcopy_copy_async(rig.client, pairs, N_TURNS, NULL, &fence));
+	ck_assert_soon(count("cuMemcpyHtoDAsync") >= n_uploads + 2);
+	return fence;
+}
+
+STANDIN_TEST(a_small_copy_overtakes_one_that_keeps_the_stream_busy)
+{
+	tcopy_tensor source, copy;
+	tcopy_fence *fence;
+
+	start_counting();
+	source = rig_count_on(rig.device, 2);
+	copy = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(2));
+	fence = start_long_upload();
+	ck_assert_ok(tcopy_copy(rig.client, copy, source, NULL));
+	ck_assert_int_eq(tcopy_fence_wait(fence, 0), TCOPY_ERROR_TIMEOUT);
+	ck_assert_floats(copy, 0, 1);
+	rig_finish(fence);
+	ck_assert_int_eq(count("queued_peak"), 2);
+}
+
+/* A call fails with an earlier turn on the stream. That turn must not run over what is poked. */
+TEST_LOOP(a_copy_that_fails_between_turns_leaves_nothing_running, rig_has_standin() ? 3 : 0)
+{
+	static const char *const faults[] = { "cuMemcpyHtoDAsync:5", "cuEventRecord:12",
+		                              "cuEventSynchronize:12" };
+	tcopy_tensor there, pinned;
+	tcopy_mapping *mapping;
+	tcopy_pair pairs[16];
+
+	setenv("STANDIN_FAIL", faults[_i], 1);
+	start_counting();
+	unsetenv("STANDIN_FAIL");
+	there = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(8 * MIB));
+	pinned = rig_create_pinned(TCOPY_FLOAT32, SHAPE(8 * MIB));
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		pairs[i] = pair_of(there, pinned);
+	ck_assert_refused(tcopy_copy_many(rig.client, pairs, ARRAY_SIZE(pairs), NULL),
+	                  TCOPY_ERROR_DEVICE, "CUDA_ERROR_UNKNOWN");
+	ck_assert_int_eq(count("queued_peak"), 2);
+
+	ck_assert_ok(tcopy_map(rig.client, there, &mapping));
+	rig_poke(tcopy_mapping_data(mapping), (float[]){ 7, 7 }, 8);
+	tcopy_unmap(mapping);
+	ck_assert_floats(rig_view(rig.client, there, SHAPE(2), NULL, 0), 7, 7);
 }

@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "tests/standin/capture.h"
+#include "tests/standin/counts.h"
 #include "tests/standin/range.h"
 #include "tests/support/random.h"
 
@@ -176,10 +177,23 @@ CUresult stream_finish(CUstream stream)
 	return finish(context_current(), false, stream);
 }
 
+static void count_work_ahead(const struct work *work)
+{
+	struct count *idle_starts = count_find("idle_starts");
+	uint64_t n_ahead = 0;
+
+	for (const struct work *other = pending; other; other = other->next)
+		n_ahead += other->context == work->context && other->stream == work->stream;
+	if (n_ahead == 0)
+		count_set(idle_starts, idle_starts->n + 1);
+	count_raise_peak("queued_peak", n_ahead + 1);
+}
+
 static void append(CUstream stream, struct work *work)
 {
 	work->context = context_of(stream);
 	work->stream = canonical(stream);
+	count_work_ahead(work);
 	work->ticket = ++last_ticket;
 	for (size_t i = 0; i < ARRAY_SIZE(work->blocks); i++) {
 		struct range *range = range_overlapping(work->addresses[i], 1);

@@ -36,6 +36,7 @@ static const struct device_ops gpu_ops = {
 	.stream_new = gpu_stream_new,
 	.stream_free = gpu_stream_free,
 	.synchronise = gpu_synchronise,
+	.pace = gpu_pace,
 	.commit = gpu_zero, /* GPU memory is real from the start, but not zero */
 	.zero = gpu_zero,
 	.copy = gpu_copy,

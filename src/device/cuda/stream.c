@@ -23,6 +23,7 @@ struct gpu_stream {
 	struct gpu *gpu;
 	CUstream handle;
 	CUevent drained;
+	CUevent paced; /* by the last gpu_pace(), which trades it with the one above */
 	CUevent marks[STAGING_COUNT]; /* one for each staging slot */
 };
 
@@ -81,6 +82,8 @@ static void stream_deinit(struct gpu_stream *stream)
 	}
 	if (stream->drained)
 		gpu_call_freeing(stream->gpu, cuEventDestroy, stream->drained);
+	if (stream->paced)
+		gpu_call_freeing(stream->gpu, cuEventDestroy, stream->paced);
 }
 
 /* Staging is made now, so that a full GPU can never stop a copy half way. */
@@ -96,6 +99,8 @@ static int stream_init(struct gpu_stream *stream, struct error *error)
 	}
 	if (r == 0)
 		r = gpu_event_new(gpu, &stream->drained, error);
+	if (r == 0)
+		r = gpu_event_new(gpu, &stream->paced, error);
 	if (r == 0)
 		r = gpu_call(gpu, error, cuStreamCreate, &stream->handle, CU_STREAM_NON_BLOCKING);
 	if (r < 0)
@@ -175,6 +180,22 @@ int gpu_synchronise(struct stream *base, struct error *error)
 	else
 		stream->gpu->device.lost = true;
 	return -1;
+}
+
+int gpu_pace(struct stream *base, struct error *error)
+{
+	struct gpu_stream *stream = stream_of(base);
+	CUevent earlier = stream->paced;
+	struct gpu *gpu = stream->gpu;
+	int r;
+
+	if (gpu_enter(gpu, error) < 0)
+		return -1;
+
+	stream->paced = stream->drained;
+	stream->drained = earlier;
+	r = gpu_call(gpu, error, cuEventRecord, stream->paced, stream->handle);
+	return gpu_leave(r < 0 ? r : gpu_call(gpu, error, cuEventSynchronize, earlier));
 }
 
 int gpu_zero(struct stream *base, uintptr_t address, uint64_t n_bytes, struct error *error)

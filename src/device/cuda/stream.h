@@ -8,6 +8,7 @@ void gpu_stream_free(struct stream *base);
 int gpu_stream_borrow(struct device *device, struct stream **streamp, struct error *error);
 void gpu_stream_return(struct stream *base);
 int gpu_synchronise(struct stream *base, struct error *error);
+int gpu_pace(struct stream *base, struct error *error);
 
 int gpu_zero(struct stream *base, uintptr_t address, uint64_t n_bytes, struct error *error);
 int gpu_copy(struct stream *base, const struct plan *plan, struct error *error);
