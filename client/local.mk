@@ -49,6 +49,7 @@ client_libclient_la_SOURCES = \
 	client/copy/copy_list.c client/copy/copy_list.h \
 	client/copy/copy_request.c client/copy/copy_request.h \
 	client/copy/fence.c client/copy/fence.h \
+	client/copy/fresh.c client/copy/fresh.h \
 	client/copy/pair.c client/copy/pair.h \
 	client/copy/reserve.c client/copy/reserve.h \
 	client/copy/route.c client/copy/route.h \

@@ -80,3 +80,13 @@ int wire_to_token(ProtobufCBinaryData bytes, struct wire_text *token, struct err
 	((request)->kind_case = TCOPY__REQUEST__KIND_##KIND, (request)->field = (message))
 #define WIRE_SET_REPLY(reply, KIND, field, message) \
 	((reply)->kind_case = TCOPY__REPLY__KIND_##KIND, (reply)->field = (message))
+
+/* The numbers that Tensors.rest has for each tensor. */
+enum wire_rest {
+	WIRE_REST_HANDLE,
+	WIRE_REST_STORAGE,
+	WIRE_REST_STORAGE_BYTES,
+	WIRE_REST_SEGMENT,
+	WIRE_REST_SEGMENT_OFFSET,
+	WIRE_REST_END
+};

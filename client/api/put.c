@@ -1,7 +1,6 @@
 /*
  * A put has three phases. It decides what becomes of each input; creates the copies, together for
- * each place, with the values of the small ones inside the request; and fills the rest as one
- * copy list.
+ * each place, with the values of the small ones inside the request; and fills the rest.
  */
 #include "client/api/put.h"
 
@@ -12,6 +11,7 @@
 #include "client/api/mapped_array.h"
 #include "client/api/operand.h"
 #include "client/copy/fence.h"
+#include "client/copy/fresh.h"
 #include "client/memory/devices.h"
 #include "client/objects/tensor.h"
 #include "src/device/host/host.h"
@@ -445,7 +445,13 @@ static int share(struct put *put, const struct input *input, struct error *error
 
 static int make_results(struct put *put, struct error *error)
 {
-	qsort(put->inputs, put->n_inputs, sizeof(*put->inputs), compare_inputs);
+	size_t n_sorted = 1;
+
+	while (n_sorted < put->n_inputs &&
+	       compare_inputs(&put->inputs[n_sorted - 1], &put->inputs[n_sorted]) < 0)
+		n_sorted++;
+	if (n_sorted < put->n_inputs)
+		qsort(put->inputs, put->n_inputs, sizeof(*put->inputs), compare_inputs);
 	for (size_t next = 0; next < put->n_inputs;)
 		if ((put->inputs[next].fate > FATE_COPIED ? share(put, &put->inputs[next++], error)
 		                                          : create_some(put, &next, error)) < 0)
@@ -455,6 +461,7 @@ static int make_results(struct put *put, struct error *error)
 
 static int fill_results(struct put *put, struct error *error)
 {
+	struct fresh fresh = { .client = put->client };
 	struct copy_list copies;
 	int r = copy_list_init(&copies, put->client, put->n_inputs, false, error);
 
@@ -464,12 +471,18 @@ static int fill_results(struct put *put, struct error *error)
 
 		if (input->fate != FATE_COPIED)
 			continue;
+		if (!put->options.stream && device_id_is_host(&input->place.device) &&
+		    fresh_can_read(&input->end)) {
+			r = fresh_fill(&fresh, put->results[input->index], &input->end, error);
+			continue;
+		}
 		r = handle_get(put->client, put->results[input->index], &pair.dst.handle, error);
 		if (r == 0) {
 			input->end = (struct end){ 0 };
 			r = copy_list_add(&copies, &pair, error);
 		}
 	}
+	fresh_deinit(&fresh);
 	if (r == 0)
 		r = copy_list_close(&copies, put->options.stream, error);
 	if (r == 0)
@@ -485,7 +498,7 @@ static int recognise(struct put *put, struct end *end, struct error *error)
 	tcopy_tensor tensor;
 	int r = 0;
 
-	if (end->handle || put->options.copying == TCOPY_COPY_ALWAYS ||
+	if (!end->place.storage || put->options.copying == TCOPY_COPY_ALWAYS ||
 	    put->options.copying == TCOPY_COPY_ARRAYS ||
 	    !mapped_array_recognise(put->client, end, &tensor))
 		return 0;

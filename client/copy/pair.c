@@ -20,13 +20,20 @@ void end_get_layout(const struct end *end, struct layout *layout)
 		layout_unpack(&end->layout, end->dims, layout);
 }
 
+static uint64_t start_of(const struct end *end)
+{
+	return end->handle ? end->handle->storage : end->address;
+}
+
 int end_compare(const struct end *a, const struct end *b)
 {
 	const struct end *ends[] = { a, b };
 	const int64_t *dims[2];
-	uint64_t keys[2][6];
+	uint64_t keys[2][5];
 	int order;
 
+	if (start_of(a) != start_of(b))
+		return start_of(a) < start_of(b) ? -1 : 1;
 	for (size_t i = 0; i < 2; i++) {
 		const struct handle *handle = ends[i]->handle;
 		const struct packed_layout *layout = handle ? &handle->layout : &ends[i]->layout;
@@ -35,8 +42,7 @@ int end_compare(const struct end *a, const struct end *b)
 		keys[i][1] = layout->dtype;
 		keys[i][2] = layout->flags;
 		keys[i][3] = (uint64_t)layout->offset;
-		keys[i][4] = handle ? handle->storage : ends[i]->address;
-		keys[i][5] = (uintptr_t)ends[i]->device;
+		keys[i][4] = (uintptr_t)ends[i]->device;
 		dims[i] = handle ? handle->dims : ends[i]->dims;
 	}
 	order = memcmp(keys[0], keys[1], sizeof(keys[0]));

@@ -106,6 +106,8 @@ void link_give_back(struct link *link, const Tcopy__Reply *reply)
 	case TCOPY__REPLY__KIND_TENSORS:
 		for (size_t i = 0; i < reply->tensors->n_tensors; i++)
 			id_list_add(&link->deletes, reply->tensors->tensors[i]->handle);
+		for (size_t i = 0; i < reply->tensors->n_rest; i += WIRE_REST_END)
+			id_list_add(&link->deletes, reply->tensors->rest[i + WIRE_REST_HANDLE]);
 		break;
 	case TCOPY__REPLY__KIND_BUNDLE:
 		id_list_add(&link->deletes, reply->bundle->handle);

@@ -58,9 +58,9 @@ struct handle *handle_new(const struct handle *fields, const struct layout *layo
 	return handle;
 }
 
-static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct error *error)
+int handle_read_fields(const Tcopy__Tensor *message, struct handle *fields, struct error *error)
 {
-	struct handle fields = {
+	*fields = (struct handle){
 		.writable = message->writable,
 		.pinned = message->pinned,
 		.borrowed = message->borrowed,
@@ -73,24 +73,37 @@ static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct erro
 		.group = message->group,
 		.mode = message->mode,
 	};
+	if (wire_to_device_id(message->device, &fields->device, error) < 0)
+		return -1;
+	return wire_to_sharing(message->sharing, &fields->sharing, error);
+}
+
+static struct handle *handle_from_wire(const Tcopy__Tensor *message, struct error *error)
+{
+	struct handle fields;
 	struct layout layout;
 
 	if (wire_to_layout(message->layout, &layout, error) < 0 ||
-	    wire_to_device_id(message->device, &fields.device, error) < 0 ||
-	    wire_to_sharing(message->sharing, &fields.sharing, error) < 0)
+	    handle_read_fields(message, &fields, error) < 0)
 		return NULL;
 
 	return handle_new(&fields, &layout, error);
 }
 
+int handle_add(tcopy_client *client, uint64_t id, struct handle *handle, tcopy_tensor *tensor,
+               struct error *error)
+{
+	if (add(client, id, handle, error) < 0)
+		return -1;
+
+	tensor->id = id;
+	return 0;
+}
+
 int handle_add_tensor(tcopy_client *client, const Tcopy__Tensor *message, tcopy_tensor *tensor,
                       struct error *error)
 {
-	if (add(client, message->handle, handle_from_wire(message, error), error) < 0)
-		return -1;
-
-	tensor->id = message->handle;
-	return 0;
+	return handle_add(client, message->handle, handle_from_wire(message, error), tensor, error);
 }
 
 int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error)

@@ -29,6 +29,12 @@ struct handle {
 int handle_add_tensor(tcopy_client *client, const Tcopy__Tensor *message, tcopy_tensor *tensor,
                       struct error *error);
 int handle_add_bundle(tcopy_client *client, uint64_t id, struct error *error);
+/* For one from handle_new(), or NULL if that failed. */
+int handle_add(tcopy_client *client, uint64_t id, struct handle *handle, tcopy_tensor *tensor,
+               struct error *error);
+
+/* All but the layout, for handle_new(). */
+int handle_read_fields(const Tcopy__Tensor *message, struct handle *fields, struct error *error);
 
 /* One that is in no table yet, with one reference. NULL if there is no memory. */
 struct handle *handle_new(const struct handle *fields, const struct layout *layout,

@@ -10,7 +10,7 @@ int tensor_request(tcopy_client *client, Tcopy__Request *request, tcopy_tensor *
 /* Gives a tensor for each of the items, or none. */
 int tensors_create(tcopy_client *client, Tcopy__Create *create, tcopy_tensor *tensors,
                    struct error *error);
-/* Its two halves. Abandon an order that is not collected, and deinitialise the exchange. */
+/* The same in two steps. Abandon an order that is not collected, and deinitialise the exchange. */
 int tensors_order(tcopy_client *client, Tcopy__Create *create, struct exchange *exchange,
                   struct error *error);
 int tensors_collect(tcopy_client *client, struct exchange *exchange, size_t count,

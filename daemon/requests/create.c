@@ -7,13 +7,15 @@
 struct create_call {
 	struct call call;
 	struct creation creation;
+	bool is_brief;
 	char *values;
 	struct creation_item items[];
 };
 
-static int reply_with_handles(const struct call *call, const struct creation *creation,
-                              struct error *error)
+static int reply_with_handles(const struct create_call *create, struct error *error)
 {
+	const struct creation *creation = &create->creation;
+	const struct call *call = &create->call;
 	struct handle *handles[WIRE_BATCH_ENTRIES];
 
 	for (size_t i = 0; i < creation->n_items; i++) {
@@ -25,7 +27,10 @@ static int reply_with_handles(const struct call *call, const struct creation *cr
 			handles_delete(&call->session->handles, handles[--i]->id);
 		return -1;
 	}
-	return call_reply_with_tensors(call, handles, creation->n_items, error);
+	if (!create->is_brief)
+		return call_reply_with_tensors(call, handles, creation->n_items, error);
+	call_reply_briefly(call, handles, creation->n_items);
+	return 0;
 }
 
 static void on_created(struct creation *creation, struct error *failure)
@@ -35,8 +40,7 @@ static void on_created(struct creation *creation, struct error *failure)
 
 	if (failure)
 		call_fail_on(&create->call, creation->served->device, failure);
-	else if (session_is_open(create->call.session) &&
-	         reply_with_handles(&create->call, creation, &error) < 0)
+	else if (session_is_open(create->call.session) && reply_with_handles(create, &error) < 0)
 		call_fail(&create->call, &error);
 
 	for (size_t i = 0; i < creation->n_items; i++)
@@ -76,6 +80,7 @@ static int decode(struct create_call *create, const Tcopy__Create *message, stru
 	struct creation *creation = &create->creation;
 	size_t n_kept = 0;
 
+	create->is_brief = message->brief;
 	creation->devices = &create->call.daemon->devices;
 	creation->key.pinned = message->pinned != 0;
 	creation->is_zeroed = !message->uninitialised;

@@ -88,6 +88,32 @@ int call_reply_with_tensors(const struct call *call, struct handle *const *handl
 	return 0;
 }
 
+void call_reply_briefly(const struct call *call, struct handle *const *handles, size_t count)
+{
+	uint64_t rest[WIRE_BATCH_ENTRIES][WIRE_REST_END];
+	Tcopy__Tensors tensors = TCOPY__TENSORS__INIT;
+	Tcopy__Reply reply = TCOPY__REPLY__INIT;
+	struct tensor_message first;
+
+	tensor_message_init(&first, handles[0]);
+	for (size_t i = 1; i < count; i++) {
+		const struct storage *storage = handle_tensor(handles[i])->storage;
+		uint64_t *numbers = rest[i - 1];
+
+		numbers[WIRE_REST_HANDLE] = handles[i]->id;
+		numbers[WIRE_REST_STORAGE] = storage->id;
+		numbers[WIRE_REST_STORAGE_BYTES] = storage->n_bytes;
+		numbers[WIRE_REST_SEGMENT] = storage->range.segment->id;
+		numbers[WIRE_REST_SEGMENT_OFFSET] = storage->range.offset;
+	}
+	tensors.tensors = &(Tcopy__Tensor *){ &first.tensor };
+	tensors.n_tensors = 1;
+	tensors.rest = (uint64_t *)rest;
+	tensors.n_rest = (count - 1) * WIRE_REST_END;
+	WIRE_SET_REPLY(&reply, TENSORS, tensors, &tensors);
+	call_reply(call, &reply);
+}
+
 int call_check_reads_manifests(const struct call *call, struct error *error)
 {
 	if (call->connection->version >= 2)

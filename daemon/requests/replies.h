@@ -11,6 +11,8 @@ int call_reply_with_bundle(const struct call *call, const struct grant *grant, s
 /* For handles that have just been made. It deletes them if it fails. */
 int call_reply_with_tensors(const struct call *call, struct handle *const *handles, size_t count,
                             struct error *error);
+/* The same for the new tensors of one Create, of which there is at least one. */
+void call_reply_briefly(const struct call *call, struct handle *const *handles, size_t count);
 /* For a handle on a sealed bundle that the caller has already. */
 int call_describe_bundle(const struct call *call, struct handle *handle, struct error *error);
 

@@ -103,6 +103,12 @@ INLINE void vector_store_float16(char *dst, vector value)
 	_mm_storeu_si128((void *)dst, _mm256_cvtps_ph((__m256)value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vector vector_clamp(vector value, vector least, vector most)
+{
+	value &= (vector)_mm256_cmp_ps((__m256)value, (__m256)value, _CMP_ORD_Q);
+	return (vector)_mm256_min_ps(_mm256_max_ps((__m256)value, (__m256)least), (__m256)most);
+}
+
 #include "src/device/host/kernels/set.h"
 
 const struct host_kernels host_kernels_avx2 = KERNEL_SET("avx2");

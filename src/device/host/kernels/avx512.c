@@ -111,6 +111,14 @@ INLINE void vector_store_float16(char *dst, vector value)
 	_mm256_storeu_si256((void *)dst, _mm512_cvtps_ph((__m512)value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vector vector_clamp(vector value, vector least, vector most)
+{
+	__mmask16 is_number = _mm512_cmp_ps_mask((__m512)value, (__m512)value, _CMP_ORD_Q);
+
+	return (vector)_mm512_maskz_min_ps(is_number, _mm512_max_ps((__m512)value, (__m512)least),
+	                                   (__m512)most);
+}
+
 #include "src/device/host/kernels/set.h"
 
 const struct host_kernels host_kernels_avx512 = KERNEL_SET("avx512");

@@ -18,6 +18,13 @@ INLINE void resize_vector(int64_t dst_size, int64_t src_size, char *dst, const c
 	}
 }
 
+INLINE void convert_wide(enum dtype to, enum dtype from, char *dst, const char *src)
+{
+	store_wide(scalar_size(to), dst, load_wide(to, from, src));
+	store_wide(scalar_size(to), dst + WIDE_LANES * scalar_size(to),
+	           load_wide(to, from, src + WIDE_LANES * scalar_size(from)));
+}
+
 INLINE void convert_vector(enum dtype to, enum dtype from, char *dst, const char *src)
 {
 	int64_t dst_size = scalar_size(to);
@@ -25,10 +32,14 @@ INLINE void convert_vector(enum dtype to, enum dtype from, char *dst, const char
 
 	if (scalar_part(to) == scalar_part(from)) {
 		resize_vector(dst_size, src_size, dst, src);
+	} else if (is_wide(to, from) && src_size == 2) {
+		vector floats = load_floats(from, src);
+
+		convert_wide(to, DTYPE_FLOAT32, dst, (const char *)&floats);
 	} else if (is_wide(to, from)) {
-		store_wide(dst_size, dst, load_wide(to, from, src));
-		store_wide(dst_size, dst + WIDE_LANES * dst_size,
-		           load_wide(to, from, src + WIDE_LANES * src_size));
+		convert_wide(to, from, dst, src);
+	} else if (to == DTYPE_BFLOAT16 && scalar_kind(from) != DTYPE_KIND_FLOAT) {
+		vector_store_uint16(dst, round_number_to_bfloat16(load_floats(from, src)) >> 16);
 	} else if (scalar_kind(to) == DTYPE_KIND_FLOAT || scalar_kind(from) == DTYPE_KIND_FLOAT) {
 		store_floats(to, dst, load_floats(from, src));
 	} else {
@@ -145,11 +156,12 @@ INLINE void apply_flags(enum dtype dtype, unsigned flags, char *dst, const char 
 /* Shortcuts, for what models use. */
 #define HALF_CONVERSIONS(X, half)                                                            \
 	WITH_FLOAT8(X, half) BOTH_WAYS(X, half, UINT8) BOTH_WAYS(X, half, INT32)             \
-	BOTH_WAYS(X, half, FLOAT64) X(half, INT64)
+	BOTH_WAYS(X, half, FLOAT64) BOTH_WAYS(X, half, INT64) BOTH_WAYS(X, half, INT16)
 
 #define CONVERSIONS(X)                                                                       \
 	COMMON_CONVERSIONS(X) WIDE_CONVERSIONS(X) BOTH_WAYS(X, FLOAT16, BFLOAT16)            \
-	HALF_CONVERSIONS(X, FLOAT16) HALF_CONVERSIONS(X, BFLOAT16)
+	HALF_CONVERSIONS(X, FLOAT16) HALF_CONVERSIONS(X, BFLOAT16)                           \
+	BOTH_WAYS(X, INT16, INT64)
 
 #define LAYOUT_BOTH (LAYOUT_CONJUGATE | LAYOUT_NEGATE)
 #define COMPLEX_FLAGS(X, dtype) X(dtype, CONJUGATE) X(dtype, NEGATE) X(dtype, BOTH)

@@ -73,12 +73,18 @@ INLINE void store_integers(enum dtype dtype, char *dst, vector words)
 		store_words(size, dst, words & UINT32_MAX >> (32 - 8 * size));
 }
 
+/* For anything but NaN. The result is in the high half. */
+INLINE vector round_number_to_bfloat16(vector bits)
+{
+	return bits + 0x7fff + (bits >> 16 & 1);
+}
+
 /* The processors' own instruction for this flushes subnormals to zero. */
 INLINE vector round_to_bfloat16(vector bits)
 {
 	signed_vector is_nan = (signed_vector)(bits & 0x7fffffff) > 0x7f800000;
 
-	return vector_select(is_nan, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+	return vector_select(is_nan, bits | 0x400000, round_number_to_bfloat16(bits)) >> 16;
 }
 
 /*
@@ -144,7 +150,20 @@ INLINE vector round_to_exponents(vector bits)
 	return vector_select(magnitude >= 0x7f800000, vector_of(0xff), rounded);
 }
 
-/* To an integer of at most 32 bits. NaN fails all three comparisons, which leaves 0. */
+/* To an integer of at most 16 bits, whose ends are floats too. */
+INLINE vector clamp_floats(enum dtype dtype, float_vector floats)
+{
+	bool is_signed = scalar_kind(dtype) == DTYPE_KIND_SIGNED;
+	float end = (float)(1 << (8 * scalar_size(dtype) - is_signed));
+	float_vector least = (float_vector){ 0 } - (is_signed ? end : 0);
+	float_vector most = (float_vector){ 0 } + (end - 1);
+
+	return (vector) __builtin_convertvector(
+		(float_vector)vector_clamp((vector)floats, (vector)least, (vector)most),
+		signed_vector);
+}
+
+/* To an integer of 32 bits. NaN fails all three comparisons, which leaves 0. */
 INLINE vector saturate_floats(enum dtype dtype, float_vector floats)
 {
 	bool is_signed = scalar_kind(dtype) == DTYPE_KIND_SIGNED;
@@ -206,6 +225,8 @@ INLINE void store_floats(enum dtype dtype, char *dst, vector floats)
 		vector_store_uint8(dst, round_to_float8(float8_format_of(dtype), floats));
 	else if (dtype == DTYPE_BOOL)
 		store_integers(dtype, dst, floats << 1);
+	else if (scalar_size(dtype) < 4)
+		store_integers(dtype, dst, clamp_floats(dtype, (float_vector)floats));
 	else
 		store_integers(dtype, dst, saturate_floats(dtype, (float_vector)floats));
 }

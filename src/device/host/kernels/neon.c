@@ -94,6 +94,13 @@ INLINE void vector_store_float16(char *dst, vector value)
 	vst1_u8((uint8_t *)dst, (uint8x8_t)vcvt_f16_f32((float32x4_t)value));
 }
 
+INLINE vector vector_clamp(vector value, vector least, vector most)
+{
+	value &= (vector)vceqq_f32((float32x4_t)value, (float32x4_t)value);
+	return (vector)vminq_f32(vmaxq_f32((float32x4_t)value, (float32x4_t)least),
+	                         (float32x4_t)most);
+}
+
 #include "src/device/host/kernels/set.h"
 
 const struct host_kernels host_kernels_neon = KERNEL_SET("neon");

@@ -16,6 +16,7 @@ typedef uint32_t vector __attribute__((vector_size(16)));
 typedef uint8_t vector_of_8 __attribute__((vector_size(16)));
 typedef uint16_t vector_of_16 __attribute__((vector_size(16)));
 typedef uint64_t vector_of_64 __attribute__((vector_size(16)));
+typedef float vector_of_floats __attribute__((vector_size(16)));
 typedef uint16_t half_vector __attribute__((vector_size(8)));
 
 /* The elements of @a and then @b, taken as @type, at the given places. */
@@ -126,6 +127,16 @@ INLINE void vector_store_float16(char *dst, vector value)
 
 		memcpy(dst + i * sizeof(half), &half, sizeof(half));
 	}
+}
+
+/* NaN fails all three comparisons. */
+INLINE vector vector_clamp(vector value, vector least, vector most)
+{
+	vector is_low = (vector)((vector_of_floats)value <= (vector_of_floats)least);
+	vector is_high = (vector)((vector_of_floats)value >= (vector_of_floats)most);
+	vector is_above = (vector)((vector_of_floats)value > (vector_of_floats)least);
+
+	return (value & is_above & ~is_high) | (least & is_low) | (most & is_high);
 }
 
 #include "src/device/host/kernels/set.h"

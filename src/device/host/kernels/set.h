@@ -16,6 +16,7 @@
  *   vector_store_uint16
  *   vector_load_float16         the same, with float32 in the words
  *   vector_store_float16
+ *   vector_clamp                of float32, between two ends; NaN becomes 0
  */
 #pragma once
 
