@@ -19,5 +19,6 @@ def requests() -> Iterator[Row]:
     bare = figures["round-trip.bare"]
     yield Row("Create and delete 4 KiB", figures["create.tcopy"], bare, 1 / 1.3)
     yield Row("Reinterpret and delete", figures["reinterpret.tcopy"], bare, 1 / 1.3)
-    yield Row("Copy 4 KiB", figures["copy.tcopy"], bare, 1 / 1.3)
+    yield Row("Copy 4 KiB in the daemon", figures["copy-request.tcopy"], bare, 1 / 1.3)
+    yield Row("Copy 4 KiB in the client", figures["copy.tcopy"], bare, 1 / 0.05)
     yield Row("One copy in a batch of 1,000", figures["batch-of-1000.tcopy"] / 1000, bare, 1 / 0.05)

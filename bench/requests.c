@@ -93,7 +93,7 @@ static void verify_pairs(void)
 
 int main(void)
 {
-	static struct samples bare, creates, views, copies, batches;
+	static struct samples bare, creates, views, requests, copies, batches;
 	cpu_set_t allowed;
 	int echo;
 
@@ -110,6 +110,8 @@ int main(void)
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 		SAMPLE(&creates, BURST_MS, check(tcopy_delete(client, create())));
 		SAMPLE(&views, BURST_MS, check(tcopy_delete(client, reinterpret(source))));
+		SAMPLE(&requests, BURST_MS,
+		       copy_in_daemon(client, pairs[N_ENTRIES].destination.tensor, source));
 		SAMPLE(&copies, BURST_MS,
 		       check(tcopy_copy(client, pairs[N_ENTRIES].destination.tensor, source,
 		                        NULL)));
@@ -121,6 +123,7 @@ int main(void)
 	samples_print(&bare, "round-trip.bare", 0);
 	samples_print(&creates, "create.tcopy", 0);
 	samples_print(&views, "reinterpret.tcopy", 0);
+	samples_print(&requests, "copy-request.tcopy", 0);
 	samples_print(&copies, "copy.tcopy", 0);
 	samples_print(&batches, "batch-of-1000.tcopy", 0);
 	return EXIT_SUCCESS;

@@ -102,7 +102,7 @@ static void sample(const struct daemon *daemon, enum request request, struct sam
 	else if (request == REINTERPRET)
 		check(tcopy_reinterpret(daemon->client, daemon->source, 0, NULL, NULL, &made));
 	else
-		check(tcopy_copy(daemon->client, daemon->destination, daemon->source, NULL));
+		copy_in_daemon(daemon->client, daemon->destination, daemon->source);
 	samples_add(samples);
 	if (made.id)
 		check(tcopy_delete(daemon->client, made));
@@ -161,7 +161,7 @@ static void copy_gigabytes(const struct daemon *daemon)
 	tcopy_tensor destination = create(daemon->client, GIB);
 
 	for (;;)
-		check(tcopy_copy(daemon->client, destination, source, NULL));
+		copy_in_daemon(daemon->client, destination, source);
 }
 
 static void measure_beside(const char *neighbour, void (*misbehave)(const struct daemon *daemon))

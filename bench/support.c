@@ -68,3 +68,13 @@ void pin_to_processor(int index)
 	if (sched_setaffinity(0, sizeof(one), &one) < 0)
 		errx(EXIT_FAILURE, "this needs two processors");
 }
+
+void copy_in_daemon(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source)
+{
+	tcopy_pair pair = { .destination.tensor = destination, .source.tensor = source };
+	tcopy_fence *fence;
+
+	check(tcopy_copy_async(client, &pair, 1, NULL, &fence));
+	check(tcopy_fence_wait(fence, TCOPY_FOREVER));
+	tcopy_fence_free(fence);
+}

@@ -50,3 +50,6 @@ void samples_print(struct samples *samples, const char *name, int64_t n_bytes);
 /* Prints a figure beside the most that it may be, and notes a miss. */
 void report(const char *what, double value, const char *unit, double target);
 extern bool has_missed;
+
+/* As a request, even if this process could do it. */
+void copy_in_daemon(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source);

@@ -1,6 +1,7 @@
 #include "client/link/traffic.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "client/link/releases.h"
@@ -91,6 +92,8 @@ static void spin_and_poll(struct spin *spin, struct pollfd *target, int wait_ms)
 		if (poll(target, 1, 0) != 0)
 			return;
 		while (now_ns() < end_ns) {
+			/* The daemon may be waiting for this core. */
+			sched_yield();
 			if (poll(target, 1, 0) != 0) {
 				spin_record(spin, now_ns() < end_ns);
 				return;

@@ -1,5 +1,10 @@
 #include "daemon/connection/busy_poll.h"
 
+#include <sched.h>
+
+/* Long enough for a client to wake another, and for that one to ask. */
+#define BUSY_POLL_NS 250000
+
 /* While a timer of no length is pending, the loop looks at its sockets without waiting. */
 static const struct timeval at_once;
 
@@ -8,6 +13,8 @@ static void on_tick(evutil_socket_t fd UNUSED, short events UNUSED, void *argume
 	struct busy_poll *busy_poll = argument;
 
 	busy_poll->has_looked = true;
+	/* The client that it waits for may be waiting for this core. */
+	sched_yield();
 	if (busy_poll->end_ns == 0 ||
 	    (now_ns() < busy_poll->end_ns && evtimer_add(busy_poll->tick, &at_once) == 0))
 		return;
@@ -32,7 +39,7 @@ void busy_poll_start(struct busy_poll *busy_poll)
 {
 	if (busy_poll->end_ns == 0 && spin_is_worthwhile(&busy_poll->spin) &&
 	    evtimer_add(busy_poll->tick, &at_once) == 0) {
-		busy_poll->end_ns = now_ns() + SPIN_NS;
+		busy_poll->end_ns = now_ns() + BUSY_POLL_NS;
 		busy_poll->has_looked = false;
 	}
 }

@@ -185,10 +185,58 @@ QUICK(quick_torch, 1)
 	return array;
 }
 
+/* The arguments are a Tensor, and how long it waits after this process has ended, in ms. */
+QUICK(quick_send, 2)
+{
+	tcopy_share_options options = { .size = sizeof(options), .ttl_from_exit = true };
+	const struct handle *handle = handle_if_live(args[0]);
+	char token[TCOPY_TOKEN_SIZE];
+	PyObject *connection, *result;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+	bool was_parked;
+
+	options.ttl_ms = PyLong_AsLongLong(args[1]);
+	if (!handle || PyErr_Occurred())
+		return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+
+	connection = Py_NewRef(handle->connection);
+	client = handle->client;
+	tensor = handle->tensor;
+	was_parked = tcopy_keep_parked(true);
+	result = CALL(tcopy_share(client, tensor, &options, token))
+	                 ? from_new_token(call, client, token)
+	                 : NULL;
+	tcopy_keep_parked(was_parked);
+	Py_DECREF(connection);
+	return result;
+}
+
+/* The arguments are Tensor's class, a Client and a tensor's token. */
+QUICK(quick_receive, 3)
+{
+	const char *token = PyUnicode_AsUTF8AndSize(args[2], NULL);
+	struct owner *owner = owner_if_open(args[1]);
+	PyObject *connection, *result = NULL;
+	tcopy_client *client;
+	tcopy_tensor tensor;
+
+	if (!token || !owner)
+		return token ? Py_NewRef(Py_None) : NULL;
+
+	connection = Py_NewRef(owner->connection);
+	if (to_client(connection, &client) && CALL(tcopy_attach(client, token, &tensor)))
+		result = handle_wrap((PyTypeObject *)args[0], owner, connection, tensor);
+	Py_DECREF(connection);
+	return result;
+}
+
 PyMethodDef quick_functions[] = {
 	QUICK_ROW(quick_copy),
 	QUICK_ROW(quick_put),
 	QUICK_ROW(quick_memory),
 	QUICK_ROW(quick_torch),
+	QUICK_ROW(quick_send),
+	QUICK_ROW(quick_receive),
 	{ 0 },
 };

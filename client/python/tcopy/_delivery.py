@@ -29,7 +29,7 @@ _TORCH_TYPES = frozenset(["Tensor", "Parameter", "UntypedStorage"])
 
 def install() -> None:
     """PyTorch registers its own reducers whenever it is imported, and an override comes first."""
-    ForkingPickler.register(Tensor, _send)
+    ForkingPickler.register(Tensor, _send_tensor)
     ForkingPickler.register(Bundle, _send)
     ForkingPickler.register(Client, _send_client)
     for kind in LostTensor, LostBundle, LostClient:
@@ -49,6 +49,22 @@ def _lifetime_ms() -> int:
     """From the sender's exit. Nobody reads a DataLoader's queue once its workers are gone."""
     get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return 1 if get_worker_info and get_worker_info() is not None else 600_000
+
+
+def _send_tensor(tensor: Tensor) -> _Reduced:
+    try:
+        token = _core.quick_send(tensor, _lifetime_ms())
+    except Error as error:
+        return LostTensor, (type(error), str(error))
+    return (receive_tensor, (tensor._client._socket, token)) if token else _send(tensor)
+
+
+def receive_tensor(socket: str, token: str) -> Tensor | Bundle:
+    try:
+        tensor = _core.quick_receive(Tensor, shared_client(socket), token)
+        return receive(socket, token) if tensor is None else tensor
+    except Error as error:
+        return LostTensor(type(error), str(error))
 
 
 def _send(value: Tensor | Bundle) -> _Reduced:
