@@ -40,7 +40,7 @@ bench: all
 	PATH="$(abs_top_builddir)/bin:$$PATH" PYTHONPATH=python \
 		$(PYTHON) -B $(top_srcdir)/bench/run.py $(PARTS)
 
-# It must have safetensors too, and huggingface_hub unless MODEL names a .safetensors file.
+# It must have safetensors and fastsafetensors too, and huggingface_hub unless MODEL names a .safetensors file.
 .PHONY: bench-models
 bench-models: all
 	$(MAKE) $(AM_MAKEFLAGS) bin/model-bench

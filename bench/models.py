@@ -1,9 +1,9 @@
-"""Resident models, beside the safetensors package. `make bench-models` runs this.
+"""Resident models, beside safetensors and fastsafetensors. `make bench-models` runs this.
 
 Usage: models.py BIN_FOLDER [MODEL.safetensors]; by default it downloads openai-community/gpt2.
 The contenders take turns, and each figure is a median. Most of a first load is the kernel clearing
 pages, and later ones may reuse freed memory. So each round has a new daemon and a new process
-for the peer, and compares their first loads, and their third. A missed target exits with 1.
+for each peer, and compares their first loads, and their third. A missed target exits with 1.
 """
 
 import contextlib
@@ -17,11 +17,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import safetensors
 import torch
+from fastsafetensors import SafeTensorsFileLoader
 from safetensors.torch import load_file
 
 THREADS = 2
@@ -62,15 +63,25 @@ def verdict(title: str, figure: str, target: str, met: bool) -> bool:
     return met
 
 
-def peer_loads(model: Path, dtype: str | None) -> list[float]:
+def load_by_clone(model: Path, dtype: torch.dtype | None) -> object:
+    return [t.to(dtype) if dtype else t.clone() for t in load_file(model).values()]
+
+
+def load_fast(model: Path, dtype: torch.dtype | None) -> object:
+    loader = SafeTensorsFileLoader(None, "cpu", nogds=True, max_threads=THREADS)
+    loader.add_filenames({0: [str(model)]})
+    buffers = loader.copy_files_to_device()
+    tensors = [buffers.get_tensor(key) for key in loader.get_keys()]
+    return buffers, [t.to(dtype) for t in tensors] if dtype else tensors
+
+
+def peer_loads(load: Callable[..., object], model: Path, dtype: str | None) -> list[float]:
     torch.set_num_threads(THREADS)
     torch.ones(MIB).clone().bfloat16()  # starts the threads
     times = []
     for _ in range(LOADS):
         start = time.perf_counter()
-        loaded = [
-            t.to(getattr(torch, dtype)) if dtype else t.clone() for t in load_file(model).values()
-        ]
+        loaded = load(model, getattr(torch, dtype) if dtype else None)
         times.append(time.perf_counter() - start)
         del loaded
     return times
@@ -86,26 +97,30 @@ def check_round_trip(model: Path, scratch: Path) -> None:
         sys.exit("what tcopy loaded differs from what safetensors does")
 
 
-def compare(title: str, pairs: list[tuple[float, float]], target: int) -> bool:
-    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-    figure = f"{ours * 1e3:.1f} ms; peer {theirs * 1e3:.0f} ms; {theirs / ours:.2f}x"
-    return verdict(title, figure, f">= {target}x", theirs / ours >= target)
+def compare(title: str, rounds: list[tuple[float, ...]], target: float) -> bool:
+    """Each round has tcopy's time, and then the peers'."""
+    ours, *peers = map(statistics.median, zip(*rounds, strict=True))
+    shown, ratio = " and ".join(f"{peer * 1e3:.0f}" for peer in peers), min(peers) / ours
+    figure = f"{ours * 1e3:.1f} ms; peers {shown} ms; {ratio:.2f}x"
+    return verdict(title, figure, f">= {target}x", ratio >= target)
 
 
 def measure_speed(model: Path, dtype: str | None = None) -> Iterator[bool]:
     """This forks, so it must run before this process has used PyTorch's threads."""
-    first, last, attach = [], [], []
+    first, last, attach = (list[tuple[float, ...]]() for _ in range(3))
     for _ in range(ROUNDS):
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            theirs = pool.apply(peer_loads, (model, dtype))
+        peers = []
+        for load in load_by_clone, load_fast:
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                peers.append(pool.apply(peer_loads, (load, model, dtype)))
         with daemon():
             ours = [figures("load", model, *filter(None, [dtype]))[0] for _ in range(LOADS)]
-            attach.append((figures("attach")[0], min(theirs)))
-        first.append((ours[0], theirs[0]))
-        last.append((ours[-1], theirs[-1]))
+            attach.append((figures("attach")[0], *map(min, peers)))
+        first.append(tuple(times[0] for times in (ours, *peers)))
+        last.append(tuple(times[-1] for times in (ours, *peers)))
 
     suffix = f" as {dtype}" if dtype else ""
-    yield compare(f"First load{suffix}", first, 1)
+    yield compare(f"First load{suffix}", first, 1.5)
     yield compare(f"Third load{suffix}", last, 1)
     if not dtype:
         yield compare("Connect, open and map", attach, 50)

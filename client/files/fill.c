@@ -1,5 +1,6 @@
 #include "client/files/fill.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "client/api/api.h"
@@ -7,10 +8,13 @@
 #include "client/link/client.h"
 #include "src/base/thread.h"
 #include "src/base/thread_pool.h"
+#include "src/device/host/host.h"
 
 #define MIN_READERS 2
 #define MAX_READERS 8
 #define JOB_BYTES (4 * MIB)
+/* What a reader casts at a time. It stays in the core's cache, and takes no other thread. */
+#define CAST_BYTES (128 * KIB)
 
 /* Where the next part begins. */
 struct cursor {
@@ -37,6 +41,7 @@ struct readers {
 	const struct fill *fill;
 	unsigned n_slots;      /* in each reader's staging */
 	int64_t staging_bytes; /* of each slot */
+	int64_t n_bytes;       /* in all */
 
 	pthread_mutex_t lock; /* for the rest */
 	struct cursor next;
@@ -46,13 +51,9 @@ struct readers {
 
 struct reader {
 	struct readers *readers;
-	struct staging_tensor staging; /* made for its first staged part */
+	struct staging_tensor staging; /* made for its first part for a GPU */
+	char *uncast;                  /* CAST_BYTES, made for its first cast on the host */
 };
-
-static bool is_staged(const struct fill *fill, const struct stored_tensor *stored)
-{
-	return !fill->to_host || stored->cast_to != stored->layout.dtype;
-}
 
 static bool job_next(struct job *job, const struct fill *fill, struct part *part)
 {
@@ -120,18 +121,67 @@ static int read_part(const struct fill *fill, const struct part *part, void *byt
 	return 0;
 }
 
-static int read_in_place(const struct fill *fill, const struct part *part, struct error *error)
+/* The part's elements, from @src to their place in the tensor at @dst. */
+static struct plan plan_part(const struct part *part, uintptr_t dst, uintptr_t src)
 {
+	enum dtype from = part->stored->layout.dtype;
+	enum dtype to = part->stored->cast_to;
+
+	return (struct plan){
+		.n_elements = part->n_bytes / dtype_size(from),
+		.rank = 1,
+		.shape = { part->n_bytes / dtype_size(from) },
+		.dst = { .address = dst + part->offset / dtype_size(from) * dtype_size(to),
+		         .dtype = to,
+		         .strides = { dtype_size(to) } },
+		.src = { .address = src, .dtype = from, .strides = { dtype_size(from) } },
+	};
+}
+
+static int64_t widening_of(const struct stored_tensor *stored)
+{
+	return MAX(dtype_size(stored->cast_to) / dtype_size(stored->layout.dtype), 1);
+}
+
+static int read_and_cast(struct reader *reader, const struct part *part, uintptr_t tensor,
+                         struct error *error)
+{
+	const struct fill *fill = reader->readers->fill;
+	int64_t end = part->offset + part->n_bytes;
+
+	if (!reader->uncast && !(reader->uncast = aligned_alloc(STAGING_ALIGNMENT, CAST_BYTES)))
+		return error_no_memory(error);
+
+	for (struct part piece = *part; piece.offset < end; piece.offset += piece.n_bytes) {
+		struct plan plan;
+
+		piece.n_bytes = MIN(end - piece.offset, CAST_BYTES / widening_of(part->stored));
+		if (read_part(fill, &piece, reader->uncast, error) < 0)
+			return -1;
+		plan = plan_part(&piece, tensor, (uintptr_t)reader->uncast);
+		plan.dst.device = plan.src.device = fill->client->host;
+		plan.job_bytes = reader->readers->n_bytes;
+		host_copy(&plan);
+	}
+	return 0;
+}
+
+static int read_in_place(struct reader *reader, const struct part *part, struct error *error)
+{
+	const struct fill *fill = reader->readers->fill;
 	tcopy_mapping *mapping;
-	char *bytes;
+	struct plan plan;
+	uintptr_t tensor;
 	int r;
 
 	if (api_check(tcopy_map(fill->client, part->tensor, &mapping), error) < 0)
 		return -1;
 
-	bytes = (char *)tcopy_mapping_data(mapping) + part->offset;
-	r = read_part(fill, part, bytes, error);
-	forget_pages(bytes, part->n_bytes);
+	tensor = (uintptr_t)tcopy_mapping_data(mapping);
+	plan = plan_part(part, tensor, 0);
+	r = plan_converts(&plan) ? read_and_cast(reader, part, tensor, error)
+	                         : read_part(fill, part, (void *)plan.dst.address, error);
+	forget_pages((char *)plan.dst.address, plan.n_elements * plan.dst.strides[0]);
 	tcopy_unmap(mapping);
 	return r;
 }
@@ -140,21 +190,12 @@ static int read_in_place(const struct fill *fill, const struct part *part, struc
 static int stage(struct reader *reader, const struct part *part, struct error *error)
 {
 	const struct fill *fill = reader->readers->fill;
-	enum dtype from = part->stored->layout.dtype;
-	enum dtype to = part->stored->cast_to;
-	struct crossing crossing = {
-		.drain = { .rank = 1,
-		           .shape = { part->n_bytes / dtype_size(from) },
-		           .dst = { .address = part->offset / dtype_size(from) * dtype_size(to),
-		                    .dtype = to,
-		                    .strides = { dtype_size(to) } },
-		           .src = { .dtype = from, .strides = { dtype_size(from) } } },
-		.n_bytes = (uint64_t)part->n_bytes,
-	};
+	struct crossing crossing = { .drain = plan_part(part, 0, 0),
+		                     .n_bytes = (uint64_t)part->n_bytes };
 
 	if (reader->staging.n_slots == 0 &&
 	    staging_init(&reader->staging, fill->client, reader->readers->n_slots,
-	                 reader->readers->staging_bytes, !fill->to_host, error) < 0)
+	                 reader->readers->staging_bytes, true, error) < 0)
 		return error_prefix(error, "no memory for staging");
 	if (staging_upload(&reader->staging, part->tensor.id, &crossing, error) < 0)
 		return -1;
@@ -170,8 +211,7 @@ static int run_job(struct reader *reader, struct job *job, struct error *error)
 	while (job_next(job, fill, &part)) {
 		if (part.n_bytes == 0)
 			continue;
-		if ((is_staged(fill, part.stored) ? stage(reader, &part, error)
-		                                  : read_in_place(fill, &part, error)) < 0)
+		if ((fill->to_host ? read_in_place : stage)(reader, &part, error) < 0)
 			return error_prefix(error, "tensor %s", text_quote(part.stored->key).chars);
 		n_bytes += part.n_bytes;
 	}
@@ -203,6 +243,7 @@ static void reader_main(void *context, int64_t index UNUSED)
 	pthread_mutex_unlock(&readers->lock);
 
 	staging_deinit(&reader.staging);
+	free(reader.uncast);
 	patience_pop();
 }
 
@@ -217,21 +258,16 @@ int fill_run(const struct fill *fill, struct error *error)
 	unsigned n_readers =
 		is_pipe ? 1 : MIN(MAX(thread_count_processors(), MIN_READERS), MAX_READERS);
 	struct thread_pool *pool;
-	int64_t n_bytes = 0;
 
-	for (size_t i = 0; i < fill->n_ordered; i++) {
-		const struct stored_tensor *stored =
-			&fill->checkpoint->contents.tensors[fill->order[i]];
-		int64_t n_padded = staging_room(stored->n_bytes);
-
-		n_bytes += n_padded;
-		if (is_staged(fill, stored))
-			readers.staging_bytes = MIN(readers.staging_bytes + n_padded, JOB_BYTES);
-	}
+	for (size_t i = 0; i < fill->n_ordered; i++)
+		readers.n_bytes +=
+			staging_room(fill->checkpoint->contents.tensors[fill->order[i]].n_bytes);
+	readers.staging_bytes = MIN(readers.n_bytes, JOB_BYTES);
 	if (thread_pool_new(n_readers, &pool, error) < 0)
 		return -1;
 
-	thread_pool_run(pool, MIN(n_readers, divide_up(n_bytes, JOB_BYTES)), reader_main, &readers);
+	thread_pool_run(pool, MIN(n_readers, divide_up(readers.n_bytes, JOB_BYTES)), reader_main,
+	                &readers);
 	thread_pool_free(pool);
 	return readers.has_failed ? -1 : 0;
 }
