@@ -1,4 +1,4 @@
-"""The targets on a GPU, from the figures of gpu.c, gpu_torch.py and gpu_open.py."""
+"""The targets on a GPU, from the figures of gpu.c and the gpu_*.py scripts."""
 
 import sys
 from collections.abc import Iterator
@@ -22,8 +22,9 @@ TARGETS = [
     ("open-from-host", "open-from-host.CUDA", 0.9),
     ("put-1000x64B", "put-1000x64B.PyTorch", 10),
     ("open-300", "open-300.PyTorch", 5),
+    ("busy-copy-4KiB", "busy-copy-4KiB.PyTorch", 0.5),
 ]
-TIMED_CASES = "put-1000x64B", "open-300"
+TIMED_CASES = "put-1000x64B", "open-300", "busy-copy-4KiB"
 
 
 def compare(figures: dict[str, float]) -> Iterator[Row]:
@@ -39,6 +40,6 @@ def targets() -> Iterator[Row]:
         return
     with tcopy.start_daemon():
         figures = read_figures("gpu-bench") | read_figures("gpu-bench", "tiers")
-        for script in "gpu_torch.py", "gpu_open.py":
+        for script in "gpu_torch.py", "gpu_open.py", "gpu_busy.py":
             figures |= read_figures(sys.executable, str(Path(__file__).with_name(script)))
     yield from compare(figures)

@@ -1,4 +1,4 @@
-EXTRA_DIST += bench/bare.py bench/broadcasts.py bench/chart.py bench/gpu.py bench/gpu_open.py \
+EXTRA_DIST += bench/bare.py bench/broadcasts.py bench/chart.py bench/gpu.py bench/gpu_busy.py bench/gpu_open.py \
 	bench/gpu_torch.py bench/growth.py \
 	bench/handover.py bench/host_copy.py bench/kinds.py bench/measure.py bench/models.py \
 	bench/pretrained.py bench/run.py bench/streams.py bench/tiers.py bench/updates.py

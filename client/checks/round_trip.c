@@ -25,6 +25,20 @@ static int create_mapped(tcopy_client *client, const char *device, enum sharing 
 	return api_check(tcopy_map(client, *tensor, mapping), error);
 }
 
+/* An asynchronous copy is the daemon's, though this process has both tensors mapped. */
+static int copy_in_daemon(const struct trip *trip, tcopy_tensor destination, tcopy_tensor source,
+                          struct error *error)
+{
+	tcopy_pair pair = { .destination.tensor = destination, .source.tensor = source };
+	tcopy_fence *fence = NULL;
+	int r = api_check(tcopy_copy_async(trip->client, &pair, 1, NULL, &fence), error);
+
+	if (r == 0)
+		r = api_check(tcopy_fence_wait(fence, TCOPY_FOREVER), error);
+	tcopy_fence_free(fence);
+	return r;
+}
+
 static int travel(const struct trip *trip, struct error *error)
 {
 	uintptr_t subject = (uintptr_t)tcopy_mapping_data(trip->subject_mapping);
@@ -32,12 +46,12 @@ static int travel(const struct trip *trip, struct error *error)
 	uint64_t seed = pattern_choose_seed();
 
 	pattern_fill(courier, seed);
-	if (api_check(tcopy_copy(trip->client, trip->subject, trip->courier, NULL), error) < 0 ||
+	if (copy_in_daemon(trip, trip->subject, trip->courier, error) < 0 ||
 	    pattern_check(trip->stream, subject, seed, error) < 0)
 		return error_prefix(error, "this process cannot read what the daemon wrote");
 
 	if (pattern_write(trip->stream, subject, ~seed, error) < 0 ||
-	    api_check(tcopy_copy(trip->client, trip->courier, trip->subject, NULL), error) < 0 ||
+	    copy_in_daemon(trip, trip->courier, trip->subject, error) < 0 ||
 	    pattern_compare(courier, ~seed, error) < 0)
 		return error_prefix(error, "the daemon cannot read what this process wrote");
 	return 0;

@@ -143,7 +143,7 @@ typedef struct tcopy_connect_options {
 	 * daemon listens there, else /run/tcopy/tcopy.sock.
 	 */
 	const char *socket;
-	/* The most threads for one copy to or from this process's own memory. */
+	/* The most threads for one copy that runs in this process. */
 	unsigned n_threads;
 	/* Number the GPUs as the daemon does, which takes no driver. */
 	bool daemon_ordinals;
@@ -395,7 +395,8 @@ typedef struct tcopy_copy_options {
  * The source broadcasts to the destination's shape and is converted to its dtype. If they overlap,
  * it is as if the source were read first. On success every process sees the result. A copy that is
  * refused has written nothing. A client's copies, publishes, shares and saves that touch the
- * same storage take effect in the order of their calls.
+ * same storage take effect in the order of their calls. A copy may run in this process, whose death
+ * can then leave the destination partly written.
  */
 tcopy_status tcopy_copy(tcopy_client *client, tcopy_tensor destination, tcopy_tensor source,
                         const tcopy_copy_options *options);

@@ -14,7 +14,8 @@ from pathlib import Path
 
 GLIBC = ("linux-vdso", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "/lib64/ld-linux")
 NEEDS_RUNTIME = {
-    *("bench-torch", "bench-open", "dlpack-torch", "dlpack-cupy", "dlpack-jax", "frameworks"),
+    *("bench-torch", "bench-open", "bench-busy"),
+    *("dlpack-torch", "dlpack-cupy", "dlpack-jax", "frameworks"),
     *(
         "adopt-torch",
         "model-torch",

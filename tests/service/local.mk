@@ -48,6 +48,7 @@ tests_service_service_test_SOURCES = \
 	tests/service/rig_memory.c \
 	tests/service/rig_process.c \
 	tests/service/rig_tensor.c \
+	tests/service/router.c \
 	tests/service/routes.c \
 	tests/service/sharing.c \
 	tests/service/shortages.c \

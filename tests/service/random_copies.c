@@ -16,6 +16,7 @@ enum place {
 
 static const char *const place_names[] = { "a host array", "the host", "pinned memory",
 	                                   "a GPU array",  "the GPU",  "the second GPU" };
+static const char *const kernel_sets[] = { "the best", "avx2", "portable" };
 static const char *const orders[] = { "late", "eager", "random" };
 
 /* The memory around one side of a copy. @bytes is a host array itself, and otherwise a copy. */
@@ -174,16 +175,46 @@ static void reference_reshape(void *dst_bytes, const struct layout *dst, const v
 	free(flat);
 }
 
+/* How a copy is asked for, which decides where one between tensors runs. */
+enum way {
+	ALONE,
+	IN_A_BATCH,
+	ASYNCHRONOUSLY,
+	MAPPED, /* which on a GPU puts it in the default stream */
+	MAPPED_ASYNCHRONOUSLY,
+	WAY_END
+};
+
+static tcopy_mapping *map_if_tensor(tcopy_operand operand)
+{
+	tcopy_mapping *mapping = NULL;
+
+	if (!operand.array)
+		ck_assert_ok(tcopy_map(rig.client, operand.tensor, &mapping));
+	return mapping;
+}
+
 static void copy_views(const struct buffer *dst, const struct buffer *src,
-                       const struct sample *sample, bool reshape, bool async)
+                       const struct sample *sample, bool reshape, enum way way)
 {
 	tcopy_copy_options options = { .size = sizeof(options), .reshape = reshape };
 	tcopy_array arrays[2];
 	tcopy_pair pair = { buffer_view(dst, &sample->dst, &arrays[0]),
 		            buffer_view(src, &sample->src, &arrays[1]) };
+	tcopy_mapping *mappings[2] = { 0 };
 	tcopy_fence *fence;
 
-	if (async) {
+	if (way >= MAPPED) {
+		mappings[0] = map_if_tensor(pair.destination);
+		mappings[1] = map_if_tensor(pair.source);
+	}
+	if (way == IN_A_BATCH) {
+		tcopy_tensor empty = rig_create(rig.client, TCOPY_UINT8, SHAPE(0));
+		tcopy_pair pairs[] = { { .destination.tensor = empty, .source.tensor = empty },
+			               pair };
+
+		ck_assert_ok(tcopy_copy_many(rig.client, pairs, 2, &options));
+	} else if (way == ASYNCHRONOUSLY || way == MAPPED_ASYNCHRONOUSLY) {
 		ck_assert_ok(tcopy_copy_async(rig.client, &pair, 1, &options, &fence));
 		rig_finish(fence);
 	} else if (pair.destination.array) {
@@ -196,6 +227,8 @@ static void copy_views(const struct buffer *dst, const struct buffer *src,
 		ck_assert_ok(tcopy_copy(rig.client, pair.destination.tensor, pair.source.tensor,
 		                        &options));
 	}
+	tcopy_unmap(mappings[0]);
+	tcopy_unmap(mappings[1]);
 }
 
 static void check_random_copy(struct random *random, int64_t max_elements)
@@ -225,7 +258,7 @@ static void check_random_copy(struct random *random, int64_t max_elements)
 
 	(reshape ? reference_reshape : reference_copy)(expected, &sample.dst, src.bytes,
 	                                               &sample.src);
-	copy_views(&dst, &src, &sample, reshape, random_between(random, 0, 3) == 0);
+	copy_views(&dst, &src, &sample, reshape, (enum way)random_between(random, 0, WAY_END - 1));
 	buffer_fetch(&dst);
 	ck_assert_msg(
 		memcmp(dst.bytes, expected, dst.n_bytes) == 0,
@@ -240,8 +273,13 @@ static void check_random_copy(struct random *random, int64_t max_elements)
 	buffer_free(&dst);
 }
 
-/* On the stand-in: in each stream order, with peer access and without. */
-TEST_LOOP(random_copies_on_every_route_equal_the_reference, rig_has_standin() ? 6 : 1)
+/*
+ * On the stand-in: in each stream order, with peer access and without. On the host: with each set
+ * of kernels, here and in the daemon.
+ */
+TEST_LOOP(random_copies_on_every_route_equal_the_reference, rig_has_standin() ? 6
+                                                            : rig_has_gpu()   ? 1
+                                                                              : 3)
 {
 	struct random random = { 2 + _i };
 	int n_rounds = rig_has_standin() ? 300 : 1000;
@@ -249,6 +287,9 @@ TEST_LOOP(random_copies_on_every_route_equal_the_reference, rig_has_standin() ? 
 	if (rig_has_standin()) {
 		setenv("STANDIN_ORDER", orders[_i % 3], 1);
 		setenv("STANDIN_PEER", _i < 3 ? "1" : "0", 1);
+		rig_restart(NULL);
+	} else if (!rig_has_gpu()) {
+		setenv("TCOPY_HOST_KERNELS", kernel_sets[_i], 1);
 		rig_restart(NULL);
 	}
 	for (int round = 0; round < n_rounds; round++)

@@ -1,6 +1,8 @@
 check_PROGRAMS += tests/unit/unit.test
 TESTS += tests/unit/unit.test
 tests_unit_unit_test_SOURCES = \
+	tests/unit/habits.c \
+	tests/unit/thread_pool.c \
 	tests/unit/host_copy.c \
 	tests/unit/host_memory.c \
 	tests/unit/layout.c \

@@ -25,7 +25,7 @@ def connect(
     there, else /run/tcopy/tcopy.sock. With `start`, a daemon is started if there is none: one,
     however many callers race. It outlives the caller, until `Client.stop_daemon`.
 
-    `threads` is the most for one copy of the caller's memory.
+    `threads` is the most for one copy that runs in this process.
     """
     socket = None if path is None else to_path(path)
     n_threads = 0 if threads is None else to_int(threads, "threads", 1, 1024)

@@ -63,6 +63,7 @@ static const struct step second[] = {
 	{ PROBE("busy-client"), .timeout_s = 30, .company = ALONE },
 	{ PROBE("import-cost"), .timeout_s = 45, .company = ALONE },
 	{ FRAMEWORK("bench-open", "gpu_open.py"), .company = ALONE },
+	{ FRAMEWORK("bench-busy", "gpu_busy.py"), .company = ALONE },
 	{ "bench-tiers", "tcopyctl run --memory-limit cpu=4GiB -- gpu-bench tiers", .timeout_s = 60,
 	  .company = ALONE },
 
