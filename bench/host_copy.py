@@ -136,13 +136,13 @@ def dense_sizes() -> Iterator[Row]:
     yield geometric_mean(rows, 1)
 
 
-def beside_dense(kinds: list[Kind], target: float, rounds: int) -> Iterator[Row]:
+def beside_dense(kinds: list[Kind], target: float) -> Iterator[Row]:
     """The dense copy moves as many bytes, so that the cache holds as large a part of both."""
     with daemon() as client:
         for kind in kinds:
             copy = Copy(client, kind, USUAL_BYTES)
             dense = Copy(client, KINDS[0], copy.n_moved // 2)
-            ours, theirs = take_turns(copy.ours, dense.ours, rounds=rounds)
+            ours, theirs = take_turns(copy.ours, dense.ours)
             copy.check()
             yield Row(kind.title, ours, theirs, target, copy.n_moved)
 
@@ -152,7 +152,7 @@ def conversions() -> Iterator[Row]:
         Kind(f"{source} to {to}", DENSE, getattr(torch, source), getattr(torch, to))
         for source, to in itertools.permutations(WIDE_DTYPES, 2)
     ]
-    return beside_dense(kinds, 0.8, 3)
+    return beside_dense(kinds, 0.8)
 
 
 def transposes() -> Iterator[Row]:
@@ -161,7 +161,7 @@ def transposes() -> Iterator[Row]:
         for kind in KINDS
         if kind.form is TRANSPOSE and kind.source == kind.destination != torch.uint8
     ]
-    return beside_dense(kinds, 0.5, ROUNDS)
+    return beside_dense(kinds, 0.5)
 
 
 def puts() -> Iterator[Row]:

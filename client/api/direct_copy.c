@@ -2,6 +2,7 @@
 
 #include "client/api/operand.h"
 #include "client/copy/fence.h"
+#include "client/copy/route.h"
 #include "client/memory/parking.h"
 #include "src/device/host/host.h"
 
@@ -93,6 +94,7 @@ static bool copy_held(tcopy_client *client, const struct side *dst, const struct
 	    plan_copy(&(struct operand){ client->host, dst->base, &dst->layout },
 	              &(struct operand){ client->host, src->base, &src->layout }, &plan,
 	              &error) != 0 ||
+	    (dst->handle && src->handle && plan_bytes(&plan) > ROUTE_MAX_BYTES) ||
 	    !link_is_calm(&client->link, MIN(origin_of(dst), origin_of(src))))
 		return false;
 

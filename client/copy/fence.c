@@ -204,7 +204,8 @@ void fences_forget_answered_locked(tcopy_client *client)
 
 static int start_routed(struct copy_list *copies, tcopy_fence **fencep, struct error *error);
 
-/* Its caller has given up, but the stream will run it, so it keeps its memory and its turn. */
+/* Its call has failed or given up, but the stream will run it, so it keeps its memory and its turn.
+ */
 static void leave_to_runner(struct copy_list *copies)
 {
 	struct copy_list taken = *copies;
@@ -222,11 +223,12 @@ int fence_run_in_order(struct copy_list *copies, struct error *error)
 
 	if (route_choose(copies, true, error) < 0 ||
 	    wait_for_earlier(copies->client, awaited_by(copies, 0), copy_list_runs_here(copies),
-	                     error) < 0 ||
-	    (copies->route == ROUTE_STREAM && copy_list_queue(copies, error) < 0))
+	                     error) < 0)
 		return -1;
 
-	r = copy_list_run(copies, error);
+	r = copies->route == ROUTE_STREAM ? copy_list_queue(copies, error) : 0;
+	if (r == 0)
+		r = copy_list_run(copies, error);
 	if (copies->is_queued)
 		leave_to_runner(copies);
 	return r;
@@ -270,7 +272,7 @@ static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 	struct error error = fence->failure;
 	int r = 0;
 
-	if (error.code)
+	if (error.code && !fence->copies.is_queued)
 		r = -1;
 	else if (client->runners_are_stopping)
 		r = error_set(&error, ERROR_CANCELLED, "the client was disconnected");
@@ -282,7 +284,7 @@ static void run_deferred_locked(tcopy_client *client, tcopy_fence *fence)
 	copy_list_release(&fence->copies);
 	pthread_mutex_lock(&client->lock);
 
-	if (r < 0)
+	if (r < 0 && !fence->failure.code)
 		fence->failure = error;
 	link_ring_alarms(&client->link, &fence->alarms);
 	finish_locked(&client->deferred, fence);

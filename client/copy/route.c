@@ -6,19 +6,31 @@
 /* The daemon moves a longer batch in one launch, and here each pair takes its own. */
 #define MAX_GPU_PAIRS 16
 
-static bool is_empty(const struct pair *pair)
+/* Of its wider side. */
+static int64_t count_bytes(const struct pair *pair)
 {
 	const struct handle *dst = pair->dst.handle;
+	uint64_t n_bytes = MAX(dtype_size(dst->layout.dtype),
+	                       dtype_size(pair->src.handle->layout.dtype));
 
 	for (unsigned i = 0; i < dst->layout.rank; i++)
-		if (dst->dims[i] == 0)
-			return true;
-	return false;
+		n_bytes *= (uint64_t)dst->dims[i];
+	return (int64_t)MIN(n_bytes, ROUTE_MAX_BYTES + 1);
 }
 
 static bool is_routed(const struct pair *pair)
 {
-	return pair_is_between_tensors(pair) && !is_empty(pair);
+	return pair_is_between_tensors(pair) && count_bytes(pair) > 0;
+}
+
+static bool is_short(const struct copy_list *copies)
+{
+	int64_t n_bytes = 0;
+
+	for (const struct pair *pair = copies->pairs; pair < copies->pairs + copies->n_pairs;
+	     pair++)
+		n_bytes += pair_is_between_tensors(pair) ? count_bytes(pair) : 0;
+	return n_bytes <= ROUTE_MAX_BYTES;
 }
 
 /* Only the daemon knows whether a lender is there, and it has the staging between devices. */
@@ -37,21 +49,6 @@ static const struct device_id *find_only_device(const struct copy_list *copies)
 			return NULL;
 	}
 	return id;
-}
-
-static enum route choose_on_gpu(const struct copy_list *copies, const struct device_id *id,
-                                bool waits)
-{
-	struct device *gpu = devices_find_started(id);
-	struct error the_daemon_has_its_own;
-
-	if (!gpu || copies->n_pairs > MAX_GPU_PAIRS)
-		return ROUTE_DAEMON;
-	if (!copies->has_arrays && copies->n_markers == 1 && marker_is_on(copies->markers[0], gpu))
-		return ROUTE_STREAM;
-	return waits && execute_reserve_shared_stream(gpu, &the_daemon_has_its_own) == 0
-	               ? ROUTE_HERE
-	               : ROUTE_DAEMON;
 }
 
 /* It asks about every segment, so that each counts as used. */
@@ -78,23 +75,30 @@ static bool is_worth_mapping(const struct copy_list *copies, bool waits)
 	return is_worthwhile && link_is_calm(&client->link, oldest);
 }
 
-/* Returns 1 if a pair needs a buffer, which the daemon counts against the memory limit. */
-static int map_pairs(struct copy_list *copies, struct error *error)
+/* What the mapped pairs turn out to need. */
+struct needs {
+	bool buffer; /* which the daemon counts against the memory limit */
+	bool kernels;
+};
+
+static int map_pairs(struct copy_list *copies, struct needs *needs, struct error *error)
 {
 	for (struct pair *pair = copies->pairs; pair < copies->pairs + copies->n_pairs; pair++) {
+		const struct handle *dst = pair->dst.handle, *src = pair->src.handle;
 		struct schedule schedule;
 
 		if (!is_routed(pair))
 			continue;
-		if (import_get(copies->client, pair->dst.handle, &pair->dst.import, error) < 0 ||
-		    import_get(copies->client, pair->src.handle, &pair->src.import, error) < 0)
+		if (import_get(copies->client, dst, &pair->dst.import, error) < 0 ||
+		    import_get(copies->client, src, &pair->src.import, error) < 0)
 			return -1;
-		if (!copies->reshape && pair->dst.handle->storage != pair->src.handle->storage)
+		if (!copies->reshape && dst->storage != src->storage &&
+		    device_id_is_host(&dst->device))
 			continue;
 		if (pair_schedule_mapped(pair, copies->reshape, &schedule, error) < 0)
 			return -1;
-		if (schedule.buffer_bytes > 0)
-			return 1;
+		needs->buffer |= schedule.buffer_bytes > 0;
+		needs->kernels |= plan_kind(&schedule.plan) != PLAN_DENSE;
 	}
 	return 0;
 }
@@ -108,26 +112,53 @@ static void unmap_pairs(struct copy_list *copies)
 	}
 }
 
-int route_choose(struct copy_list *copies, bool waits, struct error *error)
+static bool may_use_stream(const struct copy_list *copies, struct device *device)
+{
+	return !device_is_host(device) && !copies->has_arrays && copies->n_markers == 1 &&
+	       marker_is_on(copies->markers[0], device);
+}
+
+/* The library's own stream comes with the kernels, so a first cast on a GPU takes that. */
+static enum route choose_for_mapped(const struct copy_list *copies, struct device *device,
+                                    struct needs needs, bool may_run_here)
+{
+	struct error the_daemon_has_its_own;
+
+	if (needs.buffer)
+		return ROUTE_DAEMON;
+	if (may_use_stream(copies, device) && (!needs.kernels || device->has_kernels))
+		return ROUTE_STREAM;
+	return may_run_here && execute_reserve_shared_stream(device, &the_daemon_has_its_own) == 0
+	               ? ROUTE_HERE
+	               : ROUTE_DAEMON;
+}
+
+static struct device *find_device(const struct copy_list *copies)
 {
 	const struct device_id *id = find_only_device(copies);
-	enum route route = ROUTE_DAEMON;
-	int r;
 
 	if (id && device_id_is_host(id))
-		route = waits ? ROUTE_HERE : ROUTE_DAEMON;
-	else if (id)
-		route = choose_on_gpu(copies, id, waits);
-	if (route == ROUTE_DAEMON || !is_worth_mapping(copies, waits))
+		return copies->client->host;
+	return id && copies->n_pairs <= MAX_GPU_PAIRS ? devices_find_started(id) : NULL;
+}
+
+int route_choose(struct copy_list *copies, bool waits, struct error *error)
+{
+	struct device *device = find_device(copies);
+	bool may_run_here = device && waits && is_short(copies);
+	struct needs needs = { 0 };
+	int r;
+
+	if (!device || !(may_run_here || may_use_stream(copies, device)) ||
+	    !is_worth_mapping(copies, waits))
 		return 0;
 
-	r = map_pairs(copies, error);
-	if (r == 0) {
-		copies->route = route;
-		return 0;
-	}
+	r = map_pairs(copies, &needs, error);
+	if (r == 0)
+		copies->route = choose_for_mapped(copies, device, needs, may_run_here);
+	if (copies->route == ROUTE_DAEMON)
+		unmap_pairs(copies);
 
 	/* The daemon needs no mapping, and has the better words for a tensor that is gone. */
-	unmap_pairs(copies);
 	return r < 0 && (error->code == ERROR_CANCELLED || error->code == ERROR_TIMEOUT) ? -1 : 0;
 }

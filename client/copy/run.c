@@ -374,20 +374,18 @@ int copy_list_queue(struct copy_list *copies, struct error *error)
 	void *stream = copies->stream ? copies->stream : STREAM_DEFAULT;
 	const struct pair *end = copies->pairs + copies->n_pairs;
 	struct marker *marker = copies->markers[0];
+	struct error later;
+	int r = 0;
 
 	if (link_await_abandoned(&copies->client->link, error) < 0 ||
 	    check_all_handles(copies, error) < 0)
 		return -1;
-	for (const struct pair *pair = copies->pairs; pair < end; pair++) {
-		if (!pair->dst.import || queue_pair(copies, pair, stream, error) == 0)
-			continue;
-		/* A full GPU has no room for this process's kernels, but the daemon has its own. */
-		if (copies->is_queued || error->code != ERROR_OUT_OF_MEMORY)
-			return -1;
-		copies->route = ROUTE_DAEMON;
-		return 0;
-	}
-	return marker->backend->marker_renew(marker, stream, error);
+	for (const struct pair *pair = copies->pairs; r == 0 && pair < end; pair++)
+		r = pair->dst.import ? queue_pair(copies, pair, stream, error) : 0;
+	if (copies->is_queued &&
+	    marker->backend->marker_renew(marker, stream, r < 0 ? &later : error) < 0)
+		return -1;
+	return r;
 }
 
 int copy_list_run(struct copy_list *copies, struct error *error)

@@ -8,7 +8,7 @@ int copy_list_run(struct copy_list *copies, struct error *error);
 
 /*
  * For ROUTE_STREAM, on the caller's thread, when no earlier copy on its storages is left. Running
- * the list then only waits for it.
+ * the list then only waits for what is queued, which some of it may be even after a failure.
  */
 int copy_list_queue(struct copy_list *copies, struct error *error);
 

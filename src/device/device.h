@@ -47,15 +47,16 @@ struct device {
 	const char *prefix;            /* of its name: that of its backend */
 	const struct device_ops *ops;
 	struct device_id id;
-	int ordinal;            /* its number among this process's devices of that backend */
-	unsigned index;         /* its place among all backends' devices, set by who lists them */
-	char model[128];        /* "NVIDIA H100 80GB HBM3", "host memory" */
-	uint64_t n_bytes;       /* all the memory it has */
-	uint64_t granularity;   /* of allocations; a power of two */
-	uint64_t page_bytes;    /* if it can also allocate and discard single pages; else 0 */
-	unsigned sharings;      /* 1 << sharing, for each way that it claims to support */
-	atomic_bool is_started; /* this process has a context on it, so more work there is cheap */
-	atomic_bool lost;       /* an error has left it unusable until this process ends */
+	int ordinal;             /* its number among this process's devices of that backend */
+	unsigned index;          /* its place among all backends' devices, set by who lists them */
+	char model[128];         /* "NVIDIA H100 80GB HBM3", "host memory" */
+	uint64_t n_bytes;        /* all the memory it has */
+	uint64_t granularity;    /* of allocations; a power of two */
+	uint64_t page_bytes;     /* if it can also allocate and discard single pages; else 0 */
+	unsigned sharings;       /* 1 << sharing, for each way that it claims to support */
+	atomic_bool is_started;  /* this process has a context on it, so more work there is cheap */
+	atomic_bool has_kernels; /* they are loaded, which can stall a context and take memory */
+	atomic_bool lost;        /* an error has left it unusable until this process ends */
 };
 
 _Static_assert(offsetof(struct device, traits) == 0, "device_is_host() relies on it");

@@ -1,6 +1,7 @@
 """The hot calls read plain arrays in C. They must agree with the general way, and hold nothing."""
 
 import gc
+import signal
 import sys
 import weakref
 
@@ -74,3 +75,54 @@ def test_a_client_that_holds_its_own_tensor_is_collected(daemon):
     del client
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch._to_functional_tensor(torch.ones(4)[1:]),
+        lambda: torch._efficientzerotensor(4)[1:],
+        lambda: torch.zeros(3, dtype=torch.uint8).view(torch.uint4),
+    ],
+    ids=["functional", "zero", "uint4"],
+)
+def test_a_tensor_that_only_seems_plain_is_refused(client, make):
+    for call in client.put, client.zeros(3).copy_:
+        with pytest.raises(tcopy.Unsupported):
+            call(make())
+
+
+class _Meddler(torch.overrides.TorchFunctionMode):
+    def __init__(self, after, meddle):
+        super().__init__()
+        self.n_calls_left, self.meddle = after, meddle
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.n_calls_left -= 1
+        if self.n_calls_left == 0:
+            self.meddle()
+        return result
+
+
+@pytest.mark.parametrize("after", [1, 2])
+def test_a_parameter_may_get_a_new_storage_while_it_is_read(client, after):
+    parameter, tensor = torch.nn.Parameter(torch.ones(10_000_000)), client.zeros(10_000_000)
+    with _Meddler(after, lambda: setattr(parameter, "data", torch.full([10_000_000], 2.0))):
+        tensor.copy_(parameter)
+    assert tensor.torch().unique().tolist() in ([1], [2])
+
+
+def test_ctrl_c_is_not_lost_while_a_tensor_is_read(client):
+    array, tensor = torch.ones(3), client.zeros(3)
+    for call in client.put, tensor.copy_:
+        with (
+            pytest.raises(KeyboardInterrupt),
+            _Meddler(1, lambda: signal.raise_signal(signal.SIGINT)),
+        ):
+            call(array)
+
+
+def test_kept_strides_include_those_of_dimensions_of_size_1(client):
+    array = numpy.ones((4, 3, 3, 1)).transpose(0, 3, 1, 2)
+    assert client.put(array, keep_strides=True).strides == (9, 1, 3, 1)

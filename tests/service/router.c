@@ -117,6 +117,21 @@ TEST(an_overlap_is_seen_through_a_read_only_mapping_of_the_same_storage)
 	ck_assert_ok(tcopy_unpublish(rig.client, "a"));
 }
 
+HOST_TEST(a_long_copy_between_mapped_tensors_can_still_be_interrupted)
+{
+	tcopy_tensor source = rig_count_on("cpu", 1);
+	tcopy_tensor destination = rig_create(rig.client, TCOPY_FLOAT32, SHAPE(65 * MIB));
+	tcopy_mapping *mapping = map(destination);
+
+	stop_daemon();
+	tcopy_set_interrupt((tcopy_interrupt){ give_up, NULL });
+	ck_assert_refused(tcopy_copy(rig.client, destination, source, NULL), TCOPY_ERROR_CANCELLED,
+	                  "");
+	tcopy_set_interrupt((tcopy_interrupt){ 0 });
+	kill(rig.daemon, SIGCONT);
+	tcopy_unmap(mapping);
+}
+
 HOST_TEST(a_copy_here_waits_for_an_earlier_one_in_the_daemon)
 {
 	tcopy_tensor source = rig_count_on("cpu", 2);
@@ -146,6 +161,8 @@ TEST_LOOP(a_copy_is_queued_in_the_callers_stream_even_if_the_caller_gives_up,
 	tcopy_mapping *mappings[] = { map(source), map(destination) };
 	void *elements = tcopy_mapping_data(mappings[0]);
 
+	/* The first cast loads the kernels. */
+	ck_assert_ok(tcopy_copy(rig.client, destination, source, NULL));
 	rig_stream_hold(options.stream);
 	rig_stream_fill(options.stream, elements, 7, 2);
 	if (_i == 0) {

@@ -13,7 +13,8 @@ static const struct plain_dtype dtypes[] = {
 static struct {
 	PyObject *ndarray, *tensor, *parameter;
 	const struct dl_exchange *exchange;
-	PyObject *is_neg, *storage_offset, *untyped_storage, *nbytes; /* methods of the classes */
+	PyObject *is_neg, *untyped_storage, *data_ptr, *nbytes; /* methods of the classes */
+	PyObject *uint8, *int8;
 } known;
 
 /* A new reference, or NULL with no exception. */
@@ -47,7 +48,9 @@ const struct dl_exchange *plain_torch_exchange(void)
 	if (known.exchange || !know(&known.tensor, "torch", "Tensor", NULL) ||
 	    !know(&known.parameter, "torch.nn", "Parameter", NULL) ||
 	    !know(&known.is_neg, "torch", "Tensor", "is_neg") ||
-	    !know(&known.storage_offset, "torch", "Tensor", "storage_offset") ||
+	    !know(&known.uint8, "torch", "uint8", NULL) ||
+	    !know(&known.int8, "torch", "int8", NULL) ||
+	    !know(&known.data_ptr, "torch", "UntypedStorage", "data_ptr") ||
 	    !know(&known.untyped_storage, "torch", "Tensor", "untyped_storage") ||
 	    !know(&known.nbytes, "torch", "UntypedStorage", "nbytes"))
 		return known.exchange;
@@ -139,23 +142,46 @@ static int64_t read_described(struct plain *plain, const struct dl_tensor *tenso
 	return reach;
 }
 
+/* DLPack says that PyTorch's integers of under 8 bits have 8. */
+static bool has_whole_bytes(const struct plain *plain, PyObject *object)
+{
+	PyObject *dtype;
+
+	if (plain->array.dtype != TCOPY_UINT8 && plain->array.dtype != TCOPY_INT8)
+		return true;
+	dtype = PyObject_GetAttrString(object, "dtype");
+	Py_XDECREF(dtype);
+	return dtype == known.uint8 || dtype == known.int8;
+}
+
 /*
- * DLPack drops a lazy negation in silence. It does not notice a storage that was shrunk under its
- * tensor either, and an optimiser can give the tensor another while the GIL is away.
+ * Each call may let another thread give the tensor a new storage, as an optimiser does. One that
+ * was shrunk, or has no memory at all, must be noticed too. So the elements must lie in the one
+ * held.
  */
+static bool lies_in_storage(struct plain *plain, PyObject *object)
+{
+	int64_t base, n_bytes, reach, offset;
+	struct dl_tensor tensor;
+
+	if ((base = ask(known.data_ptr, plain->storage)) <= 0 ||
+	    (n_bytes = ask(known.nbytes, plain->storage)) < 0 ||
+	    known.exchange->describe(object, &tensor) < 0 ||
+	    (reach = read_described(plain, &tensor)) < 0)
+		return false;
+
+	offset = (intptr_t)plain->array.data - base;
+	return offset >= 0 && offset + reach * (tensor.bits / 8) <= n_bytes;
+}
+
+/* DLPack drops a lazy negation in silence. */
 static bool read_torch(struct plain *plain, PyObject *object)
 {
-	struct dl_tensor tensor;
-	int64_t reach, offset;
-
-	if (known.exchange->describe(object, &tensor) < 0 ||
-	    (reach = read_described(plain, &tensor)) < 0 || ask(known.is_neg, object) != 0 ||
-	    (offset = ask(known.storage_offset, object)) < 0)
+	if (ask(known.is_neg, object) != 0)
 		return false;
 
 	plain->storage = PyObject_CallFunctionObjArgs(known.untyped_storage, object, NULL);
-	if (plain->storage &&
-	    (offset + reach) * (tensor.bits / 8) > ask(known.nbytes, plain->storage))
+	if (plain->storage && !(lies_in_storage(plain, object) && has_whole_bytes(plain, object)))
 		Py_CLEAR(plain->storage);
 	return plain->storage != NULL;
 }
@@ -186,7 +212,7 @@ bool plain_init(struct plain *plain, PyObject *object, bool is_written)
 	plain->storage = NULL;
 	is_plain = is_numpy(type) ? read_numpy(plain, object, is_written)
 	                          : is_torch(type) && !is_written && read_torch(plain, object);
-	if (!is_plain)
+	if (!is_plain && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
 		PyErr_Clear();
 	return is_plain;
 }

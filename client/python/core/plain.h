@@ -22,7 +22,7 @@ struct plain {
 	Py_buffer view;    /* or else a NumPy array's */
 };
 
-/* False, with no exception, if it is not plain. Else its memory stays until plain_deinit(). */
+/* If it is plain, its memory stays until plain_deinit(). It raises only the likes of Ctrl-C. */
 bool plain_init(struct plain *plain, PyObject *object, bool is_written);
 void plain_deinit(struct plain *plain);
 

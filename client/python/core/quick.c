@@ -25,6 +25,11 @@
 #name, (PyCFunction)(void (*)(void))core_##name, METH_FASTCALL, NULL \
 	}
 
+static PyObject *none_unless_raised(void)
+{
+	return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 /* Another thread may close the client, or delete the Tensor, while the GIL is away. */
 static PyObject *copy_pair(struct call *call, const struct handle *handle, const tcopy_pair *pair)
 {
@@ -50,7 +55,7 @@ QUICK(quick_copy, 2)
 	if (dst && src)
 		return dst->owner == src->owner ? copy_pair(call, dst, &pair) : Py_NewRef(Py_None);
 	if ((!dst && !src) || !plain_init(&plain, args[dst ? 1 : 0], !dst))
-		Py_RETURN_NONE;
+		return none_unless_raised();
 
 	/* Reading the array may have run Python. */
 	(dst ? &pair.source : &pair.destination)->array = &plain.array;
@@ -115,7 +120,7 @@ QUICK(quick_put, 4)
 	tcopy_client *client;
 
 	if (!owner || PyErr_Occurred())
-		return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+		return none_unless_raised();
 
 	connection = Py_NewRef(owner->connection);
 	inputs.plains = PyMem_Malloc(inputs.count * sizeof(*inputs.plains));
@@ -126,7 +131,7 @@ QUICK(quick_put, 4)
 	else if (!inputs.plains || !inputs.operands || !inputs.tensors)
 		PyErr_NoMemory();
 	else if (!inputs_read(&inputs, args[2]))
-		result = Py_NewRef(Py_None);
+		result = none_unless_raised();
 	else if (CALL(tcopy_put(client, inputs.operands, inputs.count, &chosen.options,
 	                        inputs.tensors)))
 		result = list_handles((PyTypeObject *)args[0], owner, connection, &inputs);
@@ -162,7 +167,7 @@ QUICK(quick_memory, 1)
 	const struct plain_dtype *dtype;
 	struct memory *memory = map_plain(call, args[0], true, &dtype);
 
-	return memory || PyErr_Occurred() ? (PyObject *)memory : Py_NewRef(Py_None);
+	return memory ? &memory->object : none_unless_raised();
 }
 
 QUICK(quick_torch, 1)
@@ -173,7 +178,7 @@ QUICK(quick_torch, 1)
 	PyObject *array;
 
 	if (!memory)
-		return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+		return none_unless_raised();
 
 	array = dlpack_give(exchange,
 	                    (struct dl_tensor){ .device_type = DL_CPU,
@@ -198,7 +203,7 @@ QUICK(quick_send, 2)
 
 	options.ttl_ms = PyLong_AsLongLong(args[1]);
 	if (!handle || PyErr_Occurred())
-		return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+		return none_unless_raised();
 
 	connection = Py_NewRef(handle->connection);
 	client = handle->client;
@@ -222,7 +227,7 @@ QUICK(quick_receive, 3)
 	tcopy_tensor tensor;
 
 	if (!token || !owner)
-		return token ? Py_NewRef(Py_None) : NULL;
+		return none_unless_raised();
 
 	connection = Py_NewRef(owner->connection);
 	if (to_client(connection, &client) && CALL(tcopy_attach(client, token, &tensor)))

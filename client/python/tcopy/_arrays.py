@@ -143,15 +143,16 @@ def _find_torch_memory(value: Any) -> tuple[object, int]:
     if not value.numel():
         return None, 0
     try:
-        storage, address = value.untyped_storage(), value.data_ptr()
+        storage = value.untyped_storage()
+        base = value.data_ptr() and storage.data_ptr()
     except RuntimeError:
-        address = 0
+        base = 0
 
     # Sharded training shrinks the storage under a parameter that is not in use.
     last = sum([(n - 1) * stride for n, stride in zip(value.shape, value.stride(), strict=True)])
-    if not address or (value.storage_offset() + last + 1) * value.element_size() > storage.nbytes():
+    if not base or (value.storage_offset() + last + 1) * value.element_size() > storage.nbytes():
         raise Unsupported(f"this {type(value).__qualname__} has no memory behind its elements")
-    return storage, address
+    return storage, base + value.storage_offset() * value.element_size()
 
 
 def _ask_for_capsule(value: Any, stream: int, is_written: bool) -> object:

@@ -187,7 +187,8 @@ def _put(
     dtype, place, pinned, copying, stream, keep, keep_strides = options
     casts = dtype is not None or keep is not None
     keys = [to_text(str(label), "a key") for label in labels] if casts and labels else None
-    if stream is None:
+    # The quick way does not learn the strides of dimensions of size 1.
+    if stream is None and not keep_strides:
         chosen = place, pinned, dtype, is_model, copying, 0, keys, keep, keep_strides
         try:
             if tensors := _core.quick_put(_tensor.Tensor, client, tuple(values), chosen):

@@ -61,6 +61,7 @@ int gpu_load_module(struct gpu *gpu, struct error *error)
 	pthread_mutex_lock(&gpu->lock);
 	if (!gpu->module)
 		r = module_new(gpu, &gpu->module, error);
+	gpu->device.has_kernels = r == 0;
 	pthread_mutex_unlock(&gpu->lock);
 	return r;
 }

@@ -160,6 +160,12 @@ static void run_large(struct thread_pool *pool, const struct plan *plan, struct 
 	habit_trial_end(&job->trial);
 }
 
+/* A transpose's scattered writes gain from streaming even while they would fit the cache. */
+static bool is_large(const struct plan *plan, struct host_habits habits)
+{
+	return plan->job_bytes > habits.cache_bytes / (plan_kind(plan) == PLAN_TRANSPOSE ? 4 : 1);
+}
+
 static void copy(struct thread_pool *pool, const struct plan *plan,
                  const struct host_kernels *kernels, struct host_habits habits, bool may_try)
 {
@@ -171,7 +177,7 @@ static void copy(struct thread_pool *pool, const struct plan *plan,
 		.kernels = kernels,
 		.dst_size = dtype_size(plan->dst.dtype),
 		.src_size = dtype_size(plan->src.dtype),
-		.is_large = plan->job_bytes > habits.cache_bytes,
+		.is_large = is_large(plan, habits),
 	};
 	job.recipe.prefetches = job.recipe.is_large ||
 	                        (n_bytes >= HOST_PARALLEL_BYTES && plan_kind(plan) != PLAN_DENSE);

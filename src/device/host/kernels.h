@@ -16,7 +16,7 @@
 #define LANE_BYTES 16
 
 /* How far ahead of its loads and stores a kernel asks for memory. */
-#define AHEAD_BYTES 2048
+#define AHEAD_BYTES 8192
 
 /* The most destination rows in one call of stream_transpose, which keeps a line for each. */
 #define STREAM_MAX_ROWS 512

@@ -14,8 +14,10 @@ INLINE void bytes_stream(char *dst, const char *src, int64_t n_bytes)
 		_mm256_stream_si256((void *)dst, _mm256_loadu_si256((const void *)src));
 	else if (n_bytes == 16)
 		_mm_stream_si128((void *)dst, _mm_loadu_si128((const void *)src));
-	else
+	else if (n_bytes == 8)
 		_mm_stream_si64((void *)dst, _mm_cvtsi128_si64(_mm_loadl_epi64((const void *)src)));
+	else
+		_mm_stream_si32((void *)dst, _mm_cvtsi128_si32(_mm_loadu_si32(src)));
 }
 
 INLINE vector vector_load_lanes(const char *src, int64_t distance)
@@ -101,6 +103,11 @@ INLINE vector vector_load_float16(const char *src)
 INLINE void vector_store_float16(char *dst, vector value)
 {
 	_mm_storeu_si128((void *)dst, _mm256_cvtps_ph((__m256)value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vector vector_load_doubles(const char *src)
+{
+	return (vector)_mm256_cvtps_pd(_mm_loadu_ps((const void *)src));
 }
 
 INLINE vector vector_clamp(vector value, vector least, vector most)

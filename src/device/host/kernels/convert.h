@@ -48,9 +48,10 @@ INLINE void convert_vector(enum dtype to, enum dtype from, char *dst, const char
 }
 
 /* Each store is as wide as the one that made its bytes, so that they stay in a register. */
-INLINE void put_converted(char *dst, const char *converted, int64_t n_bytes, bool streams)
+INLINE void put_converted(char *dst, const char *converted, int64_t n_bytes, int64_t n_stores,
+                          bool streams)
 {
-	int64_t width = MIN(n_bytes, VECTOR_BYTES);
+	int64_t width = MIN(n_bytes / n_stores, VECTOR_BYTES);
 
 	UNROLLED
 	for (int64_t i = 0; i < n_bytes; i += width) {
@@ -77,7 +78,8 @@ INLINE void convert_row(enum dtype to, enum dtype from, char *dst, const char *s
 		convert_vector(to, from, converted, src + at * src_size);
 		if (!streams)
 			prefetch_ahead(dst + at * dst_size, VECTOR_WORDS * dst_size);
-		put_converted(dst + at * dst_size, converted, VECTOR_WORDS * dst_size, streams);
+		put_converted(dst + at * dst_size, converted, VECTOR_WORDS * dst_size,
+		              is_wide(to, from) ? 2 : 1, streams);
 	}
 }
 
@@ -116,7 +118,7 @@ INLINE void apply_flags(enum dtype dtype, unsigned flags, char *dst, const char 
 			vector_store(flagged, (vector)(0 - (wide_uint64)words));
 		else
 			store_integers(dtype, flagged, -words);
-		put_converted(dst + at, flagged, step, streams);
+		put_converted(dst + at, flagged, step, 1, streams);
 	}
 }
 

@@ -94,6 +94,11 @@ INLINE void vector_store_float16(char *dst, vector value)
 	vst1_u8((uint8_t *)dst, (uint8x8_t)vcvt_f16_f32((float32x4_t)value));
 }
 
+INLINE vector vector_load_doubles(const char *src)
+{
+	return (vector)vcvt_f64_f32((float32x2_t)vld1_u8((const uint8_t *)src));
+}
+
 INLINE vector vector_clamp(vector value, vector least, vector most)
 {
 	value &= (vector)vceqq_f32((float32x4_t)value, (float32x4_t)value);

@@ -17,6 +17,7 @@ typedef uint8_t vector_of_8 __attribute__((vector_size(16)));
 typedef uint16_t vector_of_16 __attribute__((vector_size(16)));
 typedef uint64_t vector_of_64 __attribute__((vector_size(16)));
 typedef float vector_of_floats __attribute__((vector_size(16)));
+typedef double vector_of_doubles __attribute__((vector_size(16)));
 typedef uint16_t half_vector __attribute__((vector_size(8)));
 
 /* The elements of @a and then @b, taken as @type, at the given places. */
@@ -127,6 +128,14 @@ INLINE void vector_store_float16(char *dst, vector value)
 
 		memcpy(dst + i * sizeof(half), &half, sizeof(half));
 	}
+}
+
+INLINE vector vector_load_doubles(const char *src)
+{
+	float floats[2];
+
+	memcpy(floats, src, sizeof(floats));
+	return (vector)(vector_of_doubles){ floats[0], floats[1] };
 }
 
 /* NaN fails all three comparisons. */

@@ -4,7 +4,7 @@
  *   KERNEL                      how to declare a function that may use the set
  *   INLINE                      the same, always inlined, so that constant arguments specialise it
  *   vector                      32-bit words, in one or more lanes of LANE_BYTES
- *   bytes_stream                a copy of a quarter, half or whole vector, past the cache; aligned
+ *   bytes_stream                an aligned copy past the cache, of an eighth of a vector up to one
  *   vector_load_lanes           a load and a store with the lanes a given distance apart
  *   vector_store_lanes
  *   vector_transpose_lanes      of as many vectors as one has lanes
@@ -16,6 +16,7 @@
  *   vector_store_uint16
  *   vector_load_float16         the same, with float32 in the words
  *   vector_store_float16
+ *   vector_load_doubles         a load of half a vector of float32, as float64
  *   vector_clamp                of float32, between two ends; NaN becomes 0
  */
 #pragma once

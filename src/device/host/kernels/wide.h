@@ -13,7 +13,6 @@ typedef WIDE_LANES_OF(uint32_t) wide_uint32;
 typedef WIDE_LANES_OF(uint64_t) wide_uint64;
 typedef WIDE_LANES_OF(int32_t) wide_int32;
 typedef WIDE_LANES_OF(int64_t) wide_int64;
-typedef WIDE_LANES_OF(float) wide_float32;
 typedef WIDE_LANES_OF(double) wide_float64;
 
 /* Whether the common form of formats.h, int32 or float32, would change the result. */
@@ -42,7 +41,7 @@ INLINE wide_float64 load_doubles(enum dtype dtype, const char *src)
 	case DTYPE_UINT64:
 		return __builtin_convertvector(*(const wide_uint64 *)src, wide_float64);
 	case DTYPE_FLOAT32:
-		return __builtin_convertvector(*(const wide_float32 *)src, wide_float64);
+		return (wide_float64)vector_load_doubles(src);
 	default:
 		return *(const wide_float64 *)src;
 	}
