@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import multiprocessing
 import os
 import statistics
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 
 import torch
 from kinds import DENSE, KINDS, ROWS, TRANSPOSE, Kind
-from measure import ROUNDS, Row, daemon, take_turns
+from measure import ROUNDS, THREADS, Row, daemon, take_turns
 
 import tcopy
 
@@ -105,11 +106,18 @@ def without_targets(rows: Iterator[Row]) -> Iterator[Row]:
     return (dataclasses.replace(row, target=None) for row in rows)
 
 
+def _list_kinds() -> list[Row]:
+    torch.set_num_threads(THREADS)
+    return list(without_targets(all_kinds()))
+
+
 def avx2_kinds() -> Iterator[Row]:
-    """PyTorch keeps its best kernels."""
+    """In a new process, since one chooses its kernels once. PyTorch keeps its best."""
     os.environ["TCOPY_HOST_KERNELS"] = "avx2"
-    yield from without_targets(all_kinds())
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        rows = pool.apply(_list_kinds)
     del os.environ["TCOPY_HOST_KERNELS"]
+    yield from rows
 
 
 def kinds_on_huge_pages() -> Iterator[Row]:

@@ -47,7 +47,7 @@ class Row:
 
 @contextlib.contextmanager
 def daemon() -> Iterator[tcopy.Client]:
-    with tcopy.start_daemon("--threads", str(THREADS)), tcopy.connect() as client:
+    with tcopy.start_daemon("--threads", str(THREADS)), tcopy.connect(threads=THREADS) as client:
         yield client
 
 

@@ -30,7 +30,7 @@ struct loop {
 	void (*task)(void *context, int64_t index);
 	void *context;
 	unsigned n_shares;
-	alignas(LINE_BYTES) atomic_uint n_helpers; /* that have an offer, or are at work */
+	atomic_uint n_helpers; /* that have an offer, or are at work */
 	struct share shares[MAX_SHARES];
 };
 

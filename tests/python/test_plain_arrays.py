@@ -11,7 +11,7 @@ import torch
 
 import tcopy
 
-DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
+DTYPES = "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"
 VIEWS = {
     "dense": lambda x: x,
     "turned": lambda x: x.T,

@@ -189,9 +189,9 @@ def _put(
     keys = [to_text(str(label), "a key") for label in labels] if casts and labels else None
     # The quick way does not learn the strides of dimensions of size 1.
     if stream is None and not keep_strides:
-        chosen = place, pinned, dtype, is_model, copying, 0, keys, keep, keep_strides
+        plain = place, pinned, dtype, is_model, copying, 0, keys, keep, False
         try:
-            if tensors := _core.quick_put(_tensor.Tensor, client, tuple(values), chosen):
+            if tensors := _core.quick_put(_tensor.Tensor, client, tuple(values), plain):
                 return tensors
         except Error as error:
             _label(error, labels, range(len(values)), 0 if len(values) == 1 else None)
