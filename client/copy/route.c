@@ -1,7 +1,6 @@
 #include "client/copy/route.h"
 
 #include "client/memory/devices.h"
-#include "src/copy/execute.h"
 
 /* The daemon moves a longer batch in one launch, and here each pair takes its own. */
 #define MAX_GPU_PAIRS 16
@@ -118,19 +117,22 @@ static bool may_use_stream(const struct copy_list *copies, struct device *device
 	       marker_is_on(copies->markers[0], device);
 }
 
-/* The library's own stream comes with the kernels, so a first cast on a GPU takes that. */
-static enum route choose_for_mapped(const struct copy_list *copies, struct device *device,
-                                    struct needs needs, bool may_run_here)
+/* On a GPU that takes the library's own stream, whose staging is too large to make for this. */
+static bool may_run_here(const struct copy_list *copies, const struct device *device, bool waits)
 {
-	struct error the_daemon_has_its_own;
+	return waits && (device_is_host(device) || device->has_shared_stream) && is_short(copies);
+}
 
+/* Loading the kernels may wait, and must not fail after an earlier pair is queued. */
+static enum route choose_for_mapped(const struct copy_list *copies, struct device *device,
+                                    struct needs needs, bool waits)
+{
 	if (needs.buffer)
 		return ROUTE_DAEMON;
-	if (may_use_stream(copies, device) && (!needs.kernels || device->has_kernels))
+	if (may_use_stream(copies, device) &&
+	    (!needs.kernels || device->has_kernels || (waits && copies->n_pairs == 1)))
 		return ROUTE_STREAM;
-	return may_run_here && execute_reserve_shared_stream(device, &the_daemon_has_its_own) == 0
-	               ? ROUTE_HERE
-	               : ROUTE_DAEMON;
+	return may_run_here(copies, device, waits) ? ROUTE_HERE : ROUTE_DAEMON;
 }
 
 static struct device *find_device(const struct copy_list *copies)
@@ -145,17 +147,16 @@ static struct device *find_device(const struct copy_list *copies)
 int route_choose(struct copy_list *copies, bool waits, struct error *error)
 {
 	struct device *device = find_device(copies);
-	bool may_run_here = device && waits && is_short(copies);
 	struct needs needs = { 0 };
 	int r;
 
-	if (!device || !(may_run_here || may_use_stream(copies, device)) ||
+	if (!device || !(may_run_here(copies, device, waits) || may_use_stream(copies, device)) ||
 	    !is_worth_mapping(copies, waits))
 		return 0;
 
 	r = map_pairs(copies, &needs, error);
 	if (r == 0)
-		copies->route = choose_for_mapped(copies, device, needs, may_run_here);
+		copies->route = choose_for_mapped(copies, device, needs, waits);
 	if (copies->route == ROUTE_DAEMON)
 		unmap_pairs(copies);
 

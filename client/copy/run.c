@@ -382,6 +382,11 @@ int copy_list_queue(struct copy_list *copies, struct error *error)
 		return -1;
 	for (const struct pair *pair = copies->pairs; r == 0 && pair < end; pair++)
 		r = pair->dst.import ? queue_pair(copies, pair, stream, error) : 0;
+	/* A full GPU has no room for this process's kernels, but the daemon has its own. */
+	if (r < 0 && !copies->is_queued && error->code == ERROR_OUT_OF_MEMORY) {
+		copies->route = ROUTE_DAEMON;
+		return 0;
+	}
 	if (copies->is_queued &&
 	    marker->backend->marker_renew(marker, stream, r < 0 ? &later : error) < 0)
 		return -1;
@@ -397,7 +402,7 @@ int copy_list_run(struct copy_list *copies, struct error *error)
 	for (size_t i = 0; i < copies->n_markers; i++)
 		if (marker_wait(copies->markers[i], error) < 0)
 			return -1;
-	if (copies->is_queued) {
+	if (copies->route == ROUTE_STREAM) {
 		copies->is_queued = false;
 		return check_all_handles(copies, error);
 	}

@@ -56,7 +56,8 @@ struct device {
 	unsigned sharings;       /* 1 << sharing, for each way that it claims to support */
 	atomic_bool is_started;  /* this process has a context on it, so more work there is cheap */
 	atomic_bool has_kernels; /* they are loaded, which can stall a context and take memory */
-	atomic_bool lost;        /* an error has left it unusable until this process ends */
+	atomic_bool has_shared_stream; /* for stream_borrow, with its staging */
+	atomic_bool lost;              /* an error has left it unusable until this process ends */
 };
 
 _Static_assert(offsetof(struct device, traits) == 0, "device_is_host() relies on it");

@@ -93,6 +93,7 @@ static bool map(struct job *job)
 	       same(found, counted, sizeof(found), "the mapping has wrong values");
 }
 
+/* The daemon runs the put, after which the tensors are at hand, and this process runs the copy. */
 static bool transpose_and_convert(struct job *job)
 {
 	tcopy_reinterpret_options view = { .size = sizeof(view),
@@ -102,7 +103,8 @@ static bool transpose_and_convert(struct job *job)
 
 	return TRY(tcopy_reinterpret(job->client, job->vector, 2, transposed_shape, &view,
 	                             &input.tensor)) &&
-	       TRY(tcopy_put(job->client, &input, 1, &put, &job->result));
+	       TRY(tcopy_put(job->client, &input, 1, &put, &job->result)) &&
+	       TRY(tcopy_copy(job->client, job->result, input.tensor, NULL));
 }
 
 /* Into a host tensor, behind a fence, and from there to this process. */

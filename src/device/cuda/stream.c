@@ -157,6 +157,7 @@ int gpu_stream_borrow(struct device *device, struct stream **streamp, struct err
 		pthread_mutex_unlock(&gpu->shared_lock);
 		return -1;
 	}
+	device->has_shared_stream = true;
 	*streamp = gpu->shared_stream;
 	return 0;
 }
