@@ -118,7 +118,7 @@ def test_ctrl_c_is_not_lost_while_a_tensor_is_read(client):
     for call in client.put, tensor.copy_:
         with (
             pytest.raises(KeyboardInterrupt),
-            _Meddler(1, lambda: signal.raise_signal(signal.SIGINT)),
+            _Meddler(1, lambda: signal.default_int_handler(signal.SIGINT, None)),
         ):
             call(array)
 
