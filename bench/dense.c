@@ -1,5 +1,5 @@
 /*
- * A dense copy through the daemon, beside the plainest loop that two threads can run at the speed
+ * A dense copy between tensors, beside the plainest loop that two threads can run at the speed
  * of memory. Both use the same huge pages.
  */
 #include <err.h>
@@ -59,7 +59,9 @@ int main(void)
 	tcopy_client *client;
 	pthread_t helper;
 
-	check(tcopy_connect(NULL, &client));
+	check(tcopy_connect(
+		&(tcopy_connect_options){ .size = sizeof(tcopy_connect_options), .n_threads = 2 },
+		&client));
 	to = create_mapped(client, &destination);
 	from = create_mapped(client, &source);
 	for (int64_t i = 0; i < N_BYTES; i++)

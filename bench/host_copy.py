@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import torch
 from kinds import DENSE, KINDS, ROWS, TRANSPOSE, Kind
-from measure import ROUNDS, THREADS, Row, daemon, take_turns
+from measure import ROUNDS, THREADS, Row, daemon, take_short_turns, take_turns
 
 import tcopy
 
@@ -150,7 +150,7 @@ def beside_dense(kinds: list[Kind], target: float) -> Iterator[Row]:
         for kind in kinds:
             copy = Copy(client, kind, USUAL_BYTES)
             dense = Copy(client, KINDS[0], copy.n_moved // 2)
-            ours, theirs = take_turns(copy.ours, dense.ours)
+            ours, theirs = take_short_turns(copy.ours, dense.ours, rounds=101)
             copy.check()
             yield Row(kind.title, ours, theirs, target, copy.n_moved)
 

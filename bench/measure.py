@@ -66,6 +66,17 @@ def take_turns(*contenders: Callable[[], object], rounds: int = ROUNDS) -> list[
     return [statistics.median(its_times) for its_times in times]
 
 
+def take_short_turns(*contenders: Callable[[], object], rounds: int) -> list[float]:
+    """The same, call by call, for contenders that leave no thread spinning in each other's way."""
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(rounds):
+        for run, its_times in zip(contenders, times, strict=True):
+            start = time.perf_counter()
+            run()
+            its_times.append(time.perf_counter() - start)
+    return [statistics.median(its_times) for its_times in times]
+
+
 def read_figures(*command: str) -> dict[str, float]:
     """Runs a program that prints "figure NAME VALUE UNIT". Gives seconds, for a run or a byte."""
     figures = {}
