@@ -11,7 +11,7 @@
 #include "src/device/host/kernels/shuffle.h"
 
 #define LINE_VECTORS (CACHE_LINE_BYTES / VECTOR_BYTES)
-#define BAND_AHEAD_BYTES (3 * CACHE_LINE_BYTES)
+#define BAND_AHEAD_BYTES (4 * CACHE_LINE_BYTES)
 /* The partial lines at a row's ends must be read first, so they are asked for this early. */
 #define ENDS_AHEAD_ROWS 8
 
@@ -27,6 +27,12 @@ struct band {
 	struct line *carries; /* one for each row; NULL if the rows are aligned */
 	bool is_first;
 };
+
+/* To the second-level cache: rows a power of two apart would evict each other from the first. */
+INLINE void prefetch_band(const char *base, int64_t offset)
+{
+	__builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+}
 
 /* Transposes a square of whole vectors to every @pitch-th of @dst. */
 INLINE void transpose_square(int64_t size, vector *dst, int64_t pitch, const char *src,
@@ -101,7 +107,7 @@ INLINE void stream_band(int64_t size, int64_t n_lines, const struct band *band)
 			for (int64_t line = 0; line < n_lines; line++) {
 				int64_t at = line * CACHE_LINE_BYTES - skew;
 
-				prefetch(src, ahead + (i * n_lines + line) * src_pitch);
+				prefetch_band(src, ahead + (i * n_lines + line) * src_pitch);
 				if (band->is_first && at < 0) {
 					prefetch(dst, ENDS_AHEAD_ROWS * dst_pitch);
 					memcpy(dst, piece, CACHE_LINE_BYTES - skew);
