@@ -319,5 +319,6 @@ TEST_LOOP(a_name_caps_the_choice_of_kernels, HOST_LEVEL_END)
 	const struct host_kernels *best = host_kernels_choose(NULL);
 
 	ck_assert_ptr_eq(host_kernels_choose(names[_i]), named ? named : best);
+	ck_assert_ptr_eq(host_kernels_choose("Portable"), &host_kernels_portable);
 	ck_assert_ptr_eq(host_kernels_choose("unheard of"), best);
 }

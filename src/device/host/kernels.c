@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -39,7 +39,7 @@ const struct host_kernels *host_kernels_choose(const char *cap)
 	for (enum host_level level = HOST_PORTABLE + 1; level < HOST_LEVEL_END; level++) {
 		const struct host_kernels *kernels = host_kernels_at(level);
 
-		if (!kernels || (cap && strcmp(cap, best->name) == 0))
+		if (!kernels || (cap && strcasecmp(cap, best->name) == 0))
 			break;
 		best = kernels;
 	}
