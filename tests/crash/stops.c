@@ -89,6 +89,8 @@ TEST(a_successor_that_cannot_sync_keeps_the_old_files)
 	errand_join(&errand);
 	scene_set_trap(CALL(SYNC_FOLDER), 1, EIO, true);
 	kill(rig.daemon, SIGCONT);
+	/* Its connections close one by one, and a call on one that is still open would fail. */
+	ck_assert_soon(kill(scene.daemon, 0) < 0);
 	ck_assert_int_eq(scene_read(), change->after.now);
 
 	/* The disk's writer gets to this after any removal. */
