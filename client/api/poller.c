@@ -250,7 +250,7 @@ tcopy_status tcopy_poller_next(tcopy_poller *poller, tcopy_event *event)
 	if (check(poller, &error) < 0 || api_require(event, &error) < 0)
 		return api_return(-1, &error);
 
-	*event = (tcopy_event){ TCOPY_EVENT_NONE };
+	*event = (tcopy_event){ .kind = TCOPY_EVENT_NONE };
 	kept_parked = parking_keep(true);
 	pthread_mutex_lock(&poller->lock);
 	find_event(poller, event);

@@ -98,8 +98,8 @@ static void allocate(struct joining *joining, struct served_device *served, uint
 	joining->creation = (struct creation){
 		.devices = joining->devices,
 		.served = served,
-		.key = { joining->ownership,
-		         device_is_host(served->device) ? SHARING_MEMFD : SHARING_VMM },
+		.key = { .ownership = joining->ownership,
+		         .sharing = device_is_host(served->device) ? SHARING_MEMFD : SHARING_VMM },
 		.is_zeroed = true,
 		.is_exclusive = true,
 		.items = &joining->item,

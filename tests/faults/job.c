@@ -184,7 +184,7 @@ static bool update_and_follow(struct job *job)
 		                         .metadata = &(tcopy_metadatum){ "step", "2" },
 		                         .n_metadata = 1 };
 	tcopy_change change = { "added", { .tensor = job->result } };
-	tcopy_event event = { TCOPY_EVENT_NONE };
+	tcopy_event event = { .kind = TCOPY_EVENT_NONE };
 	tcopy_poller *poller = NULL;
 	bool ok = TRY(tcopy_poller_create(&poller)) &&
 	          TRY(tcopy_poller_add_open(poller, job->client, JOB_MODEL, &next, 0)) &&
